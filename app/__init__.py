@@ -1,0 +1,1 @@
+"""Meadow Bridge: buffers records and delivers them to a Meadow REST API."""

@@ -1,0 +1,1 @@
+"""Keys, GUIDs, schemas, values and marshaling, as pure functions."""

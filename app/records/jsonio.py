@@ -1,0 +1,15 @@
+"""JSON that keeps every digit: integers are `int`, and all other numbers are `Decimal`."""
+
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+Record = dict[str, Any]
+
+decode = msgspec.json.Decoder(float_hook=Decimal).decode
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def to_text(value: object) -> str:
+    return encode(value).decode()

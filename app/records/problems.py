@@ -1,0 +1,39 @@
+"""What can be wrong with one record."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from app.records.jsonio import to_text
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    code: str
+    detail: str
+    field: str | None = None
+    severity: Severity = "error"
+
+
+def warning(code: str, detail: str, field: str | None = None) -> Problem:
+    return Problem(code, detail, field, "warning")
+
+
+class BadRecord(Exception):
+    """Fail this record and go on with the rest."""
+
+    def __init__(self, code: str, detail: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.problem = Problem(code, detail, field)
+
+
+def storable(text: str) -> str:
+    """Spell out the two things that a database or a UTF-8 reply cannot hold: NUL and lone surrogates."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def quoted(value: object) -> str:
+    """A value as a message shows it: as JSON, and short."""
+    text = to_text(storable(value) if isinstance(value, str) else value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
