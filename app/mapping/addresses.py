@@ -1,0 +1,107 @@
+"""Addresses such as `Record.pets[1].name`: reading a row by one, and building a nested record by one."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from app.mapping.errors import BadMapping
+from app.mapping.tables import folded
+from app.records.jsonio import Record
+from app.records.problems import quoted
+
+Path = tuple[str | int, ...]
+
+_STEP = re.compile(r"""\["([^"]*)"\]|\['([^']*)'\]|\[([0-9]{1,18})\]|(?:^|\.)([^.\[]+)""")
+_DEEPEST = 32
+_LAST_OUTPUT_INDEX = 255
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """`path` starts inside the row. `name` is the whole address read as one column's name, such as `No.`."""
+
+    path: Path
+    name: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (str(self.path[0]), self.name) if self.path else (self.name,)
+
+    def read(self, row: Record) -> Any:
+        value = self.follow(row)
+        return column(row, self.name) if value is None and self.path != (self.name,) else value
+
+    def follow(self, row: Record) -> Any:
+        """The value by `path` alone, as the original finds it."""
+        if not self.path:
+            return None
+        value = column(row, str(self.path[0]))
+        for step in self.path[1:]:
+            value = _step(value, str(step))
+        return value
+
+
+def parse_path(text: str) -> Path:
+    """Empty if the text is no path."""
+    steps: list[str | int] = []
+    at = 0
+    while at < len(text):
+        if not (step := _STEP.match(text, at)):
+            return ()
+        steps.append(int(step[3]) if step[3] else step[1] or step[2] or step[4] or "")
+        at = step.end()
+    return tuple(steps)
+
+
+def address_below(root: str, text: str) -> Address | None:
+    if not text.startswith((f"{root}.", f"{root}[")):
+        return None
+    rest = text.removeprefix(root)
+    path = parse_path(rest)
+    return Address(path, str(path[0]) if len(path) == 1 else rest.removeprefix("."))
+
+
+def column(row: Record, name: str) -> Any:
+    if name in row:
+        return row[name]
+    wanted = folded(name)
+    return next((value for key, value in row.items() if folded(key) == wanted), None)
+
+
+def _step(holder: object, step: str) -> object:
+    if isinstance(holder, dict):
+        return holder.get(step)
+    if not isinstance(holder, list):
+        return None
+    if step == "length":
+        return len(holder)
+    is_index = step.isascii() and step.isdigit() and len(step) < 19
+    return holder[int(step)] if is_index and int(step) < len(holder) else None
+
+
+def output_path(field: str) -> Path:
+    path = parse_path(field)
+    if not path or isinstance(path[0], int):
+        raise BadMapping(f"With ManyfestAddresses, the field {quoted(field)} must be an address such as A.B or L[2].")
+    if len(path) > _DEEPEST or any(isinstance(step, int) and step > _LAST_OUTPUT_INDEX for step in path):
+        raise BadMapping(f"The field {quoted(field)} goes beyond {_DEEPEST} levels or the index {_LAST_OUTPUT_INDEX}.")
+    return path
+
+
+def write(record: Record, path: Path, value: object) -> bool:
+    """False if the path runs into a value of another shape."""
+    holder: Any = record
+    for depth, step in enumerate(path, 1):
+        if type(holder) not in ((list,) if isinstance(step, int) else (dict,)):
+            return False
+        if isinstance(step, int):
+            holder.extend({} for _ in range(step + 1 - len(holder)))
+        present = holder[step] if isinstance(step, int) else holder.get(step, {})
+        if depth == len(path):
+            if present and isinstance(present, dict | list):
+                return False
+            holder[step] = value
+        elif present == {}:
+            holder[step] = [] if isinstance(path[depth], int) else {}
+        holder = holder[step]
+    return True

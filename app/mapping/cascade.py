@@ -1,0 +1,206 @@
+"""A mapping's layers, implicit, explicit and user, and the rules that they resolve to."""
+
+import copy
+from collections import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from app.mapping.addresses import Address, Path, output_path, write
+from app.mapping.errors import BadMapping
+from app.mapping.javascript import in_key_order
+from app.mapping.solvers import Solver, parse_solvers
+from app.mapping.tags import Data, Operand, Rounded, right_text
+from app.mapping.templates import Template, column_template, parse_template
+from app.records.jsonio import Record
+from app.records.problems import quoted, storable
+
+Hook = Callable[[dict[str, Any]], object]
+
+UNIQUENESS = "_GUIDUniqueness"
+
+_KEYS = ("Entity", "GUIDTemplate", "GUIDName", "Mappings", "Solvers", "MultipleGUIDUniqueness", "ManyfestAddresses")
+
+
+class Field(NamedTuple):
+    name: str
+    path: Path
+    template: Template
+    holds_guid: bool
+
+
+class Need(NamedTuple):
+    """A column that a mapping reads. Any of `names` will do."""
+
+    names: tuple[str, ...]
+    has_default: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    entity: str
+    guid_name: str
+    guid: Template
+    fields: tuple[Field, ...]
+    solvers: tuple[Solver, ...]
+    is_multiple: bool
+
+    def needs(self) -> list[Need]:
+        return _needs([self.guid, *(field.template for field in self.fields)], self.solvers)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mapping:
+    """The explicit and user layers, checked. Made by `compile_mapping`."""
+
+    _layers: Record
+    _templates: abc.Mapping[str, Template]
+    _before: Hook | None
+    _after: Hook | None
+    columns: tuple[str, ...]
+
+    @property
+    def entity(self) -> str | None:
+        """None if it is left to the implicit layer."""
+        return self._layers.get("Entity")
+
+    def resolve(self, name: str, entity: str, columns: Sequence[str]) -> tuple[Rules, bool]:
+        """The rules for an input that starts with these columns, and whether its fields are the implicit ones."""
+        fields = in_key_order({column: f"{{~Data:Record.{column}~}}" for column in columns})
+        templates = {text: column_template("", column) for column, text in fields.items()}
+        guid = ""
+        if (first := next(iter(fields), None)) is not None:
+            guid = f"GUID-{name}-{fields[first]}"
+            templates[guid] = column_template(f"GUID-{name}-", first)
+        layers = _hooked(self._before, self._layers, "before")
+        merged = {"Entity": entity, "GUIDTemplate": guid, "Mappings": fields} | layers
+        merged.setdefault("GUIDName", f"GUID{merged['Entity']}")
+        resolved = _hooked(self._after, merged, "after")
+        return _rules(resolved, templates | dict(self._templates)), "Mappings" not in layers
+
+
+def compile_mapping(
+    explicit: object,
+    user: abc.Mapping[str, object] | None = None,
+    *,
+    before: Hook | None = None,
+    after: Hook | None = None,
+) -> Mapping:
+    """A hook may change the dict that it is given, or return another. Null in `user` means not given."""
+    if not isinstance(explicit, dict):
+        raise BadMapping("A mapping is a JSON object with keys such as Entity, GUIDTemplate and Mappings.")
+    layers = _checked(explicit | {key: value for key, value in (user or {}).items() if value is not None})
+    templates: dict[str, Template] = {}
+    rules = _rules({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates)
+    columns = dict.fromkeys(name for need in rules.needs() for name in need.names)
+    return Mapping(layers, templates, before, after, tuple(columns))
+
+
+def guid_needs(rules: Rules) -> list[Need]:
+    """The columns behind the GUID's tags; empty if a solver supplies any of them."""
+    needs = _needs([rules.guid], ())
+    solved = {solver.target for solver in rules.solvers if solver.sets_column}
+    is_solved = any({UNIQUENESS, *solved} & set(tag.operand.address.columns) for tag in rules.guid.tags)
+    return [] if is_solved else needs
+
+
+def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Need]:
+    needs = []
+    supplied = {UNIQUENESS}
+    for solver in solvers:
+        if isinstance(solver.source, Address) and not supplied & set(solver.source.columns):
+            needs.append(Need(solver.source.columns))
+        if solver.sets_column:
+            supplied.add(solver.target)
+    for tag in (tag for template in templates for tag in template.tags):
+        names = tag.operand.address.columns
+        if isinstance(tag, Data) and tag.name_with_colon:
+            needs.append(Need((tag.name_with_colon, *names), has_default=True))
+        else:
+            needs.append(Need(names))
+        if isinstance(tag, Rounded) and isinstance(tag.places, Operand):
+            needs.append(Need(tag.places.address.columns))
+    return [need for need in dict.fromkeys(needs) if not supplied & set(need.names)]
+
+
+def _hooked(hook: Hook | None, configuration: Record, moment: str) -> Record:
+    if hook is None:
+        return configuration
+    given = copy.deepcopy(configuration)
+    try:
+        returned = hook(given)
+    except Exception as error:
+        raise BadMapping(f"The mapping's {moment} hook failed: {type(error).__name__}: {error}") from error
+    return _checked(returned if isinstance(returned, dict) else given)
+
+
+def _checked(configuration: Record) -> Record:
+    """The keys that count, in a copy that shares nothing with the caller's."""
+    if configuration.get("GUIDStrategy") is not None:
+        raise BadMapping("GUIDStrategy is not supported, and ignoring it would change the GUIDs. Use GUIDTemplate.")
+    kept = {key: configuration[key] for key in _KEYS if key in configuration}
+    for key in kept.keys() & {"Entity", "GUIDName"}:
+        if not _text(kept[key], key).strip():
+            raise BadMapping(f"{key} is empty. Give a name, or leave the key out.")
+    if "GUIDTemplate" in kept:
+        _text(kept["GUIDTemplate"], "GUIDTemplate")
+    if not isinstance(fields := kept.get("Mappings", {}), dict):
+        raise BadMapping("Mappings must be an object of field names and templates.")
+    if "Mappings" in kept:
+        kept["Mappings"] = {_text(name, "A name in Mappings"): _template_text(name, fields[name]) for name in fields}
+    solvers = kept.get("Solvers") or []
+    parse_solvers(solvers)
+    kept["Solvers"] = [_text(solver, "Solvers") for solver in solvers]
+    for key in kept.keys() & {"MultipleGUIDUniqueness", "ManyfestAddresses"}:
+        if kept[key] not in (True, False, None):
+            raise BadMapping(f"{key} must be true or false.")
+    return kept
+
+
+def _text(value: object, key: str) -> str:
+    if not isinstance(value, str):
+        raise BadMapping(f"{key} must be text.")
+    if storable(value) != value:
+        raise BadMapping(f"{key} holds a NUL or half of a surrogate pair. Remove it.")
+    return value
+
+
+def _template_text(name: str, value: object) -> str:
+    is_constant = isinstance(value, int | float | Decimal)
+    return right_text(value) if is_constant else _text(value, f"The template of {quoted(name)} in Mappings")
+
+
+def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
+    """`templates` holds those already compiled, and gains the others."""
+
+    def compiled(key: str, text: str) -> Template:
+        try:
+            if text not in templates:
+                templates[text] = parse_template(text)
+        except BadMapping as refusal:
+            raise BadMapping(f"In {key}: {refusal}") from None
+        return templates[text]
+
+    if absent := {"Entity", "GUIDTemplate", "Mappings"} - configuration.keys():
+        raise BadMapping(f"The mapping's after hook removed {min(absent)}.")
+    guid_name = configuration.get("GUIDName", f"GUID{configuration['Entity']}")
+    guid = compiled("GUIDTemplate", configuration["GUIDTemplate"])
+    fields = []
+    outline: Record = {guid_name: "text"}
+    for name, text in in_key_order(configuration["Mappings"]).items():
+        template = compiled(f"the field {quoted(name)}", text)
+        path = output_path(name) if configuration.get("ManyfestAddresses") else (name,)
+        if not write(outline, path, "text"):
+            raise BadMapping(f"The field {quoted(name)} needs another shape than an earlier field gave. Rename one.")
+        if path == (guid_name,):
+            guid = template
+        else:
+            fields.append(Field(name, path, template, holds_guid(name)))
+    solvers = parse_solvers(configuration.get("Solvers", []))
+    is_multiple = bool(configuration.get("MultipleGUIDUniqueness"))
+    return Rules(configuration["Entity"], guid_name, guid, tuple(fields), solvers, is_multiple)
+
+
+def holds_guid(name: str) -> bool:
+    return name.startswith(("GUID", "_GUID")) or (name.startswith("_Dest_") and "GUID" in name)

@@ -1,0 +1,103 @@
+"""CSV and TSV, streamed."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from app.mapping.errors import UnreadableInput
+from app.mapping.sources import BYTE_ORDER_MARK, Row, Source, opened_text
+from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, matches, table_rows, with_content
+from app.records.problems import Problem, quoted
+
+_CELL_LIMIT = 16 * 1024 * 1024
+_DELIMITERS = ",;\t|"
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+_EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+_QUOTING = 'Enclose such a cell in quotes and double the quotes inside it, as in "5"" nail".'
+
+
+def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
+    # The csv module has only this one limit for the whole process, so it is never lowered.
+    csv.field_size_limit(max(csv.field_size_limit(), _CELL_LIMIT))
+    with opened_text(source) as text:
+        start = [text.readline().removeprefix(BYTE_ORDER_MARK), *islice(text, 2 * SAMPLE_LINES)]
+        if hint := _EXCEL_HINT.fullmatch(start[0]):
+            start[0] = "\n"
+        if source.delimiter:
+            delimiter = _given_delimiter(source.delimiter)
+        elif hint:
+            delimiter = hint[1]
+        else:
+            candidates = "\t" if source.format == "tsv" else _DELIMITERS
+            delimiter = max(candidates, key=lambda candidate: _fit(start, candidate, source.header_row, expected))
+        yield from table_rows(_lines(chain(start, text), delimiter), "line", source.header_row, expected)
+
+
+def _given_delimiter(given: str) -> str:
+    delimiter = _NAMED_DELIMITERS.get(given.lower(), given)
+    if len(delimiter) != 1 or delimiter in '"\r\n\0':
+        raise UnreadableInput(f"The option delimiter is {quoted(given)}. Give one character, such as ; or tab.")
+    return delimiter
+
+
+def _fit(start: list[str], delimiter: str, header_row: int | None, expected: Collection[str]) -> tuple[float, ...]:
+    """How well the first lines read as a table with this delimiter; greater is better."""
+    sample: list[Line] = []
+    with suppress(UnreadableInput):  # The sample may end inside a quoted cell.
+        sample.extend(line for line in with_content(_lines(start, delimiter)) if line.number >= (header_row or 0))
+    if not sample:
+        return (0, False)
+    header, *body = sample[0 if header_row else find_header(sample, expected) :]
+    share = sum(1 < len(line.cells) <= len(header.cells) for line in body) / len(body) if body else 1
+    if filled(header) < 2:
+        return (matches(header, expected), False, 0)
+    return (matches(header, expected), True, share >= 0.5, -header.number, share, filled(header))
+
+
+def _lines(text: Iterable[str], delimiter: str) -> Iterator[Line]:
+    raw: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in text:
+            raw.append(line)
+            yield line
+
+    reader = csv.reader(noted(), delimiter=delimiter, strict=True)
+    while True:
+        number = reader.line_num + 1
+        raw.clear()
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield Line(number, (), _quoting_problem(str(error), number, reader.line_num))
+        else:
+            written = "".join(raw)
+            yield Line(number, cells, None, _respelled(cells, written) if '"' in written else None)
+
+
+def _quoting_problem(error: str, first: int, last: int) -> Problem:
+    if "field limit" in error:
+        raise UnreadableInput(
+            f"A cell in line {first} has more than {_CELL_LIMIT:,} characters. Shorten it, or close its quote."
+        )
+    # Across lines, there is no telling where the next row starts.
+    if last > first or "end of data" in error:
+        raise UnreadableInput(f"A quote in line {first} opens a cell and does not close it. {_QUOTING}")
+    return Problem("bad_quoting", f"Line {first} has text after the closing quote of a cell. {_QUOTING}")
+
+
+def _respelled(cells: list[str], written: str) -> dict[int, str]:
+    """The cells that the original reads differently, as it reads them: GUIDs were made from that text."""
+    changed = {}
+    for index, cell in enumerate(cells):
+        if '"' in cell or "\n" in cell or "\r" in cell:
+            doubled = cell.replace('"', '""')
+            if f'"{doubled}"' in written:
+                changed[index] = cell.replace('"', "&quot;").replace("\r", "").replace("\n", "")
+            elif cell.count('"') % 2 == 0:
+                changed[index] = cell.replace('"', "")
+    return changed

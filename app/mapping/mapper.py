@@ -1,0 +1,125 @@
+"""One mapping at work on one input."""
+
+from collections.abc import Iterator, Sequence
+
+from app.mapping.addresses import write
+from app.mapping.cascade import UNIQUENESS, Mapping, Need, guid_needs, holds_guid
+from app.mapping.errors import UnreadableInput
+from app.mapping.javascript import Twin, original_text
+from app.mapping.reports import DecimalSeparator, MappingWarning, Notes
+from app.mapping.solvers import ITEMS, solve
+from app.mapping.tables import folded
+from app.mapping.tags import right_text
+from app.records.jsonio import Record, encode
+from app.records.problems import BadRecord, Problem, quoted, storable
+
+
+class Mapper:
+    def __init__(
+        self, mapping: Mapping, name: str, entity: str, columns: Sequence[str], decimal_separator: DecimalSeparator
+    ) -> None:
+        self.rules, is_implicit = mapping.resolve(name, entity, columns)
+        self._notes = Notes(self.rules.entity, decimal_separator)
+        self._implicit_columns = frozenset(map(folded, columns)) if is_implicit else None
+        self._columns = columns
+        self._unmet = self.rules.needs()
+        self._rows = 0
+
+    def require_key_column(self) -> None:
+        """For tables, where the header tells at once that every row would get the same GUID."""
+        needs = guid_needs(self.rules)
+        if needs and _unmet(needs, self._columns) == needs and not any(need.has_default for need in needs):
+            raise UnreadableInput(
+                f"The GUIDs of {self.rules.entity} are made from the column {quoted(needs[0].names[-1])}, but the "
+                f"header has {self._listed_columns()}. Correct the mapping or the header, or give the option "
+                "header_row, delimiter or sheet."
+            )
+
+    def records(self, row: Record, position: int, place: str) -> Iterator[Record | Problem]:
+        rules, notes = self.rules, self._notes
+        notes.place = place
+        self._note_columns(row)
+        notes.field = None
+        if not rules.solvers and not rules.is_multiple:
+            yield self._record(row, {})
+            return
+        try:
+            row, prototype, items = solve(rules.solvers, row, position, notes)
+        except BadRecord as bad:
+            yield bad.problem
+            return
+        if not rules.is_multiple:
+            yield self._record(row, prototype)
+        elif not items:
+            notes.warn("no_items", f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
+        else:
+            for item in items:
+                row[UNIQUENESS] = item
+                yield self._record(row, prototype)
+
+    def collapses(self) -> list[MappingWarning]:
+        return self._notes.collapses(self.rules.guid_name)
+
+    def warnings(self) -> list[MappingWarning]:
+        missing = []
+        for need in self._unmet[:100] if self._rows else ():
+            name = need.names[-1]
+            detail = (
+                f"The mapping reads the column {quoted(name)}, which no row has, so it counts as empty. "
+                f"The input has {self._listed_columns()}."
+            )
+            missing.append(MappingWarning(self.rules.entity, "missing_column", storable(name), detail, self._rows))
+        return missing + self._notes.warnings()
+
+    def _record(self, row: Record, prototype: Record) -> Record | Problem:
+        rules, notes = self.rules, self._notes
+        try:
+            record = {name: _seeded(name, value) for name, value in prototype.items()}
+            notes.field = rules.guid_name
+            guid = rules.guid.guid(row, notes)
+            if not guid.text:
+                detail = f"{rules.guid_name} comes out empty. Fill in the values that its template reads."
+                return Problem("missing_key", detail, rules.guid_name)
+            record[rules.guid_name] = guid.text
+            for name, path, template, is_guid in rules.fields:
+                notes.field = name
+                text = template.guid(row, notes).text if is_guid else template.text(row, notes)
+                if len(path) == 1:
+                    record[str(path[0])] = text
+                elif not write(record, path, text):
+                    return Problem("invalid_value", f"A solver gave {quoted(name)} another shape.", storable(name))
+            encode(record)
+        except BadRecord as bad:
+            return bad.problem
+        except UnicodeEncodeError:
+            detail = "A value holds half of a surrogate pair, which is not a character. Send whole characters."
+            return Problem("invalid_text", detail)
+        if guid.origin is not None:
+            notes.made(guid.text, guid.origin)
+        return record
+
+    def _note_columns(self, row: Record) -> None:
+        self._rows += 1
+        if self._unmet:
+            self._unmet = _unmet(self._unmet, list(row))
+        if self._implicit_columns is not None and list(row) != self._columns:
+            for name in row:
+                if folded(name) not in self._implicit_columns:
+                    self._notes.field = name
+                    detail = f"{quoted(name)} is left out, since the first row lacks it. List the fields in Mappings."
+                    self._notes.warn("unmapped_field", detail)
+
+    def _listed_columns(self) -> str:
+        listed = ", ".join(map(quoted, self._columns[:30])) or "no columns"
+        return listed if len(self._columns) <= 30 else f"{listed} and more"
+
+
+def _unmet(needs: list[Need], columns: Sequence[str]) -> list[Need]:
+    present = set(map(folded, columns))
+    return [need for need in needs if present.isdisjoint(map(folded, need.names))]
+
+
+def _seeded(name: str, value: object) -> object:
+    if isinstance(value, list) and all(isinstance(item, str | Twin) for item in value):
+        return list(map(right_text, value))
+    return original_text(value) if isinstance(value, Twin) and holds_guid(name) else right_text(value)

@@ -1,0 +1,42 @@
+"""`Fable.Math.roundPrecise`, as it should work and as it did."""
+
+import re
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_HALF_UP, Context, Decimal
+
+from app.mapping.javascript import PLAIN_DECIMAL, number_text, original_text
+
+MOST_PLACES = 1000
+
+_GROUPED_BY_POINTS = re.compile(r"-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?")
+_JAVASCRIPT_NUMBER = re.compile(r"|[-+]?Infinity|0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+")
+
+
+def read_number(text: str, decimal_separator: str = ".") -> Decimal | None:
+    text = text.strip()
+    if not text.startswith("+-"):
+        text = text.removeprefix("+")
+    if decimal_separator == ",":
+        text = (text.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(text) else text).replace(",", ".")
+    return Decimal(text) if PLAIN_DECIMAL.fullmatch(text) else None
+
+
+def read_places(text: str) -> int | None:
+    number = read_number(text or "0")
+    is_usable = number is not None and -MOST_PLACES <= number <= MOST_PLACES and number == number.to_integral_value()
+    return int(number) if number is not None and is_usable else None
+
+
+def rounded(number: Decimal, places: int) -> str:
+    _, digits, exponent = number.as_tuple()
+    if int(exponent) < -places:
+        context = Context(len(digits) + 1, ROUND_HALF_UP, MIN_EMIN, MAX_EMAX)
+        number = number.quantize(Decimal((0, (1,), -places)), context=context)
+    return number_text(number)
+
+
+def originally_rounded(value: object, places: int, *, is_missing: bool) -> str:
+    text = original_text(value)
+    if PLAIN_DECIMAL.fullmatch(text):
+        return rounded(Decimal(text), places)
+    is_javascript_number = value is True or _JAVASCRIPT_NUMBER.fullmatch(text.strip()) or read_number(text) is not None
+    return "NaN" if is_javascript_number and not is_missing else "0"

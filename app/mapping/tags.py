@@ -1,0 +1,204 @@
+"""The tags of a template. Each gives the right text for a field, and the original's text for a GUID."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from app.mapping.addresses import Address, address_below, column, parse_path
+from app.mapping.errors import BadMapping
+from app.mapping.javascript import PLAIN_DECIMAL, Twin, is_number, number_text, original_text, pascal_case
+from app.mapping.reports import Notes
+from app.mapping.rounding import MOST_PLACES, originally_rounded, read_number, read_places, rounded
+from app.records.jsonio import Record, to_text
+from app.records.problems import BadRecord, quoted
+
+_ROUND = "Fable.Math.roundPrecise"
+_ARGUMENT = r"""((?:"[^"]*"|'[^']*'|[^,"'])+)"""
+_ROUND_CALL = re.compile(rf"{re.escape(_ROUND)}\({_ARGUMENT}(?:,{_ARGUMENT})?\)")
+# `Record.Price(USD)` is a column; `Record.name.trim()` and `Record.trim()` are calls.
+_CALL = re.compile(r"(?!Record\.\w+\([^)])([A-Za-z_][\w.]*)\(")
+_BEFORE_DEFAULT = re.compile(r"""(?:\["[^"]*"\]|\['[^']*'\]|[^:])*+""")
+_PROGRAM_STATE = ("Fable.", "Pict.", "AppData.", "Bundle.", "Context[", "Scope.", "TempData.")
+
+
+class Piece(NamedTuple):
+    """A tag's part in a GUID. `is_misread` tells that the original could not address the column at all."""
+
+    right: str
+    original: str
+    source: str
+    is_misread: bool = False
+
+
+def right_text(value: object) -> str:
+    match value:
+        case str():
+            return value
+        case None:
+            return ""
+        case Twin():
+            return value.right
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return f"{Decimal(value):f}"
+        case float() | Decimal():
+            return number_text(value)
+        case list() if value and all(isinstance(item, Twin) for item in value):
+            value = [item.right for item in value]
+    try:
+        return to_text(value)
+    except (ValueError, TypeError, RecursionError):
+        detail = "A list or object in the row nests too deeply, or holds what JSON cannot. Correct it."
+        raise BadRecord("invalid_value", detail) from None
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """An address in a tag. `is_rooted` is false when `Record.` was left out, which the original reads as missing."""
+
+    address: Address
+    is_rooted: bool = True
+    looks_like_call: bool = False
+
+    def original(self, row: Record) -> object:
+        return self.address.follow(row) if self.is_rooted else None
+
+    def piece(self, row: Record, right: str, original: str) -> Piece:
+        value = self.address.read(row)
+        is_misread = self.is_rooted and (self.looks_like_call or (value is not None and self.original(row) is None))
+        return Piece(right, original, right_text(value), is_misread)
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    """`name_with_colon` is the column that `{~D:Record.dc:title~}` may mean in place of a default."""
+
+    operand: Operand
+    default: str = ""
+    name_with_colon: str | None = None
+    original_default: str = ""
+
+    def text(self, row: Record, notes: Notes) -> str:
+        value = self.operand.address.read(row)
+        if type(value) is str:
+            return value or self.default
+        if value is None and (value := self._colon_column(row)) is None:
+            return self.default
+        if isinstance(value, dict | list):
+            notes.warn("json_text", f"{quoted(self.operand.address.name)} is a list or object, written as JSON text.")
+        text = right_text(value)
+        return text.replace(".", notes.decimal_separator) if is_number(value) else text
+
+    def piece(self, row: Record, notes: Notes) -> Piece:
+        operand = self.operand
+        value, seen = operand.address.read(row), operand.original(row)
+        if value is None and (value := self._colon_column(row)) is not None:
+            return Piece(right_text(value), self.original_default, right_text(value), is_misread=True)
+        right = right_text(value) or self.default
+        if self.default != self.original_default:
+            return Piece(right, self.original_default, right, is_misread=True)
+        is_missing = seen is None or seen in ("", "undefined")
+        original = "false" if operand.looks_like_call else self.default if is_missing else original_text(seen)
+        return operand.piece(row, right, original)
+
+    def _colon_column(self, row: Record) -> object:
+        return column(row, self.name_with_colon) if self.name_with_colon else None
+
+
+@dataclass(frozen=True, slots=True)
+class PascalCase:
+    operand: Operand
+
+    def text(self, row: Record, notes: Notes) -> str:
+        return pascal_case(right_text(self.operand.address.read(row)))
+
+    def piece(self, row: Record, notes: Notes) -> Piece:
+        seen = self.operand.original(row)
+        original = "" if seen == "undefined" else pascal_case(original_text(seen))
+        return self.operand.piece(row, self.text(row, notes), original)
+
+
+@dataclass(frozen=True, slots=True)
+class Rounded:
+    """`are_places_bare` is true of an unquoted number, which the original reads as 0."""
+
+    operand: Operand
+    places: Operand | int
+    are_places_bare: bool
+
+    def text(self, row: Record, notes: Notes) -> str:
+        return self._rounded(row, notes).replace(".", notes.decimal_separator)
+
+    def piece(self, row: Record, notes: Notes) -> Piece:
+        operand, right = self.operand, self._rounded(row, notes)
+        seen = operand.original(row)
+        if right and notes.decimal_separator == ",":
+            seen = self._number(seen, notes)  # The same GUID as from the file with decimal points.
+        places = 0 if self.are_places_bare else self._places(row) or 0
+        is_missing = seen is None and not (operand.is_rooted and operand.address.name in row)
+        return operand.piece(row, right, originally_rounded(seen, places, is_missing=is_missing))
+
+    def _rounded(self, row: Record, notes: Notes) -> str:
+        value = self.operand.address.read(row)
+        number, places = self._number(value, notes), self._places(row)
+        if number is not None and places is not None:
+            return rounded(number, places)
+        if text := right_text(value).strip():
+            name = quoted(self.operand.address.name)
+            if places is None:
+                detail = f"The number of places for {name} is not a whole number up to {MOST_PLACES}."
+            elif "," in text:
+                detail = (
+                    f"{name} is {quoted(text)}, which is not a plain number. Leave out thousands separators; "
+                    'if the comma is a decimal one, set DecimalSeparator to ",".'
+                )
+            else:
+                detail = f"{name} is {quoted(text)}, which is not a number."
+            notes.warn("not_a_number", f"{detail} The value is left empty.")
+        return ""
+
+    def _number(self, value: object, notes: Notes) -> Decimal | None:
+        return read_number(right_text(value), "." if is_number(value) else notes.decimal_separator)
+
+    def _places(self, row: Record) -> int | None:
+        places = self.places
+        return places if isinstance(places, int) else read_places(right_text(places.address.read(row)))
+
+
+Tag = Data | PascalCase | Rounded
+
+
+def parse_data(body: str) -> Tag:
+    if body.startswith(f"{_ROUND}("):
+        return _parse_rounded(body)
+    head = _BEFORE_DEFAULT.match(body)
+    address = head[0] if head else body
+    default = body[len(address) + 1 :].partition(":")[0]
+    whole = address_below("Record", body) if address != body else None
+    # The original cuts at the first colon even inside brackets.
+    return Data(parse_operand(address), default, whole.name if whole else None, [*body.split(":"), ""][1])
+
+
+def parse_operand(text: str) -> Operand:
+    text = text.strip()
+    if call := _CALL.match(text):
+        raise BadMapping(f"The function {quoted(call[1])} is not supported here. A D tag can call {_ROUND} only.")
+    if text.startswith(_PROGRAM_STATE) or text == "Record":
+        raise BadMapping(f"The address {quoted(text)} is not supported. Name a column, as in Record.name.")
+    if address := address_below("Record", text):
+        return Operand(address, looks_like_call="(" in address.name[1:])
+    return Operand(Address(parse_path(text), text), is_rooted=False)
+
+
+def _parse_rounded(body: str) -> Rounded:
+    if not (call := _ROUND_CALL.fullmatch(body)) or call[1].lstrip().startswith(("'", '"')):
+        raise BadMapping(f"{_ROUND} takes an address and a number of places, unlike in {quoted(body)}.")
+    given = (call[2] or "0").strip()
+    is_bare = bool(PLAIN_DECIMAL.fullmatch(given))
+    if not is_bare and not given.startswith(("'", '"')):
+        return Rounded(parse_operand(call[1]), parse_operand(given), are_places_bare=False)
+    if (places := read_places(given.strip("'\""))) is None:
+        raise BadMapping(f"The places of {_ROUND} must be a whole number up to {MOST_PLACES}, not {quoted(given)}.")
+    return Rounded(parse_operand(call[1]), places, is_bare)

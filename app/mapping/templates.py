@@ -1,0 +1,99 @@
+"""Templates: text with tags, compiled once."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.mapping.addresses import Address
+from app.mapping.errors import BadMapping
+from app.mapping.reports import Notes
+from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_operand
+from app.records.jsonio import Record
+from app.records.problems import quoted
+
+# A name that the original does not know stays as text there too. One that it knows would give other values here.
+_UNSUPPORTED = (
+    "DEJS|DJ|DT|DVBK|DWAF|DWTF|DataEncodeJavascriptString|DataJson|DataTree|DataValueByKey|DataWithAbsoluteFallback|"
+    "DataWithTemplateFallback|DateFormat|DateOnlyFormat|DateOnlyYMD|DateTimeFormat|DateTimeYMD|DateYMD|Digits|Dollars|"
+    "E|Entity|HCE|HCS|HtmlCommentEnd|HtmlCommentStart|J|JU|Join|JoinUnique|LS|LV|LVT|LogStatement|LogValue|"
+    "LogValueTree|NE|NotEmpty|PJU|PluckJoinUnique|RN|RNS|RandomNumber|RandomNumberString|S|SBR|Solve|"
+    "SolveByReference|T|TBDA|TBR|TBT|TFA|TFM|TIf|TIfAbs|TS|TSFM|TSWP|TVS|Template|TemplateByDataAddress|"
+    "TemplateByReference|TemplateByType|TemplateFromAddress|TemplateFromMap|TemplateIf|TemplateIfAbsolute|"
+    "TemplateSet|TemplateSetFromMap|TemplateSetWithPayload|TemplateValueSet|V|VRS|View|ViewRetainingScope"
+)
+_OPENING = re.compile(rf"\{{~(?:(D|Data|PascalCaseIdentifier|{_UNSUPPORTED}):|(Breakpoint|Pict|P|p)(?=~\}}))")
+_LONGEST = 10_000
+
+
+class Guid(NamedTuple):
+    """`origin` holds the values that went into it, or is None where no other values could give the same text."""
+
+    text: str
+    origin: tuple[str, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """One literal stands before each tag, and one at the end."""
+
+    literals: tuple[str, ...]
+    tags: tuple[Tag, ...]
+
+    def text(self, row: Record, notes: Notes) -> str:
+        return self._joined([tag.text(row, notes) for tag in self.tags])
+
+    def guid(self, row: Record, notes: Notes) -> Guid:
+        """The original's text wherever that could identify a row, since stored rows have it."""
+        pieces = [tag.piece(row, notes) for tag in self.tags]
+        text = right = self._joined([piece.right for piece in pieces])
+        if any(piece.right != piece.original for piece in pieces):
+            original = self._joined([piece.original for piece in pieces])
+            if original and not all(piece.is_misread for piece in pieces):
+                text = original
+                detail = f"The GUID would rightly be {quoted(right)}, but is {quoted(original)} as in the original"
+                notes.warn("damaged_guid", f"{detail}, so that stored rows still match.{self._remedy()}")
+            elif original:
+                detail = f"The GUID is {quoted(right)}. The original misread the column's name, and gave every row"
+                notes.warn("repaired_guid", f"{detail} {quoted(original)}.")
+        origin = tuple(piece.source.strip() for piece in pieces)
+        if text and pieces and not any(origin):
+            notes.warn("empty_key", f"The values for the GUID are empty, so all such rows share {quoted(text)}.")
+        is_plain = len(pieces) == 1 and isinstance(self.tags[0], Data) and text == right
+        return Guid(text, None if is_plain else origin)
+
+    def _joined(self, texts: list[str]) -> str:
+        literals = self.literals
+        if len(texts) == 1:
+            return literals[0] + texts[0] + literals[1]
+        return literals[0] + "".join(map(str.__add__, texts, literals[1:]))
+
+    def _remedy(self) -> str:
+        bare = next((tag.operand.address.name for tag in self.tags if not tag.operand.is_rooted), None)
+        return f" To use the column, write {quoted(f'Record.{bare}')} in the tag." if bare else ""
+
+
+def column_template(prefix: str, name: str) -> Template:
+    """For the implicit layer, where a column's name is not an address and may hold any character."""
+    is_misread = bool(re.search(r"[.:\[(]", name))
+    return Template((prefix, ""), (Data(Operand(Address(() if is_misread else (name,), name))),))
+
+
+def parse_template(text: str) -> Template:
+    if len(text) > _LONGEST:
+        raise BadMapping(f"The template has {len(text):,} characters; the limit is {_LONGEST:,}.")
+    literals: list[str] = []
+    tags: list[Tag] = []
+    at = 0
+    while (opening := _OPENING.search(text, at)) and (end := text.find("~}", opening.end())) >= 0:
+        literals.append(text[at : opening.start()])
+        tags.append(_parse_tag(opening[1] or opening[2], text[opening.end() : end].strip()))
+        at = end + 2
+    return Template((*literals, text[at:]), tuple(tags))
+
+
+def _parse_tag(name: str, body: str) -> Tag:
+    if name in ("D", "Data"):
+        return parse_data(body)
+    if name == "PascalCaseIdentifier":
+        return PascalCase(parse_operand(body))
+    raise BadMapping(f"The tag {name} is not supported. The tags are D, Data and PascalCaseIdentifier.")

@@ -1,0 +1,108 @@
+"""Rows to records, by one or several mappings."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PureWindowsPath
+
+from app.mapping.cascade import Mapping, compile_mapping
+from app.mapping.comprehensions import keyed_entities, ordered
+from app.mapping.javascript import Twin, pascal_case
+from app.mapping.mapper import Mapper
+from app.mapping.reports import BadRow, DecimalSeparator, MappingWarning
+from app.mapping.sources import Row, row_problem
+from app.mapping.tables import TableRow
+from app.records.jsonio import Record
+from app.records.offers import Offer
+from app.records.problems import Problem, storable
+
+
+class Transform:
+    """Serves one input, once. `entity` is used by the mappings that name none."""
+
+    def __init__(
+        self,
+        mappings: Sequence[Mapping],
+        *,
+        file_name: str | None = None,
+        entity: str | None = None,
+        decimal_separator: DecimalSeparator = ".",
+    ) -> None:
+        self._mappings = tuple(mappings) or (compile_mapping({}),)
+        self._name = pascal_case(_data_set(file_name) if file_name else entity or "") or "Records"
+        self._entity = storable(entity or self._name)
+        self._decimal_separator = decimal_separator
+        self._mappers: list[Mapper] = []
+        self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
+        self.bad_rows: list[BadRow] = []
+
+    @property
+    def warnings(self) -> list[MappingWarning]:
+        """The worst collapse comes first, and each entity's other warnings before its lesser collapses."""
+        collapses = [mapper.collapses() for mapper in self._mappers]
+        worst = sorted((found[0] for found in collapses if found), key=lambda collapse: -collapse.count)
+        others = [warning for mapper in self._mappers for warning in mapper.warnings()]
+        return worst + others + [collapse for found in collapses for collapse in found[1:]]
+
+    def offers(self, rows: Iterable[Row]) -> Iterator[Offer]:
+        for offer, guid_name in self._mapped(rows):
+            key_name = f"GUID{offer.entity}"
+            if offer.problem is None and guid_name not in (key_name, f"_{key_name}"):
+                # Under a name that starts with GUID, it would be taken for a reference.
+                guid = offer.record.pop(guid_name) if guid_name.startswith("GUID") else offer.record[guid_name]
+                offer.record.setdefault(key_name, guid)
+            yield offer
+
+    def comprehension(self, rows: Iterable[Row], start: object = None) -> dict[str, dict[str, Record]]:
+        entities = keyed_entities({} if start is None else start)
+        made: dict[str, dict[str, Record]] = {}
+        for offer, guid_name in self._mapped(rows):
+            if offer.problem is None:
+                made.setdefault(offer.entity, {}).setdefault(offer.record[guid_name], {}).update(offer.record)
+        for mapper in self._mappers or self._resolved(()):
+            records = entities.setdefault(mapper.rules.entity, {})
+            for guid, record in made.pop(mapper.rules.entity, {}).items():
+                records[guid] = records.get(guid, {}) | record
+        return ordered(entities)
+
+    def _mapped(self, rows: Iterable[Row]) -> Iterator[tuple[Offer, str]]:
+        for row in rows:
+            if problem := row_problem(row):
+                entity = self._mappers[0].rules.entity if self._mappers else self._mappings[0].entity or self._entity
+                yield self._refused(row, entity, problem), ""
+                continue
+            if not self._mappers:
+                self._start(row.value)
+            values = _values(row.value)
+            place = row.place or f"row {row.position + 1}"
+            for mapper in self._mappers:
+                rules = mapper.rules
+                for record in mapper.records(values, row.position, place):
+                    if isinstance(record, Problem):
+                        yield self._refused(row, rules.entity, record), ""
+                    else:
+                        yield Offer(row.position, rules.entity, record, None, row.place), rules.guid_name
+
+    def _start(self, first: Record) -> None:
+        is_table = isinstance(first, TableRow)
+        self._mappers = self._resolved(first.columns if isinstance(first, TableRow) else first)
+        for mapper in self._mappers if is_table else ():
+            mapper.require_key_column()
+
+    def _resolved(self, columns: Iterable[str]) -> list[Mapper]:
+        names = list(columns)
+        return [Mapper(mapping, self._name, self._entity, names, self._decimal_separator) for mapping in self._mappings]
+
+    def _refused(self, row: Row, entity: str, problem: Problem) -> Offer:
+        self.bad_rows.append(BadRow(row.position, row.place, entity, problem))
+        return Offer(row.position, entity, None, problem, row.place)
+
+
+def _data_set(file_name: str) -> str:
+    path = PureWindowsPath(file_name)  # It splits at both kinds of slash.
+    return path.stem if path.suffix.lower() == ".tsv" else path.name  # As the original's commands name them.
+
+
+def _values(row: Record) -> Record:
+    if not isinstance(row, TableRow) or (len(row) == len(row.columns) and not row.respelled):
+        return row
+    twins = {name: Twin(row[name], original) for name, original in row.respelled.items() if name in row}
+    return dict.fromkeys(row.columns, "") | row | twins
