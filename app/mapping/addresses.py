@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.mapping.errors import BadMapping
-from app.mapping.tables import folded
 from app.records.jsonio import Record
 from app.records.problems import quoted
 
@@ -29,13 +28,13 @@ class Address:
 
     def read(self, row: Record) -> Any:
         value = self.follow(row)
-        return column(row, self.name) if value is None and self.path != (self.name,) else value
+        return row.get(self.name) if value is None and self.path != (self.name,) else value
 
     def follow(self, row: Record) -> Any:
         """The value by `path` alone, as the original finds it."""
         if not self.path:
             return None
-        value = column(row, str(self.path[0]))
+        value = row.get(str(self.path[0]))
         for step in self.path[1:]:
             value = _step(value, str(step))
         return value
@@ -59,13 +58,6 @@ def address_below(root: str, text: str) -> Address | None:
     rest = text.removeprefix(root)
     path = parse_path(rest)
     return Address(path, str(path[0]) if len(path) == 1 else rest.removeprefix("."))
-
-
-def column(row: Record, name: str) -> Any:
-    if name in row:
-        return row[name]
-    wanted = folded(name)
-    return next((value for key, value in row.items() if folded(key) == wanted), None)
 
 
 def _step(holder: object, step: str) -> object:

@@ -12,6 +12,7 @@ from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, matches,
 from app.records.problems import Problem, quoted
 
 _CELL_LIMIT = 16 * 1024 * 1024
+_MOST_SAMPLED = 10_000
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
@@ -22,7 +23,8 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
     # The csv module has only this one limit for the whole process, so it is never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), _CELL_LIMIT))
     with opened_text(source) as text:
-        start = [text.readline().removeprefix(BYTE_ORDER_MARK), *islice(text, 2 * SAMPLE_LINES)]
+        above = min(abs(source.header_row or 0), _MOST_SAMPLED)
+        start = [text.readline().removeprefix(BYTE_ORDER_MARK), *islice(text, above + 2 * SAMPLE_LINES)]
         if hint := _EXCEL_HINT.fullmatch(start[0]):
             start[0] = "\n"
         if source.delimiter:
@@ -31,8 +33,11 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             delimiter = hint[1]
         else:
             candidates = "\t" if source.format == "tsv" else _DELIMITERS
-            delimiter = max(candidates, key=lambda candidate: _fit(start, candidate, source.header_row, expected))
-        yield from table_rows(_lines(chain(start, text), delimiter), "line", source.header_row, expected)
+            delimiter = max(
+                candidates, key=lambda one: _fit(_table_start(start, one, source.header_row, expected), expected)
+            )
+        is_spaced = _is_spaced(_table_start(start, delimiter, source.header_row, expected))
+        yield from table_rows(_lines(chain(start, text), delimiter, is_spaced), "line", source.header_row, expected)
 
 
 def _given_delimiter(given: str) -> str:
@@ -42,21 +47,33 @@ def _given_delimiter(given: str) -> str:
     return delimiter
 
 
-def _fit(start: list[str], delimiter: str, header_row: int | None, expected: Collection[str]) -> tuple[float, ...]:
-    """How well the first lines read as a table with this delimiter; greater is better."""
+def _table_start(start: list[str], delimiter: str, header_row: int | None, expected: Collection[str]) -> list[Line]:
+    """The header and the lines after it, as far as they were sampled."""
     sample: list[Line] = []
     with suppress(UnreadableInput):  # The sample may end inside a quoted cell.
         sample.extend(line for line in with_content(_lines(start, delimiter)) if line.number >= (header_row or 0))
-    if not sample:
+    return sample if header_row or not sample else sample[find_header(sample[:SAMPLE_LINES], expected) :]
+
+
+def _is_spaced(table: list[Line]) -> bool:
+    """Whether the file was typed as `a, b, c`, so that the spaces belong to the delimiter."""
+    header = table[0].cells[1:] if table else ()
+    seconds = [line.cells[1] for line in table[1:] if len(line.cells) > 1 and line.cells[1]]
+    return bool(header and seconds) and all(cell.startswith(" ") for cell in chain(header, seconds))
+
+
+def _fit(table: list[Line], expected: Collection[str]) -> tuple[float, ...]:
+    """How well a delimiter makes a table of the lines; greater is better."""
+    if not table:
         return (0, False)
-    header, *body = sample[0 if header_row else find_header(sample, expected) :]
+    header, *body = table
     share = sum(1 < len(line.cells) <= len(header.cells) for line in body) / len(body) if body else 1
     if filled(header) < 2:
         return (matches(header, expected), False, 0)
     return (matches(header, expected), True, share >= 0.5, -header.number, share, filled(header))
 
 
-def _lines(text: Iterable[str], delimiter: str) -> Iterator[Line]:
+def _lines(text: Iterable[str], delimiter: str, is_spaced: bool = False) -> Iterator[Line]:
     raw: list[str] = []
 
     def noted() -> Iterator[str]:
@@ -64,7 +81,7 @@ def _lines(text: Iterable[str], delimiter: str) -> Iterator[Line]:
             raw.append(line)
             yield line
 
-    reader = csv.reader(noted(), delimiter=delimiter, strict=True)
+    reader = csv.reader(noted(), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     while True:
         number = reader.line_num + 1
         raw.clear()
@@ -76,7 +93,10 @@ def _lines(text: Iterable[str], delimiter: str) -> Iterator[Line]:
             yield Line(number, (), _quoting_problem(str(error), number, reader.line_num))
         else:
             written = "".join(raw)
-            yield Line(number, cells, None, _respelled(cells, written) if '"' in written else None)
+            respelled = _respelled(cells, written) if '"' in written else {}
+            if is_spaced:
+                respelled |= {at: f" {respelled.get(at, cell)}" for at, cell in enumerate(cells) if at and cell}
+            yield Line(number, cells, None, respelled)
 
 
 def _quoting_problem(error: str, first: int, last: int) -> Problem:

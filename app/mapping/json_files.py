@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from app.mapping.errors import UnreadableInput
 from app.mapping.sources import BYTE_ORDER_MARK, Row, Source, opened_text
-from app.records.problems import Problem
+from app.records.problems import Problem, quoted
 
 
 class _NotFinite(ValueError):
@@ -128,7 +128,11 @@ def _unreadable(fault: Exception, text: str, start: int) -> UnreadableInput:
 
 def _cause(fault: Exception) -> str:
     if isinstance(fault, json.JSONDecodeError):
-        return fault.msg[0].lower() + fault.msg[1:].removesuffix(" at").removesuffix(" starting")
+        cause = fault.msg[0].lower() + fault.msg[1:].removesuffix(" at").removesuffix(" starting")
+        if fault.doc[fault.pos : fault.pos + 1] in ("]", "}") and fault.doc[: fault.pos].rstrip().endswith(","):
+            return "a comma stands before a closing bracket"
+        found = fault.doc[fault.pos : fault.pos + 20].partition("\n")[0]
+        return f"{cause} at {quoted(found)}" if found else f"{cause} at its end"
     if isinstance(fault, _NotFinite):
         return f"{fault} is not a JSON number (null stands for no value)"
     if isinstance(fault, RecursionError):

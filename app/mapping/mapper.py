@@ -13,6 +13,8 @@ from app.mapping.tags import right_text
 from app.records.jsonio import Record, encode
 from app.records.problems import BadRecord, Problem, quoted, storable
 
+_TOTALS = {"total", "totals", "total:", "subtotal", "grand total"}
+
 
 class Mapper:
     def __init__(
@@ -23,6 +25,10 @@ class Mapper:
         self._implicit_columns = frozenset(map(folded, columns)) if is_implicit else None
         self._columns = columns
         self._unmet = self.rules.needs()
+        self._read = frozenset(name for need in self._unmet for name in need.names)
+        self._read_loosely: dict[str, list[str]] = {}
+        for column in self._read:
+            self._read_loosely.setdefault(folded(column), []).append(column)
         self._rows = 0
 
     def require_key_column(self) -> None:
@@ -40,6 +46,7 @@ class Mapper:
         notes.place = place
         self._note_columns(row)
         notes.field = None
+        row = self._as_the_mapping_spells(row)
         if not rules.solvers and not rules.is_multiple:
             yield self._record(row, {})
             return
@@ -54,7 +61,7 @@ class Mapper:
             notes.warn("no_items", f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
         else:
             for item in items:
-                row[UNIQUENESS] = item
+                row[UNIQUENESS] = item  # `solve` gave a copy.
                 yield self._record(row, prototype)
 
     def collapses(self) -> list[MappingWarning]:
@@ -98,8 +105,19 @@ class Mapper:
             notes.made(guid.text, guid.origin)
         return record
 
+    def _as_the_mapping_spells(self, row: Record) -> Record:
+        if row.keys() >= self._read:
+            return row
+        others = (name for name in reversed(row) if name not in self._read)
+        return {column: row[name] for name in others for column in self._read_loosely.get(folded(name), ())} | row
+
     def _note_columns(self, row: Record) -> None:
         self._rows += 1
+        if isinstance(first := next(iter(row.values()), None), str) and folded(first) in _TOTALS:
+            self._notes.field = None
+            self._notes.warn(
+                "total_row", f"The row starts with {quoted(first)}. If it is a sum and no record, remove it."
+            )
         if self._unmet:
             self._unmet = _unmet(self._unmet, list(row))
         if self._implicit_columns is not None and list(row) != self._columns:

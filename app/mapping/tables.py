@@ -11,6 +11,7 @@ from app.records.problems import Problem, quoted
 
 SAMPLE_LINES = 50
 _MOST_COLUMNS = 16_384
+_MOST_TITLE_LINES = 10  # Without an expected column to confirm the header.
 
 
 class Line(NamedTuple):
@@ -61,7 +62,7 @@ def find_header(sample: Sequence[Line], expected: Collection[str]) -> int:
         stands_apart = sample[index + 1].number > sample[index].number + 1
         below = [width > widths[index] for width in widths[wider:]]
         is_title = (widths[index] <= 1 or stands_apart) and sum(below) >= max(2, len(below) / 2)
-        if not is_title:
+        if not is_title or wider > _MOST_TITLE_LINES:
             return index
     return possible[-1]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import Address, address_below, column, parse_path
+from app.mapping.addresses import Address, address_below, parse_path
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import PLAIN_DECIMAL, Twin, is_number, number_text, original_text, pascal_case
 from app.mapping.reports import Notes
@@ -88,7 +88,7 @@ class Data:
             return self.default
         if isinstance(value, dict | list):
             notes.warn("json_text", f"{quoted(self.operand.address.name)} is a list or object, written as JSON text.")
-        text = right_text(value)
+        text = right_text(value) or self.default
         return text.replace(".", notes.decimal_separator) if is_number(value) else text
 
     def piece(self, row: Record, notes: Notes) -> Piece:
@@ -104,7 +104,7 @@ class Data:
         return operand.piece(row, right, original)
 
     def _colon_column(self, row: Record) -> object:
-        return column(row, self.name_with_colon) if self.name_with_colon else None
+        return row.get(self.name_with_colon) if self.name_with_colon else None
 
 
 @dataclass(frozen=True, slots=True)

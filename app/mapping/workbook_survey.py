@@ -50,9 +50,11 @@ class Survey:
         target = self._sheets[name].lstrip("/").lower()
         faults = Faults()
         number = height = width = 0
-        for row in self._find(target if target.startswith("xl/") else f"xl/{target}", "row"):
+        for row in self._find(target if target.startswith("xl/") else f"xl/{target}", "row", "sheetData"):
+            if _local(row.tag) == "sheetData" and _cells(row):
+                raise ValueError("cells outside any row")
             number, column = int(row.get("r", number + 1)), 0
-            for cell in row:
+            for cell in _cells(row):
                 line, column = _position(cell.get("r"), number, column + 1)
                 if len(cell):
                     height, width = max(height, line), max(width, column)
@@ -103,6 +105,10 @@ class Survey:
 @lru_cache(maxsize=256)
 def _local(tag: str) -> str:
     return tag.rpartition("}")[2]
+
+
+def _cells(holder: Element) -> list[Element]:
+    return [element for element in holder.iter() if _local(element.tag) == "c"]
 
 
 def _position(reference: str | None, line: int, column: int) -> tuple[int, int]:
