@@ -93,9 +93,7 @@ def _lines(text: Iterable[str], delimiter: str, is_spaced: bool = False) -> Iter
             yield Line(number, (), _quoting_problem(str(error), number, reader.line_num))
         else:
             written = "".join(raw)
-            respelled = _respelled(cells, written) if '"' in written else {}
-            if is_spaced:
-                respelled |= {at: f" {respelled.get(at, cell)}" for at, cell in enumerate(cells) if at and cell}
+            respelled = _respelled(cells, written, is_spaced) if is_spaced or '"' in written else None
             yield Line(number, cells, None, respelled)
 
 
@@ -110,14 +108,22 @@ def _quoting_problem(error: str, first: int, last: int) -> Problem:
     return Problem("bad_quoting", f"Line {first} has text after the closing quote of a cell. {_QUOTING}")
 
 
-def _respelled(cells: list[str], written: str) -> dict[int, str]:
+def _respelled(cells: list[str], written: str, is_spaced: bool) -> dict[int, str]:
     """The cells that the original reads differently, as it reads them: GUIDs were made from that text."""
     changed = {}
+    at = 0
     for index, cell in enumerate(cells):
-        if '"' in cell or "\n" in cell or "\r" in cell:
-            doubled = cell.replace('"', '""')
-            if f'"{doubled}"' in written:
-                changed[index] = cell.replace('"', "&quot;").replace("\r", "").replace("\n", "")
-            elif cell.count('"') % 2 == 0:
-                changed[index] = cell.replace('"', "")
+        start = at
+        while is_spaced and written.startswith(" ", at):
+            at += 1
+        original, quotes = written[start:at], cell.count('"')
+        if written.startswith('"', at):
+            original += cell.replace('"', "&quot;").replace("\r", "").replace("\n", "")
+            at += quotes + 2
+        else:
+            # After an odd quote the original ran on into other rows, which gave no usable GUID.
+            original += cell if quotes % 2 else cell.replace('"', "")
+        at += len(cell) + 1
+        if cell and original != cell:
+            changed[index] = original
     return changed

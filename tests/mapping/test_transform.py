@@ -99,6 +99,11 @@ def test_a_csv_cell_is_right_in_fields_and_the_originals_in_guids(cell, right, o
     assert codes(transform) == [("damaged_guid", 1)] * 2
 
 
+def test_the_space_after_each_delimiter_stays_in_guids_only():
+    records, _ = run('note, v, id\n"a ""b""", x, 7\n', ITEM)
+    assert records == [{"GUIDItem": "I 7", "V": "x"}]
+
+
 def test_doubled_quotes_in_csv_do_not_end_a_split():
     records, _ = run('id,v\n1,"Al ""Ace"" Ray,Bo"\n', AUTHOR)
     assert records == [
