@@ -5,6 +5,7 @@ from pathlib import PureWindowsPath
 
 from app.mapping.cascade import Mapping, compile_mapping
 from app.mapping.comprehensions import keyed_entities, ordered
+from app.mapping.errors import InputTooLarge
 from app.mapping.javascript import Twin, pascal_case
 from app.mapping.mapper import Mapper
 from app.mapping.reports import BadRow, DecimalSeparator, MappingWarning
@@ -16,7 +17,10 @@ from app.records.problems import Problem, storable
 
 
 class Transform:
-    """Serves one input, once. `entity` is used by the mappings that name none."""
+    """Serves one input, once. `entity` is used by the mappings that name none.
+
+    A few rows can fan out into very many records, so `most_bytes` bounds a comprehension, which is held in memory.
+    """
 
     def __init__(
         self,
@@ -25,7 +29,9 @@ class Transform:
         file_name: str | None = None,
         entity: str | None = None,
         decimal_separator: DecimalSeparator = ".",
+        most_bytes: int | None = None,
     ) -> None:
+        self._most_bytes = most_bytes
         self._mappings = tuple(mappings) or (compile_mapping({}),)
         self._name = pascal_case(_data_set(file_name) if file_name else entity or "") or "Records"
         self._entity = storable(entity or self._name)
@@ -54,8 +60,11 @@ class Transform:
     def comprehension(self, rows: Iterable[Row], start: object = None) -> dict[str, dict[str, Record]]:
         entities = keyed_entities({} if start is None else start)
         made: dict[str, dict[str, Record]] = {}
+        size = 0
         for offer, guid_name in self._mapped(rows):
             if offer.problem is None:
+                if self._most_bytes and (size := size + len(repr(offer.record))) > self._most_bytes:
+                    raise InputTooLarge(f"The result would exceed {self._most_bytes:,} bytes. Send fewer rows at once.")
                 made.setdefault(offer.entity, {}).setdefault(offer.record[guid_name], {}).update(offer.record)
         for mapper in self._mappers or self._resolved(()):
             records = entities.setdefault(mapper.rules.entity, {})

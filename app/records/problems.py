@@ -9,11 +9,19 @@ Severity = Literal["error", "warning"]
 
 
 @dataclass(frozen=True, slots=True)
+class Parent:
+    system: str
+    entity: str
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
 class Problem:
     code: str
     detail: str
     field: str | None = None
     severity: Severity = "error"
+    parent: Parent | None = None  # The one that is missing.
 
 
 def warning(code: str, detail: str, field: str | None = None) -> Problem:

@@ -1,0 +1,232 @@
+"""One entity in one run: pages of its buffer go to Meadow, the next being prepared while the last is in flight."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import chain, count
+
+from app.adapter.deferred import Deferred, Stage
+from app.adapter.identity import Locator, Owners, as_seen
+from app.adapter.items import Item, undecided
+from app.adapter.journal import Journal
+from app.adapter.links import Gap, Links
+from app.adapter.preparation import Preparation
+from app.adapter.sender import Sender, confirm
+from app.meadow.reads import Row
+from app.records.batches import batches
+from app.records.fields import plain_name
+from app.records.jsonio import Record
+from app.records.keys import ADDRESS_MARK, addressed_guid
+from app.records.options import AdapterOptions, MarshalHook
+from app.records.problems import warning
+from app.store import Connection, entities, guid_map
+from app.store.buffer import Buffered
+from app.store.entities import Entity
+from app.store.guid_map import Entry
+
+_BATCH_BYTES = 900_000  # Proxies often stop at a body of 1 MB.
+
+
+@dataclass
+class Shift:
+    """What the couriers of one run share."""
+
+    journal: Journal
+    links: Links
+    parents: set[str]  # Plain names of the entities that any record of the run refers to.
+    upcoming: set[str]  # Entities that the first pass has not finished.
+    deferred: Deferred = field(default_factory=Deferred)
+    pretend_ids: "count[int]" = field(default_factory=lambda: count(-1, -1))
+
+
+@dataclass(frozen=True)
+class Orders:
+    """How one entity is to be delivered. A dry run hands each payload to `on_rehearsed`."""
+
+    options: AdapterOptions
+    hook: MarshalHook | None
+    bulk: bool
+    hold_deletes: bool
+    on_rehearsed: Callable[[Item, Record], None]
+
+
+class Courier:
+    def __init__(self, shift: Shift, entity: Entity, locator: Locator, orders: Orders) -> None:
+        self.entity, self.patchable = entity, set[str]()
+        self._shift, self._locator, self._orders = shift, locator, orders
+        self._journal, self._request = shift.journal, shift.journal.claim.request
+        self._preparation = Preparation(locator, orders.options, orders.hook)
+        self._sender = Sender(locator)
+        self._turns = asyncio.Semaphore(locator.reader.line.client.settings.concurrency)
+        self._pages_out: deque[asyncio.Future[list[None]]] = deque()
+        self._rehearsed_owners: Owners = {}
+
+    async def settle(self) -> None:
+        """An earlier attempt may have left Meadow working on a request, which must end before those keys are sent."""
+        guids = await self._journal.database.read(guid_map.in_flight, self.entity.id)
+        if guids and not self._request.dry_run:
+            await self._locator.reader.settle(guids)
+            await self._journal.write(guid_map.settle, self.entity.id)
+
+    async def deliver(self, rows: list[Buffered], stage: Stage) -> None:
+        items = [
+            Item(row.key, version=row.version, is_delete=row.is_delete, size=row.size, text=row.text) for row in rows
+        ]
+        addressed = [item for item in items if addressed_guid(item.key) is not None]
+        await self._deliver([item for item in items if addressed_guid(item.key) is None] if addressed else items, stage)
+        if addressed:  # One of them may name the row of a key, and a row is never in two requests.
+            await self.drain()
+            await self._deliver(addressed, stage)
+            await self.drain()
+
+    async def drain(self) -> None:
+        await self._wait_for_pages(0)
+        await self._journal.flush()
+
+    def abandon(self) -> None:
+        for page in self._pages_out:
+            page.cancel()
+
+    async def _deliver(self, items: list[Item], stage: Stage) -> None:
+        await self._journal.lifeline.check()
+        if plain_name(self.entity.name) in self.entity.parents:  # A parent may be in flight.
+            await self.drain()
+        await self._journal.database.read(self._draft, items)
+        writes = [item for item in undecided(items) if not item.is_delete]
+        gaps = await self._shift.links.resolve(writes)
+        put_off = {item for item, open_ones in gaps.items() if self._put_off(item, open_ones, stage)}
+        items = [item for item in items if item not in put_off]
+        writes = [item for item in undecided(writes) if item not in put_off]
+        await asyncio.to_thread(self._preparation.finish, writes, skip_unchanged=not self._request.force)
+        if changed := undecided(items):
+            await self._locator.locate(changed)
+            await self._journal.write(self._claim, changed)
+        self._journal.note(self.entity, [item for item in items if item.outcome])
+        await self._dispatch(undecided(items))
+
+    def _draft(self, connection: Connection, items: list[Item]) -> None:
+        options = self._orders.options
+        entries = guid_map.by_keys(connection, self.entity.id, [item.key for item in items])
+        for item in items:
+            item.entry = entries.get(item.key)
+            if not (options.perform_deletes if item.is_delete else options.perform_upserts):
+                item.conclude("skipped")
+            elif item.is_delete and self._orders.hold_deletes and item.entry and item.entry.is_live:
+                detail = (
+                    f"This run would delete more than MaxDeleteFraction ({options.max_delete_fraction}) of the mapped "
+                    f'rows of {self.entity.name}. If that is meant, start a run with "allow_deletes": true.'
+                )
+                item.conclude("waiting", warning("deletes_held", detail))
+        self._preparation.draft(item for item in undecided(items) if not item.is_delete)
+
+    def _put_off(self, item: Item, gaps: list[Gap], stage: Stage) -> bool:
+        """Deal with an item's missing parents; True means that the run comes back to it."""
+        shift, policy = self._shift, self._orders.options.on_missing_reference
+
+        def may_come(gap: Gap) -> bool:
+            entity, key = gap.parent.entity, gap.parent.key
+            if gap.parent.system != self.entity.system:
+                return False
+            if stage is Stage.FIRST:
+                return entity in shift.upcoming or entity in shift.deferred.entities
+            return stage is Stage.UNLINKED and shift.deferred.holds((entity, key))
+
+        coming, missing = [gap for gap in gaps if may_come(gap)], [gap for gap in gaps if not may_come(gap)]
+        if missing and policy != "omit":
+            if policy == "wait":
+                item.conclude("waiting", missing[0].problem("warning", "Post it, and run again."))
+            else:
+                item.conclude("failed", missing[0].problem("error", "Post it, and retry."))
+        elif coming and stage is Stage.FIRST:
+            guids = [item.entry.guid] if item.entry else self._locator.rule.choices(item.key)
+            alias = (self.entity.name, ADDRESS_MARK + "".join(guids[:1]))
+            shift.deferred.add(
+                (self.entity.name, item.key), alias, item.size, [(gap.parent.entity, gap.parent.key) for gap in coming]
+            )
+            return True
+        else:
+            item.unlinked = bool(coming)
+            item.warnings += [gap.problem("warning", "The link was left out.") for gap in missing]
+        return False
+
+    def _claim(self, connection: Connection, items: list[Item]) -> None:
+        """Store the GUIDs and clear the hashes before anything is sent: a write of unknown outcome is never skipped."""
+        entity = self.entity
+        guid_map.lock_guids(connection, entity.name)
+        addresses = {guid for item in items if (guid := addressed_guid(item.key)) is not None}
+        owners = guid_map.owners(connection, entity.name, chain(addresses, *(item.sightings for item in items)))
+        if self._request.dry_run:
+            for likeness, holders in owners.items():
+                self._rehearsed_owners.setdefault(likeness, []).extend(holders)
+            self._preparation.assign_guids(items, entity.id, self._rehearsed_owners)
+            return
+        self._preparation.assign_guids(items, entity.id, owners)
+        guid_map.clear_hashes(connection, (owner for owner in chain(*owners.values()) if owner.guid in addresses))
+        if entries := [item.entry for item in undecided(items) if item.entry]:
+            guid_map.save(connection, entity, entries, flying=True)
+            entities.set_guid_prefix(connection, entity.id, self._locator.rule.prefix)
+
+    async def _dispatch(self, items: list[Item]) -> None:
+        if self._request.dry_run:
+            self._rehearse(items)
+            return
+        size = self._orders.options.bulk_upsert_batch_size if self._orders.bulk else 1
+        writes = batches((item for item in items if not item.is_delete), size, _BATCH_BYTES, lambda item: item.size)
+        requests = [*writes, *([item] for item in items if item.is_delete)]
+        if requests:
+            self._pages_out.append(asyncio.gather(*map(self._send, requests)))
+            await self._wait_for_pages(1)
+
+    async def _wait_for_pages(self, most: int) -> None:
+        while len(self._pages_out) > most:
+            await self._pages_out[0]
+            self._pages_out.popleft()
+
+    async def _send(self, items: list[Item]) -> None:
+        async with self._turns:
+            try:
+                await self._journal.lifeline.check()
+                await (
+                    self._sender.delete(items)
+                    if items[0].is_delete
+                    else self._sender.upsert(items, bulk=self._orders.bulk)
+                )
+            except Exception as error:  # The requests beside this one finish, and are recorded.
+                self._journal.lifeline.cut(error)
+            finally:
+                self._record([item for item in items if item.outcome])
+
+    def _rehearse(self, items: list[Item]) -> None:
+        guid_name = self._locator.reader.schema.guid_name
+        for item in items:
+            if item.is_delete:
+                item.conclude("deleted")
+            else:
+                confirm(item, item.row or Row(next(self._shift.pretend_ids), item.guid, deleted=False))
+            if plain_name(self.entity.name) in self._shift.parents:
+                self._shift.links.foresee(self.entity.name, item)
+            if not item.unlinked:
+                new_parents = {
+                    reference.column for reference, _ in item.references if item.drafted.get(reference.column, 0) < 0
+                }
+                values = {"Deleted": True} if item.is_delete else item.values | dict.fromkeys(new_parents, "(new)")
+                self._orders.on_rehearsed(item, {guid_name: item.guid, **values})
+        self._record(items)
+
+    def _record(self, items: list[Item]) -> None:
+        now, run_id = time.time(), self._journal.claim.run_id
+        for item in items:
+            if item.entry is None:
+                continue
+            row_id = item.row.id if item.row else item.entry.id
+            if item.outcome == "failed":
+                item.entry = as_seen(item.entry, item.row)
+            else:
+                is_new = item.unlinked and item.entry.is_new
+                item.entry = Entry(item.key, item.guid, row_id, item.is_delete, item.hash, is_new, run_id, now)
+        self.patchable.update(item.key for item in items if item.awaits_patch)
+        if plain_name(self.entity.name) in self._shift.parents and not self._request.dry_run:
+            self._shift.links.learn(self.entity.name, items)
+        self._journal.note(self.entity, items)

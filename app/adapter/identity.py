@@ -1,0 +1,77 @@
+"""Which row of Meadow belongs to a key, and which GUID a new one gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from app.adapter.items import Identity
+from app.meadow.reads import Row, TableReader
+from app.records.guids import GuidRule
+from app.records.keys import addressed_guid
+from app.records.likeness import fold
+from app.records.problems import BadRecord, quoted
+from app.store.guid_map import Entry, Owner
+
+Owners = dict[str, list[Owner]]
+
+
+@dataclass(frozen=True)
+class Locator:
+    reader: TableReader
+    rule: GuidRule
+
+    async def locate(self, identities: Sequence[Identity], *, adopting: bool = True) -> None:
+        """Set `row` where the map leads to one. An ID counts only if it still has its GUID, since Meadow may have
+        been restored. For the other keys, `sightings` says what Meadow has under each GUID that they could have."""
+        seen_at = self.reader.line.troubles
+        by_id = await self.reader.by_ids(one.entry.id for one in identities if one.entry and one.entry.id)
+        for one in identities:
+            row = by_id.get(one.entry.id or 0) if one.entry else None
+            one.row = row if row and one.entry and row.guid == one.entry.guid else None
+            one.seen_at = seen_at
+            mapped = [one.entry.guid] if one.entry else []
+            others = self.rule.adoptable(one.key) if adopting and not one.row else []
+            one.sightings = {} if one.row else dict.fromkeys(mapped + others)
+        found = await self.reader.by_guids(guid for one in identities for guid in one.sightings)
+        for one in identities if found else ():
+            one.sightings = {guid: found.get(guid) for guid in one.sightings}
+            if one.entry and (sighting := one.sightings.get(one.entry.guid)):
+                one.row = sighting.best()
+
+    def new_guid(self, one: Identity, entity_id: int, owners: Owners) -> str:
+        """For a key with no row: the best GUID that could not be mistaken for another."""
+        address = addressed_guid(one.key)
+        choices = [*([one.entry.guid] if one.entry else []), *self.rule.choices(one.key)]
+        for guid in choices:
+            rivals = [owner for owner in _rivals(one, guid, entity_id, owners) if owner.guid != address]
+            if not rivals and not one.sightings.get(guid):
+                return guid
+        raise look_alike(choices[-1]) if choices else self.rule.no_choice(one.key)
+
+
+def adopt(one: Identity, entity_id: int | None, owners: Owners) -> Row | None:
+    """An existing row with one of the key's GUIDs, spelled exactly, that belongs to no other key."""
+    for guid, sighting in one.sightings.items():
+        row = sighting.best() if sighting else None
+        if row and (
+            addressed_guid(one.key) or all(rival.guid != guid for rival in _rivals(one, guid, entity_id, owners))
+        ):
+            return row
+    return None
+
+
+def as_seen(entry: Entry, row: Row | None) -> Entry:
+    """The entry after a look at Meadow. If they differed, the last delivery does not count any more."""
+    if row is None:
+        seen = entry if entry.deleted else entry._replace(id=None)
+    else:
+        seen = entry._replace(id=row.id, deleted=row.deleted)
+    return entry if seen == entry else seen._replace(hash=None)
+
+
+def look_alike(guid: str) -> BadRecord:
+    detail = f"Meadow would take the GUID {quoted(guid)} for that of another row, and overwrite it."
+    return BadRecord("guid_conflict", f"{detail} Retry, which picks a hashed GUID for a key, or correct the GUID.")
+
+
+def _rivals(one: Identity, guid: str, entity_id: int | None, owners: Owners) -> list[Owner]:
+    return [owner for owner in owners.get(fold(guid), ()) if (owner.entity_id, owner.key) != (entity_id, one.key)]

@@ -1,0 +1,62 @@
+"""What a run takes from the buffers, and in which order."""
+
+from collections.abc import Collection, Iterator
+
+from app.adapter.adapter_set import AdapterSet
+from app.records.fields import plain_name
+from app.store import Connection, buffer, entities, problems, progress
+from app.store.buffer import State
+from app.store.claims import Claim
+from app.store.entities import Entity
+from app.store.progress import Counts, EntityProgress
+from app.store.runs import RunRequest
+
+
+def states_taken(request: RunRequest) -> tuple[State, ...]:
+    """Pending comes last, since a record that is posted again during the run moves there."""
+    return ("failed", "waiting", "pending") if request.retry_failed else ("waiting", "pending")
+
+
+def plan(
+    connection: Connection, adapter_set: AdapterSet, claim: Claim, keys: Collection[str] | None
+) -> list[tuple[Entity, EntityProgress]]:
+    """A run that resumes keeps its plan. A dry run leaves no marks to resume from, so it starts again."""
+    request = claim.request
+    known = {entity.name: entity for entity in entities.of_system(connection, claim.system)}
+    if request.dry_run:
+        progress.clear(connection, claim.run_id)
+        problems.clear(connection, claim.run_id)
+    steps = progress.of_runs(connection, [claim.run_id]).get(claim.run_id)
+    if steps is None:
+        asked = [entity for entity in known.values() if request.entities is None or entity.name in request.entities]
+        steps = [
+            step for entity in parents_first(asked) if (step := _step(connection, adapter_set, entity, request, keys))
+        ]
+        progress.plan(connection, claim.run_id, steps)
+    return [(known[step.entity], step) for step in steps]
+
+
+def parents_first(chosen: list[Entity]) -> Iterator[Entity]:
+    """Where entities refer to each other, the one with the fewest parents to come goes first."""
+    left = list(chosen)
+    while left:
+        names = {plain_name(entity.name) for entity in left}
+        entity = min(left, key=lambda entity: len(entity.parents & names - {plain_name(entity.name)}))
+        left.remove(entity)
+        yield entity
+
+
+def _step(
+    connection: Connection, adapter_set: AdapterSet, entity: Entity, request: RunRequest, keys: Collection[str] | None
+) -> EntityProgress | None:
+    states = states_taken(request)
+    total = sum(getattr(entity, state) for state in states) if keys is None else len(keys)
+    if not total:
+        return None
+    fraction = adapter_set.options_for(entity.name).max_delete_fraction
+    hold = (
+        fraction is not None
+        and not request.allow_deletes
+        and buffer.count_live_deletes(connection, entity.id, states) > fraction * entity.mapped
+    )
+    return EntityProgress(entity.name, Counts(total=total), entity.last_version, hold)

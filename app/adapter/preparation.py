@@ -1,0 +1,92 @@
+"""What happens to a page of records before anything is sent: marshaling, hashing, and the choice of GUIDs."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+from app.adapter.identity import Locator, Owners, adopt, as_seen
+from app.adapter.items import Item
+from app.records.jsonio import decode, encode
+from app.records.keys import addressed_guid
+from app.records.likeness import fold
+from app.records.marshaling import Marshaler
+from app.records.options import AdapterOptions, MarshalHook
+from app.records.problems import BadRecord, quoted, warning
+from app.store.guid_map import Entry, Owner
+
+
+class Preparation:
+    def __init__(self, locator: Locator, options: AdapterOptions, hook: MarshalHook | None) -> None:
+        self._locator, self._hook = locator, hook
+        self._marshaler = Marshaler(locator.reader.schema, options)
+        self._server = locator.reader.line.client.url.encode()  # What another server confirmed does not count.
+
+    def draft(self, items: Iterable[Item]) -> None:
+        for item in items:
+            try:
+                draft = self._marshaler.draft(decode(item.text))
+                item.drafted, item.references, item.warnings = draft.values, draft.references, draft.warnings
+            except BadRecord as bad:
+                item.conclude("failed", bad.problem)
+
+    def finish(self, items: Iterable[Item], *, skip_unchanged: bool) -> None:
+        for item in items:
+            try:
+                self._finish(item, item.entry.guid if item.entry else None)
+            except BadRecord as bad:
+                item.conclude("failed", bad.problem)
+                continue
+            if skip_unchanged and item.entry and item.hash and item.entry.hash == item.hash:
+                item.warnings = [found for found in item.warnings if found.code == "missing_reference"]
+                item.conclude("unchanged")
+
+    def assign_guids(self, items: Sequence[Item], entity_id: int, owners: Owners) -> None:
+        """Give each located item its row or a free GUID, and the entry to store before it is sent."""
+        for item in items:
+            item.row = item.row or adopt(item, entity_id, owners)
+            if item.is_delete and (item.row is None or item.row.deleted):
+                self._already_deleted(item)
+                continue
+            try:
+                guid = item.row.guid if item.row else self._locator.new_guid(item, entity_id, owners)
+                if self._hook and not item.is_delete and guid != item.guid:
+                    self._finish(item, guid)
+            except BadRecord as bad:
+                item.conclude("failed", bad.problem)
+                continue
+            self._warn_about_row(item, guid)
+            entry = as_seen(item.entry or Entry(item.key, guid), item.row)
+            is_new = item.row is None or entry.is_new
+            item.guid, item.entry_changed = guid, True
+            item.entry = entry._replace(guid=guid, hash=None, is_new=is_new)
+            if item.sightings:
+                owners.setdefault(fold(guid), []).append(Owner(entity_id, item.key, guid))
+
+    def _finish(self, item: Item, guid: str | None) -> None:
+        item.values = item.drafted
+        if self._hook:
+            item.guid = guid or self._locator.rule.preferred(item.key)
+            item.values, warnings = self._marshaler.hooked(self._hook, decode(item.text), item.guid, item.drafted)
+            item.warnings += [found for found in warnings if found not in item.warnings]
+        # A row that is addressed by its GUID may have other writers among our keys, so its hash would prove nothing.
+        if not item.unlinked and addressed_guid(item.key) is None:
+            item.hash = blake2b(self._server + encode(item.values), digest_size=16).hexdigest()
+
+    @staticmethod
+    def _already_deleted(item: Item) -> None:
+        # If the map had the row as live, an interrupted delete of ours has most likely gone through.
+        was_ours = item.entry is not None and item.entry.is_live and item.entry.hash is None
+        item.conclude("deleted" if was_ours else "unchanged")
+        if item.entry and (item.entry.id or item.row):
+            row_id, guid = item.row[:2] if item.row else (item.entry.id, item.entry.guid)
+            item.entry = item.entry._replace(id=row_id, guid=guid, deleted=True, hash=None, is_new=False)
+            item.entry_changed = True
+
+    @staticmethod
+    def _warn_about_row(item: Item, guid: str) -> None:
+        sighting = item.sightings.get(guid)
+        if item.row and sighting and len(sighting.rows) > 1:
+            detail = f"Meadow has {len(sighting.rows)} rows with the GUID {quoted(guid)}; ID {item.row.id} was used."
+            item.warnings.append(warning("duplicate_guid", detail))
+        if item.entry and item.entry.id and item.entry.guid != guid:
+            detail = f"The row {quoted(item.entry.guid)} is gone from Meadow, and this key now has {quoted(guid)}."
+            item.warnings.append(warning("guid_changed", detail))

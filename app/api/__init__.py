@@ -1,0 +1,1 @@
+"""The HTTP API. Routes are thin, and errors become HTTP in `errors` alone."""

@@ -1,0 +1,96 @@
+"""Dependencies that admit a caller."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, BinaryIO
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+
+from app.adapter.adapter_set import AdapterSet
+from app.api.credentials import ROLES, Caller, Role
+from app.api.errors import ApiProblem
+from app.api.services import services_of
+from app.records.options import ENTITY_PATTERN
+from app.records.problems import quoted
+
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="ApiKey"))]
+_SystemName = Annotated[str, Path(examples=["default"])]
+EntityName = Annotated[str, Path(pattern=ENTITY_PATTERN, examples=["Customer"])]
+
+
+def require(caller: Caller, role: Role, *, unconfined: bool = False) -> None:
+    if ROLES.index(caller.role) < ROLES.index(role):
+        raise ApiProblem(403, "forbidden", f"This needs a key with the role {role}, and yours has {caller.role}.")
+    if unconfined and caller.system:
+        raise ApiProblem(403, "forbidden", "This covers all systems, so it needs a key that is not confined to one.")
+
+
+async def _caller(request: Request, bearer: _Bearer) -> Caller:
+    access = services_of(request).access
+    if not access.keys:
+        return Caller("admin", None)
+    caller = access.caller_with(bearer.credentials) if bearer else None
+    if caller is None:
+        raise _unauthorized("Send a valid API key as `Authorization: Bearer <key>`.")
+    return caller
+
+
+AnyCaller = Annotated[Caller, Depends(_caller)]
+
+
+def _system(request: Request, name: str, caller: Caller) -> AdapterSet:
+    systems = services_of(request).systems
+    if not caller.may_see(name):
+        raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
+    if name not in systems:
+        detail = f"There is no system {quoted(name)}. Use one of {', '.join(systems)}, or add it to Systems."
+        raise ApiProblem(404, "unknown_system", detail)
+    return systems[name]
+
+
+def _system_for(role: Role) -> Callable[..., Awaitable[AdapterSet]]:
+    async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> AdapterSet:
+        caller = await _caller(request, bearer)
+        require(caller, role)
+        return _system(request, system, caller)
+
+    return dependency
+
+
+_writable = _system_for("ingest")
+
+
+async def _postable(request: Request, system: _SystemName, bearer: _Bearer) -> AdapterSet:
+    """A signed post is admitted here, and `verify_signature` has the last word once its body is read."""
+    access = services_of(request).access
+    if system in access.webhook_secrets:
+        if is_signed(request, system):
+            return services_of(request).systems[system]
+        if not access.keys:
+            raise _unauthorized("Posts to this system must be signed by Standard Webhooks.")
+    return await _writable(request, system, bearer)
+
+
+ReadableSystem = Annotated[AdapterSet, Depends(_system_for("read"))]
+WritableSystem = Annotated[AdapterSet, Depends(_writable)]
+PostableSystem = Annotated[AdapterSet, Depends(_postable)]
+AdministeredSystem = Annotated[AdapterSet, Depends(_system_for("admin"))]
+
+
+def is_signed(request: Request, system: str) -> bool:
+    return system in services_of(request).access.webhook_secrets and "webhook-signature" in request.headers
+
+
+def verify_signature(request: Request, system: str, body: BinaryIO) -> None:
+    secret = services_of(request).access.webhook_secrets[system].get_secret_value()
+    body.seek(0)
+    try:
+        Webhook(secret).verify(body.read(), dict(request.headers), json_parse=False)
+    except (WebhookVerificationError, ValueError) as refusal:
+        cause = refusal if isinstance(refusal, WebhookVerificationError) else "It is malformed"
+        raise _unauthorized(f"The webhook signature was refused. {cause}.") from None
+
+
+def _unauthorized(detail: str) -> ApiProblem:
+    return ApiProblem(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,193 @@
+"""Routes that take records in."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.adapter.adapter_set import AdapterSet
+from app.adapter.intake import IngestRefused, Intake
+from app.api.auth import EntityName, PostableSystem, is_signed, verify_signature
+from app.api.bodies import Body, FileOptions, received
+from app.api.errors import ApiProblem
+from app.api.replies import json_reply
+from app.api.services import Services, services_of
+from app.api.views import Accepted, RunView
+from app.mapping import Mapping, Transform, comprehension_offers, read_document, read_rows
+from app.records.admission import Limits
+from app.records.jsonio import to_text
+from app.records.offers import Offer
+from app.records.problems import quoted
+from app.runs.ingest import Idempotency, Submission, ingest
+from app.runs.rehearsal import rehearse
+from app.store.runs import Run, RunRequest
+
+router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
+
+_SMALL_BYTES = 8192
+_MOST_RECORDS_A_ROW = 10  # On average, when mappings make several of one.
+_CUSTOMER = {"GUIDCustomer": "CRM-42", "Name": "Ada Example", "Email": "ada@example.com"}
+_BINARY = {"type": "string", "format": "binary"}
+FILE_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "application/json": {
+                "schema": {"anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "object"}}]},
+                "examples": {
+                    "one record": {"value": _CUSTOMER},
+                    "a change and a delete": {
+                        "value": [
+                            {"GUIDCustomer": "CRM-42", "Tier": "Gold"},
+                            {"GUIDCustomer": "CRM-7", "Deleted": True},
+                        ]
+                    },
+                },
+            },
+            "application/x-ndjson": {"schema": {"type": "string"}, "example": to_text(_CUSTOMER) + "\n"},
+            "text/csv": {"schema": {"type": "string"}, "example": "GUIDCustomer,Name\nCRM-42,Ada Example\n"},
+            "multipart/form-data": {
+                "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+            },
+        },
+    }
+}
+_IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        min_length=1, max_length=255, description="A repeat within 24 hours gets the first answer, and stores nothing."
+    ),
+]
+
+
+def json_body(example: object, schema: dict[str, Any] | None = None, *, required: bool = True) -> dict[str, Any]:
+    content = {"application/json": {"schema": schema or {"type": "object"}, "example": example}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+class IngestOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # A misspelt dry_run must not pass for a real post.
+
+    partial: bool = Field(default=False, description="Store the good records even if some are bad.")
+    run: bool = Field(default=False, description="Also queue a run.")
+    dry_run: bool = Field(
+        default=False, description="Store nothing, and answer with what a run of these records would do."
+    )
+    force: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
+    allow_deletes: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
+
+    def run_request(self) -> RunRequest:
+        return RunRequest(force=self.force, allow_deletes=self.allow_deletes)
+
+
+class RecordOptions(IngestOptions, FileOptions):
+    mapping: list[str] = Field(default=[], max_length=32, description="Configured mappings to apply to each row.")
+
+
+@router.post("/entities/{entity}/records", status_code=202, response_model=Accepted, openapi_extra=FILE_BODY)
+async def post_records(
+    request: Request,
+    system: PostableSystem,
+    entity: EntityName,
+    options: Annotated[RecordOptions, Query()],
+    idempotency_key: _IdempotencyKey = None,
+) -> Response:
+    """Buffer records. They are on disk when this answers; a run delivers them."""
+    async with _received(request, system, options) as body:
+        settings = system.options_for(entity)
+        if mappings := configured_mappings(services_of(request), options.mapping):
+            transform = Transform(
+                mappings, file_name=body.source.name, entity=entity, decimal_separator=settings.decimal_separator
+            )
+            offers = transform.offers(read_rows(body.source, transform.expected_columns))
+            return await _accept(request, system, body, offers, options, idempotency_key, transform)
+        rows = read_rows(body.source, settings.key_fields or [f"GUID{entity}"])
+        offers = (Offer(position, entity, value, problem, place) for position, value, problem, place in rows)
+        return await _accept(request, system, body, offers, options, idempotency_key)
+
+
+@router.post(
+    "/comprehensions",
+    status_code=202,
+    response_model=Accepted,
+    openapi_extra=json_body({"Customer": {"CRM-42": _CUSTOMER}}),
+)
+async def post_comprehension(
+    request: Request,
+    system: PostableSystem,
+    options: Annotated[IngestOptions, Query()],
+    idempotency_key: _IdempotencyKey = None,
+) -> Response:
+    """Buffer a whole comprehension, whatever the order of its entities."""
+    async with _received(request, system, FileOptions()) as body:
+        offers = comprehension_offers(await asyncio.to_thread(read_document, body.source))
+        return await _accept(request, system, body, offers, options, idempotency_key)
+
+
+def configured_mappings(services: Services, names: Iterable[str]) -> list[Mapping]:
+    try:
+        return [services.mappings[name] for name in names]
+    except KeyError as unknown:
+        known = ", ".join(services.mappings) or "none"
+        raise ApiProblem(
+            422, "unknown_mapping", f"There is no mapping {quoted(unknown.args[0])}. Configured: {known}."
+        ) from None
+
+
+def _received(request: Request, system: AdapterSet, options: FileOptions) -> AbstractAsyncContextManager[Body]:
+    verify = partial(verify_signature, request, system.name) if is_signed(request, system.name) else None
+    return received(request, system.limits.body_bytes, options, verify)
+
+
+async def _accept(
+    request: Request,
+    system: AdapterSet,
+    body: Body,
+    offers: Iterable[Offer],
+    options: IngestOptions,
+    idempotency_key: str | None,
+    transform: Transform | None = None,
+) -> Response:
+    offers = _within(system.limits, offers)
+    if options.dry_run:
+        rehearsal = await rehearse(system, offers, options.run_request(), lenient=options.partial)
+        return json_reply(Accepted.of_rehearsal(rehearsal, transform.warnings if transform else None).stated(), 202)
+
+    def reply(intake: Intake, run: Run | None) -> str:
+        warnings = transform.warnings if transform else None
+        return to_text(Accepted(intake.accepted, intake.rejected, RunView.of(run) if run else None, warnings).stated())
+
+    # A signed message keeps its ID when it is sent again, by its sender or by anyone who saw it.
+    key = f"webhook {request.headers['webhook-id']}" if is_signed(request, system.name) else idempotency_key
+    idempotency = Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
+    is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
+    text = await ingest(
+        system,
+        Submission(offers, options.partial, options.run_request() if options.run else None, idempotency, is_small),
+        reply,
+    )
+    if options.run:
+        services_of(request).worker.wake.set()
+    return Response(text, 202, media_type="application/json")
+
+
+def _within(limits: Limits, offers: Iterable[Offer]) -> Iterator[Offer]:
+    most = limits.records_per_request
+    for count, offer in enumerate(offers):
+        if offer.position >= most or count >= most * _MOST_RECORDS_A_ROW:
+            raise IngestRefused("too_many_records", f"A request may hold {most:,} records or rows. Send them in parts.")
+        yield offer
+
+
+def _fingerprint(request: Request, body: Body) -> str:
+    """Of the content, so that a retry may be compressed or framed differently."""
+    digest = hashlib.sha256(to_text([request.url.path, sorted(request.query_params.multi_items())]).encode())
+    body.source.stream.seek(0)
+    while block := body.source.stream.read(1 << 18):
+        digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,64 @@
+"""What every request passes through: an ID, a log line, and the guard against other sites' pages."""
+
+import re
+import secrets
+import time
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from structlog.contextvars import bound_contextvars
+
+from app.api.credentials import Access, is_loopback
+from app.api.errors import problem
+from app.telemetry.logs import log
+
+_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        headers = Headers(scope=scope)
+        given = headers.get("x-request-id", "")
+        request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+        started, status = time.monotonic(), 0
+
+        async def stamped(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                MutableHeaders(scope=message).update({"X-Request-ID": request_id, "X-Content-Type-Options": "nosniff"})
+            await send(message)
+
+        with bound_contextvars(request_id=request_id):
+            try:
+                refusal = self._refusal(scope, headers)
+                await (problem(403, "forbidden", refusal) if refusal else self._app)(scope, receive, stamped)
+            except Exception as error:
+                log.error("request_crashed", exc_info=error)
+                if status:
+                    raise
+                await problem(500, "internal_error", f"The log has the cause, under request {request_id}.")(
+                    scope, receive, stamped
+                )
+            # The route's pattern, since a path or a query can hold a key. Successful polls would drown the rest.
+            write = log.debug if scope["method"] == "GET" and status < 400 else log.info
+            route, elapsed = getattr(scope.get("route"), "path", None), time.monotonic() - started
+            write("request", method=scope["method"], route=route, status=status, ms=round(elapsed * 1000, 1))
+
+    def _refusal(self, scope: Scope, headers: Headers) -> str | None:
+        access, host, origin = self._access, headers.get("host", ""), headers.get("origin")
+        if access.keys:
+            return None  # No page can send a key that it does not have.
+        # A site can point its own name at 127.0.0.1, but only a name with a dot in it.
+        names = (re.sub(r":\d+$", "", host).strip("[]"), str((scope.get("server") or ("",))[0]))
+        if access.is_local_only and any(re.search("[.:]", name) and not is_loopback(name) for name in names):
+            return "Without BRIDGE_API_KEYS, the service answers on localhost only."
+        if origin is not None and origin not in access.allowed_origins and origin.partition("://")[2] != host:
+            return "A page of another site may not call this service. List its origin in AllowedOrigins."
+        return None

@@ -1,0 +1,196 @@
+"""Routes that show and tend one system's records: the buffer, the GUID map, and search."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.api import replies
+from app.api.auth import AdministeredSystem, EntityName, ReadableSystem
+from app.api.errors import ApiProblem
+from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
+from app.api.views import moment
+from app.records.jsonio import decode
+from app.records.problems import Problem
+from app.runs.search import Finding, search
+from app.store import Connection, buffer, entities, guid_map, runs
+from app.store.buffer import Buffered, State
+from app.store.guid_map import Entry
+
+router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
+
+
+@dataclass(frozen=True)
+class BufferedRecord:
+    key: str
+    state: State
+    record: dict[str, Any]
+    problem: Problem | None
+    received_at: datetime | None
+
+    @classmethod
+    def of(cls, row: Buffered) -> Self:
+        return cls(row.key, row.state, decode(row.text), row.problem, moment(row.received_at))
+
+
+@dataclass(frozen=True)
+class Mapped:
+    key: str
+    guid: str
+    id: int | None
+    deleted: bool
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls(entry.key, entry.guid, entry.id, entry.deleted)
+
+
+@dataclass(frozen=True)
+class LastDelivery:
+    run_id: str
+    at: datetime | None
+
+
+@dataclass(frozen=True)
+class RecordStatus:
+    """`record` is what is buffered, if anything. `problem.parent` is the parent that it waits for."""
+
+    entity: str
+    key: str
+    state: Literal[State, "delivered", "deleted"]
+    guid: str | None
+    id: int | None
+    record: dict[str, Any] | None
+    problem: Problem | None
+    last_delivery: LastDelivery | None
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        row, entry = finding.buffered, finding.entry
+        return cls(
+            finding.entity,
+            finding.key,
+            row.state if row else "deleted" if entry and entry.deleted else "delivered",
+            entry.guid if entry else None,
+            entry.id if entry else None,
+            decode(row.text) if row else None,
+            row.problem if row else None,
+            LastDelivery(entry.run_id, moment(entry.delivered_at)) if entry and entry.run_id else None,
+        )
+
+
+@dataclass(frozen=True)
+class Discarded:
+    discarded: int
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    forgotten: int
+
+
+@router.get("/entities/{entity}/records", response_model=Page[BufferedRecord])
+async def list_buffer(
+    request: Request,
+    system: ReadableSystem,
+    entity: EntityName,
+    state: State | None = None,
+    key: Text = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Response:
+    """Records that are not delivered yet, oldest first. A page of large records holds fewer than `limit`."""
+    after, states = replies.number_from_cursor(cursor), (state,) if state else buffer.STATES
+
+    def read(connection: Connection) -> Page[BufferedRecord]:
+        found = entities.find(connection, system.name, entity)
+        if found is None:
+            return Page([])
+        if key is not None:
+            return Page(
+                [BufferedRecord.of(row) for row in buffer.fetch(connection, found.id, [key]) if row.state in states]
+            )
+        rows, has_more = buffer.listing(connection, found.id, states, after, limit)
+        return Page(
+            list(map(BufferedRecord.of, rows)), replies.to_cursor(rows[-1].position) if has_more and rows else None
+        )
+
+    return pollable(request, await system.database.read(read))
+
+
+@router.delete("/entities/{entity}/records", response_model=Discarded)
+async def discard_records(
+    system: AdministeredSystem, entity: EntityName, key: Text = None, state: State | None = None
+) -> Response:
+    """Drop buffered records for good, by key or by state. Meadow is left alone."""
+    if key is None and state is None:
+        raise ApiProblem(422, "invalid_request", "Say what to discard, with ?key= or ?state=.")
+
+    def write(connection: Connection) -> int:
+        found = entities.find(connection, system.name, entity)
+        return buffer.discard(connection, found.id, key, state) if found else 0
+
+    return json_reply(Discarded(await system.database.write(system.name, write)))
+
+
+@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=replies.EXPORTED)
+async def list_guid_map(
+    request: Request,
+    system: ReadableSystem,
+    entity: EntityName,
+    key: Text = None,
+    guid: Text = None,
+    row_id: Annotated[int | None, Query(alias="id", ge=0, lt=2**63)] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    export: Export = None,
+) -> Response:
+    """The keys that have a row in Meadow, or the ones with a given key, GUID or ID."""
+
+    def read(connection: Connection, cursor: str | None, limit: int) -> Page[Mapped]:
+        found = entities.find(connection, system.name, entity)
+        if found is None:
+            return Page([])
+        if key is not None:
+            entries = list(guid_map.by_keys(connection, found.id, [key]).values())
+        elif guid is not None:
+            entries = guid_map.by_guid(connection, found, guid)
+        elif row_id is not None:
+            entries = guid_map.by_id(connection, found.id, row_id)
+        else:
+            entries = guid_map.page(connection, found.id, replies.from_cursor(cursor), limit + 1)
+            return replies.paged(entries, limit, lambda entry: entry.key, Mapped.of)
+        return Page(
+            [Mapped.of(one) for one in entries if one.id and guid in (None, one.guid) and row_id in (None, one.id)]
+        )
+
+    if export:
+        return replies.export(
+            export, f"{entity}-guid-map", Mapped, lambda after: system.database.read(read, after, replies.MOST_ITEMS)
+        )
+    return pollable(request, await system.database.read(read, cursor, limit))
+
+
+@router.delete("/entities/{entity}/guid-map", response_model=Forgotten)
+async def forget_guid_map(system: AdministeredSystem, entity: EntityName) -> Response:
+    """Forget the entity's map, which frees its prefix and key fields to change. Meadow is left alone."""
+
+    def write(connection: Connection) -> int:
+        if runs.is_running(connection, system.name):
+            raise ApiProblem(409, "run_in_progress", "A run is using the map. Wait for it to end, or cancel it.")
+        found = entities.find(connection, system.name, entity)
+        return guid_map.forget(connection, found.id) if found else 0
+
+    return json_reply(Forgotten(await system.database.write(system.name, write)))
+
+
+@router.get("/search", response_model=Page[RecordStatus])
+async def search_records(
+    request: Request,
+    system: ReadableSystem,
+    q: Annotated[str, Query(min_length=1, pattern=replies.NO_NUL, description="A key, a GUID or an ID.")],
+    entity: Text = None,
+) -> Response:
+    """Whether a record has arrived, and if not, why."""
+    return pollable(request, Page(list(map(RecordStatus.of, await system.database.read(search, system, q, entity)))))

@@ -1,0 +1,144 @@
+"""Routes that start, watch and cancel runs."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
+
+from app.api import replies
+from app.api.auth import AnyCaller, WritableSystem, require
+from app.api.bodies import received
+from app.api.credentials import Caller
+from app.api.errors import ApiProblem, describe_invalid
+from app.api.ingest import json_body
+from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
+from app.api.services import services_of
+from app.api.views import RunView
+from app.records.problems import Severity
+from app.store import problems, runs
+from app.store.problems import ProblemGroup, RunProblem
+from app.store.runs import Run, RunRequest
+
+router = APIRouter(prefix="/v1", tags=["Runs"])
+
+_LONGEST_WAIT = 60
+_REQUEST_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class ProblemView:
+    entity: str
+    key: str | None
+    severity: Severity
+    code: str
+    field: str | None
+    detail: str
+
+    @classmethod
+    def of(cls, found: RunProblem) -> Self:
+        return cls(found.entity, found.key, found.severity, found.code, found.field, found.detail)
+
+
+@router.post(
+    "/systems/{system}/runs",
+    status_code=202,
+    response_model=RunView,
+    openapi_extra=json_body(
+        {"entities": ["Customer"], "dry_run": True}, RunRequest.model_json_schema(), required=False
+    ),
+)
+async def start_run(request: Request, system: WritableSystem, caller: AnyCaller) -> Response:
+    """Queue a run, or join the same one if it is still queued."""
+    services = services_of(request)
+    async with received(request, _REQUEST_BYTES) as body:
+        body.source.stream.seek(0)
+        try:
+            asked = RunRequest.model_validate_json(body.source.stream.read().strip() or b"{}")
+        except ValidationError as invalid:
+            raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
+    if asked.kind == "clone":
+        require(caller, "admin", unconfined=True)
+        services.check_clone()
+    run = await system.database.write(system.name, runs.enqueue, system.name, asked)
+    services.worker.wake.set()
+    return json_reply(RunView.of(run), 202, {"Location": f"/v1/runs/{run.id}"})
+
+
+@router.get("/runs", response_model=Page[RunView])
+async def list_runs(
+    request: Request, caller: AnyCaller, system: Text = None, limit: Limit = 100, cursor: Cursor = None
+) -> Response:
+    """Newest first."""
+    if system is not None and not caller.may_see(system):
+        raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
+    found = await services_of(request).database.read(
+        runs.newest, caller.system or system, replies.from_cursor(cursor), limit + 1
+    )
+    return pollable(request, replies.paged(found, limit, lambda run: run.id, RunView.of))
+
+
+@router.get("/runs/{run_id}", response_model=RunView)
+async def show_run(
+    request: Request,
+    caller: AnyCaller,
+    run_id: str,
+    wait: Annotated[
+        float, Query(ge=0, description="Hold the reply until the run ends, for this many seconds up to 60.")
+    ] = 0,
+) -> Response:
+    run = await _visible(request, caller, run_id)
+    if wait and run.is_open:
+        run = await services_of(request).worker.conductor.wait_for(run_id, min(wait, _LONGEST_WAIT)) or run
+    return pollable(request, RunView.of(run))
+
+
+@router.get("/runs/{run_id}/problems", response_model=Page[ProblemView], responses=replies.EXPORTED)
+async def list_problems(
+    request: Request,
+    caller: AnyCaller,
+    run_id: str,
+    entity: Text = None,
+    severity: Severity | None = None,
+    code: Text = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    export: Export = None,
+) -> Response:
+    """Every error, and the first 100 warnings for each entity, code and field."""
+    run, database = await _visible(request, caller, run_id), services_of(request).database
+
+    async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[ProblemView]:
+        after = replies.number_from_cursor(cursor)
+        found = await database.read(
+            problems.page, run.id, after, limit + 1, entity=entity, severity=severity, code=code
+        )
+        return replies.paged(found, limit, lambda problem: problem.id, ProblemView.of)
+
+    return (
+        replies.export(export, f"problems-{run.id}", ProblemView, page)
+        if export
+        else pollable(request, await page(cursor, limit))
+    )
+
+
+@router.get("/runs/{run_id}/problem-groups", response_model=Page[ProblemGroup])
+async def list_problem_groups(request: Request, caller: AnyCaller, run_id: str) -> Response:
+    """Problems by cause, with their full counts and a few examples."""
+    run = await _visible(request, caller, run_id)
+    return pollable(request, Page(await services_of(request).database.read(problems.groups, run.id)))
+
+
+@router.post("/runs/{run_id}/cancel", status_code=202, response_model=RunView)
+async def cancel_run(request: Request, caller: AnyCaller, run_id: str) -> Response:
+    """Stop between batches. The rest stays buffered, and automatic runs pause until someone starts a run."""
+    require(caller, "admin")
+    run = await _visible(request, caller, run_id)
+    return json_reply(RunView.of(await services_of(request).database.write(run.system, runs.cancel, run.id)), 202)
+
+
+async def _visible(request: Request, caller: Caller, run_id: str) -> Run:
+    run = await services_of(request).database.read(runs.find, run_id) if run_id.isalnum() else None
+    if run is None or not caller.may_see(run.system):
+        raise ApiProblem(404, "unknown_run", "There is no such run. Ended runs are kept for RetentionDays.")
+    return run

@@ -1,0 +1,32 @@
+"""What the routes work with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from fastapi import Request
+
+from app import mapping
+from app.adapter.adapter_set import AdapterSet
+from app.api.credentials import Access
+from app.jobs.worker import Worker
+from app.records.admission import Limits
+from app.runs.probe import Probe
+from app.store import Database
+
+
+@dataclass(frozen=True)
+class Services:
+    database: Database
+    systems: Mapping[str, AdapterSet]
+    worker: Worker
+    access: Access
+    limits: Limits
+    mappings: Mapping[str, mapping.Mapping]
+    compile_mapping: Callable[[object], mapping.Mapping]
+    check_clone: Callable[[], None]
+    probe: Probe = field(default_factory=Probe)
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services

@@ -1,0 +1,123 @@
+"""Routes that give an overview."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.adapter.adapter_set import AdapterSet
+from app.api.auth import AnyCaller, ReadableSystem
+from app.api.credentials import Role
+from app.api.replies import Page, json_reply, pollable
+from app.api.services import services_of
+from app.api.views import moment
+from app.records import guids
+from app.records.options import AdapterOptions
+from app.runs import schedule
+from app.runs.probe import MeadowStatus
+from app.runs.schedule import AutoRun
+from app.store import Connection, buffer, entities
+
+router = APIRouter(prefix="/v1", tags=["Systems"])
+
+
+@dataclass(frozen=True)
+class EntityView:
+    entity: str
+    pending: int
+    waiting: int
+    failed: int
+    mapped: int
+    oldest_pending_at: datetime | None
+    oldest_buffered_at: datetime | None
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SystemView:
+    system: str
+    pending: int
+    waiting: int
+    failed: int
+    mapped: int
+    oldest_pending_at: datetime | None
+    auto_run: dict[str, Any] | None
+    auto_run_paused: bool
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CallerView:
+    role: Role
+    system: str | None
+    keys_required: bool
+
+
+@router.get("/systems", response_model=Page[SystemView])
+async def list_systems(request: Request, caller: AnyCaller) -> Response:
+    services = services_of(request)
+
+    def read(connection: Connection) -> list[SystemView]:
+        visible = (system for system in services.systems.values() if caller.may_see(system.name))
+        return [_system_view(connection, system, services.worker.auto_runs[system.name]) for system in visible]
+
+    return pollable(request, Page(await services.database.read(read)))
+
+
+@router.get("/systems/{system}/entities", response_model=Page[EntityView])
+async def list_entities(request: Request, system: ReadableSystem) -> Response:
+    """The entities that have been posted to or are configured, with the options in force."""
+    return pollable(request, Page(await system.database.read(_entity_views, system)))
+
+
+@router.get("/systems/{system}/meadow", response_model=MeadowStatus)
+async def meadow_status(request: Request, system: ReadableSystem) -> Response:
+    """Whether Meadow answered within the last few seconds."""
+    return pollable(request, await services_of(request).probe.status(system))
+
+
+@router.get("/caller", response_model=CallerView)
+async def show_caller(request: Request, caller: AnyCaller) -> Response:
+    """What the key that was sent may do."""
+    return json_reply(CallerView(caller.role, caller.system, bool(services_of(request).access.keys)))
+
+
+def _system_view(connection: Connection, system: AdapterSet, auto_run: AutoRun | None) -> SystemView:
+    views = _entity_views(connection, system)
+    return SystemView(
+        system.name,
+        sum(view.pending for view in views),
+        sum(view.waiting for view in views),
+        sum(view.failed for view in views),
+        sum(view.mapped for view in views),
+        min((view.oldest_pending_at for view in views if view.oldest_pending_at), default=None),
+        auto_run.model_dump(by_alias=True) if auto_run else None,
+        auto_run is not None and schedule.is_paused(schedule.deliveries(connection, system.name)),
+        _in_force(system, system.options),
+    )
+
+
+def _entity_views(connection: Connection, system: AdapterSet) -> list[EntityView]:
+    known = {entity.name: entity for entity in entities.of_system(connection, system.name)}
+    views = []
+    for name in sorted({*known, *system.options.entities}):
+        options, entity = system.options_for(name), known.get(name)
+        in_force = _in_force(system, options) | {"EntityGUIDMarshalPrefix": guids.entity_prefix(name, options)}
+        counts = (entity.pending, entity.waiting, entity.failed, entity.mapped) if entity else (0, 0, 0, 0)
+        oldest = buffer.oldest_by_state(connection, entity) if entity else {}
+        views.append(
+            EntityView(
+                name, *counts, moment(oldest.get("pending")), moment(min(oldest.values(), default=None)), in_force
+            )
+        )
+    return views
+
+
+def _in_force(system: AdapterSet, options: AdapterOptions) -> dict[str, Any]:
+    shown = options.model_dump(mode="json", by_alias=True, include=set(AdapterOptions.model_fields) - {"marshal_hook"})
+    return shown | {
+        "AdapterSetGUIDMarshalPrefix": guids.set_prefix(options),
+        "ServerURL": system.servers.url(options),
+        "MarshalHook": getattr(options.marshal_hook, "__name__", None),
+    }

@@ -1,0 +1,89 @@
+"""The shapes that several routes, and the command line, show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from app.adapter.intake import Rejection
+from app.mapping import MappingWarning
+from app.runs.rehearsal import Rehearsal
+from app.store.problems import ProblemGroup
+from app.store.progress import Counts
+from app.store.runs import Kind, Run, State
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+@dataclass(frozen=True)
+class RunEntity:
+    """`samples` are payloads of a dry run. `advanced_at` is when the counts last moved."""
+
+    entity: str
+    counts: Counts
+    started_at: datetime | None
+    advanced_at: datetime | None
+    samples: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class RunView:
+    id: str
+    system: str
+    kind: Kind
+    state: State
+    dry_run: bool
+    counts: Counts
+    entities: list[RunEntity]
+    error: str | None
+    cancel_requested: bool
+    created_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        entities = [
+            RunEntity(step.entity, step.counts, moment(step.started_at), moment(step.advanced_at), step.samples)
+            for step in run.entities
+        ]
+        times = map(moment, (run.created_at, run.started_at, run.finished_at))
+        asked = run.request
+        return cls(
+            run.id,
+            run.system,
+            asked.kind,
+            run.state,
+            asked.dry_run,
+            run.counts,
+            entities,
+            run.error,
+            run.cancel_requested,
+            *times,
+        )
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """`run` comes with `?run=true`, `warnings` with a mapping, and `problems` with `?dry_run=true`."""
+
+    accepted: int
+    rejected: Sequence[Rejection]
+    run: RunView | None = None
+    warnings: Sequence[MappingWarning] | None = None
+    problems: Sequence[ProblemGroup] | None = None
+
+    @classmethod
+    def of_rehearsal(cls, rehearsal: Rehearsal, warnings: Sequence[MappingWarning] | None = None) -> Self:
+        return cls(
+            rehearsal.intake.accepted,
+            rehearsal.intake.rejected,
+            RunView.of(rehearsal.run),
+            warnings,
+            rehearsal.problems,
+        )
+
+    def stated(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if value is not None}

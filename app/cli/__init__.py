@@ -1,0 +1,40 @@
+"""The `meadow-bridge` command."""
+
+import sys
+
+import typer
+
+from app.adapter.intake import IngestRefused
+from app.cli import clone, push, serve, transform
+from app.cli.display import CommandError, errors, show_rejections
+from app.mapping import BadMapping, UnreadableInput
+from app.runs.conductor import RunFailure
+from app.settings import BadSetting
+from app.store import StoreUnavailable
+
+commands = typer.Typer(
+    help="Buffers records from upstream systems and delivers them to a Meadow REST API.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Those show local variables, and so secrets.
+)
+for command in (serve.serve, serve.worker, serve.migrate, serve.demo, push.push, transform.transform, clone.clone):
+    commands.command()(command)
+
+
+def main() -> None:
+    try:
+        commands()
+    except (
+        BadSetting,
+        BadMapping,
+        UnreadableInput,
+        IngestRefused,
+        StoreUnavailable,
+        RunFailure,
+        CommandError,
+    ) as error:
+        if isinstance(error, IngestRefused):
+            show_rejections(error.rejected)
+        errors.print(f"Error: {error}", soft_wrap=True)
+        sys.exit(2 if isinstance(error, BadSetting) else 1)

@@ -1,0 +1,24 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Config = Annotated[Path | None, Option(help="The configuration file. Default: .meadow.config.json.")]
+Server = Annotated[str | None, Option(help="Go through the Meadow Bridge running at this URL.")]
+ApiKey = Annotated[str | None, Option(envvar="BRIDGE_API_KEY", help="For --server.")]
+MappingFiles = Annotated[
+    list[Path] | None, Option("--mapping", "-m", help="A mapping file, or a configured name. Repeatable.")
+]
+Entity = Annotated[str | None, Option("--entity", "-e", help="Overrides the mapping's Entity.")]
+GuidName = Annotated[str | None, Option(help="Overrides the mapping's GUIDName.")]
+GuidTemplate = Annotated[str | None, Option(help="Overrides the mapping's GUIDTemplate.")]
+Columns = Annotated[
+    list[str] | None, Option("--column", "-c", help="FIELD=TEMPLATE. Together they replace the mapping's Mappings.")
+]
+Charset = Annotated[str, Option(help="The text encoding of the files.")]
+Delimiter = Annotated[str | None, Option(help="Of a CSV file. Default: the one that its header uses.")]
+Sheet = Annotated[str | None, Option(help="Of a workbook.")]
+HeaderRow = Annotated[int | None, Option(min=1, help="Counted from 1. Default: found.")]
+DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]

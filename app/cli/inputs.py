@@ -1,0 +1,98 @@
+"""The files named on a command line, as offers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from app import mapping
+from app.cli.display import CommandError
+from app.records.fields import plain_name
+from app.records.offers import Offer
+from app.settings import Settings, read_json_file
+
+
+def compile_mappings(
+    settings: Settings,
+    files: Sequence[Path],
+    entity: str | None,
+    guid_name: str | None,
+    guid_template: str | None,
+    columns: Sequence[str],
+) -> list[mapping.Mapping]:
+    """Empty where nothing at all is asked for but an entity."""
+    if any("=" not in column for column in columns):
+        raise CommandError("--column takes FIELD=TEMPLATE, such as Name={~D:Record.name~}.")
+    fields = {name.strip(): template for name, _, template in (column.partition("=") for column in columns)}
+    user = {"Entity": entity, "GUIDName": guid_name, "GUIDTemplate": guid_template, "Mappings": fields or None}
+    if not files:
+        return [settings.compile_mapping({}, user)] if guid_name or guid_template or fields else []
+    compiled = []
+    for file in files:
+        explicit = (
+            settings.mappings[str(file)]
+            if str(file) in settings.mappings and not file.exists()
+            else read_json_file(file)
+        )
+        try:
+            compiled.append(settings.compile_mapping(explicit, user))
+        except mapping.BadMapping as bad:
+            raise CommandError(f"{file}: {bad}") from None
+    return compiled
+
+
+@dataclass
+class Inputs:
+    settings: Settings
+    mappings: Sequence[mapping.Mapping]
+    entity: str | None
+    decimal_separator: Literal[".", ","]
+    charset: str
+    delimiter: str | None
+    sheet: str | None
+    header_row: int | None
+    warnings: list[mapping.MappingWarning] = field(default_factory=list)
+
+    @contextmanager
+    def opened(self, path: Path) -> Iterator[mapping.Source]:
+        kind = mapping.format_of(None, path.name)
+        if kind is None:
+            raise CommandError(f"{path}: the name must end in .csv, .tsv, .xlsx, .json, .jsonl or .ndjson.")
+        try:
+            with path.open("rb") as stream:
+                yield mapping.Source(stream, kind, path.name, self.charset, self.delimiter, self.sheet, self.header_row)
+        except OSError as error:
+            raise CommandError(f"{path}: {error.strerror}.") from None
+        except mapping.UnreadableInput as error:
+            raise CommandError(f"{path}: {error}") from None
+
+    def transform(self, path: Path) -> mapping.Transform:
+        mappings = self.mappings or [self.settings.compile_mapping({})]
+        return mapping.Transform(
+            mappings, file_name=path.name, entity=self.entity, decimal_separator=self.decimal_separator
+        )
+
+    def offers(self, paths: Sequence[Path], key_fields: Sequence[str]) -> Iterator[Offer]:
+        """`key_fields` are those of `entity`."""
+        for path in paths:
+            with self.opened(path) as source:
+                for offer in self._offers(path, source, key_fields):
+                    yield offer._replace(place=f"{path.name}, {offer.place or f'record {offer.position + 1}'}")
+
+    def _offers(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[Offer]:
+        if source.format == "json" and mapping.is_comprehension(document := mapping.read_document(source)):
+            yield from mapping.comprehension_offers(document)
+        elif self.entity and not self.mappings and self._has_keys(source, key_fields):
+            for position, value, problem, place in mapping.read_rows(source, key_fields or [f"GUID{self.entity}"]):
+                yield Offer(position, self.entity, value, problem, place)
+        else:
+            transform = self.transform(path)
+            yield from transform.offers(mapping.read_rows(source, transform.expected_columns))
+            self.warnings += transform.warnings
+
+    def _has_keys(self, source: mapping.Source, key_fields: Sequence[str]) -> bool:
+        """Rows that name their keys are records already, as they are for the API."""
+        key_name = f"GUID{self.entity}"
+        first = next((row.value for row in mapping.read_rows(source, [key_name]) if isinstance(row.value, dict)), {})
+        return bool(key_fields) or any(plain_name(name).removeprefix("_") == plain_name(key_name) for name in first)

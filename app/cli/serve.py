@@ -1,0 +1,162 @@
+"""The commands that keep running: `serve`, `worker` and `demo`; and `migrate`."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import uvicorn
+from starlette.types import ASGIApp
+from typer import Option
+from uvicorn.loops.auto import auto_loop_factory
+
+from app.api.credentials import is_loopback
+from app.api.views import RunView
+from app.cli import flags
+from app.cli.display import CommandError, say, show_run
+from app.demo import bookstore
+from app.demo.sandbox import Sandbox
+from app.main import create_app, create_worker_app, open_bridge
+from app.settings import BadSetting, Settings, load_settings
+from app.store import Database, problems
+from app.store.migrate import migrate as migrate_database
+from app.telemetry.logs import configure_logging, log
+
+_LOOPBACK = "127.0.0.1"
+_DRAIN_SECONDS = 10
+_SWITCH_SECONDS = 0.0005  # How long a request can be kept from the interpreter by a thread that is marshaling.
+
+
+def serve(
+    host: Annotated[str | None, Option(help="Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, Option(help="Default: 8000.")] = None,
+    config: flags.Config = None,
+    no_worker: Annotated[bool, Option("--no-worker", help="Leave runs to `worker` processes.")] = False,
+) -> None:
+    """Migrate, then serve the API and execute runs."""
+    settings = load_settings(config, {"Host": host, "Port": port})
+    if settings.access.is_local_only and not is_loopback(settings.host):
+        remedy = "Set BRIDGE_API_KEYS, or BRIDGE_ALLOW_ANONYMOUS=true if something else guards it."
+        raise BadSetting(f"Without API keys the service listens on loopback only, not on {settings.host}. {remedy}")
+
+    async def main(stop: asyncio.Event) -> None:
+        async with open_bridge(settings) as bridge:
+            with _listener(settings.host, settings.port) as listener:
+                async with _serving(create_app(settings, worker=not no_worker, bridge=bridge), listener):
+                    log.info("serving", host=settings.host, port=listener.getsockname()[1])
+                    await stop.wait()
+                    bridge.worker.stop()  # First, so that long polls end and no new batch starts.
+
+    _until_signalled(settings.log_level, main)
+
+
+def worker(
+    config: flags.Config = None,
+    health_port: Annotated[int | None, Option(help="Answer /healthz and /readyz on this loopback port.")] = None,
+) -> None:
+    """Execute runs, and serve no API. Needs PostgreSQL."""
+    settings = load_settings(config)
+    if settings.database_url.get_secret_value().startswith("sqlite"):
+        raise BadSetting("BRIDGE_DATABASE_URL: `worker` needs PostgreSQL. On SQLite, `serve` executes the runs itself.")
+
+    async def main(stop: asyncio.Event) -> None:
+        async with open_bridge(settings) as bridge, bridge.worker.working(), AsyncExitStack() as stack:
+            if health_port:
+                await stack.enter_async_context(
+                    _serving(create_worker_app(bridge), stack.enter_context(_listener(_LOOPBACK, health_port)))
+                )
+            log.info("working")
+            await stop.wait()
+
+    _until_signalled(settings.log_level, main)
+
+
+def migrate(config: flags.Config = None) -> None:
+    """Bring the database up to date."""
+    with closing(Database(load_settings(config).database_url.get_secret_value())) as database:
+        migrate_database(database)
+    say("The database is up to date.")
+
+
+def demo(
+    port: Annotated[int | None, Option(help="Default: 8000, or any free port.")] = None,
+    exit_after: Annotated[bool, Option("--exit", help="Stop after the sample has been pushed.")] = False,
+) -> None:
+    """Push a made-up bookstore to a sandbox Meadow, and serve the result. Nothing is kept."""
+
+    async def main(stop: asyncio.Event) -> None:
+        async with AsyncExitStack() as stack:
+            listener = stack.enter_context(_listener(_LOOPBACK, port or 8000, or_any=port is None))
+            sandbox = stack.enter_context(_listener(_LOOPBACK, 0))
+            await stack.enter_async_context(_serving(Sandbox(bookstore.MODEL).app, sandbox))
+            address, meadow = (
+                f"http://{_LOOPBACK}:{listener.getsockname()[1]}",
+                f"http://{_LOOPBACK}:{sandbox.getsockname()[1]}/sandbox/1.0/",
+            )
+            database = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/demo.db"
+            settings = Settings.model_validate({"DatabaseURL": database, "Meadow": {"ServerURL": meadow}})
+            bridge = await stack.enter_async_context(open_bridge(settings))
+            await stack.enter_async_context(_serving(create_app(settings, bridge=bridge), listener))
+            say(f"Pushing a made-up bookstore to a sandbox Meadow (in memory, at {meadow}).")
+            run = await bookstore.push(bridge)
+            show_run(RunView.of(run), await bridge.database.read(problems.groups, run.id))
+            await bookstore.leave_problems(bridge)
+            for line in bookstore.next_steps(address):
+                say(line)
+            if not exit_after:
+                await stop.wait()
+            bridge.worker.stop()
+            if run.state != "succeeded":
+                raise CommandError("The sample did not arrive.")
+
+    _until_signalled("ERROR", main)
+
+
+def _until_signalled(log_level: str, main: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
+    async def run() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        await main(stop)
+
+    configure_logging(log_level)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(run())
+
+
+def _listener(host: str, port: int, *, or_any: bool = False) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if or_any:
+            return _listener(host, 0)
+        raise CommandError(f"Cannot listen on {host} port {port}: {error.strerror}. Choose another --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The command decides the order in which things stop.
+
+
+@asynccontextmanager
+async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    options = uvicorn.Config(
+        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_DRAIN_SECONDS
+    )
+    server = _Server(options)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        while not server.started and not task.done():
+            await asyncio.sleep(0.01)
+        yield
+    finally:
+        server.should_exit = True
+        await task

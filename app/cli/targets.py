@@ -1,0 +1,23 @@
+"""Where a command's work happens."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from app.cli.local import Local
+from app.cli.remote import Remote
+from app.main import open_bridge
+from app.settings import Settings
+from app.telemetry.logs import configure_logging
+
+
+@asynccontextmanager
+async def opened(
+    settings: Settings, server: str | None, api_key: str | None, system: str
+) -> AsyncIterator[Local | Remote]:
+    configure_logging(settings.log_level if "log_level" in settings.model_fields_set else "ERROR")
+    if server:
+        async with aclosing(Remote(server, api_key, system)) as remote:
+            yield remote
+    else:
+        async with open_bridge(settings) as bridge:
+            yield Local(bridge, system)

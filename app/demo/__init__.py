@@ -1,0 +1,1 @@
+"""Sample data, and a small sandbox that stands in for Meadow."""

@@ -1,0 +1,73 @@
+"""A made-up bookstore."""
+
+from app.api.services import Services
+from app.demo.sandbox_table import Model
+from app.records.jsonio import Record
+from app.records.offers import Offer
+from app.records.options import DEFAULT_SYSTEM
+from app.runs.ingest import Submission, ingest
+from app.store import runs
+from app.store.runs import Run, RunRequest
+
+MODEL: Model = {
+    "Author": {"guid": 128, "columns": {"Name": "String 100"}},
+    "Book": {"guid": 128, "columns": {"Title": "String 60", "PublicationYear": "Integer", "IDAuthor": "Integer"}},
+    "Review": {"guid": 128, "columns": {"Stars": "Integer", "Text": "Text", "IDBook": "Integer"}},
+}
+
+_LONG_TITLE = "A Complete and Exhaustive Account of Every Hedge, Ditch and Stile Between Here and the Sea"
+_WITHDRAWN = {"Book": [{"GUIDBook": "draft", "Title": "An Unfinished Draft"}]}
+# Children come first here, to show that the order of posting does not matter.
+_STOCK: dict[str, list[Record]] = {
+    "Review": [
+        {"GUIDReview": "r1", "GUIDBook": "tides", "Stars": 5, "Text": "Read it twice."},
+        {"GUIDReview": "r2", "GUIDBook": "hedges", "Stars": "3", "Text": "Thorough."},
+    ],
+    "Book": [
+        {"GUIDBook": "tides", "GUIDAuthor": "wren", "Title": "Tide Tables for Landlubbers", "PublicationYear": 2019},
+        {"GUIDBook": "moths", "GUIDAuthor": "wren", "Title": "The Moth Census", "PublicationYear": "2021"},
+        {"GUIDBook": "hedges", "GUIDAuthor": "finch", "Title": _LONG_TITLE, "PublicationYear": 1998},
+        {"GUIDBook": "draft", "Deleted": True},
+    ],
+    "Author": [
+        {"GUIDAuthor": "wren", "Name": "Sample Author Wren"},
+        {"GUIDAuthor": "finch", "Name": "Sample Author Finch"},
+    ],
+}
+_TROUBLE: dict[str, list[Record]] = {
+    "Review": [{"GUIDReview": "r3", "GUIDBook": "clouds", "Stars": 4, "Text": "Its book has not been posted yet."}],
+    "Book": [{"GUIDBook": "almanac", "GUIDAuthor": "finch", "Title": "An Undated Almanac", "PublicationYear": "n/a"}],
+}
+
+
+async def push(bridge: Services) -> Run:
+    await _deliver(bridge, _WITHDRAWN)
+    return await _deliver(bridge, _STOCK)
+
+
+async def leave_problems(bridge: Services) -> None:
+    await _deliver(bridge, _TROUBLE)
+
+
+def next_steps(address: str) -> list[str]:
+    records = f"{address}/v1/systems/default/entities/Book/records"
+    book = '{"GUIDBook": "clouds", "GUIDAuthor": "wren", "Title": "Naming Clouds"}'
+    return [
+        "",
+        'Left to explore: the book "almanac" has a bad year, and the review "r3" waits for its book.',
+        "Post that book to the sandbox, and the review follows:",
+        f"  curl '{records}?run=true' -H 'Content-Type: application/json' -d '{book}'",
+        "",
+        f"API reference: {address}/docs",
+        f"Status page:   {address}/",
+    ]
+
+
+async def _deliver(bridge: Services, records: dict[str, list[Record]]) -> Run:
+    offers = [Offer(position, entity, record) for entity in records for position, record in enumerate(records[entity])]
+    run_id = await ingest(
+        bridge.systems[DEFAULT_SYSTEM], Submission(offers, run=RunRequest()), lambda _, run: run.id if run else ""
+    )
+    bridge.worker.wake.set()
+    await bridge.worker.conductor.wait_for(run_id, 60)
+    return await bridge.database.read(runs.get, run_id)

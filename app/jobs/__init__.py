@@ -1,0 +1,1 @@
+"""Who executes runs: this process on SQLite, or any worker through Procrastinate on PostgreSQL."""

@@ -1,0 +1,95 @@
+"""The background of a process that executes runs: the runs themselves, automatic starts, and pruning."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from app.adapter.adapter_set import Work
+from app.jobs import in_process
+from app.runs import schedule
+from app.runs.conductor import Conductor
+from app.runs.schedule import AutoRun
+from app.store import Connection, Database, receipts, runs
+from app.store.claims import Claim
+from app.telemetry.logs import log
+
+_SCHEDULE_SECONDS = 0.5
+_MEASURE_SECONDS = 5
+_PRUNE_SECONDS = 600
+_RUNS_PRUNED_AT_ONCE = 20
+_RECEIPTS_PRUNED_AT_ONCE = 5000
+
+
+@dataclass
+class Worker:
+    database: Database
+    conductor: Conductor
+    work_for: Callable[[Claim], Work]
+    auto_runs: Mapping[str, AutoRun | None]  # For every system.
+    retention_seconds: float
+    wake: asyncio.Event = field(default_factory=asyncio.Event)  # Set it when a run has been queued.
+    _stop: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        tasks = [
+            asyncio.create_task(self._execute()),
+            asyncio.create_task(self._every(_SCHEDULE_SECONDS, self._start_due_runs)),
+            asyncio.create_task(self._every(_MEASURE_SECONDS, self.conductor.save_measurements)),
+            asyncio.create_task(self._every(_PRUNE_SECONDS, self.prune)),
+        ]
+        try:
+            yield
+        finally:
+            self.stop()
+            await asyncio.gather(*tasks)
+
+    def stop(self) -> None:
+        self.conductor.stop()
+        self._stop.set()
+        self.wake.set()
+
+    async def prune(self) -> None:
+        for system in self.auto_runs:
+            while await self.database.write(system, self._prune_runs, system) and not self._stop.is_set():
+                pass
+        while (
+            await self.database.write("(receipts)", receipts.prune, _RECEIPTS_PRUNED_AT_ONCE)
+            and not self._stop.is_set()
+        ):
+            pass
+
+    def _prune_runs(self, connection: Connection, system: str) -> int:
+        # The last delivery stays, since a cancel of it keeps automatic runs paused.
+        keep = next((run.id for run in schedule.deliveries(connection, system)), None)
+        return runs.prune(connection, system, time.time() - self.retention_seconds, keep, _RUNS_PRUNED_AT_ONCE)
+
+    async def _execute(self) -> None:
+        async def drain(system: str) -> None:
+            await self.conductor.drain(system, self.work_for)
+
+        if self.database.is_shared:
+            from app.jobs import shared  # Procrastinate comes with the "postgres" extra only.
+
+            await shared.work(self.database, drain, self._stop)
+        else:
+            await in_process.work(self.database, drain, self.wake, self._stop)
+
+    async def _start_due_runs(self) -> None:
+        for system, auto_run in self.auto_runs.items():
+            if auto_run is None:
+                continue
+            if await self.database.read(schedule.is_due, system, auto_run):
+                await self.database.write(system, schedule.start_if_due, system, auto_run)
+                self.wake.set()
+
+    async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+        while not self._stop.is_set():
+            try:
+                await chore()
+            except Exception as error:
+                log.warning("chore_failed", chore=chore.__name__.lstrip("_"), exc_info=error)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), seconds)

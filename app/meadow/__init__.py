@@ -1,0 +1,1 @@
+"""The HTTP client for Meadow: login, limits, retries and the server's quirks."""

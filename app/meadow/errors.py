@@ -1,0 +1,13 @@
+"""Errors, named for what the caller does about them. A record that Meadow refuses is a `BadRecord`."""
+
+
+class TryAgain(Exception):
+    """Meadow may recover. With `uncertain`, it may also still be working on the request."""
+
+    def __init__(self, message: str, *, uncertain: bool = False) -> None:
+        super().__init__(message)
+        self.uncertain = uncertain
+
+
+class MeadowFailure(Exception):
+    """Stop the run. Its records stay buffered."""

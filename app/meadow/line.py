@@ -1,0 +1,88 @@
+"""One run's line to a Meadow server: the one place that retries."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
+
+from app.meadow.client import MeadowClient, Reply
+from app.meadow.errors import MeadowFailure, TryAgain
+from app.meadow.lifeline import Lifeline
+from app.telemetry.logs import log
+from app.telemetry.meter import MEADOW_RETRIES
+
+T = TypeVar("T")
+
+_LONGEST_BACKOFF = 10
+
+
+class Line:
+    def __init__(self, client: MeadowClient, lifeline: Lifeline, retries: int) -> None:
+        self.client, self.lifeline = client, lifeline
+        self.troubles = 0  # While this stands still, what was read from Meadow is as good as when it was read.
+        self._retries = retries
+
+    async def send(self, method: str, path: str, body: object = None) -> Reply:
+        """One try. The caller knows what must happen before a write can be repeated."""
+        return await self.client.request(method, path, self.lifeline, body)
+
+    async def read(self, path: str) -> Reply:
+        """A GET, repeated while Meadow is in trouble. A 404 is the caller's to explain."""
+
+        async def attempt() -> Reply:
+            reply = await self.send("GET", path)
+            if reply.status == 404 or (reply.ok and reply.body is not None):
+                return reply
+            if reply.ok:
+                raise MeadowFailure(f"{self.client.url} does not answer with JSON. Check that it is Meadow's URL.")
+            raise self.unexpected(reply)
+
+        return await self.persist(attempt)
+
+    async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        delay = self.client.settings.retry_delay / 1000
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(TryAgain),
+            stop=stop_after_attempt(self._retries + 1),
+            wait=wait_exponential(delay, _LONGEST_BACKOFF) + wait_random(0, delay),
+            sleep=self.lifeline.sleep,
+            before_sleep=self._note_retry,
+            reraise=True,
+        )
+        try:
+            return await retrying(attempt)
+        except TryAgain as error:
+            raise MeadowFailure(
+                f"{error} Gave up after {self._retries} retries." if self._retries else str(error)
+            ) from None
+
+    def unexpected(self, reply: Reply) -> Exception:
+        said = f"Meadow at {self.client.url} answered {reply}."
+        if reply.ok:
+            return TryAgain(f"Meadow at {self.client.url} sent a reply that cannot be read.", uncertain=True)
+        return TryAgain(said, uncertain=reply.body is None) if reply.status >= 500 else MeadowFailure(said)
+
+    def _note_retry(self, state: RetryCallState) -> None:
+        self.troubles += 1
+        self.client.meter.add(MEADOW_RETRIES.counted())
+        log.warning("meadow_retry", attempt=state.attempt_number, delay=round(state.upcoming_sleep, 2))
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but the first failure ends the rest."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

@@ -1,0 +1,133 @@
+"""The checks that a record passes to enter a buffer. None of them needs Meadow."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic import Field
+
+from app.records.fields import Fields, plain_name
+from app.records.jsonio import Record, encode
+from app.records.keys import ADDRESS_MARK, canonical_key, composite_key, simple_key
+from app.records.options import AdapterOptions, Configuration
+from app.records.problems import BadRecord, quoted, storable
+from app.records.values import to_boolean
+
+MIB = 1024 * 1024
+
+
+class Limits(Configuration):
+    body_bytes: int = Field(default=64 * MIB, ge=1)
+    records_per_request: int = Field(default=100_000, ge=1)
+    record_bytes: int = Field(default=4 * MIB, ge=1)
+    key_length: int = Field(default=1024, ge=1)
+    nesting: int = Field(default=64, ge=1, le=200)
+    buffer_depth: int = Field(default=5_000_000, ge=1)
+
+
+class Admitted(NamedTuple):
+    key: str
+    text: str
+    size: int
+    is_delete: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Shape:
+    keys: tuple[str, ...]
+    addresses: tuple[str, ...]
+    deleted: str | None
+
+
+class Admission:
+    """Admits one entity's records, and notes which entities they refer to."""
+
+    def __init__(self, entity: str, options: AdapterOptions, limits: Limits) -> None:
+        self.fields = Fields(entity, options)
+        self.key_fields = sorted(options.key_fields)
+        self.parents: frozenset[str] = frozenset()
+        self._key_name = f"GUID{entity}"
+        self._limits = limits
+        self._shape = lru_cache(maxsize=256)(self._read_shape)
+
+    def admit(self, record: object) -> Admitted:
+        if not isinstance(record, dict):
+            kind = "null" if record is None else "a list" if isinstance(record, list) else "a single value"
+            raise BadRecord("not_an_object", f"A record is a JSON object, and this is {kind}.")
+        encoded = self._encoded(record)
+        shape = self._shape(tuple(record))
+        if shape.addresses and not any(record[name] not in (None, "") for name in shape.keys):
+            key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
+        elif self.key_fields:
+            key, completed = composite_key(record, self.key_fields)
+            if completed is not record:
+                self._shape(tuple(completed))
+                encoded = encode(completed)
+        else:
+            key = self._key(record, shape)
+        if len(key) > self._limits.key_length:
+            detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
+            raise BadRecord("key_too_long", detail, self._key_name)
+        is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
+        return Admitted(key, encoded.decode(), len(encoded), is_delete)
+
+    def _key(self, record: Record, shape: _Shape) -> str:
+        name = self._key_name
+        if not shape.keys:
+            detail = f"The record has no {name}. Add it, with the value that identifies the record in your system."
+            raise BadRecord("missing_key", detail, name)
+        key = simple_key(record[shape.keys[0]], name)
+        for other in shape.keys[1:]:
+            if simple_key(record[other], name) != key:
+                detail = f"{quoted(shape.keys[0])} and {quoted(other)} give different keys. Send only one."
+                raise BadRecord("invalid_key", detail, name)
+        return key
+
+    def _encoded(self, record: Record) -> bytes:
+        limits = self._limits
+        try:
+            encoded = encode(record)
+        except RecursionError:
+            raise self._too_deep() from None
+        except UnicodeEncodeError:
+            field = storable(next(name for name in record if not _is_unicode({name: record[name]})))
+            detail = f"{field} holds half of a surrogate pair, which is not a character. Send whole characters."
+            raise BadRecord("invalid_text", detail, field) from None
+        except TypeError as error:
+            raise BadRecord("invalid_value", f"The record cannot be written as JSON: {error}.") from None
+        if len(encoded) > limits.record_bytes:
+            detail = f"The record has {len(encoded):,} bytes; the limit is {limits.record_bytes:,}."
+            raise BadRecord("record_too_large", detail)
+        if encoded.count(b"{") + encoded.count(b"[") > limits.nesting and _depth(record) > limits.nesting:
+            raise self._too_deep()
+        return encoded
+
+    def _too_deep(self) -> BadRecord:
+        return BadRecord("too_deep", f"The record nests deeper than the limit of {self._limits.nesting} levels.")
+
+    def _read_shape(self, names: tuple[str, ...]) -> _Shape:
+        def named(wanted: str) -> tuple[str, ...]:
+            return tuple(name for name in names if plain_name(name) == plain_name(wanted))
+
+        references = filter(None, map(self.fields.reference, names))
+        self.parents |= {plain_name(reference.entity) for reference in references}
+        deleted = named("Deleted")
+        return _Shape(named(self._key_name), named(f"_{self._key_name}"), deleted[-1] if deleted else None)
+
+
+def _is_unicode(value: object) -> bool:
+    try:
+        encode(value)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _depth(record: Record) -> int:
+    depth = 0
+    level: list[Record | list[object]] = [record]
+    while level:
+        depth += 1
+        members = (member for holder in level for member in (holder.values() if isinstance(holder, dict) else holder))
+        level = [member for member in members if isinstance(member, dict | list)]
+    return depth

@@ -1,0 +1,81 @@
+"""What a field's name means, and how a newer record merges over an older one."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from app.records.jsonio import Record
+from app.records.options import ENTITY_PATTERN, AdapterOptions
+
+_DESTINED = re.compile(r"_Dest_IDEntity_(?P<column>.+?)_Via_(?P<kind>GUID|Key)(?P<entity>.+)", re.IGNORECASE)
+_PLAIN = re.compile(r"(?P<mark>_?)GUID(?P<entity>.+)", re.IGNORECASE)
+_REDIRECT = re.compile(r"_Dest_(?P<field>(?P<mark>_?)GUID(?P<entity>.+))", re.IGNORECASE)
+
+
+def plain_name(name: str) -> str:
+    return name.strip().casefold()
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A field that sets `column` to the ID of a row of `entity`, named by its Meadow GUID or else by its key."""
+
+    field: str
+    entity: str
+    column: str
+    by_guid: bool
+    system: str | None = None
+
+
+class Fields:
+    """Reads the field names of one entity's records. It needs no schema, so ingest can use it."""
+
+    def __init__(self, entity: str, options: AdapterOptions) -> None:
+        self._own = plain_name(entity)
+        self._configured = {plain_name(name): option for name, option in options.references.items()}
+        self.target = lru_cache(maxsize=1024)(self._target)
+
+    def reference(self, name: str) -> Reference | None:
+        plain = plain_name(name)
+        option = self._configured.get(plain) or self._configured.get(plain.removeprefix("_"))
+        if option:
+            by_guid = plain.startswith("_guid")
+            return Reference(name, option.entity, option.column or f"ID{option.entity}", by_guid, option.system)
+        if match := _DESTINED.fullmatch(name.strip()):
+            found = Reference(name, match["entity"], match["column"], match["kind"].upper() == "GUID")
+        elif (match := _PLAIN.fullmatch(name.strip())) and plain_name(match["entity"]) != self._own:
+            found = Reference(name, match["entity"], f"ID{match['entity']}", bool(match["mark"]))
+        else:
+            return None
+        return found if re.fullmatch(ENTITY_PATTERN, found.entity) else None
+
+    def merge(self, older: Record, newer: Record) -> Record:
+        older, newer = spell_out(older), spell_out(newer)
+        replaced = {self.target(name) for name in newer}
+        return {name: value for name, value in older.items() if self.target(name) not in replaced} | newer
+
+    def _target(self, name: str) -> str:
+        reference = self.reference(name)
+        return plain_name(reference.column if reference else name)
+
+
+def is_redirect(name: str) -> bool:
+    return _REDIRECT.fullmatch(name.strip()) is not None
+
+
+def spell_out(record: Record) -> Record:
+    """Rewrite each `_Dest_GUIDCustomer` pair as one field that names its column, so that it can merge by itself."""
+    redirects = [(name, match) for name in record if "_" in name and (match := _REDIRECT.fullmatch(name.strip()))]
+    if not redirects:
+        return record
+    spelled = dict(record)
+    for name, match in redirects:
+        column = spelled.pop(name)
+        field = next((other for other in spelled if plain_name(other) == plain_name(match["field"])), None)
+        if field is None or column in (None, ""):
+            continue
+        if match["mark"]:  # The original sets both columns for a Meadow GUID, and only the named one for a key.
+            spelled[f"_Dest_IDEntity_{column}_Via_GUID{match['entity']}"] = spelled[field]
+        else:
+            spelled[f"_Dest_IDEntity_{column}_Via_Key{match['entity']}"] = spelled.pop(field)
+    return spelled

@@ -1,0 +1,100 @@
+"""The GUIDs that a key can have in Meadow."""
+
+import re
+from dataclasses import dataclass
+from hashlib import sha256
+
+from app.records.keys import addressed_guid
+from app.records.options import DEFAULT_SET_PREFIX, LONGEST_GUID, AdapterOptions
+from app.records.problems import BadRecord, quoted
+
+HASH_LENGTH = 32
+ORIGINAL_LIMIT = 36  # Also the size of a GUID column that states none.
+
+_SHORTEST = 5  # Meadow replaces a shorter GUID, or its placeholder, with a random one.
+_PLACEHOLDER = "0x0000000000000000"
+_UNSAFE = re.compile(r"[~\x00-\x1f\x7f-\x9f]|\s\Z")
+
+
+def set_prefix(options: AdapterOptions) -> str:
+    prefix = options.adapter_set_guid_marshal_prefix
+    return DEFAULT_SET_PREFIX if prefix is None else prefix
+
+
+def entity_prefix(entity: str, options: AdapterOptions) -> str:
+    if options.entity_guid_marshal_prefix is not None:
+        return options.entity_guid_marshal_prefix
+    if options.original_guids:
+        return re.sub("[^A-Z]", "", entity) or "UNK"
+    return f"E-{entity}"
+
+
+def guid_prefix(entity: str, options: AdapterOptions) -> str:
+    return "".join(f"{part}-" for part in (set_prefix(options), entity_prefix(entity, options)) if part)
+
+
+@dataclass(frozen=True, slots=True)
+class GuidRule:
+    prefix: str
+    limit: int  # For the GUIDs that we make.
+    room: int  # For the ones that we adopt.
+    composite: bool
+    cut_limits: tuple[int, ...]
+
+    @classmethod
+    def of(cls, entity: str, options: AdapterOptions, column_size: int | None) -> "GuidRule":
+        size = min(column_size or ORIGINAL_LIMIT, LONGEST_GUID)
+        limit = options.guid_max_length or (min(size, ORIGINAL_LIMIT) if options.original_guids else size)
+        cut_limits = tuple({limit: None, ORIGINAL_LIMIT: None}) if options.allow_guid_truncation else ()
+        return cls(guid_prefix(entity, options), limit, max(size, limit), bool(options.key_fields), cut_limits)
+
+    def plain(self, key: str) -> str | None:
+        """The readable GUID, where Meadow would store it and find it again."""
+        guid = self.prefix + key
+        return guid if not self.composite and self._is_safe(guid, self.limit) else None
+
+    def hashed(self, key: str) -> str | None:
+        if self.limit < HASH_LENGTH:
+            return None
+        digest = sha256((self.prefix + key).encode()).hexdigest()
+        return self.prefix[: self.limit - HASH_LENGTH] + digest[:HASH_LENGTH]
+
+    def choices(self, key: str) -> list[str]:
+        """What a new row for this key may be given, best first."""
+        if (address := addressed_guid(key)) is not None:
+            return [address] if self._is_safe(address, self.room) else []
+        return [guid for guid in (self.plain(key), self.hashed(key)) if guid]
+
+    def preferred(self, key: str) -> str:
+        if choices := self.choices(key):
+            return choices[0]
+        raise self.no_choice(key)
+
+    def adoptable(self, key: str) -> list[str]:
+        """What an existing row for this key may have been given, by us or by the original, best first."""
+        address = addressed_guid(key)
+        if address is not None:
+            return [address] if self._was_storable(address) else []
+        written = [] if self.composite else [self.prefix + key, *(self._cut(key, n) for n in self.cut_limits)]
+        guids = [*filter(self._was_storable, written), self.hashed(key)]
+        return [guid for guid in dict.fromkeys(guids) if guid]
+
+    def no_choice(self, key: str) -> BadRecord:
+        if (address := addressed_guid(key)) is not None:
+            detail = f"No row can be given the GUID {quoted(address)}: Meadow needs {_SHORTEST} to {self.room}"
+            return BadRecord("invalid_guid", f"{detail} characters, with no '~', control character or trailing blank.")
+        detail = f"This key needs a hashed GUID of {HASH_LENGTH} characters, and the limit is {self.limit}."
+        return BadRecord("invalid_guid", f"{detail} Widen the column, or raise GUIDMaxLength.")
+
+    def _was_storable(self, guid: str) -> bool:
+        return _SHORTEST <= len(guid) <= self.room
+
+    @staticmethod
+    def _is_safe(guid: str, limit: int) -> bool:
+        return _SHORTEST <= len(guid) <= limit and guid != _PLACEHOLDER and not _UNSAFE.search(guid)
+
+    def _cut(self, key: str, limit: int) -> str:
+        """The original cuts the prefix first and then the key, counting UTF-16 units."""
+        prefix, body = self.prefix.encode("utf-16-le"), key.encode("utf-16-le")
+        whole = prefix[: max(0, 2 * limit - len(body))] + body[: 2 * limit]
+        return whole.decode("utf-16-le", errors="replace")

@@ -1,0 +1,100 @@
+"""A record's identity in its system."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+import msgspec
+
+from app.records.fields import plain_name
+from app.records.jsonio import Record, decode, to_text
+from app.records.problems import BadRecord, quoted
+
+COMPOSITE_FIELD = "$compositeKey"
+ADDRESS_MARK = "_GUID:"  # Starts the key of a record that gives a Meadow GUID in place of a key.
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,1023}")
+_MOST_DIGITS = 1024
+
+
+def canonical_key(value: object, field: str) -> str:
+    if isinstance(value, str):
+        if not value.strip():
+            raise BadRecord("invalid_key", f"{field} is empty. Give text or a number.", field)
+        if "\0" in value:
+            raise BadRecord("invalid_key", f"{field} holds a NUL character. Remove it.", field)
+        return value
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    if isinstance(value, Decimal) and abs(value.adjusted()) <= _MOST_DIGITS:
+        digits = f"{value:f}" if value else "0"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    raise BadRecord("invalid_key", f"{field} is {quoted(value)}, which cannot be a key. Give text or a number.", field)
+
+
+def simple_key(value: object, field: str) -> str:
+    key = canonical_key(value, field)
+    if key.startswith(ADDRESS_MARK):
+        raise BadRecord("invalid_key", f"A key cannot start with {ADDRESS_MARK!r}. Choose another.", field)
+    return key
+
+
+def addressed_guid(key: str) -> str | None:
+    return key[len(ADDRESS_MARK) :] if key.startswith(ADDRESS_MARK) else None
+
+
+def reference_key(value: object, key_fields: Sequence[str], field: str) -> str:
+    """The key that a reference names, in an entity with the given key fields."""
+    if not key_fields:
+        return simple_key(value, field)
+    return _joined(_given_parts(value, key_fields, field))
+
+
+def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Record]:
+    """The key, and the record with any parts filled in that only `$compositeKey` gave."""
+    whole = _at(record, COMPOSITE_FIELD)
+    if whole in (None, ""):
+        return _joined({path: _part(record, path, path) for path in key_fields}), record
+    parts = _given_parts(whole, key_fields, COMPOSITE_FIELD)
+    absent = {path: part for path, part in parts.items() if _at(record, path) is None}
+    for path in parts.keys() - absent.keys():
+        if _part(record, path, path) != parts[path]:
+            detail = f"{path} is {quoted(_at(record, path))}, but {COMPOSITE_FIELD} says {quoted(parts[path])}."
+            raise BadRecord("invalid_key", f"{detail} Make them agree, or send only one.", path)
+    return _joined(parts), record | {path: part for path, part in absent.items() if "." not in path}
+
+
+def _joined(parts: dict[str, str | int]) -> str:
+    return to_text(dict(sorted(parts.items())))
+
+
+def _given_parts(value: object, key_fields: Sequence[str], field: str) -> dict[str, str | int]:
+    try:
+        parts = decode(value) if isinstance(value, str) else value
+    except (msgspec.DecodeError, ArithmeticError, RecursionError):
+        parts = None
+    if not isinstance(parts, dict):
+        detail = f"{field} must be a JSON object with {', '.join(key_fields)}, but is {quoted(value)}."
+        raise BadRecord("invalid_key", detail, field)
+    return {path: _part(parts, path, field) for path in key_fields}
+
+
+def _part(record: Record, path: str, field: str) -> str | int:
+    value = _at(record, path)
+    if value is None:
+        raise BadRecord("missing_key", f"The key part {path} is missing. Give a value for each of KeyFields.", field)
+    text = canonical_key(value, path)
+    return int(text) if _PLAIN_INTEGER.fullmatch(text) else text
+
+
+def _at(holder: object, path: str) -> object:
+    """The value at a dotted path; a table has no nesting, so a field named like the whole path counts too."""
+    if not isinstance(holder, dict):
+        return None
+    if path in holder:
+        return holder[path]
+    fields = {plain_name(name): value for name, value in holder.items()}
+    head, _, rest = plain_name(path).partition(".")
+    if plain_name(path) in fields:
+        return fields[plain_name(path)]
+    return _at(fields.get(head), rest) if rest else None

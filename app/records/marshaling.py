@@ -1,0 +1,125 @@
+"""A source record, fitted to its entity's schema."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from app.records.fields import Fields, Reference, is_redirect, plain_name, spell_out
+from app.records.jsonio import Record, decode, encode
+from app.records.keys import COMPOSITE_FIELD
+from app.records.options import AdapterOptions, MarshalHook
+from app.records.problems import BadRecord, Problem, quoted, warning
+from app.records.schema import Schema
+from app.records.values import Converter, converter
+
+_FOREIGN_KEY = re.compile(r"ID[A-Z]")
+
+
+@dataclass(slots=True)
+class Draft:
+    """A marshaled record that still lacks its GUID and the IDs of its parents."""
+
+    values: Record
+    references: list[tuple[Reference, object]]
+    warnings: list[Problem]
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    """What to do with each field of records that have the same field names."""
+
+    values: tuple[tuple[str, str, Converter], ...]
+    references: tuple[Reference, ...]
+    warnings: tuple[Problem, ...]
+    redirects: bool = False
+
+
+class Marshaler:
+    def __init__(self, schema: Schema, options: AdapterOptions) -> None:
+        self._schema = schema
+        self._fields = Fields(schema.entity, options)
+        self._converters = {column.name: converter(column, options) for column in schema.columns.values()}
+        key_parts = {part for path in options.key_fields for part in (path, path.partition(".")[0], COMPOSITE_FIELD)}
+        self._key_parts = set(map(plain_name, key_parts))
+        self._plan = lru_cache(maxsize=256)(self._make_plan)
+
+    def draft(self, source: Record) -> Draft:
+        plan = self._plan(tuple(source))
+        if plan.redirects:
+            return self.draft(spell_out(source))
+        warnings = list(plan.warnings)
+        values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
+        return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
+
+    def hooked(self, hook: MarshalHook, source: Record, guid: str, values: Record) -> tuple[Record, list[Problem]]:
+        """The values after `hook` has had its say. What it changes is fitted like any other value."""
+        guid_name = self._schema.guid_name
+        marshaled = {guid_name: guid, **decode(encode(values))}
+        try:
+            hook(source, marshaled)
+            marshaled = decode(encode(marshaled))
+        except Exception as error:
+            detail = f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}."
+            raise BadRecord("hook_error", detail) from None
+        if marshaled.get(guid_name) != guid:
+            raise BadRecord("hook_error", f"The marshal hook changed {guid_name}, which it must leave.", guid_name)
+        kept = {name: value for name, value in marshaled.items() if name in values and values[name] == value}
+        changes = self.draft({name: value for name, value in marshaled.items() if name not in kept})
+        if changes.references:
+            field = changes.references[0][0].field
+            raise BadRecord("hook_error", f"The marshal hook runs too late to add the reference {field}.", field)
+        return kept | changes.values, changes.warnings
+
+    def _make_plan(self, names: tuple[str, ...]) -> _Plan:
+        if any(map(is_redirect, names)):
+            return _Plan((), (), (), redirects=True)
+        schema = self._schema
+        values: dict[str, str] = {}
+        references: dict[str, Reference] = {}
+        warnings = []
+        for name in names:
+            plain = plain_name(name)
+            if plain in schema.reserved:
+                continue
+            if reference := self._reference(name):
+                column, rival = reference.column, reference.column in references
+                references[column] = reference
+            elif plain in schema.columns:
+                column = schema.columns[plain].name
+                rival, values[column] = column in values, name
+            else:
+                if plain not in self._key_parts:
+                    detail = f"{schema.entity} has no column for {quoted(name)}, so it was left out."
+                    warnings.append(warning("unknown_field", detail, name))
+                continue
+            if rival:
+                detail = f"Several fields set {column}; the last, {quoted(name)}, was used."
+                warnings.append(warning("duplicate_field", detail, column))
+        values = {column: name for column, name in values.items() if column not in references}
+        for column in filter(_FOREIGN_KEY.match, values):
+            if schema.columns[plain_name(column)].kind == "integer":
+                detail = (
+                    f"{column} was sent as a Meadow ID, unchecked. A reference such as GUID{column[2:]} is checked."
+                )
+                warnings.append(warning("raw_id", detail, column))
+        # Sorted, so that the order of a record's fields has no effect on its hash.
+        return _Plan(
+            tuple((values[column], column, self._converters[column]) for column in sorted(values)),
+            tuple(references[column] for column in sorted(references)),
+            tuple(warnings),
+        )
+
+    def _reference(self, name: str) -> Reference | None:
+        reference = self._fields.reference(name)
+        if reference is None:
+            return None
+        plain = plain_name(reference.column)
+        column = self._schema.columns.get(plain)
+        if column is None or plain in self._schema.reserved:
+            if plain == plain_name(f"ID{reference.entity}"):
+                return None
+            detail = f"{name} links through {quoted(reference.column)}, which {self._schema.entity} does not have."
+            raise BadRecord("unknown_column", f"{detail} Name one of its ID columns.", name)
+        # Meadow's entity names are case-sensitive and field names are not, so the schema's spelling counts.
+        usual = self._schema.columns.get(plain_name(f"ID{reference.entity}"))
+        return replace(reference, column=column.name, entity=usual.name[2:] if usual else reference.entity)

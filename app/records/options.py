@@ -1,0 +1,115 @@
+"""Adapter options, under the names that configuration files use."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ImportString,
+    StringConstraints,
+)
+from pydantic.alias_generators import to_pascal
+
+from app.records.jsonio import Record
+
+ENTITY_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
+SYSTEM_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+DEFAULT_SYSTEM = "default"
+DEFAULT_SET_PREFIX = "INTG-DEF"
+RETRY_CAP = 50
+LONGEST_GUID = 400  # What a PostgreSQL index entry can hold at four bytes a character.
+
+MarshalHook = Callable[[Record, Record], object]
+EntityName = Annotated[str, StringConstraints(pattern=ENTITY_PATTERN)]
+SystemName = Annotated[str, StringConstraints(pattern=SYSTEM_PATTERN)]
+
+# The original's configuration files write `false` for "not set".
+FalseIsUnset = BeforeValidator(lambda value: None if value is False else value)
+
+
+def _usable_prefix(prefix: str | None) -> str | None:
+    if prefix and ("~" in prefix or not prefix.isprintable()):
+        raise ValueError("a prefix cannot hold '~' or a control character, which Meadow's filters cannot look up")
+    return prefix
+
+
+Prefix = Annotated[str | None, FalseIsUnset, AfterValidator(_usable_prefix)]
+
+
+def _base_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s?#]", url):
+        raise ValueError("expected an address such as https://api.example.com/1.0/")
+    if "@" in parts.netloc:
+        raise ValueError("the address shows in messages, so give the login as UserID and Password")
+    return url.rstrip("/") + "/"
+
+
+ServerURL = Annotated[str, AfterValidator(_base_url)]
+
+
+def _configuration_name(name: str) -> str:
+    return to_pascal(name).replace("Guid", "GUID").replace("Url", "URL")
+
+
+class Configuration(BaseModel):
+    """A block of configuration: `GUIDMaxLength` in a file is `guid_max_length` in Python, which takes both."""
+
+    model_config = ConfigDict(
+        alias_generator=_configuration_name,
+        validate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+
+class ReferenceOption(Configuration):
+    entity: EntityName
+    column: str | None = None
+    system: SystemName | None = None
+
+
+class AdapterOptions(Configuration):
+    adapter_set_guid_marshal_prefix: Prefix = None
+    entity_guid_marshal_prefix: Prefix = None
+    original_guids: bool = Field(default=False, alias="OriginalGUIDs")
+    guid_max_length: int = Field(default=0, ge=0, le=LONGEST_GUID)
+    allow_guid_truncation: bool = False
+    key_fields: tuple[Annotated[str, StringConstraints(min_length=1)], ...] = ()
+    references: dict[str, ReferenceOption] = {}
+    on_missing_reference: Literal["wait", "omit", "fail"] = "wait"
+    on_overflow: Literal["truncate", "fail"] = "truncate"
+    date_format: str | None = None
+    date_fields: tuple[str, ...] = ()
+    decimal_separator: Literal[".", ","] = "."
+    perform_upserts: bool = True
+    perform_deletes: bool = True
+    max_delete_fraction: float | None = Field(default=None, ge=0, le=1)
+    record_push_retry_threshold: Annotated[int, Field(ge=0), AfterValidator(lambda n: min(n, RETRY_CAP))] = 5
+    record_threshold_for_bulk_upsert: int = Field(default=1000, ge=0)
+    bulk_upsert_batch_size: int = Field(default=100, ge=1)
+    marshal_hook: ImportString[MarshalHook] | None = None
+    server_url: ServerURL | None = None
+    api_url_prefix: str = "/1.0/"
+
+    def stated(self) -> dict[str, Any]:
+        """The adapter options that were given here, as opposed to left at their defaults."""
+        given = {name: getattr(self, name) for name in AdapterOptions.model_fields if name in self.model_fields_set}
+        return {name: value for name, value in given.items() if value is not None or not name.endswith("_prefix")}
+
+    def overridden_by(self, nearer: "AdapterOptions") -> "AdapterOptions":
+        return AdapterOptions(**{**self.stated(), **nearer.stated()})
+
+
+class SystemOptions(AdapterOptions):
+    entities: dict[EntityName, AdapterOptions] = {}
+
+    def for_entity(self, entity: str) -> AdapterOptions:
+        return self.overridden_by(self.entities.get(entity, AdapterOptions()))

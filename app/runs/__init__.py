@@ -1,0 +1,1 @@
+"""A run's life: claim, work, finish; and the kinds of work."""

@@ -1,0 +1,253 @@
+"""Settings: defaults, then the configuration file, then the environment, then flags."""
+
+import difflib
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ImportString,
+    Json,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app import mapping
+from app.api.credentials import Access, ApiKey, WebhookSecret
+from app.meadow.config import MeadowSettings
+from app.records.admission import Limits
+from app.records.guids import set_prefix
+from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
+from app.runs.clone import CloneSettings
+from app.runs.schedule import AutoRun
+from app.store.database import database_url
+
+_DEFAULT_FILE = Path(".meadow.config.json")
+# The original's files may hold these, and nothing here depends on them.
+_WITHOUT_EFFECT = {
+    "Product",
+    "ProductVersion",
+    "LogStreams",
+    "SessionManager",
+    "SimpleMarshal",
+    "ForceMarshal",
+    "ProgressLogInterval",
+}
+
+_AutoRun = Annotated[
+    AutoRun | None, BeforeValidator(lambda value: {"IntervalSeconds": 10} if value is True else value or None)
+]
+_Origin = Annotated[str, StringConstraints(pattern=r"^(\*|https?://[^/\s]+)$")]
+_JsonText = Annotated[Json[Any], NoDecode]
+
+
+class BadSetting(Exception):
+    """The message names the setting, and never its value."""
+
+
+def _supported(url: SecretStr) -> SecretStr:
+    database_url(url.get_secret_value())
+    return url
+
+
+class SystemSettings(SystemOptions):
+    auto_run: _AutoRun = None
+    webhook_secret: WebhookSecret | None = None
+
+
+class Settings(AdapterOptions, CloneSettings):
+    database_url: Annotated[SecretStr, AfterValidator(_supported)] = SecretStr("sqlite:///meadow-bridge.db")
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    log_level: Annotated[
+        Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(lambda level: str(level).upper())
+    ] = "INFO"
+    api_keys: list[ApiKey] = Field(default=[], alias="APIKeys")
+    allow_anonymous: bool = False
+    allowed_origins: list[_Origin] = []
+    retention_days: float = Field(default=30, gt=0)
+    limits: Limits = Limits()
+    auto_run: _AutoRun = None
+    meadow: MeadowSettings = MeadowSettings()
+    systems: dict[SystemName, SystemSettings] = {}
+    mappings: dict[str, dict[str, Any]] = {}
+    before_mapping_hook: ImportString[mapping.Hook] | None = None
+    after_mapping_hook: ImportString[mapping.Hook] | None = None
+
+    @property
+    def system_names(self) -> list[str]:
+        return list(dict.fromkeys([DEFAULT_SYSTEM, *self.systems]))
+
+    @property
+    def access(self) -> Access:
+        secrets = {name: system.webhook_secret for name, system in self.systems.items() if system.webhook_secret}
+        return Access(self.api_keys, self.allow_anonymous, self.allowed_origins, secrets)
+
+    def system_options(self, name: str) -> SystemOptions:
+        """What is in force for a system. The top-level prefix belongs to the default system alone."""
+        system, inherited = self.systems.get(name, SystemSettings()), self.stated()
+        if name != DEFAULT_SYSTEM:
+            inherited["adapter_set_guid_marshal_prefix"] = name.upper()
+        return SystemOptions(**{**inherited, **system.stated()}, entities=system.entities)
+
+    def auto_run_of(self, name: str) -> AutoRun | None:
+        system = self.systems.get(name)
+        return system.auto_run if system and "auto_run" in system.model_fields_set else self.auto_run
+
+    def compile_mapping(self, explicit: object, user: Mapping[str, object] | None = None) -> mapping.Mapping:
+        return mapping.compile_mapping(explicit, user, before=self.before_mapping_hook, after=self.after_mapping_hook)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        holders: dict[str, str] = {}
+        for name in self.system_names:
+            system = self.system_options(name)
+            for options in (system, *map(system.for_entity, system.entities)):
+                prefix = set_prefix(options)
+                if (holder := holders.setdefault(prefix.casefold(), name)) != name:
+                    raise ValueError(f"AdapterSetGUIDMarshalPrefix: {holder} and {name} may not share {prefix!r}")
+                for field, reference in options.references.items():
+                    if reference.system not in (None, *self.system_names):
+                        raise ValueError(f"References.{field}.System: there is no system {reference.system}")
+        if any(key.system not in (None, *self.system_names) for key in self.api_keys):
+            raise ValueError(f"APIKeys: a key's system must be one of {', '.join(self.system_names)}")
+        if len({key.key.get_secret_value() for key in self.api_keys}) < len(self.api_keys):
+            raise ValueError("APIKeys: a key is listed twice")
+        if "*" in self.allowed_origins and not self.api_keys:
+            raise ValueError('AllowedOrigins: "*" needs APIKeys, or any web page could drive the service')
+        for name, explicit in self.mappings.items():
+            try:
+                self.compile_mapping(explicit)
+            except mapping.BadMapping as bad:
+                raise ValueError(f"Mappings.{name}: {bad}") from None
+        return self
+
+
+class _Environment(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BRIDGE_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    config: Path | None = None
+    database_url: str | None = None
+    meadow_url: str | None = None
+    meadow_user: str | None = None
+    meadow_password: str | None = None
+    meadow_token: str | None = None
+    destination_url: str | None = None
+    host: str | None = None
+    port: str | None = None
+    log_level: str | None = None
+    allow_anonymous: str | None = None
+    retention_days: str | None = None
+    api_keys: _JsonText = "null"
+    allowed_origins: _JsonText = "null"
+    auto_run: _JsonText = "null"
+
+
+# Where each variable goes in the configuration.
+_PLACES = {
+    "database_url": "DatabaseURL",
+    "meadow_url": "Meadow.ServerURL",
+    "meadow_user": "Meadow.UserID",
+    "meadow_password": "Meadow.Password",
+    "meadow_token": "Meadow.Token",
+    "destination_url": "Destination.URL",
+    "host": "Host",
+    "port": "Port",
+    "log_level": "LogLevel",
+    "allow_anonymous": "AllowAnonymous",
+    "retention_days": "RetentionDays",
+    "api_keys": "APIKeys",
+    "allowed_origins": "AllowedOrigins",
+    "auto_run": "AutoRun",
+}
+
+
+def load_settings(config: Path | None = None, flags: Mapping[str | tuple[str, ...], object] | None = None) -> Settings:
+    """`flags` maps places in the configuration, such as "Meadow.ServerURL", to values. None is "not given"."""
+    environment = _read_environment()
+    path = config or environment.config or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
+    document = _read_file(path) if path else {}
+    variables = {place: name for name, place in _PLACES.items() if getattr(environment, name) is not None}
+    for place, value in [
+        *((place, getattr(environment, name)) for place, name in variables.items()),
+        *(flags or {}).items(),
+    ]:
+        if value is not None:
+            _put(document, place.split(".") if isinstance(place, str) else place, value)
+    # Hooks are named as modules, and live beside the configuration or in the working folder.
+    sys.path += [
+        folder for folder in {str((path or _DEFAULT_FILE).resolve().parent), str(Path.cwd())} if folder not in sys.path
+    ]
+    try:
+        return Settings.model_validate(document)
+    except ValidationError as invalid:
+        raise BadSetting("\n".join(_explained(error, variables) for error in invalid.errors())) from None
+
+
+def read_json_file(path: Path) -> object:
+    try:
+        with path.open("rb") as stream:
+            return mapping.read_document(mapping.Source(stream, "json"))
+    except OSError as error:
+        raise BadSetting(f"{path}: {error.strerror}.") from None
+    except mapping.UnreadableInput as error:
+        raise BadSetting(f"{path}: {error}") from None
+
+
+def _read_environment() -> _Environment:
+    known = [f"BRIDGE_{name.upper()}" for name in _Environment.model_fields]
+    # Only near misses count, since orchestrators add BRIDGE_ variables of their own. BRIDGE_API_KEY is push's.
+    for name in os.environ.keys() - {*known, "BRIDGE_API_KEY"}:
+        if name.startswith("BRIDGE_") and (meant := difflib.get_close_matches(name, known, 1, 0.9)):
+            raise BadSetting(f"{name}: there is no such setting. Did you mean {meant[0]}?")
+    try:
+        return _Environment()
+    except ValidationError as invalid:
+        raise BadSetting(
+            "\n".join(f"BRIDGE_{str(error['loc'][0]).upper()}: {error['msg']}" for error in invalid.errors())
+        ) from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    document = read_json_file(path)
+    if not isinstance(document, dict):
+        raise BadSetting(f"{path}: the configuration is a JSON object.")
+    document = {name: value for name, value in document.items() if name not in _WITHOUT_EFFECT and name != "_comment"}
+    if isinstance(source := document.get("Source"), dict) and isinstance(document.get("Meadow", {}), dict):
+        document["Meadow"] = source | document.get("Meadow", {})
+        del document["Source"]
+    if isinstance(mappings := document.get("Mappings"), dict):
+        document["Mappings"] = {
+            name: read_json_file(path.parent / one) if isinstance(one, str) else one for name, one in mappings.items()
+        }
+    if isinstance(schema_path := document.get("SchemaPath"), str):
+        document["SchemaPath"] = str(path.parent / schema_path)
+    return document
+
+
+def _put(document: dict[str, Any], place: "list[str] | tuple[str, ...]", value: object) -> None:
+    *blocks, name = place
+    for block in blocks:
+        document = document.setdefault(block, {})
+        if not isinstance(document, dict):
+            raise BadSetting(f"{block}: expected a JSON object.")
+    document[name] = value
+
+
+def _explained(error: Mapping[str, Any], variables: dict[str, str]) -> str:
+    place = ".".join(map(str, error["loc"]))
+    variable = next(
+        (f" (BRIDGE_{name.upper()})" for start, name in variables.items() if f"{place}.".startswith(f"{start}.")), ""
+    )
+    message = (
+        "there is no such setting" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+    )
+    return f"{place}{variable}: {message}" if place else str(message)

@@ -1,0 +1,189 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import asyncio
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_READERS = 8
+_WRITERS = 32
+_SESSION_SETTINGS = {
+    "sqlite": (
+        "PRAGMA journal_mode=WAL",
+        "PRAGMA synchronous=FULL",
+        "PRAGMA foreign_keys=ON",
+        "PRAGMA wal_autocheckpoint=4000",
+    ),
+    "postgresql": (
+        # A paused worker must not keep its system locked.
+        "SET idle_in_transaction_session_timeout='20s'",
+        # A buffer is empty when it is analysed and full a second later, so the planner's estimates mislead it.
+        "SET enable_seqscan=off",
+        "SET enable_bitmapscan=off",
+        "SET jit=off",
+    ),
+}
+
+
+class StoreUnavailable(Exception):
+    """The database cannot be reached, opened or written. Try again later."""
+
+
+def database_url(spelled: str) -> URL:
+    try:
+        url = make_url(spelled)
+    except (exc.ArgumentError, ValueError):
+        raise ValueError("expected a URL such as sqlite:///meadow-bridge.db or postgresql://user@host/db") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise ValueError("the database must be a SQLite file or PostgreSQL")
+    return url
+
+
+def lock(connection: Connection, name: str) -> None:
+    """Hold `name` until the transaction ends. SQLite has one writer anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(hashtextextended(:name, 0))"), {"name": name})
+
+
+class Database:
+    """The writes of one system take turns, so they can neither deadlock nor commit out of order."""
+
+    def __init__(self, spelled_url: str) -> None:
+        self.url = database_url(spelled_url)
+        self.is_shared = self.url.get_backend_name() == "postgresql"
+        self.engine = self._engine()
+        self._file_lock = None if self.is_shared else self._own_file()
+        self._sole_writer: AbstractContextManager[object] = nullcontext() if self.is_shared else threading.Lock()
+        self._readers = ThreadPoolExecutor(_READERS, "read")
+        self._writers = ThreadPoolExecutor(_WRITERS, "write")
+        self._groups: defaultdict[str, _Group] = defaultdict(_Group)
+
+    def close(self) -> None:
+        self._writers.shutdown()
+        self._readers.shutdown()
+        self.engine.dispose()
+        if self._file_lock:
+            self._file_lock.release()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except exc.TimeoutError:
+            raise StoreUnavailable("Every connection to the database is busy.") from None
+        except (exc.OperationalError, exc.InterfaceError, exc.InternalError) as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise StoreUnavailable(f"The database is unavailable: {cause}") from None
+
+    @contextmanager
+    def writing(self, system: str) -> Iterator[Connection]:
+        with self._sole_writer, self.reading() as connection:
+            if self.is_shared:
+                lock(connection, f"system {system}")
+            else:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def run() -> T:
+            with self.reading() as connection:
+                return work(connection, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+
+    async def write(
+        self, system: str, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Writes that arrive together share one commit, and each still succeeds or fails alone."""
+        done: Future[T] = Future()
+        group = self._groups[system]
+        group.waiting.append((lambda connection: work(connection, *args, **kwargs), done))
+        self._writers.submit(self._commit_waiting, system, group)
+        return await asyncio.wrap_future(done)
+
+    def _commit_waiting(self, system: str, group: "_Group") -> None:
+        # Whoever holds the turn looks at the queue again after releasing it, so no write is left behind.
+        while group.waiting and group.turn.acquire(blocking=False):
+            try:
+                taken = [group.waiting.popleft() for _ in range(len(group.waiting))]
+                self._commit_together(system, [job for job in taken if job[1].set_running_or_notify_cancel()])
+            finally:
+                group.turn.release()
+
+    def _commit_together(self, system: str, jobs: list["_Job"]) -> None:
+        answers: list[Callable[[], None]] = []
+        try:
+            with self.writing(system) as connection:
+                for work, done in jobs:
+                    try:
+                        with connection.begin_nested() if len(jobs) > 1 else nullcontext():
+                            answers.append(partial(done.set_result, work(connection)))
+                    except Exception as error:
+                        if len(jobs) == 1 or isinstance(error, exc.SQLAlchemyError):
+                            raise
+                        answers.append(partial(done.set_exception, error))
+        except Exception as error:
+            answers = [partial(done.set_exception, error) for _, done in jobs]
+        for answer in answers:
+            answer()
+
+    def _engine(self) -> Engine:
+        backend = self.url.get_backend_name()
+        connect_args = {"connect_timeout": 5} if self.is_shared else {"isolation_level": None, "timeout": 30}
+        try:
+            engine = create_engine(
+                self.url,
+                connect_args=connect_args,
+                pool_size=_READERS,
+                max_overflow=_WRITERS,
+                pool_use_lifo=True,
+                pool_pre_ping=self.is_shared,
+                hide_parameters=True,
+            )
+        except ImportError:
+            raise StoreUnavailable('PostgreSQL needs the "postgres" extra: pip install ".[postgres]"') from None
+
+        @event.listens_for(engine, "connect")
+        def prepare(driver_connection: Any, _record: object) -> None:
+            for statement in _SESSION_SETTINGS[backend]:
+                driver_connection.execute(statement)
+            driver_connection.commit()
+
+        return engine
+
+    def _own_file(self) -> FileLock:
+        file_lock = FileLock(f"{Path(str(self.url.database)).resolve()}.lock", thread_local=False)
+        try:
+            file_lock.acquire(blocking=False)
+        except Timeout:
+            raise StoreUnavailable(
+                f"Another process is using {self.url.database}, and SQLite serves only one. "
+                "Stop it, go through it with `push --server`, or use PostgreSQL."
+            ) from None
+        except OSError as error:
+            raise StoreUnavailable(f"Cannot open {self.url.database}: {error.strerror}.") from None
+        return file_lock
+
+
+_Job = tuple[Callable[[Connection], Any], Future[Any]]
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.waiting: deque[_Job] = deque()
+        self.turn = threading.Lock()

@@ -1,0 +1,84 @@
+"""One row for each entity of each system: its counters, and the definitions that its keys and GUIDs rest on."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from app.records.jsonio import decode, to_text
+from app.store.tables import entities
+
+_COUNTERS = ("last_version", "pending", "waiting", "failed", "mapped")
+_ADVANCE = (
+    update(entities)
+    .where(entities.c.id == bindparam("entity_id"))
+    .values({name: entities.c[name] + bindparam(f"more_{name}") for name in _COUNTERS})
+)
+_OF_SYSTEM = select(entities).where(entities.c.system == bindparam("system")).order_by(entities.c.entity)
+_ONE = _OF_SYSTEM.where(entities.c.entity == bindparam("entity"))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entity:
+    id: int
+    system: str
+    name: str
+    key_fields: list[str]
+    guid_prefix: str | None  # Set while the GUID map holds anything.
+    parents: frozenset[str]
+    last_version: int
+    pending: int
+    waiting: int
+    failed: int
+    mapped: int
+
+    @property
+    def buffered(self) -> int:
+        return self.pending + self.waiting + self.failed
+
+
+def find(connection: Connection, system: str, name: str) -> Entity | None:
+    row = connection.execute(_ONE, {"system": system, "entity": name}).first()
+    return _entity(row) if row else None
+
+
+def of_system(connection: Connection, system: str) -> list[Entity]:
+    return [_entity(row) for row in connection.execute(_OF_SYSTEM, {"system": system})]
+
+
+def create(connection: Connection, system: str, name: str, key_fields: Sequence[str]) -> Entity:
+    values = {"key_fields": to_text(key_fields), "parents": "[]", **dict.fromkeys(_COUNTERS, 0)}
+    statement = insert(entities).values(system=system, entity=name, **values).returning(entities)
+    return _entity(connection.execute(statement).one())
+
+
+def advance(connection: Connection, entity_id: int, changes: Counter[str]) -> None:
+    if any(changes.values()):
+        connection.execute(_ADVANCE, {"entity_id": entity_id, **{f"more_{name}": changes[name] for name in _COUNTERS}})
+
+
+def set_key_fields(connection: Connection, entity_id: int, key_fields: Sequence[str]) -> None:
+    _set(connection, entity_id, key_fields=to_text(key_fields))
+
+
+def set_parents(connection: Connection, entity_id: int, parents: Iterable[str]) -> None:
+    _set(connection, entity_id, parents=to_text(sorted(parents)))
+
+
+def set_guid_prefix(connection: Connection, entity_id: int, guid_prefix: str) -> None:
+    _set(connection, entity_id, guid_prefix=guid_prefix)
+
+
+def clear_map(connection: Connection, entity_id: int) -> None:
+    _set(connection, entity_id, guid_prefix=None, mapped=0)
+
+
+def _set(connection: Connection, entity_id: int, **values: object) -> None:
+    connection.execute(update(entities).where(entities.c.id == entity_id).values(values))
+
+
+def _entity(row: Sequence[Any]) -> Entity:
+    entity_id, system, name, key_fields, guid_prefix, parents, *counters = row
+    return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *counters)

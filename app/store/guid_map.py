@@ -1,0 +1,136 @@
+"""Which GUID and ID each key has in Meadow."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, delete, func, select, update
+
+from app.records.keys import addressed_guid
+from app.records.likeness import fold
+from app.store import bulk, entities
+from app.store.database import lock
+from app.store.entities import Entity
+from app.store.tables import guid_map, slot
+
+
+class Entry(NamedTuple):
+    """`id` is None until a row is known to exist. `hash` is that of the last confirmed delivery, if it still counts."""
+
+    key: str
+    guid: str
+    id: int | None = None
+    deleted: bool = False
+    hash: str | None = None
+    is_new: bool = False
+    run_id: str | None = None
+    delivered_at: float | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.id is not None and not self.deleted
+
+
+class Owner(NamedTuple):
+    entity_id: int
+    key: str
+    guid: str
+
+
+_STORED = ("key", "guid", "meadow_id", "deleted", "hash", "is_new", "run_id", "delivered_at")
+_ENTRIES = select(*(guid_map.c[name] for name in _STORED))
+_IN_SLOTS = guid_map.c.slot.in_(bindparam("slots", expanding=True))
+_IN_FOLDS = guid_map.c.fold.in_(bindparam("folds", expanding=True))
+_COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
+_MOST_PARAMETERS = 5000
+
+
+def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Entry]:
+    rows = _among(connection, _ENTRIES.where(_IN_SLOTS), "slots", [slot(entity_id, key) for key in keys])
+    return {row[0]: Entry._make(row) for row in rows}
+
+
+def by_guid(connection: Connection, entity: Entity, guid: str) -> list[Entry]:
+    folds = [slot(entity.name, fold(guid)), slot(entity.id, fold(guid))]
+    rows = connection.execute(_ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_FOLDS), {"folds": folds})
+    return [Entry._make(row[:-1]) for row in rows if row.entity_id == entity.id and row.guid == guid]
+
+
+def by_id(connection: Connection, entity_id: int, meadow_id: int) -> list[Entry]:
+    found = _ENTRIES.where(guid_map.c.meadow_id == meadow_id, guid_map.c.entity_id == entity_id)
+    return list(map(Entry._make, connection.execute(found)))
+
+
+def page(connection: Connection, entity_id: int, after_key: str | None, limit: int) -> list[Entry]:
+    """The keys that have, or had, a row."""
+    wanted = _ENTRIES.where(_after(entity_id, after_key or ""), guid_map.c.meadow_id.is_not(None))
+    return list(map(Entry._make, connection.execute(wanted.order_by(guid_map.c.slot).limit(limit)).all()))
+
+
+def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> dict[str, list[Owner]]:
+    """By fold, the keys of any system that hold one of `guids` or a look-alike."""
+    wanted = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_FOLDS)
+    found: dict[str, list[Owner]] = {}
+    for row in _among(connection, wanted, "folds", list({slot(entity_name, fold(guid)) for guid in guids})):
+        owner = Owner._make(row)
+        found.setdefault(fold(owner.guid), []).append(owner)
+    return found
+
+
+def lock_guids(connection: Connection, entity_name: str) -> None:
+    """Systems share an entity's GUIDs, so they take turns to choose among them."""
+    lock(connection, f"guids {entity_name}")
+
+
+def in_flight(connection: Connection, entity_id: int) -> list[str]:
+    return list(connection.scalars(select(guid_map.c.guid).where(guid_map.c.in_flight == entity_id)))
+
+
+def settle(connection: Connection, entity_id: int) -> None:
+    connection.execute(update(guid_map).where(guid_map.c.in_flight == entity_id).values(in_flight=None))
+
+
+def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, flying: bool = False) -> None:
+    if not entries:
+        return
+    slots = [slot(entity.id, entry.key) for entry in entries]
+    live_before = sum(row[0] for row in _among(connection, _COUNT_LIVE, "slots", slots))
+    mark = entity.id if flying else None
+    rows = [(at, entity.id, _fold_slot(entity, entry), mark, *entry) for at, entry in zip(slots, entries, strict=True)]
+    changing = ("fold", "in_flight", *_STORED)
+    bulk.upsert(connection, guid_map, ("slot", "entity_id", *changing), rows, replace=changing)
+    entities.advance(connection, entity.id, Counter(mapped=sum(entry.is_live for entry in entries) - live_before))
+
+
+def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[Entry, Entry]]) -> None:
+    """Replace each entry with what Meadow showed, unless a run has touched it since it was read."""
+    flying = set(in_flight(connection, entity.id))
+    current = by_keys(connection, entity.id, [old.key for old, _ in corrections])
+    save(
+        connection, entity, [new for old, new in corrections if current.get(old.key) == old and old.guid not in flying]
+    )
+
+
+def clear_hashes(connection: Connection, holders: Iterable[Owner]) -> None:
+    slots = [slot(owner.entity_id, owner.key) for owner in holders]
+    if slots:
+        connection.execute(update(guid_map).where(_IN_SLOTS).values(hash=None), {"slots": slots})
+
+
+def forget(connection: Connection, entity_id: int) -> int:
+    entities.clear_map(connection, entity_id)
+    return connection.execute(delete(guid_map).where(_after(entity_id, ""))).rowcount
+
+
+def _after(entity_id: int, key: str) -> ColumnElement[bool]:
+    return (guid_map.c.slot > slot(entity_id, key)) & (guid_map.c.slot < f"{entity_id};")  # ";" follows ":".
+
+
+def _fold_slot(entity: Entity, entry: Entry) -> str:
+    # A record that addresses a row by its GUID does not own it, so it stays out of the entity's shared folds.
+    return slot(entity.name if addressed_guid(entry.key) is None else entity.id, fold(entry.guid))
+
+
+def _among(connection: Connection, statement: Executable, name: str, values: list[str]) -> Iterator[Row[Any]]:
+    for start in range(0, len(values), _MOST_PARAMETERS):
+        yield from connection.execute(statement, {name: values[start : start + _MOST_PARAMETERS]}).all()

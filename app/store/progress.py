@@ -1,0 +1,103 @@
+"""A run's entities: what it takes of each, and the counts so far."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field
+from operator import add
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+
+from app.records.jsonio import Record, decode, to_text
+from app.store.tables import OUTCOMES, run_entities
+
+
+@dataclass(frozen=True)
+class Counts:
+    total: int = 0
+    created: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    deleted: int = 0
+    skipped: int = 0
+    waiting: int = 0
+    failed: int = 0
+    remaining: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*map(add, astuple(self), astuple(other)))
+
+
+@dataclass(frozen=True)
+class EntityProgress:
+    entity: str
+    counts: Counts
+    horizon: int = 0
+    hold_deletes: bool = False
+    cursor: str | None = None  # Where a walk resumes.
+    samples: list[Record] = field(default_factory=list)
+    started_at: float | None = None
+    advanced_at: float | None = None
+
+
+_OF_RUNS = select(run_entities).where(run_entities.c.run_id.in_(bindparam("run_ids", expanding=True)))
+_DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTCOMES[0]] + 0)
+
+
+def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -> None:
+    for position, step in enumerate(steps):
+        values = {
+            "horizon": step.horizon,
+            "hold_deletes": step.hold_deletes,
+            "total": step.counts.total,
+            "samples": "[]",
+        }
+        row = {"run_id": run_id, "entity": step.entity, "position": position, **values, **dict.fromkeys(OUTCOMES, 0)}
+        connection.execute(insert(run_entities), row)
+
+
+def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[EntityProgress]]:
+    found: dict[str, list[EntityProgress]] = {}
+    for row in sorted(connection.execute(_OF_RUNS, {"run_ids": run_ids}), key=lambda row: row.position):
+        outcomes = row[-len(OUTCOMES) :]
+        total = max(row.total, sum(outcomes))  # A failed record that is posted again can join a run that left it out.
+        counts = Counts(total, **dict(zip(OUTCOMES, outcomes, strict=True)), remaining=total - sum(outcomes))
+        step = EntityProgress(
+            row.entity,
+            counts,
+            row.horizon,
+            row.hold_deletes,
+            row.cursor,
+            decode(row.samples),
+            row.started_at,
+            row.advanced_at,
+        )
+        found.setdefault(row.run_id, []).append(step)
+    return found
+
+
+def start(connection: Connection, run_id: str, entity: str) -> None:
+    _change(connection, run_id, entity, started_at=func.coalesce(run_entities.c.started_at, time.time()))
+
+
+def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[str], cursor: str | None = None) -> None:
+    values: dict[str, object] = {name: run_entities.c[name] + outcomes[name] for name in OUTCOMES}
+    _change(connection, run_id, entity, **values, advanced_at=time.time(), cursor=cursor)
+
+
+def set_samples(connection: Connection, run_id: str, entity: str, samples: Sequence[Record]) -> None:
+    _change(connection, run_id, entity, samples=to_text(samples))
+
+
+def complete(connection: Connection, run_id: str) -> None:
+    """Everything has been seen, so what did not turn up, such as a discarded record, is not part of the run."""
+    connection.execute(update(run_entities).where(run_entities.c.run_id == run_id).values(total=_DONE))
+
+
+def clear(connection: Connection, run_id: str) -> None:
+    connection.execute(delete(run_entities).where(run_entities.c.run_id == run_id))
+
+
+def _change(connection: Connection, run_id: str, entity: str, **values: object) -> None:
+    this = (run_entities.c.run_id == run_id) & (run_entities.c.entity == entity)
+    connection.execute(update(run_entities).where(this).values(values))

@@ -1,0 +1,153 @@
+"""Runs: what was asked for, and how each stands."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
+
+from app.records.options import EntityName
+from app.store import jobs, progress
+from app.store.progress import Counts, EntityProgress
+from app.store.tables import runs
+
+Kind = Literal["integrate", "reconcile", "clone"]
+State = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
+
+OPEN_STATES = ("queued", "running")
+
+
+class RunRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    kind: Kind = "integrate"
+    entities: list[EntityName] | None = Field(default=None, max_length=1000, description="Default: all.")
+    dry_run: bool = Field(default=False, description="Report what would happen, and change nothing.")
+    force: bool = Field(default=False, description="Send records even if they are unchanged since their last delivery.")
+    retry_failed: bool = Field(default=True, description="Take the failed records too.")
+    allow_deletes: bool = Field(default=False, description="Consent to more deletes than `MaxDeleteFraction` allows.")
+
+    @property
+    def delivers(self) -> bool:
+        return self.kind == "integrate" and not self.dry_run
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    system: str
+    request: RunRequest
+    state: State
+    entities: list[EntityProgress]
+    cancel_requested: bool
+    error: str | None
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+
+    @property
+    def counts(self) -> Counts:
+        return sum((entity.counts for entity in self.entities), Counts())
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
+
+
+_ONE = select(runs).where(runs.c.id == bindparam("run_id"))
+
+
+def record(connection: Connection, system: str, request: RunRequest, *, direct: bool) -> str:
+    run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
+    values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": time.time()}
+    asked = {"request": request.model_dump_json(), "delivers": request.delivers, "direct": direct}
+    connection.execute(insert(runs).values(id=run_id, system=system, **asked, **values))
+    return run_id
+
+
+def enqueue(connection: Connection, system: str, request: RunRequest) -> Run:
+    """Queue a run together with its job, or join the same one if it has not started."""
+    same = (
+        row.id
+        for row in open_rows(connection)
+        if row.system == system and row.started_at is None and RunRequest.model_validate_json(row.request) == request
+    )
+    run_id = next(same, None)
+    if run_id is None:
+        run_id = record(connection, system, request, direct=False)
+        jobs.defer(connection, system)
+    return get(connection, run_id)
+
+
+def find(connection: Connection, run_id: str) -> Run | None:
+    found = _with_progress(connection, list(connection.execute(_ONE, {"run_id": run_id})))
+    return found[0] if found else None
+
+
+def get(connection: Connection, run_id: str) -> Run:
+    return _with_progress(connection, [connection.execute(_ONE, {"run_id": run_id}).one()])[0]
+
+
+def newest(
+    connection: Connection, system: str | None, before: str | None, limit: int, *, deliveries_only: bool = False
+) -> list[Run]:
+    wanted = select(runs).order_by(runs.c.id.desc()).limit(limit)
+    if deliveries_only:
+        wanted = wanted.where(runs.c.delivers)
+    if system is not None:
+        wanted = wanted.where(runs.c.system == system)
+    if before is not None:
+        wanted = wanted.where(runs.c.id < before)
+    return _with_progress(connection, list(connection.execute(wanted)))
+
+
+def open_rows(connection: Connection) -> list[Row[Any]]:
+    return sorted(connection.execute(select(runs).where(runs.c.state.in_(OPEN_STATES))), key=lambda row: row.id)
+
+
+def open_systems(connection: Connection) -> set[str]:
+    return {row.system for row in open_rows(connection)}
+
+
+def is_running(connection: Connection, system: str) -> bool:
+    return any(row.system == system and row.state == "running" for row in open_rows(connection))
+
+
+def cancel(connection: Connection, run_id: str) -> Run:
+    this = update(runs).where(runs.c.id == run_id).values(cancel_requested=True)
+    connection.execute(this.where(runs.c.state == "queued").values(state="cancelled", finished_at=time.time()))
+    connection.execute(this.where(runs.c.state == "running"))
+    return get(connection, run_id)
+
+
+def prune(connection: Connection, system: str, older_than: float, keep: str | None, limit: int) -> int:
+    """Remove ended runs, oldest first, with their counts and problems."""
+    oldest = select(runs.c.id, runs.c.finished_at).where(runs.c.system == system).order_by(runs.c.id).limit(limit)
+    doomed = [
+        row.id
+        for row in connection.execute(oldest)
+        if row.finished_at and row.finished_at < older_than and row.id != keep
+    ]
+    return connection.execute(delete(runs).where(runs.c.id.in_(doomed))).rowcount if doomed else 0
+
+
+def _with_progress(connection: Connection, rows: list[Row[Any]]) -> list[Run]:
+    # The counts are read after the state, so an ended run never shows stale ones.
+    by_run = progress.of_runs(connection, [row.id for row in rows])
+    return [
+        Run(
+            row.id,
+            row.system,
+            RunRequest.model_validate_json(row.request),
+            row.state,
+            by_run.get(row.id, []),
+            row.cancel_requested,
+            row.error,
+            row.created_at,
+            row.started_at,
+            row.finished_at,
+        )
+        for row in rows
+    ]

@@ -1,0 +1,178 @@
+"""The tables. Times are seconds since the epoch.
+
+No two indexes of a table start with the same column, so a query has one good plan even when the statistics are stale,
+as they always are for a queue.
+"""
+
+from hashlib import sha256
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+OUTCOMES = ("created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed")
+
+_LONGEST_INDEXED = 200
+_Bytewise = Text().with_variant(Text(collation="C"), "postgresql")
+_Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+def slot(scope: object, name: str) -> str:
+    """One indexable value for a key of any length within its entity."""
+    if len(name) > _LONGEST_INDEXED:
+        name = name[:_LONGEST_INDEXED] + sha256(name.encode()).hexdigest()
+    return f"{scope}:{name}"
+
+
+metadata = MetaData()
+
+entities = Table(
+    "entities",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("system", _Bytewise, nullable=False),
+    Column("entity", _Bytewise, nullable=False),
+    Column("key_fields", Text, nullable=False),
+    Column("guid_prefix", Text),
+    Column("parents", Text, nullable=False),
+    Column("last_version", BigInteger, nullable=False),
+    # Kept in step by every write, so that no count has to scan.
+    *(Column(name, BigInteger, nullable=False) for name in ("pending", "waiting", "failed", "mapped")),
+    UniqueConstraint("system", "entity", name="entities_by_name"),
+)
+
+buffer = Table(
+    "buffer",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("entity_id", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("position", BigInteger, nullable=False),  # The version under which it entered; a merge keeps it.
+    Column("version", BigInteger, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("is_delete", Boolean, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("received_at", Double, nullable=False),
+    Column("run_id", Text),  # The last run that gave it an outcome and left it here.
+    Column("problem", Text),
+    Column("record", Text, nullable=False),
+    Index("buffer_in_order", "entity_id", "state", "position"),
+)
+
+guid_map = Table(
+    "guid_map",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("entity_id", Integer, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("guid", _Bytewise, nullable=False),
+    Column("fold", _Bytewise, nullable=False),
+    Column("meadow_id", BigInteger),
+    Column("deleted", Boolean, nullable=False),
+    Column("hash", Text),
+    Column("is_new", Boolean, nullable=False),  # We chose the GUID, and no run has counted the row as created yet.
+    Column("in_flight", Integer),  # The entity's ID while a write may be under way.
+    Column("run_id", Text),
+    Column("delivered_at", Double),
+    Index("guid_map_by_guid", "fold", "guid", unique=True),
+    Index("guid_map_by_id", "meadow_id", "entity_id"),
+    Index(
+        "guid_map_in_flight",
+        "in_flight",
+        sqlite_where=text("in_flight IS NOT NULL"),
+        postgresql_where=text("in_flight IS NOT NULL"),
+    ),
+    sqlite_with_rowid=False,
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", _Bytewise, primary_key=True),  # Sorts by time.
+    Column("system", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("delivers", Boolean, nullable=False),
+    Column("direct", Boolean, nullable=False),  # Executed by the program that asked for it, and never resumed.
+    Column("attempt", Integer, nullable=False),
+    Column("cancel_requested", Boolean, nullable=False),
+    Column("error", Text),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("heartbeat_at", Double),
+    Column("finished_at", Double),
+    Index("runs_by_system", "system", "id"),
+    Index("runs_by_state", "state", "id"),
+)
+
+
+def _run_id(primary_key: bool = False) -> Column[str]:
+    return Column(
+        "run_id", _Bytewise, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=primary_key, nullable=False
+    )
+
+
+run_entities = Table(
+    "run_entities",
+    metadata,
+    _run_id(primary_key=True),
+    Column("entity", Text, primary_key=True),
+    Column("position", Integer, nullable=False),
+    Column("horizon", BigInteger, nullable=False),  # The last buffer position that the run takes.
+    Column("hold_deletes", Boolean, nullable=False),
+    Column("cursor", Text),
+    Column("samples", Text, nullable=False),
+    Column("started_at", Double),
+    Column("advanced_at", Double),
+    *(Column(name, BigInteger, nullable=False) for name in ("total", *OUTCOMES)),
+)
+
+problem_groups = Table(
+    "problem_groups",
+    metadata,
+    _run_id(primary_key=True),
+    *(Column(name, Text, primary_key=True) for name in ("entity", "severity", "code", "field")),
+    Column("count", BigInteger, nullable=False),
+    Column("examples", Text, nullable=False),
+)
+
+problems = Table(
+    "problems",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _run_id(),
+    *(Column(name, Text, nullable=False) for name in ("entity", "severity", "code", "detail")),
+    Column("key", Text),
+    Column("field", Text),
+    Index("problems_by_run", "run_id", "id"),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("reply", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("receipts_by_age", "created_at"),
+)
+
+totals = Table(
+    "totals",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("name", "labels", "part")),
+    Column("value", Double, nullable=False),
+)
+
+job_schema = Table("job_schema", metadata, Column("last_migration", Text, primary_key=True))
