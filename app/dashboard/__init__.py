@@ -1,5 +1,5 @@
-"""The status page."""
+"""The status page: static files that call the JSON API like any other client."""
 
-from fastapi import APIRouter
+from app.dashboard.routes import router
 
-router = APIRouter(include_in_schema=False)
+__all__ = ["router"]

@@ -1,0 +1,109 @@
+// The buttons. Each is absent for a key whose role may not press it.
+
+import { file, post, remove, Unreachable } from "./api.js";
+import { confirmed } from "./confirmation.js";
+import { h } from "./dom.js";
+import { counted } from "./format.js";
+import { announce } from "./notices.js";
+import { go, to } from "./routes.js";
+import { may } from "./session.js";
+import { reload } from "./signals.js";
+
+const DOWNLOAD_GRACE_MS = 60_000;
+
+export function runButton(system, entities) {
+  const title = "Deliver the pending and waiting records";
+  return button("ingest", "Run", { title, class: "solid" }, () => open(system, { entities, retry_failed: false }));
+}
+
+export function dryRunButton(system, entities, retry_failed = false) {
+  const title = `Show what ${retry_failed ? "Retry" : "Run"} would do, and change nothing`;
+  return button("ingest", "Dry run", { title }, () => open(system, { entities, retry_failed, dry_run: true }));
+}
+
+export function retryButton(system, entities) {
+  const title = "Deliver the failed records too";
+  return button("ingest", "Retry failed", { title }, () => open(system, { entities, retry_failed: true }));
+}
+
+export function reconcileButton(system, entities) {
+  const title = "Check the GUID map against Meadow and correct the map; Meadow is not written to";
+  return button("ingest", "Reconcile", { title }, () => open(system, { entities, kind: "reconcile" }));
+}
+
+/** Stays on the view, where the record can be seen to land. A parent that has been posted since goes along. */
+export function deliverButton(system, { entity, state, problem }) {
+  const entities = [...new Set([entity, problem?.parent?.system === system ? problem.parent.entity : entity])];
+  const title = `Start a run over ${entities.join(" and ")}`;
+  return button("ingest", state === "pending" ? "Run" : "Retry", { title, class: "solid" }, async () =>
+    announce({ run: await start(system, { entities, retry_failed: state !== "pending" }) }),
+  );
+}
+
+export function consentButton(system, entity) {
+  return button("ingest", "Allow deletes…", { class: "danger" }, async () => {
+    const consequence = `This starts a real run that sends every delete buffered for ${entity} in ${system}, however many there are by then, along with its other pending records.`;
+    if (await confirmed(`Delete these ${entity} rows from Meadow?`, consequence, "Delete the rows")) {
+      await open(system, { entities: [entity], retry_failed: false, allow_deletes: true });
+    }
+  });
+}
+
+export function cancelButton(run) {
+  const title = "Stop between batches; the rest stays buffered";
+  return !run.cancel_requested && button("admin", "Cancel run", { title, class: "danger" }, () => post(["runs", run.id, "cancel"]));
+}
+
+/** The state goes along, so that a record which was corrected while the question stood is kept. */
+export function discardButton(system, { entity, key, state }) {
+  return button("admin", "Discard…", { class: "danger" }, () =>
+    discard(system, entity, { key, state }, `Discard the ${state} ${entity} “${key}”?`),
+  );
+}
+
+export function discardAllButton(system, entity, state, count) {
+  return button("admin", `Discard all ${state}…`, { class: "danger" }, () =>
+    discard(system, entity, { state }, `Discard every ${state} ${entity} (now ${counted(count, "record")})?`),
+  );
+}
+
+/** A plain link could not send the key. */
+export function downloadButton(run) {
+  return button("read", "Download CSV", {}, async () => {
+    const href = URL.createObjectURL(await file(["runs", run.id, "problems"], { format: "csv" }));
+    Object.assign(document.createElement("a"), { href, download: `problems-${run.id}.csv` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
+  });
+}
+
+const start = (system, request) => post(["systems", system, "runs"], request);
+
+async function open(system, request) {
+  go(to.run((await start(system, request)).id));
+}
+
+async function discard(system, entity, which, question) {
+  const consequence = "What is discarded is never delivered, unless it is posted again. Meadow is left alone.";
+  if (await confirmed(question, consequence, "Discard")) {
+    const { discarded } = await remove(["systems", system, "entities", entity, "records"], which);
+    announce({ text: discarded ? `Discarded ${counted(discarded, "record")}.` : `Nothing was discarded: it is no longer ${which.state}.` });
+  }
+}
+
+function button(role, label, props, act) {
+  // Not `disabled`, which would drop the keyboard's focus.
+  async function onclick({ currentTarget: pressed }) {
+    if (pressed.ariaDisabled) return;
+    pressed.ariaDisabled = "true";
+    try {
+      await act();
+    } catch (error) {
+      const outcome = error instanceof Unreachable ? "got no reply from the service, and may or may not have happened." : `failed. ${error.message}`;
+      announce({ failure: `“${label}” ${outcome}` });
+    } finally {
+      pressed.ariaDisabled = null;
+      reload();
+    }
+  }
+  return may(role) && h("button", { ...props, key: label, onclick }, label);
+}

@@ -1,0 +1,42 @@
+// What a run's state and counts mean, in words and figures.
+
+import { secondsBetween } from "./clock.js";
+import { number } from "./format.js";
+
+const OUTCOMES = ["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "remaining"];
+const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone" };
+const RECONCILED = { unchanged: "in agreement", failed: "different" };
+
+export const isOpen = (run) => run.state === "queued" || run.state === "running";
+export const delivers = (run) => run.kind === "integrate" && !run.dry_run;
+export const stateOf = (run) => (isOpen(run) && run.cancel_requested ? "cancelling" : run.state);
+
+export function kindOf(run) {
+  const kind = KINDS[run.kind] ?? run.kind;
+  return run.dry_run ? `Dry ${kind.toLowerCase()}` : kind;
+}
+
+/** The counts that are not zero. */
+export function outcomes(run, counts = run.counts) {
+  const labels = run.kind === "reconcile" ? RECONCILED : {};
+  return OUTCOMES.filter((name) => counts[name]).map((name) => ({ name, label: labels[name] ?? name, count: counts[name] }));
+}
+
+export function summary(run, counts = run.counts) {
+  const parts = outcomes(run, counts).map(({ label, count }) => `${number(count)} ${label}`);
+  return parts.join(", ") || (isOpen(run) ? "not started" : "no records");
+}
+
+/** The four parts of a bar. */
+export function shares({ total, waiting, failed, remaining }) {
+  return { done: total - waiting - failed - remaining, waiting, failed, remaining };
+}
+
+/** An entity at work is timed up to now, so that a stall lowers its rate and lengthens its time left. */
+export function pace(run, { counts, started_at, advanced_at }) {
+  const done = counts.total - counts.remaining;
+  if (!done || !started_at || !advanced_at) return { perSecond: null, secondsLeft: null };
+  const atWork = run.state === "running" && counts.remaining > 0;
+  const perSecond = done / Math.max(0.001, secondsBetween(started_at, atWork ? null : advanced_at));
+  return { perSecond, secondsLeft: atWork ? counts.remaining / perSecond : null };
+}

@@ -1,0 +1,91 @@
+// Small pieces that several views show.
+
+import { secondsBetween } from "./clock.js";
+import { h } from "./dom.js";
+import { capitalised, duration, number } from "./format.js";
+import { keepsDigits, stringify } from "./json.js";
+
+const MOST_CHARACTERS = 50_000;
+
+// Every state has a sign as well as a colour.
+const STATES = {
+  succeeded: ["good", "✓"],
+  delivered: ["good", "✓"],
+  partial: ["warn", "!"],
+  waiting: ["warn", "…"],
+  warning: ["warn", "!"],
+  failed: ["bad", "✕"],
+  error: ["bad", "✕"],
+  running: ["busy", "▸"],
+  queued: ["busy", "○"],
+  pending: ["busy", "○"],
+};
+
+export function sign(state) {
+  const [tone, glyph] = STATES[state] ?? ["plain", "–"];
+  return h("span", { class: `sign ${tone}`, "aria-hidden": "true" }, glyph);
+}
+
+export function badge(state, label = capitalised(state)) {
+  return h("span", { class: `badge ${STATES[state]?.[0] ?? "plain"}` }, sign(state), h("span", null, label));
+}
+
+export function heading(title, ...beside) {
+  return h("div", { class: "heading" }, h("h1", { tabindex: "-1" }, title), beside);
+}
+
+export const actions = (...buttons) => h("div", { class: "actions" }, buttons);
+
+export function empty(headline, ...advice) {
+  return h("div", { class: "empty" }, h("p", null, h("strong", null, headline)), advice.map((line) => (line.tag ? line : h("p", null, line))));
+}
+
+export function age(moment, suffix = " ago") {
+  const title = new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+  return h("time", { datetime: moment, title }, duration(secondsBetween(moment)) + suffix);
+}
+
+export const nothing = h("span", { class: "muted" }, "–");
+
+/** Isolated, so that a right-to-left key cannot reorder the text around it. */
+export const literal = (text) => h("bdi", { class: "literal" }, text);
+
+export function figures(entries) {
+  return h("dl", { class: "figures" },
+    entries.map(({ name, label, count }) =>
+      h("div", { key: name, class: count > 0 && name }, h("dt", null, capitalised(label)), h("dd", null, number(count))),
+    ),
+  );
+}
+
+export function facts(entries) {
+  const shown = Object.entries(entries).filter(([, value]) => value);
+  return h("dl", { class: "facts" }, shown.map(([name, value]) => h("div", { key: name }, h("dt", null, name), h("dd", null, value))));
+}
+
+/** The first column heads its row. On a narrow screen each cell shows its column's name. */
+export function table(label, columns, rows, keyOf) {
+  const cell = (row) => (column, index) =>
+    h(index ? "td" : "th", { scope: !index && "row", class: column.class, "data-label": column.name }, column.show(row));
+  return h("table", { "aria-label": label },
+    h("thead", null, h("tr", null, columns.map((column) => h("th", { scope: "col", class: column.class }, column.name)))),
+    h("tbody", null, rows.map((row) => h("tr", { key: keyOf(row) }, columns.map(cell(row))))),
+  );
+}
+
+export function pager(first, next, [firstLabel, nextLabel]) {
+  return (first || next) && h("nav", { class: "pager", "aria-label": "Pages" },
+    first && h("a", { href: first }, firstLabel),
+    next && h("a", { href: next }, nextLabel),
+  );
+}
+
+export function jsonBlock(summary, value, open) {
+  const text = stringify(value);
+  return h("details", { open },
+    h("summary", null, summary),
+    h("pre", { tabindex: "0" }, text.slice(0, MOST_CHARACTERS)),
+    text.length > MOST_CHARACTERS && h("p", { class: "muted" }, `The first ${number(MOST_CHARACTERS)} of ${number(text.length)} characters. The API gives all of it.`),
+    !keepsDigits && h("p", { class: "muted" }, "This browser rounds numbers of more than 15 digits. The stored ones are exact."),
+  );
+}

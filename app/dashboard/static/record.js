@@ -1,0 +1,63 @@
+// One record: where it stands, why, and what can be done about it.
+
+import { consentButton, deliverButton, discardButton } from "./actions.js";
+import { h } from "./dom.js";
+import { stringify } from "./json.js";
+import { actions, age, badge, facts, jsonBlock, literal } from "./parts.js";
+import { to } from "./routes.js";
+import { maySee } from "./session.js";
+
+const ADDRESS_MARK = "_GUID:"; // Starts the key of a record that is named by its Meadow GUID.
+
+const MEANINGS = {
+  pending: "Accepted and stored. The next run delivers it.",
+  delivered: "It is in Meadow, and nothing newer is buffered.",
+  deleted: "Its row in Meadow is deleted. Posting the record again restores it.",
+};
+
+/** `found` is a search result, or a buffered record with its `entity`. */
+export function recordCard(system, found, { open = false, note } = {}) {
+  const { entity, key, state, problem, record, last_delivery: last } = found;
+  const isHeld = problem?.code === "deletes_held";
+  return h("article", { class: "card", key: JSON.stringify([system, entity, key]), "aria-label": `${entity} ${key}` },
+    h("div", { class: "heading" },
+      h("h2", null, `${entity} `, h("a", { href: to.record(system, entity, key) }, literal(key))),
+      badge(state),
+      note && h("span", { class: "muted" }, note),
+      record && actions(isHeld ? consentButton(system, entity) : deliverButton(system, found), discardButton(system, found)),
+    ),
+    problem ? reason(problem, state) : h("p", null, MEANINGS[state]),
+    facts({
+      "Waits for": state === "waiting" && problem?.parent && parentLink(system, problem.parent),
+      "Missing parent": state !== "waiting" && problem?.parent && parentLink(system, problem.parent),
+      System: last !== undefined && h("a", { href: to.records(system, entity) }, `${system} / ${entity}`),
+      Received: found.received_at && age(found.received_at),
+      GUID: found.guid && literal(found.guid),
+      ID: found.id && literal(stringify(found.id)),
+      "Last delivery": last !== undefined && lastDelivery(last),
+    }),
+    record && jsonBlock("Buffered record", record, open),
+  );
+}
+
+function reason({ code, field, detail }, state) {
+  return h("div", { class: `reason ${state}` },
+    h("p", null, detail),
+    h("p", { class: "muted" }, literal(code), field !== null && [" in the field ", literal(field)]),
+  );
+}
+
+function parentLink(system, parent) {
+  const isAddress = parent.key.startsWith(ADDRESS_MARK);
+  const text = isAddress ? parent.key.slice(ADDRESS_MARK.length) : parent.key;
+  const name = [`${parent.entity} `, literal(text), parent.system !== system && ` of ${parent.system}`];
+  const href = isAddress
+    ? to.search({ q: text, system: parent.system, entity: parent.entity })
+    : to.record(parent.system, parent.entity, parent.key);
+  return maySee(parent.system) ? h("a", { href }, name) : name;
+}
+
+function lastDelivery(last) {
+  if (!last) return "None";
+  return [last.at && [age(last.at), ", "], h("a", { href: to.run(last.run_id) }, "in this run")];
+}

@@ -1,0 +1,42 @@
+// Each view's address. It is all in the fragment, so the page works under any path prefix.
+
+import { queryString } from "./api.js";
+
+const PATTERNS = {
+  overview: /^\/?$/,
+  runs: /^\/runs$/,
+  run: /^\/runs\/(?<id>\w+)$/,
+  records: /^\/systems\/(?<system>[^/]+)\/entities\/(?<entity>[^/]+)$/,
+  search: /^\/search$/,
+};
+
+export const to = {
+  overview: () => "#/",
+  runs: (query) => `#/runs${queryString(query)}`,
+  run: (id) => `#/runs/${id}`,
+  records: (system, entity, query) =>
+    `#/systems/${encodeURIComponent(system)}/entities/${encodeURIComponent(entity)}${queryString(query)}`,
+  search: (query) => `#/search${queryString(query)}`,
+  /** One record, without those whose ID happens to equal its key. */
+  record: (system, entity, key) => to.search({ key, system, entity }),
+};
+
+export function currentRoute() {
+  const [, path, query] = /^#?([^?]*)\??(.*)$/s.exec(location.hash);
+  for (const [name, pattern] of Object.entries(PATTERNS)) {
+    const match = pattern.exec(path);
+    if (!match) continue;
+    try {
+      const named = Object.entries(match.groups ?? {}).map(([part, text]) => [part, decodeURIComponent(text)]);
+      return { name, params: Object.fromEntries([...new URLSearchParams(query), ...named]) };
+    } catch {
+      break; // A broken escape.
+    }
+  }
+  return { name: "unknown", params: {} };
+}
+
+export function go(address) {
+  if (location.hash === address) dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.hash = address;
+}

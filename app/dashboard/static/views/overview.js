@@ -1,0 +1,138 @@
+// Each system: its Meadow, its buffers by entity, and its recent runs.
+
+import { dryRunButton, reconcileButton, retryButton, runButton } from "../actions.js";
+import { items } from "../api.js";
+import { chart, CHARTED_RUNS } from "../chart.js";
+import { h } from "../dom.js";
+import { capitalised, counted, duration, number } from "../format.js";
+import { toNumber } from "../json.js";
+import { delivers, isOpen, kindOf, stateOf, summary } from "../outcomes.js";
+import { actions, age, badge, empty, figures, heading, literal, nothing, table } from "../parts.js";
+import { meadowOf, probe } from "../probes.js";
+import { to } from "../routes.js";
+import { session } from "../session.js";
+
+const STATES = ["pending", "waiting", "failed"];
+const LISTED_RUNS = 4;
+
+export const title = () => "Overview";
+export const isLive = (systems) => systems.some(({ runs }) => runs.some(isOpen));
+
+export async function load() {
+  const systems = await items(["systems"]);
+  return Promise.all(
+    systems.map(async (view) => {
+      const [entities, runs] = await Promise.all([
+        items(["systems", view.system, "entities"]),
+        items(["runs"], { system: view.system, limit: 3 * CHARTED_RUNS }),
+      ]);
+      probe(view.system);
+      return { ...view, entities, runs };
+    }),
+  );
+}
+
+export function draw(systems) {
+  // `default` always exists, and should not stand in front of the systems that are in use.
+  const isUnused = (view) => Number(!view.entities.length);
+  return [heading("Overview"), systems.toSorted((a, b) => isUnused(a) - isUnused(b)).map(systemCard)];
+}
+
+function systemCard(view) {
+  const { system, entities, runs } = view;
+  const withFailures = entities.filter((entity) => entity.failed).map((entity) => entity.entity);
+  return h("section", { class: "card", key: system, "aria-label": `System ${system}` },
+    h("div", { class: "heading" },
+      h("h2", null, h("span", { class: "muted" }, "System "), system),
+      entities.length > 0 && actions(
+        runButton(system),
+        dryRunButton(system),
+        withFailures.length > 0 && retryButton(system, withFailures),
+        view.mapped > 0 && reconcileButton(system),
+      ),
+    ),
+    meadowLine(view),
+    autoRunLine(view),
+    entities.length
+      ? [figures([...STATES, "mapped"].map((name) => ({ name, label: name, count: view[name] }))), entityTable(view)]
+      : firstSteps(system),
+    (entities.length > 0 || runs.length > 0) && recentRuns(view),
+  );
+}
+
+function meadowLine({ system, options }) {
+  const status = meadowOf(system);
+  const url = status?.url ?? options.ServerURL;
+  const name = url.includes("/sandbox/") ? "Sandbox Meadow" : "Meadow";
+  const verdict = () => (status.answers ? badge("succeeded", `${name} answers`) : badge("failed", `${name} does not answer`));
+  return h("p", { class: "line" },
+    status ? verdict() : badge("queued", `Asking ${name}…`),
+    h("span", { class: "muted" }, literal(url)),
+    status && h("span", { class: status.answers ? "muted" : "bad" }, status.detail),
+  );
+}
+
+function autoRunLine({ auto_run: rule, auto_run_paused: paused }) {
+  if (!rule) return null;
+  if (paused) {
+    return h("p", { class: "line" }, badge("warning", "Automatic runs paused"), "The last run was cancelled. Starting a run resumes them.");
+  }
+  const triggers = [
+    rule.IntervalSeconds && `every ${duration(toNumber(rule.IntervalSeconds))}`,
+    rule.PendingRecords && `at ${counted(rule.PendingRecords, "pending record")}`,
+  ];
+  return h("p", { class: "line muted" }, `Runs start by themselves ${triggers.filter(Boolean).join(", or ")}.`);
+}
+
+function entityTable({ system, entities }) {
+  const depth = (state) => ({
+    name: capitalised(state),
+    class: "number",
+    show: ({ entity, [state]: count }) =>
+      count
+        ? h("a", { class: `count ${state}`, href: to.records(system, entity, { state }), "aria-label": `${number(count)} ${state} ${entity}` }, number(count))
+        : h("span", { class: "muted" }, "0"),
+  });
+  const columns = [
+    { name: "Entity", show: ({ entity }) => h("a", { href: to.records(system, entity) }, entity) },
+    ...STATES.map(depth),
+    { name: "Mapped", class: "number", show: ({ mapped }) => number(mapped) },
+    { name: "Oldest record", class: "number footnote", show: ({ oldest_buffered_at: since }) => (since ? age(since, "") : nothing) },
+  ];
+  return table(`Entities of ${system}`, columns, entities, ({ entity }) => entity);
+}
+
+function firstSteps(system) {
+  const url = new URL(`v1/systems/${system}/entities/Customer/records?run=true`, document.baseURI);
+  const command = [
+    `curl '${url}'`,
+    session.caller.keys_required && '-H "Authorization: Bearer $KEY"',
+    "-H 'Content-Type: application/json'",
+    `-d '{"GUIDCustomer": "c1", "Name": "Ada"}'`,
+  ];
+  return empty(
+    "No records have been posted to this system.",
+    "Post one, with an entity of your Meadow in place of Customer:",
+    h("pre", { tabindex: "0" }, command.filter(Boolean).join(" \\\n  ")),
+  );
+}
+
+function recentRuns({ system, runs }) {
+  const deliveries = runs.filter(delivers).slice(0, CHARTED_RUNS);
+  const none = empty("No recent deliveries.", "Records stay buffered until a run delivers them.");
+  return h("div", { class: "halves" },
+    h("div", null, h("h3", null, "Records per run ", h("small", { class: "muted" }, "square-root scale")), deliveries.length ? chart(deliveries) : none),
+    runs.length > 0 && h("div", null,
+      h("div", { class: "heading" }, h("h3", null, "Latest runs"), actions(h("a", { href: to.runs({ system }) }, "All runs"))),
+      h("ul", { class: "latest" }, runs.slice(0, LISTED_RUNS).map(runItem)),
+    ),
+  );
+}
+
+function runItem(run) {
+  return h("li", { key: run.id },
+    badge(stateOf(run)),
+    h("a", { href: to.run(run.id) }, `${kindOf(run)}: ${summary(run)}`),
+    h("span", { class: "muted" }, age(run.created_at)),
+  );
+}

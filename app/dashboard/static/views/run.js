@@ -1,0 +1,125 @@
+// One run: progress by entity, problems by cause, and a dry run's payloads.
+
+import { cancelButton, consentButton, downloadButton, retryButton, runButton } from "../actions.js";
+import { get, items } from "../api.js";
+import { bar, legend } from "../chart.js";
+import { secondsBetween } from "../clock.js";
+import { h } from "../dom.js";
+import { capitalised, counted, duration, number, rate } from "../format.js";
+import { isOpen, kindOf, outcomes, pace, stateOf, summary } from "../outcomes.js";
+import { actions, age, badge, empty, facts, figures, heading, jsonBlock, literal, nothing, table } from "../parts.js";
+import { to } from "../routes.js";
+
+export const title = ({ id }) => `Run ${id.slice(-8)}`;
+export const isLive = ({ run }) => isOpen(run);
+
+export async function load({ id }) {
+  // The run first: once it is seen to have ended, what follows is final too.
+  const run = await get(["runs", id]);
+  const [groups, buffers] = await Promise.all([items(["runs", id, "problem-groups"]), items(["systems", run.system, "entities"])]);
+  return { run, groups, buffers };
+}
+
+export function draw({ run, groups, buffers }) {
+  const took = run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
+  const meaning = meaningOf(run);
+  return [
+    heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), actions(nextSteps(run, buffers))),
+    h("section", { class: "card", "aria-label": "Summary" },
+      run.error && h("div", { class: "reason failed" }, h("p", null, run.error)),
+      meaning && h("p", null, meaning),
+      run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
+      facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Run ID": literal(run.id) }),
+    ),
+    run.entities.length > 0 && progress(run),
+    (run.entities.length > 0 || groups.length > 0) && problems(run, groups, buffers),
+    samples(run),
+  ];
+}
+
+function meaningOf(run) {
+  if (run.state === "queued") return "Queued. It starts when a worker is free and the system’s earlier runs have ended.";
+  if (stateOf(run) === "cancelling") return "Stopping after the requests in flight.";
+  if (run.kind === "clone") return "A clone copies Meadow’s tables into another database. It never writes to Meadow.";
+  if (run.kind === "reconcile") {
+    return `A reconcile checks the GUID map against Meadow${run.dry_run ? "" : " and corrects the map"}. It never writes to Meadow.`;
+  }
+  if (run.state === "succeeded" && !run.counts.total) return "There was nothing to deliver. Failed records are only taken by a retry.";
+  if (run.dry_run) return "Nothing is written to Meadow, the buffer or the map. These are the outcomes that a real run would have.";
+  return {
+    succeeded: "Every record is settled.",
+    partial: "Some records failed or wait. They stay buffered, with the reasons below.",
+    failed: "The run could not go on. What it had not delivered stays buffered.",
+    cancelled: "The run was cancelled. What it had not delivered stays buffered.",
+  }[run.state];
+}
+
+/** By what is buffered now, which may be less than the run left behind. */
+function nextSteps(run, buffers) {
+  if (isOpen(run)) return [cancelButton(run)];
+  if (run.kind !== "integrate") return [];
+  const ours = buffers.filter(({ entity }) => !run.entities.length || run.entities.some((step) => step.entity === entity));
+  const withFailures = ours.filter(({ failed }) => failed).map(({ entity }) => entity);
+  return [
+    ours.some(({ pending, waiting }) => pending + waiting) && runButton(run.system, run.dry_run ? ours.map(({ entity }) => entity) : undefined),
+    withFailures.length > 0 && retryButton(run.system, withFailures),
+  ];
+}
+
+function progress(run) {
+  const settled = ({ counts }) => counts.total - counts.remaining;
+  const meter = (step) =>
+    h("div", { role: "progressbar", "aria-label": step.entity, "aria-valuemax": step.counts.total, "aria-valuenow": settled(step) }, bar(step.counts));
+  const measure = (name, show) => (step) => {
+    const value = pace(run, step)[name];
+    return value === null ? nothing : show(value);
+  };
+  const columns = [
+    { name: "Entity", show: ({ entity }) => (run.kind === "clone" ? entity : h("a", { href: to.records(run.system, entity) }, entity)) },
+    { name: "Outcome", class: "wide", show: (step) => [meter(step), step.counts.total ? summary(run, step.counts) : "no records"] },
+    { name: "Records", class: "number half", show: (step) => `${number(settled(step))} of ${number(step.counts.total)}` },
+    { name: "Rate", class: "number", show: measure("perSecond", rate) },
+    isOpen(run) && { name: "Time left", class: "number", show: measure("secondsLeft", duration) },
+  ];
+  return h("section", { class: "card", "aria-label": "Progress" },
+    h("div", { class: "heading" }, h("h2", null, "Progress"), actions(legend(run.kind === "reconcile" ? { failed: "different" } : {}))),
+    table("Progress by entity", columns.filter(Boolean), run.entities, ({ entity }) => entity),
+  );
+}
+
+function problems(run, groups, buffers) {
+  return h("section", { class: "card", "aria-label": "Problems" },
+    h("div", { class: "heading" }, h("h2", null, "Problems"), groups.length > 0 && actions(downloadButton(run))),
+    groups.length
+      ? groups.map((group) => problemGroup(run, group, buffers))
+      : h("p", { class: "muted" }, isOpen(run) ? "None so far." : "No record had a problem."),
+  );
+}
+
+function problemGroup(run, { entity, severity, code, field, count, examples }, buffers) {
+  const isHeld = code === "deletes_held" && buffers.some((buffer) => buffer.entity === entity && buffer.waiting);
+  const keyLink = (key) => (run.kind === "clone" ? literal(key) : h("a", { href: to.record(run.system, entity, key) }, literal(key)));
+  return h("div", { class: "group", key: JSON.stringify([entity, severity, code, field]) },
+    h("div", { class: "heading" },
+      badge(severity),
+      h("h3", null, `${capitalised(code.replaceAll("_", " "))} in ${entity}`, field !== null && [", field ", literal(field)]),
+      examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, counted(count, "record")),
+      isHeld && !isOpen(run) && actions(consentButton(run.system, entity)),
+    ),
+    h("ul", { class: "examples" },
+      examples.map(({ key, detail }) => h("li", null, h("span", null, key === null ? nothing : keyLink(key)), h("span", null, detail))),
+    ),
+    count > examples.length && h("p", { class: "muted" },
+      `And ${number(count - examples.length)} more. The CSV has ${severity === "error" ? "them all" : "up to 100 of this warning"}.`,
+    ),
+  );
+}
+
+function samples(run) {
+  const steps = run.entities.filter((step) => step.samples.length);
+  return steps.length > 0 && h("section", { class: "card", "aria-label": "Sample payloads" },
+    h("h2", null, "Sample payloads"),
+    h("p", { class: "muted" }, "What would be sent to Meadow. “(new)” stands for the ID of a parent that the same run would create."),
+    steps.map((step, index) => jsonBlock(`${step.entity}: ${counted(step.samples.length, "payload")}`, step.samples, index === 0)),
+  );
+}

@@ -1,0 +1,47 @@
+// Whether a record has arrived, and if not, why. `q` is a key, a GUID or an ID; `key` is only a key.
+
+import { items } from "../api.js";
+import { h } from "../dom.js";
+import { stringify } from "../json.js";
+import { empty, heading, literal } from "../parts.js";
+import { recordCard } from "../record.js";
+import { to } from "../routes.js";
+
+export const title = () => "Search";
+
+export async function load({ key, q = key, system, entity }) {
+  if (!q) return [];
+  const systems = system ? [system] : (await items(["systems"])).map((view) => view.system);
+  const results = await Promise.all(
+    systems.map(async (name) => (await items(["systems", name, "search"], { q, entity })).map((found) => ({ system: name, found }))),
+  );
+  return results.flat().filter(({ found }) => key === undefined || found.key === key);
+}
+
+export function draw(results, { key, q = key, system, entity }) {
+  if (!q) {
+    return [heading("Search"), h("div", { class: "card" }, empty("Did it arrive?", "Type a record’s key, or its row’s GUID or ID, in the box above."))];
+  }
+  const scope = [entity, system].filter(Boolean).join(" in ");
+  const widen = scope && h("span", { class: "muted" }, `${scope} · `, h("a", { href: to.search({ q }) }, "Search everywhere"));
+  return [
+    heading(["Search for ", literal(q)], widen || null),
+    results.length
+      ? results.map(({ system, found }) => recordCard(system, found, { open: true, note: matchedBy(found, q.trim()) }))
+      : h("div", { class: "card" }, notFound(entity)),
+  ];
+}
+
+function matchedBy(found, text) {
+  if (found.key === text) return null;
+  if (found.guid === text) return "Found by its GUID";
+  return stringify(found.id) === text ? "Found by its ID" : null;
+}
+
+function notFound(entity) {
+  return empty(
+    `No such ${entity ?? "record"} is buffered or mapped.`,
+    "It was never posted, was refused when it was posted, or was discarded. Once it is posted, it shows here.",
+    "Search matches a whole key, GUID or ID, with its case. A composite key is JSON, such as {\"id\":1234,\"line\":2}.",
+  );
+}
