@@ -1,0 +1,23 @@
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY alembic alembic
+COPY app app
+RUN python -m venv /opt/bridge \
+    && /opt/bridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres,mysql]"
+
+FROM python:3.11-slim-bookworm
+RUN useradd --uid 10001 --no-create-home bridge \
+    && install --directory --owner bridge /data
+COPY --from=build /opt/bridge /opt/bridge
+ENV PATH=/opt/bridge/bin:$PATH \
+    BRIDGE_HOST=0.0.0.0
+USER 10001
+# The SQLite database, .meadow.config.json and hook modules are looked for here.
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
+    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
+ENTRYPOINT ["meadow-bridge"]
+CMD ["serve"]
