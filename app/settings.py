@@ -236,7 +236,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _put(document: dict[str, Any], place: "list[str] | tuple[str, ...]", value: object) -> None:
     *blocks, name = place
     for block in blocks:
-        document = document.setdefault(block, {})
+        document[block] = document = document.get(block) or {}
         if not isinstance(document, dict):
             raise BadSetting(f"{block}: expected a JSON object.")
     document[name] = value

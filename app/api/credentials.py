@@ -1,6 +1,7 @@
 """Who may call, as configured."""
 
 import hmac
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -8,7 +9,6 @@ from ipaddress import ip_address
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr
-from standardwebhooks.webhooks import Webhook
 
 Role = Literal["read", "ingest", "admin"]
 ROLES: tuple[Role, ...] = ("read", "ingest", "admin")
@@ -22,10 +22,9 @@ def _sendable(key: SecretStr) -> SecretStr:
 
 
 def _base64(secret: SecretStr) -> SecretStr:
-    try:
-        Webhook(secret.get_secret_value())
-    except (ValueError, RuntimeError):
-        raise ValueError('a webhook secret is "whsec_" and then base64') from None
+    # The library skips what is not base64, and would verify with a secret that nobody meant.
+    if not re.fullmatch(r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?", secret.get_secret_value()):
+        raise ValueError('a webhook secret is "whsec_" and then base64')
     return secret
 
 

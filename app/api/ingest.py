@@ -49,7 +49,7 @@ FILE_BODY: dict[str, Any] = {
                     },
                 },
             },
-            "application/x-ndjson": {"schema": {"type": "string"}, "example": to_text(_CUSTOMER) + "\n"},
+            "application/x-ndjson": {"schema": _BINARY},
             "text/csv": {"schema": {"type": "string"}, "example": "GUIDCustomer,Name\nCRM-42,Ada Example\n"},
             "multipart/form-data": {
                 "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}

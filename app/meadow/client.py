@@ -52,16 +52,21 @@ class MeadowClient:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
         self._http = httpx.AsyncClient(
             headers={"Accept": "application/json", **headers},
-            params={"SessionToken": settings.session_token.get_secret_value()} if settings.session_token else None,
             timeout=None,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=_KEEP_ALIVE),
         )
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._rate = AsyncLimiter(1, 1 / settings.requests_per_second) if settings.requests_per_second else None
         self._paused_until = 0.0
+        self._last_was_answered = False
         self._login_turn = asyncio.Lock()
         self._logins = 0
         self._needs_login = bool(settings.user_id)
+
+    @property
+    def is_busy(self) -> bool:
+        """Every slot is taken, by requests to a server that answered the last one to end."""
+        return self._slots.locked() and self._last_was_answered
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -109,8 +114,12 @@ class MeadowClient:
         logins = self._logins
         headers = {"Content-Type": "application/json"} if content else None
         request = self._http.build_request(method, self.url + path, content=content, headers=headers)
+        if self.settings.session_token:
+            request.url = request.url.copy_merge_params(
+                {"SessionToken": self.settings.session_token.get_secret_value()}
+            )
         await self._prepare(request)
-        started = time.monotonic()
+        started, response = time.monotonic(), None
         try:
             async with asyncio.timeout(self.settings.request_timeout / 1000):
                 response = await self._http.send(request)
@@ -124,6 +133,7 @@ class MeadowClient:
                 f"The connection to Meadow at {self.url} broke ({type(error).__name__}).", uncertain=True
             ) from None
         finally:
+            self._last_was_answered = response is not None
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
         return self._reply(response), logins
 

@@ -50,6 +50,8 @@ async def _ask(adapter_set: AdapterSet) -> MeadowStatus:
                 )
             await TableReader(line, await fetch_schema(line, entity)).by_ids([1])
     except TimeoutError:
+        if client.is_busy:
+            return MeadowStatus(client.url, True, "Busy with a run's requests; the last one was answered.")
         return MeadowStatus(client.url, False, f"No answer within {_PATIENCE_SECONDS} s.")
     except (MeadowFailure, BadRecord) as failure:
         return MeadowStatus(client.url, False, str(failure))

@@ -173,7 +173,7 @@ class Database:
         except Timeout:
             raise StoreUnavailable(
                 f"Another process is using {self.url.database}, and SQLite serves only one. "
-                "Stop it, go through it with `push --server`, or use PostgreSQL."
+                "Stop it, go through it with --server, or use PostgreSQL."
             ) from None
         except OSError as error:
             raise StoreUnavailable(f"Cannot open {self.url.database}: {error.strerror}.") from None

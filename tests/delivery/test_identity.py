@@ -184,7 +184,7 @@ def test_a_record_can_address_a_row_by_its_guid(serve, meadow):
         ("FOREIGN-1", "B"),
         (f"{PREFIX}1", "B"),
     ]
-    assert counts(bridge.deliver("Customer", {"GUIDCustomer": 1, "Name": "A"})) == {"updated": 1}
+    assert counts(bridge.deliver("Customer", {"GUIDCustomer": 1, "Name": "A"})) == {"updated": 1, "failed": 2}
 
 
 def test_a_write_by_guid_from_another_system_spoils_the_owners_hash(serve, meadow):

@@ -41,9 +41,11 @@ def spawn(stack, command, port, **options):
 
 
 @contextmanager
-def serving(app):
+def serving(app, **options):
     """Serve an ASGI app from a thread, and give its address."""
-    server = uvicorn.Server(uvicorn.Config(app, port=0, log_config=None, access_log=False, timeout_graceful_shutdown=2))
+    server = uvicorn.Server(
+        uvicorn.Config(app, port=0, log_config=None, access_log=False, timeout_graceful_shutdown=2, **options)
+    )
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:

@@ -47,7 +47,7 @@ class Proxy:
 
     @contextmanager
     def running(self):
-        with serving(self) as address:
+        with serving(self, date_header=False) as address:
             self.url = f"{address}/1.0/"
             yield self
 
@@ -103,7 +103,7 @@ class Proxy:
             return httpx.Response(502)
 
 
-_PASSED_BACK = (b"content-type", b"set-cookie", b"retry-after", b"location")
+_PASSED_BACK = (b"content-type", b"set-cookie", b"retry-after", b"location", b"date")
 
 
 async def lose_reply(call):

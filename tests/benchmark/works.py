@@ -1,0 +1,174 @@
+"""One round of each piece of work. Each checks Meadow's tables afterwards, and returns its figures."""
+
+import http.client
+import json
+import statistics
+import time
+from collections import Counter
+
+from tests.benchmark.contestants import PREFIX, bodies, book, check
+
+BOOKS = [book(n) for n in range(10_000)]
+
+
+def load(arena):
+    meadow, changed = arena.meadow, [book(n, edition=int(n % 100 == 0)) for n in range(len(BOOKS))]
+    meadow.reset()
+    original = arena.original(meadow.url, Book=BOOKS)
+    original_again = arena.original(meadow.url, Book=changed)
+    check(meadow, changed)
+    meadow.reset()
+    ceiling = arena.ready_made(meadow, BOOKS)
+    meadow.reset()
+    with arena.ours(meadow.url) as ours:
+        first = ours.load(Book=BOOKS)
+        check(meadow, BOOKS)
+        again = ours.load(Book=changed)
+    check(meadow, changed)
+    return {
+        "first load, times the original": original / first,
+        "first load, share of Meadow's ceiling": ceiling / first,
+        "first load, records a second": len(BOOKS) / first,
+        "again with 1% changed, times the original": original_again / again,
+        "again with 1% changed, seconds": again,
+    }
+
+
+def distant(arena):
+    meadow, books = arena.meadow, BOOKS[:500]
+    meadow.reset()
+    original = arena.original(arena.distant_url, Book=books)
+    check(meadow, books)
+    meadow.reset()
+    with arena.ours(arena.distant_url) as ours:
+        seconds = ours.load(Book=books)
+    check(meadow, books)
+    return {"500 books 20 ms away, times the original": original / seconds}
+
+
+def unindexed(arena):
+    meadow = arena.unindexed
+    first, second, third = ([book(n, edition) for n in range(5000)] for edition in range(3))
+    meadow.reset()
+    with arena.ours(meadow.url) as ours:
+        ours.load(Book=first)
+        by_guid = arena.ready_made(meadow, second)
+        check(meadow, second)
+        seconds = ours.load(Book=third)
+    check(meadow, third)
+    return {"5,000 updates, times ready-made batches by GUID": by_guid / seconds}
+
+
+def ingest(arena):
+    arena.meadow.reset()
+    ceiling = len(BOOKS) / arena.ready_made(arena.meadow, BOOKS)
+    batches, singles = bodies([book(n) for n in range(50_000)]), [json.dumps(book(-n)).encode() for n in range(1, 3001)]
+    figures = {}
+    for name, config in [("SQLite", {}), ("PostgreSQL", {"DatabaseURL": arena.postgres.new_database()})]:
+        with arena.ours(arena.meadow.url, **config) as ours:
+            rate = 50_000 / ours.post("Book", batches)
+            figures[f"{name}, times Meadow's ceiling"], figures[f"{name}, records a second"] = rate / ceiling, rate
+            figures[f"{name}, single posts a second from 32 clients"] = len(singles) / ours.post(
+                "Book", singles, clients=32
+            )
+            assert ours.api.overview("Book")["pending"] == 53_000
+    return figures
+
+
+def _scaled(arena, number):
+    measured = []
+    for size in (len(BOOKS), number):
+        books = [book(n) for n in range(size)]
+        arena.meadow.reset()
+        with arena.ours(arena.meadow.url) as ours:
+            measured.append((ours.load(Book=books), ours.peak_megabytes()))
+        check(arena.meadow, books)
+    (small_seconds, small_peak), (seconds, peak) = measured
+    return {
+        f"{number:,} against 10,000: time": seconds / small_seconds,
+        f"{number:,} against 10,000: peak memory": peak / small_peak,
+        f"{number:,}: peak megabytes": peak,
+    }
+
+
+def scale(arena):
+    return _scaled(arena, 100_000)
+
+
+def million(arena):
+    return _scaled(arena, 1_000_000)
+
+
+def heavy(arena):
+    arena.meadow.reset()
+    with arena.ours(arena.meadow.url) as ours:
+        for start in range(0, 200, 20):
+            ours.api.post(
+                "Customer",
+                [{"GUIDCustomer": n, "Preferences": {"blob": "x" * 10**6}} for n in range(start, start + 20)],
+            )
+        assert ours.api.run()["state"] == "succeeded"
+        peak = ours.peak_megabytes()
+    assert arena.meadow.sql("SELECT count(*) AS n FROM Customer WHERE length(Preferences) > 1e6") == [{"n": 200}]
+    return {"200 records of 1 MB: peak megabytes": peak}
+
+
+def _p99(port, run, going):
+    connection, seconds = http.client.HTTPConnection("127.0.0.1", port), []
+    while True:
+        started = time.perf_counter()
+        connection.request("GET", f"/v1/runs/{run['id']}")
+        reply = connection.getresponse().read()
+        seconds.append(time.perf_counter() - started)
+        if not going(json.loads(reply), len(seconds)):
+            return statistics.quantiles(seconds, n=100)[98] * 1000
+        time.sleep(0.02)
+
+
+def polling(arena):
+    url, books = arena.million_row_map, [book(n) for n in range(20_000)]
+    arena.meadow.reset()
+    with arena.ours(arena.meadow.url, DatabaseURL=url) as ours:
+        ours.post("Book", bodies(books))
+        run = ours.api.start(force=True)
+        loaded = _p99(ours.port, run, lambda reply, _: reply["state"] in ("queued", "running"))
+        idle = _p99(ours.port, run, lambda _, count: count < 500)
+    check(arena.meadow, books)
+    return {
+        "p99 during a load, times the idle p99": loaded / idle,
+        "p99 during a load, ms": loaded,
+        "idle p99, ms": idle,
+    }
+
+
+def linked(arena):
+    meadow = arena.meadow
+    records = {
+        "Author": [{"GUIDAuthor": f"Author_{n}", "Name": f"Author {n}"} for n in range(2000)],
+        "Book": BOOKS[:4000],
+        "BookAuthorJoin": [
+            {"GUIDBookAuthorJoin": f"Join_{n}", "GUIDBook": f"Book_{n}", "GUIDAuthor": f"Author_{n // 2}"}
+            for n in range(4000)
+        ],
+    }
+    meadow.reset()
+    original = arena.original(meadow.url, **records)
+    meadow.reset()
+    with arena.ours(meadow.url) as ours:
+        seconds = ours.load(**records)
+        pairs = meadow.sql(
+            "SELECT GUIDBook, Name FROM BookAuthorJoin JOIN Book USING (IDBook) JOIN Author USING (IDAuthor)"
+        )
+        assert Counter(tuple(pair.values()) for pair in pairs) == Counter(
+            (f"{PREFIX}Book_{n}", f"Author {n // 2}") for n in range(4000)
+        )
+        deleting = ours.load(Book=[{"GUIDBook": f"Book_{n}", "Deleted": True} for n in range(2000)])
+    check(meadow, BOOKS[2000:4000])
+    return {
+        "three entities, times the original": original / seconds,
+        "three entities, records a second": 10_000 / seconds,
+        "deletes a second": 2000 / deleting,
+    }
+
+
+ALL = (load, distant, unindexed, ingest, scale, million, heavy, polling, linked)

@@ -1,0 +1,113 @@
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.records.jsonio import encode
+from app.records.options import AdapterOptions
+from app.records.problems import BadRecord
+from app.records.schema import Column
+from app.records.values import converter
+
+COLUMNS = {
+    "text": Column("C", "text", 5),
+    "decimal": Column("C", "decimal", 20, 2),
+    **{kind: Column("C", kind) for kind in ("integer", "boolean", "date", "json")},
+}
+SENT_AS = {
+    "text": str,
+    "integer": int | str,
+    "decimal": str | None,
+    "boolean": bool,
+    "date": str | None,
+    "json": object,
+}
+scalars = st.none() | st.booleans() | st.integers() | st.decimals(allow_nan=False, allow_infinity=False) | st.text()
+json_values = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3), max_leaves=5
+)
+
+
+def convert(kind, value, **options):
+    warnings = []
+    return converter(COLUMNS[kind], AdapterOptions(**options))(value, warnings), [found.code for found in warnings]
+
+
+@pytest.mark.parametrize(
+    ("kind", "pairs"),
+    [
+        ("text", [(None, ""), (True, "true"), (12, "12"), (Decimal("1.50"), "1.50"), (Decimal("1e2"), "100")]),
+        ("integer", [(None, 0), ("", 0), (" 12 ", 12), ("2008.0", 2008), (2**60, str(2**60))]),
+        ("decimal", [("", None), (Decimal("1234567890123456.78"), "1234567890123456.78"), ("1e3", "1000"), (5, "5")]),
+        ("boolean", [(None, False), ("YES", True), ("No", False), (1, True), ("0", False), ("True", True)]),
+        (
+            "date",
+            [
+                (" ", None),
+                ("2024-03-01", "2024-03-01 00:00:00"),
+                ("2024-03-01T00:20:30.5+02:00", "2024-02-29 22:20:30.500"),
+            ],
+        ),
+        ("json", [(None, {}), ({"a": [1]}, {"a": [1]}), ('{"a": 1}', '{"a": 1}'), ("word", '"word"')]),
+    ],
+)
+def test_values_are_fitted_to_their_column(kind, pairs):
+    assert [convert(kind, value) for value, _ in pairs] == [(sent, []) for _, sent in pairs]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "remedy"),
+    [
+        ("text", {"a": 1}, "JSON column"),
+        ("integer", Decimal("2.6"), "whole"),
+        ("integer", True, "digits"),
+        ("integer", "1_000", "digits"),
+        ("decimal", "1,5", "DecimalSeparator"),
+        ("decimal", "NaN", "digits"),
+        ("decimal", 10**18, "18 digits"),
+        ("decimal", Decimal("1e999999999"), "65 digits"),
+        ("boolean", 2, "yes or no"),
+        ("date", "01/02/2024", "DateFormat"),
+        ("date", 1709281230, "ISO 8601"),
+        ("date", "0001-01-01T00:00:00+02:00", "ISO 8601"),
+    ],
+)
+def test_a_value_that_does_not_fit_names_its_field_and_the_remedy(kind, value, remedy):
+    with pytest.raises(BadRecord, match=remedy) as raised:
+        convert(kind, value)
+    assert raised.value.problem.field == "C"
+
+
+def test_options_settle_what_is_ambiguous():
+    assert convert("date", "01/02/2024", DateFormat="%d/%m/%Y") == ("2024-02-01 00:00:00", [])
+    assert convert("decimal", "1.234,56", DecimalSeparator=",") == ("1234.56", [])
+    assert convert("decimal", "1.239") == ("1.239", ["rounded"])
+    with pytest.raises(BadRecord, match="OnOverflow"):
+        convert("text", "abcdef", OnOverflow="fail")
+
+
+@given(st.sampled_from(list(COLUMNS)), json_values)
+def test_any_value_is_refused_or_becomes_one_that_meadow_takes(kind, value):
+    with suppress(BadRecord):
+        sent, _ = convert(kind, value)
+        assert isinstance(sent, SENT_AS[kind])
+        assert encode(sent)
+
+
+@given(st.text())
+def test_text_is_cut_only_with_a_warning(text):
+    assert convert("text", text) == (text[:5], ["truncated"] * (len(text) > 5))
+
+
+@given(st.decimals(-(10**17), 10**17, places=2))
+def test_decimals_keep_every_digit(number):
+    assert Decimal(convert("decimal", number)[0]) == number
+
+
+@given(st.integers(0, 2**32), st.integers(-14 * 60, 14 * 60))
+def test_an_offset_never_changes_the_instant(seconds, minutes):
+    spelled = datetime.fromtimestamp(seconds, timezone(timedelta(minutes=minutes))).isoformat()
+    assert convert("date", spelled)[0] == f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
