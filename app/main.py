@@ -18,6 +18,7 @@ from app.api.middleware import Gate
 from app.api.services import Services
 from app.jobs.worker import Worker
 from app.meadow.client import MeadowServers
+from app.records.options import DEFAULT_SYSTEM
 from app.runs.clone import clone
 from app.runs.conductor import Conductor, RunFailure
 from app.runs.reconcile import reconcile
@@ -48,6 +49,10 @@ async def open_bridge(settings: Settings | None = None) -> AsyncIterator[Service
             sets[name] = AdapterSet(
                 name, settings.system_options(name), settings.limits, database, servers, conductor.run_now, sets
             )
+
+        servers.client(
+            sets[DEFAULT_SYSTEM].options
+        )  # Loading the certificates would otherwise stall the first run's polls.
 
         def work_for(claim: Claim) -> Work:
             if claim.system not in sets:

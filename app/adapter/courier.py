@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain, count
@@ -21,11 +21,12 @@ from app.records.jsonio import Record
 from app.records.keys import ADDRESS_MARK, addressed_guid
 from app.records.options import AdapterOptions, MarshalHook
 from app.records.problems import warning
-from app.store import Connection, entities, guid_map
+from app.store import Connection, buffer, entities, guid_map
 from app.store.buffer import Buffered
 from app.store.entities import Entity
 from app.store.guid_map import Entry
 
+_PAGES_AHEAD = 2  # With one, Meadow would idle while the next page is looked up.
 _BATCH_BYTES = 900_000  # Proxies often stop at a body of 1 MB.
 
 
@@ -62,6 +63,7 @@ class Courier:
         self._turns = asyncio.Semaphore(locator.reader.line.client.settings.concurrency)
         self._pages_out: deque[asyncio.Future[list[None]]] = deque()
         self._rehearsed_owners: Owners = {}
+        self._vacant: bool | None = None
 
     async def settle(self) -> None:
         """An earlier attempt may have left Meadow working on a request, which must end before those keys are sent."""
@@ -69,6 +71,27 @@ class Courier:
         if guids and not self._request.dry_run:
             await self._locator.reader.settle(guids)
             await self._journal.write(guid_map.settle, self.entity.id)
+
+    async def skip_repeats(self, horizon: int) -> None:
+        """Count as unchanged, without reading them, the records that are exactly what was last delivered."""
+        context, journal, name = self._preparation.context, self._journal, self.entity.name
+        applies = (
+            self.entity.mapped
+            and self._orders.options.perform_upserts
+            and not (self._request.force or self._request.dry_run)
+        )
+
+        def skip(connection: Connection, context: str, after: int) -> int:
+            dropped, end = buffer.drop_repeats(
+                connection, self.entity.id, after, horizon, journal.claim.run_id, context
+            )
+            journal.tally(connection, name, Counter(unchanged=dropped), ())
+            return end
+
+        position = 0
+        while applies and context and position < horizon:
+            await journal.lifeline.check()
+            position = await journal.write(skip, context, position)
 
     async def deliver(self, rows: list[Buffered], stage: Stage) -> None:
         items = [
@@ -101,10 +124,17 @@ class Courier:
         writes = [item for item in undecided(writes) if item not in put_off]
         await asyncio.to_thread(self._preparation.finish, writes, skip_unchanged=not self._request.force)
         if changed := undecided(items):
-            await self._locator.locate(changed)
+            await self._locate(changed)
             await self._journal.write(self._claim, changed)
         self._journal.note(self.entity, [item for item in items if item.outcome])
         await self._dispatch(undecided(items))
+
+    async def _locate(self, items: list[Item]) -> None:
+        if self._vacant is None:
+            self._vacant = self._orders.bulk and not self.entity.mapped and await self._locator.is_vacant()
+        self._vacant = self._vacant and not self._locator.reader.line.troubles and self._locator.locate_in_vacant(items)
+        if not self._vacant:
+            await self._locator.locate(items)
 
     def _draft(self, connection: Connection, items: list[Item]) -> None:
         options = self._orders.options
@@ -140,8 +170,8 @@ class Courier:
             else:
                 item.conclude("failed", missing[0].problem("error", "Post it, and retry."))
         elif coming and stage is Stage.FIRST:
-            guids = [item.entry.guid] if item.entry else self._locator.rule.choices(item.key)
-            alias = (self.entity.name, ADDRESS_MARK + "".join(guids[:1]))
+            guid = item.entry.guid if item.entry else next(self._locator.rule.choices(item.key), "")
+            alias = (self.entity.name, ADDRESS_MARK + guid)
             shift.deferred.add(
                 (self.entity.name, item.key), alias, item.size, [(gap.parent.entity, gap.parent.key) for gap in coming]
             )
@@ -177,7 +207,7 @@ class Courier:
         requests = [*writes, *([item] for item in items if item.is_delete)]
         if requests:
             self._pages_out.append(asyncio.gather(*map(self._send, requests)))
-            await self._wait_for_pages(1)
+            await self._wait_for_pages(_PAGES_AHEAD)
 
     async def _wait_for_pages(self, most: int) -> None:
         while len(self._pages_out) > most:
@@ -225,7 +255,9 @@ class Courier:
                 item.entry = as_seen(item.entry, item.row)
             else:
                 is_new = item.unlinked and item.entry.is_new
-                item.entry = Entry(item.key, item.guid, row_id, item.is_delete, item.hash, is_new, run_id, now)
+                item.entry = Entry(
+                    item.key, item.guid, row_id, item.is_delete, item.hash, is_new, run_id, now, item.source
+                )
         self.patchable.update(item.key for item in items if item.awaits_patch)
         if plain_name(self.entity.name) in self._shift.parents and not self._request.dry_run:
             self._shift.links.learn(self.entity.name, items)

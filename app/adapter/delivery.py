@@ -84,6 +84,7 @@ class Delivery:
             await self._fail_all(entity, step, unusable.problem)
             return
         await courier.settle()
+        await courier.skip_repeats(step.horizon)
         async for rows in self._pages(entity, step, courier):
             await courier.deliver(
                 [row for row in rows if not self._shift.deferred.holds((entity.name, row.key))], Stage.FIRST

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from app.adapter.items import Identity
 from app.meadow.reads import Row, TableReader
@@ -37,15 +38,32 @@ class Locator:
             if one.entry and (sighting := one.sightings.get(one.entry.guid)):
                 one.row = sighting.best()
 
+    async def is_vacant(self) -> bool:
+        """Whether Meadow has no row that a key could adopt or be mistaken for, as before a first load."""
+        rule = self.rule
+        return (
+            not rule.cut_limits
+            and rule.prefix.isascii()
+            and not await self.reader.has_guids_starting(rule.common_start)
+        )
+
+    def locate_in_vacant(self, identities: Sequence[Identity]) -> bool:
+        """Spare new keys their lookups, where the only other rows are ours and the map knows all their look-alikes."""
+        if any(one.entry or not one.key.isascii() or addressed_guid(one.key) is not None for one in identities):
+            return False
+        for one in identities:
+            one.seen_at, one.sightings = self.reader.line.troubles, dict.fromkeys(islice(self.rule.choices(one.key), 1))
+        return True
+
     def new_guid(self, one: Identity, entity_id: int, owners: Owners) -> str:
         """For a key with no row: the best GUID that could not be mistaken for another."""
         address = addressed_guid(one.key)
-        choices = [*([one.entry.guid] if one.entry else []), *self.rule.choices(one.key)]
-        for guid in choices:
+        guid = None
+        for guid in chain([one.entry.guid] if one.entry else [], self.rule.choices(one.key)):
             rivals = [owner for owner in _rivals(one, guid, entity_id, owners) if owner.guid != address]
             if not rivals and not one.sightings.get(guid):
                 return guid
-        raise look_alike(choices[-1]) if choices else self.rule.no_choice(one.key)
+        raise look_alike(guid) if guid else self.rule.no_choice(one.key)
 
 
 def adopt(one: Identity, entity_id: int | None, owners: Owners) -> Row | None:

@@ -35,6 +35,7 @@ class Item(Identity):
     references: list[tuple[Reference, object]] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     hash: str | None = None
+    source: str | None = None
     unlinked: bool = False  # Written without a link that closes a cycle. Its outcome comes with the patch.
     entry_changed: bool = False
     outcome: Outcome | None = None

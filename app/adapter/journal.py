@@ -16,7 +16,7 @@ from app.store.entities import Entity
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_GATHER_SECONDS = 0.1
+_GATHER_SECONDS = 0.3
 
 
 class Journal:

@@ -1,11 +1,11 @@
 """What happens to a page of records before anything is sent: marshaling, hashing, and the choice of GUIDs."""
 
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
+from importlib.metadata import version
 
 from app.adapter.identity import Locator, Owners, adopt, as_seen
 from app.adapter.items import Item
-from app.records.jsonio import decode, encode
+from app.records.jsonio import decode, digest, to_text
 from app.records.keys import addressed_guid
 from app.records.likeness import fold
 from app.records.marshaling import Marshaler
@@ -13,12 +13,17 @@ from app.records.options import AdapterOptions, MarshalHook
 from app.records.problems import BadRecord, quoted, warning
 from app.store.guid_map import Entry, Owner
 
+_RELEASE = version("meadow-bridge")
+
 
 class Preparation:
     def __init__(self, locator: Locator, options: AdapterOptions, hook: MarshalHook | None) -> None:
         self._locator, self._hook = locator, hook
         self._marshaler = Marshaler(locator.reader.schema, options)
-        self._server = locator.reader.line.client.url.encode()  # What another server confirmed does not count.
+        self._server = locator.reader.line.client.url  # What another server confirmed does not count.
+        # With the same context, the same text gives the same values, unless a hook or a parent's ID has a say.
+        settled = [_RELEASE, self._server, locator.reader.schema.document, options.model_dump(exclude={"marshal_hook"})]
+        self.context = None if hook else digest(to_text(settled))[:12]
 
     def draft(self, items: Iterable[Item]) -> None:
         for item in items:
@@ -38,6 +43,8 @@ class Preparation:
             if skip_unchanged and item.entry and item.hash and item.entry.hash == item.hash:
                 item.warnings = [found for found in item.warnings if found.code == "missing_reference"]
                 item.conclude("unchanged")
+                if item.entry.source != item.source:
+                    item.entry, item.entry_changed = item.entry._replace(source=item.source), True
 
     def assign_guids(self, items: Sequence[Item], entity_id: int, owners: Owners) -> None:
         """Give each located item its row or a free GUID, and the entry to store before it is sent."""
@@ -69,7 +76,8 @@ class Preparation:
             item.warnings += [found for found in warnings if found not in item.warnings]
         # A row that is addressed by its GUID may have other writers among our keys, so its hash would prove nothing.
         if not item.unlinked and addressed_guid(item.key) is None:
-            item.hash = blake2b(self._server + encode(item.values), digest_size=16).hexdigest()
+            item.hash = digest(self._server + to_text(item.values))
+            item.source = self.context + digest(item.text) if self.context and not item.references else None
 
     @staticmethod
     def _already_deleted(item: Item) -> None:

@@ -1,7 +1,7 @@
 """What every request passes through: an ID, a log line, and the guard against other sites' pages."""
 
+import random
 import re
-import secrets
 import time
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -25,7 +25,7 @@ class Gate:
             return
         headers = Headers(scope=scope)
         given = headers.get("x-request-id", "")
-        request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+        request_id = given if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
         started, status = time.monotonic(), 0
 
         async def stamped(message: Message) -> None:

@@ -1,5 +1,6 @@
 """The `meadow-bridge` command."""
 
+import gc
 import sys
 
 import typer
@@ -23,6 +24,10 @@ for command in (serve.serve, serve.worker, serve.migrate, serve.demo, push.push,
 
 
 def main() -> None:
+    # A page of records is thousands of objects without cycles, which the default thresholds would scan again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    sys.setswitchinterval(0.0005)  # How long a thread that is marshaling can keep a request waiting.
     try:
         commands()
     except (

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import socket
-import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from tempfile import TemporaryDirectory
@@ -28,7 +27,6 @@ from app.telemetry.logs import configure_logging, log
 
 _LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 10
-_SWITCH_SECONDS = 0.0005  # How long a request can be kept from the interpreter by a thread that is marshaling.
 
 
 def serve(
@@ -124,7 +122,6 @@ def _until_signalled(log_level: str, main: Callable[[asyncio.Event], Coroutine[N
         await main(stop)
 
     configure_logging(log_level)
-    sys.setswitchinterval(_SWITCH_SECONDS)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(run())
 

@@ -112,8 +112,11 @@ class MeadowClient:
     async def _exchange(self, method: str, path: str, content: bytes | None, lifeline: Lifeline) -> tuple[Reply, int]:
         await self._wait_for_turn(lifeline)
         logins = self._logins
-        headers = {"Content-Type": "application/json"} if content else None
-        request = self._http.build_request(method, self.url + path, content=content, headers=headers)
+        request = httpx.Request(method, self.url + path, content=content, headers=self._http.headers)
+        if content:
+            request.headers["Content-Type"] = "application/json"
+        if self._http.cookies:
+            self._http.cookies.set_cookie_header(request)
         if self.settings.session_token:
             request.url = request.url.copy_merge_params(
                 {"SessionToken": self.settings.session_token.get_secret_value()}
@@ -135,6 +138,7 @@ class MeadowClient:
         finally:
             self._last_was_answered = response is not None
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
+        del response.stream  # It refers back to the response, which would keep both bodies until a garbage collection.
         return self._reply(response), logins
 
     async def _wait_for_turn(self, lifeline: Lifeline) -> None:

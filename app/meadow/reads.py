@@ -61,6 +61,9 @@ class TableReader:
             sightings |= found
         return sightings
 
+    async def has_guids_starting(self, start: str) -> bool:
+        return bool(await self._lite(self._like(start, "%"), limit=1))
+
     async def settle(self, guids: list[str]) -> None:
         """Wait until a request that we lost sight of has stopped changing these rows."""
 
@@ -122,11 +125,14 @@ class TableReader:
         if "~" not in guids[0]:
             return await self._lite(f"FBV~{name}~EQ~{values}" if len(guids) == 1 else f"FBL~{name}~INN~{values}")
         # A filter cannot hold "~", but a pattern can stand in for it. Unlike `By`, that finds deleted rows too.
-        pattern = "".join("_" if character in "~%\\" else character for character in guids[0])
-        found = await self._lite(f"FBV~{name}~LK~{quote(pattern, safe='')}")
+        found = await self._lite(self._like(guids[0]))
         return [record for record in found if fold(self.row(record).guid) == fold(guids[0])]
 
-    async def _lite(self, condition: str) -> list[Record]:
+    def _like(self, text: str, ending: str = "") -> str:
+        pattern = "".join("_" if character in "~%\\" else character for character in text) + ending
+        return f"FBV~{self.schema.guid_name}~LK~{quote(pattern, safe='')}"
+
+    async def _lite(self, condition: str, limit: int = _PAGE) -> list[Record]:
         if self.schema.soft_deletes:
-            return await self.records(f"LiteExtended/Deleted/FilteredTo/{condition}~FBL~Deleted~INN~0,1/0/{_PAGE}")
-        return await self.records(f"Lite/FilteredTo/{condition}/0/{_PAGE}")
+            return await self.records(f"LiteExtended/Deleted/FilteredTo/{condition}~FBL~Deleted~INN~0,1/0/{limit}")
+        return await self.records(f"Lite/FilteredTo/{condition}/0/{limit}")

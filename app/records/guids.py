@@ -1,6 +1,7 @@
 """The GUIDs that a key can have in Meadow."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -48,6 +49,11 @@ class GuidRule:
         cut_limits = tuple({limit: None, ORIGINAL_LIMIT: None}) if options.allow_guid_truncation else ()
         return cls(guid_prefix(entity, options), limit, max(size, limit), bool(options.key_fields), cut_limits)
 
+    @property
+    def common_start(self) -> str:
+        """What plain and hashed GUIDs all start with."""
+        return self.prefix[: max(0, self.limit - HASH_LENGTH)]
+
     def plain(self, key: str) -> str | None:
         """The readable GUID, where Meadow would store it and find it again."""
         guid = self.prefix + key
@@ -57,17 +63,18 @@ class GuidRule:
         if self.limit < HASH_LENGTH:
             return None
         digest = sha256((self.prefix + key).encode()).hexdigest()
-        return self.prefix[: self.limit - HASH_LENGTH] + digest[:HASH_LENGTH]
+        return self.common_start + digest[:HASH_LENGTH]
 
-    def choices(self, key: str) -> list[str]:
+    def choices(self, key: str) -> Iterator[str]:
         """What a new row for this key may be given, best first."""
-        if (address := addressed_guid(key)) is not None:
-            return [address] if self._is_safe(address, self.room) else []
-        return [guid for guid in (self.plain(key), self.hashed(key)) if guid]
+        if (address := addressed_guid(key)) is None:
+            yield from filter(None, (make(key) for make in (self.plain, self.hashed)))
+        elif self._is_safe(address, self.room):
+            yield address
 
     def preferred(self, key: str) -> str:
-        if choices := self.choices(key):
-            return choices[0]
+        for guid in self.choices(key):
+            return guid
         raise self.no_choice(key)
 
     def adoptable(self, key: str) -> list[str]:

@@ -1,6 +1,7 @@
 """JSON that keeps every digit: integers are `int`, and all other numbers are `Decimal`."""
 
 from decimal import Decimal
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -13,3 +14,7 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def to_text(value: object) -> str:
     return encode(value).decode()
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=12).hexdigest()

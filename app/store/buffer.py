@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 
 from app.records.admission import MIB, Admitted
 from app.records.batches import batches
-from app.records.jsonio import Record, decode, encode, to_text
+from app.records.jsonio import Record, decode, digest, encode, to_text
 from app.records.problems import Problem
 from app.store import bulk, entities
 from app.store.entities import Entity
@@ -20,10 +20,11 @@ State = Literal["pending", "waiting", "failed"]
 STATES: tuple[State, ...] = ("pending", "waiting", "failed")
 
 PAGE_BYTES = 4 * MIB
+_STRETCH = 5000
 
-_REPLACED = ("state", "version", "is_delete", "size", "problem", "record")
+_REPLACED = ("state", "version", "is_delete", "size", "digest", "problem", "record")
 _WRITTEN = ("slot", "entity_id", "key", "position", "received_at", *_REPLACED)
-_IN_SLOTS = buffer.c.slot.in_(bindparam("slots", expanding=True))
+_IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
 _HEADS = select(buffer.c.key, buffer.c.state, buffer.c.version, buffer.c.is_delete, buffer.c.size).where(_IN_SLOTS)
 
 
@@ -78,13 +79,26 @@ def add(
             record = merged(earlier.text, record)
         newest[record.key] = record
     slots = {key: slot(entity_id, key) for key in newest}
-    heads = connection.execute(_HEADS, {"slots": list(slots.values())}).all()
+    heads = connection.execute(_HEADS, {"slots": to_text(list(slots.values()))}).all()
     versions = dict(zip(newest, range(last_version + 1, last_version + 1 + len(newest)), strict=True))
     now = time.time()
 
     def write(group: Iterable[Admitted]) -> None:
         rows = [
-            (slots[key], entity_id, key, versions[key], now, "pending", versions[key], is_delete, size, None, text)
+            (
+                slots[key],
+                entity_id,
+                key,
+                at := versions[key],
+                now,
+                "pending",
+                at,
+                is_delete,
+                size,
+                digest(text),
+                None,
+                text,
+            )
             for key, text, size, is_delete in group
         ]
         bulk.upsert(connection, buffer, _WRITTEN, rows, replace=_REPLACED)
@@ -100,7 +114,7 @@ def add(
 
 
 def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[Buffered]:
-    rows = connection.execute(_ROWS.where(_IN_SLOTS), {"slots": [slot(entity_id, key) for key in keys]})
+    rows = connection.execute(_ROWS.where(_IN_SLOTS), {"slots": to_text([slot(entity_id, key) for key in keys])})
     return sorted(map(Buffered._make, rows), key=lambda row: row.position)
 
 
@@ -141,7 +155,7 @@ def listing(
 
 def conclude(connection: Connection, entity_id: int, run_id: str, verdicts: Sequence[Verdict]) -> None:
     slots = {verdict.key: slot(entity_id, verdict.key) for verdict in verdicts}
-    heads = {head[0]: head for head in connection.execute(_HEADS, {"slots": list(slots.values())}).all()}
+    heads = {head[0]: head for head in connection.execute(_HEADS, {"slots": to_text(list(slots.values()))}).all()}
     changes: Counter[str] = Counter()
     leaving, moved, staying = [], [], []
     for key, version, stays, problem in verdicts:
@@ -158,13 +172,32 @@ def conclude(connection: Connection, entity_id: int, run_id: str, verdicts: Sequ
         else:
             leaving.append(slots[key])
     if leaving:
-        connection.execute(delete(buffer).where(_IN_SLOTS), {"slots": leaving})
+        connection.execute(delete(buffer).where(_IN_SLOTS), {"slots": to_text(leaving)})
     if staying:
         connection.execute(update(buffer).where(buffer.c.slot == bindparam("at")), staying)
     if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond this run's horizon.
         requeue = update(buffer).where(_IN_SLOTS).values(position=buffer.c.version, received_at=time.time())
-        connection.execute(requeue, {"slots": moved})
+        connection.execute(requeue, {"slots": to_text(moved)})
     entities.advance(connection, entity_id, changes)
+
+
+def drop_repeats(
+    connection: Connection, entity_id: int, after: int, horizon: int, run_id: str, context: str
+) -> tuple[int, int]:
+    """Remove, from the next stretch of pending records, those that repeat their last confirmed delivery to the letter.
+
+    Returns how many, and the position at which the stretch ended.
+    """
+    ahead = (_in_state(entity_id, "pending"), buffer.c.position > after)
+    last = connection.scalar(
+        select(buffer.c.position).where(*ahead).order_by(buffer.c.position).offset(_STRETCH).limit(1)
+    )
+    end = min(last or horizon, horizon)
+    delivered = select(guid_map.c.source).where(guid_map.c.slot == buffer.c.slot, guid_map.c.hash.is_not(None))
+    repeats = (buffer.c.run_id.is_distinct_from(run_id), delivered.scalar_subquery() == context + buffer.c.digest)
+    dropped = connection.execute(delete(buffer).where(*ahead, buffer.c.position <= end, *repeats)).rowcount
+    entities.advance(connection, entity_id, Counter(pending=-dropped))
+    return dropped, end
 
 
 def discard(connection: Connection, entity_id: int, key: str | None, state: State | None) -> int:

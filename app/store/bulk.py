@@ -1,62 +1,86 @@
-"""One statement for a whole batch of rows. The rows travel as a single JSON parameter, which costs neither a round
-trip nor a turn at the interpreter lock per row."""
+"""Statements over whole batches, which cost neither a round trip nor a turn at the interpreter lock for each row."""
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    Insert,
-    Table,
-    Text,
-    bindparam,
-    cast,
-    func,
-    literal_column,
-    select,
-    true,
-)
+from sqlalchemy import Column, Connection, Insert, Table, Text, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from app.records.jsonio import to_text
+
+Names = tuple[str, ...]
+_Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
+
+_ROWS_A_STATEMENT = (100, 10, 1)  # Few sizes, so that SQLite prepares few statements.
 
 
 def upsert(
     connection: Connection,
     table: Table,
-    names: tuple[str, ...],
+    names: Names,
     rows: Sequence[Sequence[object]],
     *,
-    replace: tuple[str, ...] = (),
-    add: tuple[str, ...] = (),
+    replace: Names = (),
+    add: Names = (),
 ) -> None:
     """Insert `rows`. Where the primary key exists, `replace` those columns and `add` to those."""
-    if rows:
-        connection.execute(_statement(connection.dialect.name, table, names, replace, add), {"rows": to_text(rows)})
+    if connection.dialect.name == "postgresql":
+        if rows:
+            connection.execute(_from_json(table, names, replace, add), {"rows": to_text(rows)})
+        return
+    for size in _ROWS_A_STATEMENT:
+        if whole := len(rows) - len(rows) % size:
+            groups = [tuple(chain.from_iterable(rows[start : start + size])) for start in range(0, whole, size)]
+            connection.exec_driver_sql(_from_values(table, names, replace, add, size), groups)
+            rows = rows[whole:]
 
 
 @cache
-def _statement(
-    dialect: str, table: Table, names: tuple[str, ...], replace: tuple[str, ...], add: tuple[str, ...]
-) -> Insert:
-    rows = bindparam("rows", type_=Text)
-    insert: postgresql.Insert | sqlite.Insert
-    if dialect == "postgresql":
-        insert, source = postgresql.insert(table), func.jsonb_array_elements(cast(rows, postgresql.JSONB))
-    else:
-        insert, source = sqlite.insert(table), func.json_each(rows)
-    given = source.table_valued("value")
+def _from_json(table: Table, names: Names, replace: Names, add: Names) -> Insert:
+    given = func.jsonb_array_elements(cast(bindparam("rows", type_=Text), postgresql.JSONB)).table_valued("value")
+    cells = (
+        cast(given.c.value.op("->>")(literal_column(str(index))), table.c[name].type)
+        for index, name in enumerate(names)
+    )
+    return _on_conflict(postgresql.insert(table).from_select(names, select(*cells)), table, replace, add)
 
-    def cell(index: int, column: Column[Any]) -> ColumnElement[Any]:
-        if dialect == "postgresql":
-            return cast(given.c.value.op("->>")(literal_column(str(index))), column.type)
-        return func.json_extract(given.c.value, literal_column(f"'$[{index}]'"))
 
-    # SQLite needs the WHERE to tell ON CONFLICT from a join's ON.
-    insert = insert.from_select(names, select(*(cell(i, table.c[name]) for i, name in enumerate(names))).where(true()))
-    changes: dict[str, ColumnElement[Any]] = {name: insert.excluded[name] for name in replace}
-    changes |= {name: table.c[name] + insert.excluded[name] for name in add}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes) if changes else insert
+@cache
+def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int) -> str:
+    _, _, ending = str(
+        _on_conflict(sqlite.insert(table), table, replace, add).compile(dialect=sqlite.dialect())
+    ).partition("?)")
+    columns, row = ", ".join(f'"{name}"' for name in names), f"({', '.join('?' * len(names))})"
+    return f"INSERT INTO {table.name} ({columns}) VALUES {', '.join([row] * size)}{ending}"
+
+
+def _on_conflict(insert: _Insert, table: Table, replace: Names, add: Names) -> _Insert:
+    changes = {name: insert.excluded[name] for name in replace}
+    sums = {name: table.c[name] + insert.excluded[name] for name in add}
+    return (
+        insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes | sums)
+        if changes or sums
+        else insert
+    )
+
+
+class Among(FunctionElement[bool]):
+    """`Among(column, name)` is true for the values of the JSON list of text in the parameter `name`."""
+
+    inherit_cache = True
+
+    def __init__(self, column: Column[str], parameter: str) -> None:
+        super().__init__(column, bindparam(parameter, type_=Text))
+
+
+@compiles(Among)
+def _among(element: Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "postgresql":
+        return f"{column} = ANY(ARRAY(SELECT jsonb_array_elements_text(CAST({values} AS jsonb))))"
+    return f"{column} IN (SELECT value FROM json_each({values}))"

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from app.store import runs as run_rows
 from app.store import totals
@@ -13,6 +13,7 @@ from app.telemetry import meter
 
 STALE_SECONDS = 20
 _ABANDONED = "The program that started this run ended before it. Its remaining records are still buffered."
+_STANDING = select(runs.c.attempt, runs.c.state, runs.c.cancel_requested).where(runs.c.id == bindparam("run_id"))
 
 
 class Superseded(Exception):
@@ -51,8 +52,7 @@ def release_all(connection: Connection) -> None:
 
 def check(connection: Connection, claim: Claim) -> bool:
     """Whether a cancel has been asked for. Every write of a run starts with this."""
-    this = select(runs.c.attempt, runs.c.state, runs.c.cancel_requested).where(runs.c.id == claim.run_id)
-    row = connection.execute(this).first()
+    row = connection.execute(_STANDING, {"run_id": claim.run_id}).first()
     if row is None or (row.attempt, row.state) != (claim.attempt, "running"):
         raise Superseded
     return bool(row.cancel_requested)

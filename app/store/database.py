@@ -131,7 +131,7 @@ class Database:
             with self.writing(system) as connection:
                 for work, done in jobs:
                     try:
-                        with connection.begin_nested() if len(jobs) > 1 else nullcontext():
+                        with _savepoint(connection) if len(jobs) > 1 else nullcontext():
                             answers.append(partial(done.set_result, work(connection)))
                     except Exception as error:
                         if len(jobs) == 1 or isinstance(error, exc.SQLAlchemyError):
@@ -178,6 +178,20 @@ class Database:
         except OSError as error:
             raise StoreUnavailable(f"Cannot open {self.url.database}: {error.strerror}.") from None
         return file_lock
+
+
+@contextmanager
+def _savepoint(connection: Connection) -> Iterator[None]:
+    # SQLAlchemy's own gives each a new name, and so a new statement to compile and prepare.
+    connection.exec_driver_sql("SAVEPOINT job")
+    try:
+        yield
+    except exc.SQLAlchemyError:
+        raise  # The whole transaction is given up.
+    except Exception:
+        connection.exec_driver_sql("ROLLBACK TO job")
+        raise
+    connection.exec_driver_sql("RELEASE job")
 
 
 _Job = tuple[Callable[[Connection], Any], Future[Any]]

@@ -1,11 +1,12 @@
 """Which GUID and ID each key has in Meadow."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
+from app.records.jsonio import to_text
 from app.records.keys import addressed_guid
 from app.records.likeness import fold
 from app.store import bulk, entities
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
     is_new: bool = False
     run_id: str | None = None
     delivered_at: float | None = None
+    source: str | None = None  # What gave `hash`, where that can be told without marshaling.
 
     @property
     def is_live(self) -> bool:
@@ -37,22 +39,22 @@ class Owner(NamedTuple):
     guid: str
 
 
-_STORED = ("key", "guid", "meadow_id", "deleted", "hash", "is_new", "run_id", "delivered_at")
+_STORED = ("key", "guid", "meadow_id", "deleted", "hash", "is_new", "run_id", "delivered_at", "source")
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
-_IN_SLOTS = guid_map.c.slot.in_(bindparam("slots", expanding=True))
-_IN_FOLDS = guid_map.c.fold.in_(bindparam("folds", expanding=True))
+_IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
+_IN_FOLDS = bulk.Among(guid_map.c.fold, "folds")
+_BY_SLOTS = _ENTRIES.where(_IN_SLOTS)
 _COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
-_MOST_PARAMETERS = 5000
 
 
 def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Entry]:
-    rows = _among(connection, _ENTRIES.where(_IN_SLOTS), "slots", [slot(entity_id, key) for key in keys])
+    rows = connection.execute(_BY_SLOTS, {"slots": to_text([slot(entity_id, key) for key in keys])}).all()
     return {row[0]: Entry._make(row) for row in rows}
 
 
 def by_guid(connection: Connection, entity: Entity, guid: str) -> list[Entry]:
     folds = [slot(entity.name, fold(guid)), slot(entity.id, fold(guid))]
-    rows = connection.execute(_ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_FOLDS), {"folds": folds})
+    rows = connection.execute(_ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_FOLDS), {"folds": to_text(folds)})
     return [Entry._make(row[:-1]) for row in rows if row.entity_id == entity.id and row.guid == guid]
 
 
@@ -71,7 +73,7 @@ def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> di
     """By fold, the keys of any system that hold one of `guids` or a look-alike."""
     wanted = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_FOLDS)
     found: dict[str, list[Owner]] = {}
-    for row in _among(connection, wanted, "folds", list({slot(entity_name, fold(guid)) for guid in guids})):
+    for row in connection.execute(wanted, {"folds": to_text([slot(entity_name, fold(guid)) for guid in guids])}).all():
         owner = Owner._make(row)
         found.setdefault(fold(owner.guid), []).append(owner)
     return found
@@ -94,7 +96,7 @@ def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, fl
     if not entries:
         return
     slots = [slot(entity.id, entry.key) for entry in entries]
-    live_before = sum(row[0] for row in _among(connection, _COUNT_LIVE, "slots", slots))
+    live_before = connection.execute(_COUNT_LIVE, {"slots": to_text(slots)}).scalar_one()
     mark = entity.id if flying else None
     rows = [(at, entity.id, _fold_slot(entity, entry), mark, *entry) for at, entry in zip(slots, entries, strict=True)]
     changing = ("fold", "in_flight", *_STORED)
@@ -114,7 +116,7 @@ def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[
 def clear_hashes(connection: Connection, holders: Iterable[Owner]) -> None:
     slots = [slot(owner.entity_id, owner.key) for owner in holders]
     if slots:
-        connection.execute(update(guid_map).where(_IN_SLOTS).values(hash=None), {"slots": slots})
+        connection.execute(update(guid_map).where(_IN_SLOTS).values(hash=None), {"slots": to_text(slots)})
 
 
 def forget(connection: Connection, entity_id: int) -> int:
@@ -129,8 +131,3 @@ def _after(entity_id: int, key: str) -> ColumnElement[bool]:
 def _fold_slot(entity: Entity, entry: Entry) -> str:
     # A record that addresses a row by its GUID does not own it, so it stays out of the entity's shared folds.
     return slot(entity.name if addressed_guid(entry.key) is None else entity.id, fold(entry.guid))
-
-
-def _among(connection: Connection, statement: Executable, name: str, values: list[str]) -> Iterator[Row[Any]]:
-    for start in range(0, len(values), _MOST_PARAMETERS):
-        yield from connection.execute(statement, {name: values[start : start + _MOST_PARAMETERS]}).all()

@@ -9,6 +9,7 @@ from operator import add
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from app.records.jsonio import Record, decode, to_text
+from app.store import bulk
 from app.store.tables import OUTCOMES, run_entities
 
 
@@ -40,7 +41,12 @@ class EntityProgress:
     advanced_at: float | None = None
 
 
-_OF_RUNS = select(run_entities).where(run_entities.c.run_id.in_(bindparam("run_ids", expanding=True)))
+_OF_RUNS = select(run_entities).where(bulk.Among(run_entities.c.run_id, "run_ids"))
+_COUNT = (
+    update(run_entities)
+    .where(run_entities.c.run_id == bindparam("of_run"), run_entities.c.entity == bindparam("of_entity"))
+    .values({name: run_entities.c[name] + bindparam(f"more_{name}") for name in OUTCOMES})
+)
 _DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTCOMES[0]] + 0)
 
 
@@ -58,7 +64,7 @@ def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -
 
 def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[EntityProgress]]:
     found: dict[str, list[EntityProgress]] = {}
-    for row in sorted(connection.execute(_OF_RUNS, {"run_ids": run_ids}), key=lambda row: row.position):
+    for row in sorted(connection.execute(_OF_RUNS, {"run_ids": to_text(run_ids)}), key=lambda row: row.position):
         outcomes = row[-len(OUTCOMES) :]
         total = max(row.total, sum(outcomes))  # A failed record that is posted again can join a run that left it out.
         counts = Counts(total, **dict(zip(OUTCOMES, outcomes, strict=True)), remaining=total - sum(outcomes))
@@ -81,8 +87,10 @@ def start(connection: Connection, run_id: str, entity: str) -> None:
 
 
 def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[str], cursor: str | None = None) -> None:
-    values: dict[str, object] = {name: run_entities.c[name] + outcomes[name] for name in OUTCOMES}
-    _change(connection, run_id, entity, **values, advanced_at=time.time(), cursor=cursor)
+    more = {f"more_{name}": outcomes[name] for name in OUTCOMES}
+    connection.execute(
+        _COUNT, {"of_run": run_id, "of_entity": entity, "advanced_at": time.time(), "cursor": cursor, **more}
+    )
 
 
 def set_samples(connection: Connection, run_id: str, entity: str, samples: Sequence[Record]) -> None:

@@ -63,6 +63,7 @@ buffer = Table(
     Column("key", Text, nullable=False),
     Column("is_delete", Boolean, nullable=False),
     Column("size", Integer, nullable=False),
+    Column("digest", Text, nullable=False),
     Column("received_at", Double, nullable=False),
     Column("run_id", Text),  # The last run that gave it an outcome and left it here.
     Column("problem", Text),
@@ -81,6 +82,7 @@ guid_map = Table(
     Column("meadow_id", BigInteger),
     Column("deleted", Boolean, nullable=False),
     Column("hash", Text),
+    Column("source", Text),
     Column("is_new", Boolean, nullable=False),  # We chose the GUID, and no run has counted the row as created yet.
     Column("in_flight", Integer),  # The entity's ID while a write may be under way.
     Column("run_id", Text),

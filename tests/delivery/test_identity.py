@@ -235,3 +235,14 @@ def test_an_id_that_now_belongs_to_another_row_is_neither_deleted_linked_nor_upd
         "created": 2,
         "waiting": 1,
     }
+
+
+def test_a_first_load_skips_its_lookups_only_where_meadow_has_nothing_under_the_prefix(serve, meadow, proxy):
+    another_tool_writes(meadow, "Author", "intg-def-e-author-k1", Name="theirs")
+    bridge = serve(RecordThresholdForBulkUpsert=0)
+
+    for entity in ("Book", "Author"):
+        assert counts(bridge.deliver(entity, [{f"GUID{entity}": key} for key in ("k1", "k2", "K2")])) == {"created": 3}
+
+    assert (len(meadow.rows("Book")), len(meadow.rows("Author"))) == (3, 4)
+    assert [sum(call.path.startswith(plural) for call in proxy.calls) for plural in ("Books/", "Authors/")] == [1, 2]

@@ -1,3 +1,4 @@
+import httpx
 import pytest
 
 from tests.lab.bridge import counts
@@ -194,3 +195,25 @@ def test_large_records_are_split_by_bytes(serve, meadow, proxy):
     assert len(bridge.get(f"{bridge.entity('Customer')}/records")["items"]) < len(bridge.buffer("Customer")) == 20
     assert counts(bridge.run()) == {"created": 20}
     assert max(len(call.body) for call in proxy.writes) < 1_000_000
+
+
+def test_a_repeat_is_marshaled_again_when_an_option_the_schema_or_a_parent_has_changed(serve, lab, proxy):
+    order = {"GUIDOrder": 1, "PlacedAt": "01/02/2024", "Status": "long status"}
+    child = {"GUIDOrderLine": 1, "GUIDOrder": 1}
+    serve(DateFormat="%d/%m/%Y").deliver("Order", order)
+    bridge = serve(DateFormat="%m/%d/%Y")
+    assert [counts(bridge.deliver("Order", order)) for _ in range(2)] == [{"updated": 1}, {"unchanged": 1}]
+    bridge.deliver("OrderLine", child)
+    lab.sql("UPDATE `Order` SET IDOrder = 9")
+    assert counts(bridge.deliver("OrderLine", child)) == {"updated": 1}
+    bridge.deliver("Order", order)
+
+    async def narrower(call):
+        schema = (await call.forward()).json()
+        schema["properties"]["Status"]["size"] = "4"
+        return httpx.Response(200, json=schema)
+
+    proxy.once(lambda call: call.path == "Order/Schema", narrower)
+    bridge.deliver("Order", order)
+    assert [(row["PlacedAt"].month, row["Status"]) for row in lab.rows("Order")] == [(1, "long")]
+    assert lab.rows("OrderLine")[0]["IDOrder"] == 9
