@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 
 from app.adapter.deferred import Deferred, Stage
+from app.adapter.guard import DeleteGuard
 from app.adapter.identity import Locator, Owners, as_seen
 from app.adapter.items import Item, undecided
 from app.adapter.journal import Journal
@@ -20,7 +21,6 @@ from app.records.fields import plain_name
 from app.records.jsonio import Record
 from app.records.keys import ADDRESS_MARK, addressed_guid
 from app.records.options import AdapterOptions, MarshalHook
-from app.records.problems import warning
 from app.store import Connection, buffer, entities, guid_map
 from app.store.buffer import Buffered
 from app.store.entities import Entity
@@ -49,7 +49,7 @@ class Orders:
     options: AdapterOptions
     hook: MarshalHook | None
     bulk: bool
-    hold_deletes: bool
+    delete_budget: int | None
     on_rehearsed: Callable[[Item, Record], None]
 
 
@@ -59,6 +59,8 @@ class Courier:
         self._shift, self._locator, self._orders = shift, locator, orders
         self._journal, self._request = shift.journal, shift.journal.claim.request
         self._preparation = Preparation(locator, orders.options, orders.hook)
+        self._guard = DeleteGuard(entity.name, orders.options, orders.delete_budget)
+        self._is_own_parent = plain_name(entity.name) in entity.parents
         self._sender = Sender(locator)
         self._turns = asyncio.Semaphore(locator.reader.line.client.settings.concurrency)
         self._pages_out: deque[asyncio.Future[list[None]]] = deque()
@@ -97,12 +99,30 @@ class Courier:
         items = [
             Item(row.key, version=row.version, is_delete=row.is_delete, size=row.size, text=row.text) for row in rows
         ]
+        first, *later = self._in_turns(items)
+        await self._deliver(first, stage)
+        for turn in later:
+            await self.drain()
+            await self._deliver(turn, stage)
+        if later:
+            await self.drain()
+
+    def _in_turns(self, items: list[Item]) -> list[list[Item]]:
+        """A page's records that must not be in flight together, in the order in which they take effect."""
+        keyed = [item for item in items if addressed_guid(item.key) is None]
+        turns = [keyed]
+        if self._is_own_parent and any(item.is_delete for item in keyed):  # No child links to a row that is going.
+            turns = [[item for item in keyed if item.is_delete is wanted] for wanted in (True, False)]
+        if len(keyed) == len(items):
+            return turns
+        # A record that gives a GUID may mean the row of a key, and then the newer of the two goes last.
+        versions = {
+            ADDRESS_MARK + guid: item.version for item in keyed for guid in self._locator.rule.choices(item.key)
+        }
         addressed = [item for item in items if addressed_guid(item.key) is not None]
-        await self._deliver([item for item in items if addressed_guid(item.key) is None] if addressed else items, stage)
-        if addressed:  # One of them may name the row of a key, and a row is never in two requests.
-            await self.drain()
-            await self._deliver(addressed, stage)
-            await self.drain()
+        older = [item for item in addressed if item.version < versions.get(item.key, 0)]
+        newer = [item for item in addressed if item.version > versions.get(item.key, 0)]
+        return [[], *filter(None, [older, *turns, newer])]
 
     async def drain(self) -> None:
         await self._wait_for_pages(0)
@@ -114,7 +134,7 @@ class Courier:
 
     async def _deliver(self, items: list[Item], stage: Stage) -> None:
         await self._journal.lifeline.check()
-        if plain_name(self.entity.name) in self.entity.parents:  # A parent may be in flight.
+        if self._is_own_parent:  # A parent may be in flight.
             await self.drain()
         await self._journal.database.read(self._draft, items)
         writes = [item for item in undecided(items) if not item.is_delete]
@@ -143,12 +163,6 @@ class Courier:
             item.entry = entries.get(item.key)
             if not (options.perform_deletes if item.is_delete else options.perform_upserts):
                 item.conclude("skipped")
-            elif item.is_delete and self._orders.hold_deletes and item.entry and item.entry.is_live:
-                detail = (
-                    f"This run would delete more than MaxDeleteFraction ({options.max_delete_fraction}) of the mapped "
-                    f'rows of {self.entity.name}. If that is meant, start a run with "allow_deletes": true.'
-                )
-                item.conclude("waiting", warning("deletes_held", detail))
         self._preparation.draft(item for item in undecided(items) if not item.is_delete)
 
     def _put_off(self, item: Item, gaps: list[Gap], stage: Stage) -> bool:
@@ -177,7 +191,7 @@ class Courier:
             )
             return True
         else:
-            item.unlinked = bool(coming)
+            item.unlinked, item.open_links = bool(coming), tuple(gap.reference.column for gap in gaps)
             item.warnings += [gap.problem("warning", "The link was left out.") for gap in missing]
         return False
 
@@ -190,9 +204,11 @@ class Courier:
         if self._request.dry_run:
             for likeness, holders in owners.items():
                 self._rehearsed_owners.setdefault(likeness, []).extend(holders)
-            self._preparation.assign_guids(items, entity.id, self._rehearsed_owners)
+            self._preparation.assign_guids(items, entity.id, self._rehearsed_owners, self._guard)
             return
-        self._preparation.assign_guids(items, entity.id, owners)
+        self._preparation.assign_guids(items, entity.id, owners, self._guard)
+        if self._guard.has_held:
+            entities.set_deletes_held(connection, entity.id, True)
         guid_map.clear_hashes(connection, (owner for owner in chain(*owners.values()) if owner.guid in addresses))
         if entries := [item.entry for item in undecided(items) if item.entry]:
             guid_map.save(connection, entity, entries, flying=True)
@@ -250,13 +266,13 @@ class Courier:
         for item in items:
             if item.entry is None:
                 continue
-            row_id = item.row.id if item.row else item.entry.id
+            row_id, stamp = (item.row.id, item.row.stamp) if item.row else (item.entry.id, None)
             if item.outcome == "failed":
                 item.entry = as_seen(item.entry, item.row)
             else:
                 is_new = item.unlinked and item.entry.is_new
                 item.entry = Entry(
-                    item.key, item.guid, row_id, item.is_delete, item.hash, is_new, run_id, now, item.source
+                    item.key, item.guid, row_id, item.is_delete, item.hash, is_new, run_id, now, item.source, stamp
                 )
         self.patchable.update(item.key for item in items if item.awaits_patch)
         if plain_name(self.entity.name) in self._shift.parents and not self._request.dry_run:

@@ -125,9 +125,8 @@ class Delivery:
             if len(samples) < _SAMPLES and len(encode(payload)) <= _SAMPLE_BYTES:
                 samples.append(payload)
 
-        orders = Orders(
-            options, asked.hook or options.marshal_hook, bulk, step.hold_deletes, asked.on_rehearsed or sample
-        )
+        budget = None if step.delete_budget is None else step.delete_budget - step.counts.deleted
+        orders = Orders(options, asked.hook or options.marshal_hook, bulk, budget, asked.on_rehearsed or sample)
         return Courier(self._shift, entity, locator, orders)
 
     async def _fail_all(self, entity: Entity, step: EntityProgress, problem: Problem) -> None:

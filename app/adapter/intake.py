@@ -109,12 +109,12 @@ class Intake:
             entities.set_key_fields(connection, entity.id, admission.key_fields)
         if not admission.parents <= entity.parents:
             entities.set_parents(connection, entity.id, entity.parents | admission.parents)
-        buffer.add(
-            connection,
-            entity.id,
-            entity.last_version,
+        records, replacing = (
             _under_own_keys(connection, entity, records),
-            admission.fields.merge,
+            self.adapter_set.options_for(name).perform_deletes,
+        )
+        buffer.add(
+            connection, entity.id, entity.last_version, records, admission.fields.merge, deletes_replace=replacing
         )
         self.accepted += len(records)
         self.entities.add(name)

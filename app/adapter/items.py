@@ -37,6 +37,8 @@ class Item(Identity):
     hash: str | None = None
     source: str | None = None
     unlinked: bool = False  # Written without a link that closes a cycle. Its outcome comes with the patch.
+    open_links: tuple[str, ...] = ()  # Columns whose link is left out.
+    restored: bool = False
     entry_changed: bool = False
     outcome: Outcome | None = None
     problem: Problem | None = None

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from app.adapter.adapter_set import AdapterSet
+from app.adapter.guard import delete_budget
 from app.records.fields import plain_name
-from app.store import Connection, buffer, entities, problems, progress
+from app.store import Connection, entities, problems, progress
 from app.store.buffer import State
 from app.store.claims import Claim
 from app.store.entities import Entity
@@ -53,10 +54,5 @@ def _step(
     total = sum(getattr(entity, state) for state in states) if keys is None else len(keys)
     if not total:
         return None
-    fraction = adapter_set.options_for(entity.name).max_delete_fraction
-    hold = (
-        fraction is not None
-        and not request.allow_deletes
-        and buffer.count_live_deletes(connection, entity.id, states) > fraction * entity.mapped
-    )
-    return EntityProgress(entity.name, Counts(total=total), entity.last_version, hold)
+    budget = delete_budget(connection, entity, adapter_set.options_for(entity.name), request)
+    return EntityProgress(entity.name, Counts(total=total), entity.last_version, budget)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
+from app.adapter.guard import DeleteGuard
 from app.adapter.identity import Locator, Owners, adopt, as_seen
 from app.adapter.items import Item
 from app.records.jsonio import decode, digest, to_text
@@ -46,12 +47,15 @@ class Preparation:
                 if item.entry.source != item.source:
                     item.entry, item.entry_changed = item.entry._replace(source=item.source), True
 
-    def assign_guids(self, items: Sequence[Item], entity_id: int, owners: Owners) -> None:
+    def assign_guids(self, items: Sequence[Item], entity_id: int, owners: Owners, guard: DeleteGuard) -> None:
         """Give each located item its row or a free GUID, and the entry to store before it is sent."""
         for item in items:
             item.row = item.row or adopt(item, entity_id, owners)
             if item.is_delete and (item.row is None or item.row.deleted):
                 self._already_deleted(item)
+                continue
+            if item.is_delete and (objection := guard.objection()):
+                item.conclude("waiting", objection)
                 continue
             try:
                 guid = item.row.guid if item.row else self._locator.new_guid(item, entity_id, owners)

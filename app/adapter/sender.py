@@ -1,6 +1,7 @@
 """Writes records to Meadow until each is confirmed or refused."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from app.adapter.identity import Locator, as_seen, look_alike
@@ -38,6 +39,8 @@ class Sender:
             await self._look_again(undecided(items))
         for item in undecided(items):
             await self._persist([item], self._write_alone)
+            if item.outcome == "failed" and item.restored:
+                await self._line.persist(partial(self._delete_again, item))
 
     async def delete(self, items: list[Item]) -> None:
         await self._persist(items, self._delete)
@@ -106,7 +109,14 @@ class Sender:
             except BadRecord as refusal:
                 item.conclude("failed", refusal.problem)
                 return
-            item.row = item.row._replace(deleted=False)
+            item.row, item.restored = item.row._replace(deleted=False), True
+
+    async def _delete_again(self, item: Item) -> None:
+        """The row was restored for a write that Meadow then refused, and must not live on with its old values."""
+        await self._look_again([item])
+        with suppress(BadRecord):
+            if item.row and not item.row.deleted and await self._writer.delete(item.row.id):
+                item.row = item.row._replace(deleted=True)
 
     async def _delete(self, items: list[Item]) -> None:
         for item in items:
@@ -123,5 +133,6 @@ class Sender:
     def _payload(self, item: Item) -> Record:
         """The ID spares Meadow a scan where GUIDs have no index, and the GUID keeps a stale ID harmless."""
         schema = self._reader.schema
-        identity: Record = {schema.id_name: item.row.id} if item.row else {}
-        return {**identity, schema.guid_name: item.guid, **item.values}
+        # A create would fill a missing IDCustomer from the login.
+        base: Record = {schema.id_name: item.row.id} if item.row else dict.fromkeys(item.open_links, 0)
+        return {**base, schema.guid_name: item.guid, **item.values}

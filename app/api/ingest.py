@@ -155,7 +155,8 @@ async def _accept(
 ) -> Response:
     offers = _within(system.limits, offers)
     if options.dry_run:
-        rehearsal = await rehearse(system, offers, options.run_request(), lenient=options.partial)
+        async with services_of(request).rehearsal_turn:
+            rehearsal = await rehearse(system, offers, options.run_request(), lenient=options.partial)
         return json_reply(Accepted.of_rehearsal(rehearsal, transform.warnings if transform else None).stated(), 202)
 
     def reply(intake: Intake, run: Run | None) -> str:

@@ -1,5 +1,6 @@
 """What the routes work with."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ class Services:
     mappings: Mapping[str, mapping.Mapping]
     compile_mapping: Callable[[object], mapping.Mapping]
     check_clone: Callable[[], None]
+    rehearsal_turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Each copies the database.
     probe: Probe = field(default_factory=Probe)
 
 

@@ -81,7 +81,7 @@ class Worker:
         for system, auto_run in self.auto_runs.items():
             if auto_run is None:
                 continue
-            if await self.database.read(schedule.is_due, system, auto_run):
+            if await self.database.read(schedule.due, system, auto_run):
                 await self.database.write(system, schedule.start_if_due, system, auto_run)
                 self.wake.set()
 

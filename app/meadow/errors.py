@@ -11,3 +11,7 @@ class TryAgain(Exception):
 
 class MeadowFailure(Exception):
     """Stop the run. Its records stay buffered."""
+
+
+class UnstorableText(MeadowFailure):
+    """A filter held a character that the table's character set lacks. Ask again without it."""

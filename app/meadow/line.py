@@ -14,7 +14,7 @@ from tenacity import (
 )
 
 from app.meadow.client import MeadowClient, Reply
-from app.meadow.errors import MeadowFailure, TryAgain
+from app.meadow.errors import MeadowFailure, TryAgain, UnstorableText
 from app.meadow.lifeline import Lifeline
 from app.telemetry.logs import log
 from app.telemetry.meter import MEADOW_RETRIES
@@ -41,6 +41,8 @@ class Line:
             reply = await self.send("GET", path)
             if reply.status == 404 or (reply.ok and reply.body is not None):
                 return reply
+            if reply.code.startswith(("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING")):
+                raise UnstorableText(f"Meadow at {self.client.url} answered {reply}.")
             if reply.ok:
                 raise MeadowFailure(f"{self.client.url} does not answer with JSON. Check that it is Meadow's URL.")
             raise self.unexpected(reply)

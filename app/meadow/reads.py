@@ -1,11 +1,12 @@
 """Reading one entity. Only filtered lists are used: with its database down, Meadow answers other reads with 404."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
-from app.meadow.errors import MeadowFailure
+from app.meadow.errors import MeadowFailure, UnstorableText
 from app.meadow.line import Line, together
 from app.records.batches import batches
 from app.records.jsonio import Record
@@ -14,6 +15,7 @@ from app.records.problems import BadRecord
 from app.records.schema import Schema, read_schema
 
 _PAGE = 250  # Meadow's own default, which no server is likely to cap.
+_LONGEST_SETTLING = 600
 _MOST_VALUES = 240
 _LIST_BYTES = 7000  # Proxies often stop at a URL of 8,000.
 
@@ -22,6 +24,7 @@ class Row(NamedTuple):
     id: int
     guid: str
     deleted: bool
+    stamp: str | None = None
 
 
 @dataclass(slots=True)
@@ -67,15 +70,19 @@ class TableReader:
     async def settle(self, guids: list[str]) -> None:
         """Wait until a request that we lost sight of has stopped changing these rows."""
 
-        async def look() -> list[list[Record]]:
-            return await together(map(self._with_guids, self._guid_lists(guids)))
+        async def look() -> dict[int, Record]:
+            pages = await together(map(self._with_guids, self._guid_lists(guids)))
+            return {self.row(record).id: record for page in pages for record in page or ()}
 
-        before = await look()
-        while True:
+        # The request changes a row once. Further changes are another writer's, and must not keep us waiting.
+        first, changed, deadline = await look(), set[int](), time.monotonic() + _LONGEST_SETTLING
+        while time.monotonic() < deadline:
             await self.line.lifeline.sleep(self.line.client.settings.settle_time / 1000)
-            before, earlier = await look(), before
-            if before == earlier:
+            now = await look()
+            differing = {row_id for row_id in first.keys() | now.keys() if first.get(row_id) != now.get(row_id)}
+            if differing <= changed:
                 return
+            changed |= differing
 
     async def records(self, path: str) -> list[Record]:
         """`path` follows the entity's plural."""
@@ -90,7 +97,8 @@ class TableReader:
         row_id = record.get(self.schema.id_name)
         if not isinstance(row_id, int) or self.schema.guid_name not in record:
             raise MeadowFailure(f"Meadow sent a row of {self.schema.entity} without its ID or GUID.")
-        return Row(row_id, record[self.schema.guid_name] or "", bool(record.get("Deleted")))
+        stamp = record.get("UpdateDate")
+        return Row(row_id, record[self.schema.guid_name] or "", bool(record.get("Deleted")), stamp and str(stamp))
 
     def _guid_lists(self, guids: Iterable[str]) -> list[list[str]]:
         wanted = dict.fromkeys(guids)
@@ -99,14 +107,17 @@ class TableReader:
         return [*batches(listed, _MOST_VALUES, _LIST_BYTES, lambda guid: len(quote(guid, safe="")) + 1), *alone]
 
     async def _sight(self, guids: list[str]) -> dict[str, Sighting]:
-        rows = list(map(self.row, await self._with_guids(guids)))
+        records = await self._with_guids(guids)
+        rows = list(map(self.row, records or ()))
         if len(guids) == 1:
+            if records is None:
+                return {guids[0]: Sighting()}  # No row can have it, and none can be given it.
             exact = [row for row in rows if row.guid == guids[0]]
             return {guids[0]: Sighting(exact, len(exact) < len(rows))} if rows else {}
         by_fold: dict[str, list[str]] = {}
         for guid in guids if rows else ():
             by_fold.setdefault(fold(guid), []).append(guid)
-        if len(rows) >= _PAGE or any(fold(row.guid) not in by_fold for row in rows):
+        if records is None or len(rows) >= _PAGE or any(fold(row.guid) not in by_fold for row in rows):
             # The page may be cut short, or Meadow sees a likeness that we do not: narrow it down.
             half = len(guids) // 2
             return await self._sight(guids[:half]) | await self._sight(guids[half:])
@@ -120,7 +131,14 @@ class TableReader:
                     sighting.has_twin = True
         return sightings
 
-    async def _with_guids(self, guids: list[str]) -> list[Record]:
+    async def _with_guids(self, guids: list[str]) -> list[Record] | None:
+        """None if one of them has a character that the table cannot hold, such as an emoji in `utf8mb3`."""
+        try:
+            return await self._filtered_to_guids(guids)
+        except UnstorableText:
+            return None
+
+    async def _filtered_to_guids(self, guids: list[str]) -> list[Record]:
         name, values = self.schema.guid_name, ",".join(quote(guid, safe="") for guid in guids)
         if "~" not in guids[0]:
             return await self._lite(f"FBV~{name}~EQ~{values}" if len(guids) == 1 else f"FBL~{name}~INN~{values}")

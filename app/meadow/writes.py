@@ -31,7 +31,7 @@ class TableWriter:
             rows = [reply.body]
         if reply.ok and isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
             return list(map(self._reader.row, rows))
-        if reply.status in (400, 409, 413, 422) or (not bulk and (reply.code or "upsert" in reply.cause.lower())):
+        if reply.status in (400, 403, 409, 413, 422) or (not bulk and (reply.code or "upsert" in reply.cause.lower())):
             return []
         raise self._line.unexpected(reply)
 

@@ -163,7 +163,7 @@ def _to_json(value: object) -> object:
         except (msgspec.DecodeError, ArithmeticError, RecursionError):
             return to_text(value)
         return value
-    return value if _survives_javascript(value) else to_text(value)
+    return value if isinstance(value, dict | list) and _survives_javascript(value) else to_text(value)
 
 
 def _survives_javascript(value: object) -> bool:

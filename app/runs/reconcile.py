@@ -7,7 +7,7 @@ from app.adapter.identity import as_seen
 from app.adapter.journal import Journal
 from app.adapter.links import Links
 from app.meadow.reads import Sighting
-from app.records.problems import BadRecord, Problem, quoted
+from app.records.problems import BadRecord, Problem, quoted, warning
 from app.runs.conductor import RunFailure
 from app.store import Connection, entities, guid_map, progress
 from app.store.claims import Claim
@@ -57,11 +57,16 @@ def _record(
     corrections, found = [], []
     for entry in entries:
         sighting = sightings.get(entry.guid, Sighting())
-        seen = as_seen(entry, sighting.best(entry.id))
+        row = sighting.best(entry.id)
+        seen = as_seen(entry, row)
         problem = _difference(entry, seen, sighting)
         outcomes["failed" if problem else "unchanged"] += 1
+        if not problem and entry.hash and entry.stamp and row and row.stamp != entry.stamp:
+            problem = warning("row_edited", f"The row {quoted(entry.guid)} has changed since its delivery. {_REPOST}")
         if problem:
             found.append((entry.key, problem))
+        # Without an UpdateDate, nothing shows whether the row still holds what was delivered.
+        if problem or (entry.hash and (journal.claim.request.force or not entry.stamp)):
             corrections.append((entry, seen._replace(hash=None)))
     if not journal.claim.request.dry_run:
         guid_map.correct(connection, entity, corrections)

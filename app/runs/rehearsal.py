@@ -29,7 +29,7 @@ async def rehearse(
     adapter_set: AdapterSet, offers: Iterable[Offer], request: RunRequest, *, lenient: bool
 ) -> Rehearsal:
     with TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/scratch.db")) as database:
-        await adapter_set.database.read(scratch.copy_into, database)
+        await asyncio.to_thread(scratch.copy, adapter_set.database, database)
         conductor = Conductor(database, Meter())
         systems: dict[str, AdapterSet] = {}
         for name, real in adapter_set.systems.items():

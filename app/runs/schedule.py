@@ -15,8 +15,7 @@ _FIRST_BACKOFF = 5
 _LONGEST_BACKOFF = 900
 _RUNS_LOOKED_AT = 20
 
-# Records that failed would fail again on every run. They wait for a new value, or for someone to retry them.
-_AUTOMATIC = RunRequest(retry_failed=False)
+_SECOND_CHANCE = 900  # How often records that wait or have failed are tried with no sign that anything has changed.
 
 
 class AutoRun(Configuration):
@@ -40,25 +39,35 @@ def is_paused(recent: Sequence[Run]) -> bool:
     return bool(recent) and recent[0].cancel_requested
 
 
-def is_due(connection: Connection, system: str, auto_run: AutoRun) -> bool:
+def due(connection: Connection, system: str, auto_run: AutoRun) -> RunRequest | None:
     now, known = time.time(), entities.of_system(connection, system)
     pending, waiting = sum(entity.pending for entity in known), sum(entity.waiting for entity in known)
-    if not pending and not waiting:
-        return False
+    if not any(entity.buffered for entity in known):
+        return None
     recent = deliveries(connection, system)
     if system in runs.open_systems(connection) or is_paused(recent) or now < _backoff_end(recent, auto_run):
-        return False
-    if auto_run.pending_records is not None and pending >= auto_run.pending_records:
-        return True
+        return None
+    whole = [run for run in recent if run.request.entities is None]
+    retried = next((run for run in whole if run.request.retry_failed), recent[-1] if recent else None)
+    second_chance = max(_SECOND_CHANCE, auto_run.interval_seconds or 0)
+    stuck = sum(entity.buffered for entity in known) > pending
+    if stuck and retried and (now - retried.created_at >= second_chance or _none_of_many_retried(recent)):
+        return RunRequest()
     since = [moment for entity in known if (moment := buffer.oldest_by_state(connection, entity).get("pending"))]
-    if waiting and recent and _others_delivered_since(connection, recent[0]):
-        since.append(recent[0].finished_at or now)
-    return auto_run.interval_seconds is not None and bool(since) and now - min(since) >= auto_run.interval_seconds
+    if waiting and (delivered_at := _delivered_elsewhere(connection, whole[0] if whole else None)):
+        since.append(delivered_at)
+    enough = auto_run.pending_records is not None and pending >= auto_run.pending_records
+    overdue = auto_run.interval_seconds is not None and now - min(since, default=now) >= auto_run.interval_seconds
+    return RunRequest(retry_failed=False) if enough or overdue else None
 
 
 def start_if_due(connection: Connection, system: str, auto_run: AutoRun) -> None:
-    if is_due(connection, system, auto_run):
-        runs.enqueue(connection, system, _AUTOMATIC)
+    if request := due(connection, system, auto_run):
+        runs.enqueue(connection, system, request)
+
+
+def _none_of_many_retried(recent: Sequence[Run]) -> bool:
+    return len(recent) == _RUNS_LOOKED_AT and not any(run.request.retry_failed for run in recent)
 
 
 def _backoff_end(recent: Sequence[Run], auto_run: AutoRun) -> float:
@@ -69,11 +78,12 @@ def _backoff_end(recent: Sequence[Run], auto_run: AutoRun) -> float:
     return (recent[0].finished_at or 0) + min(first * 2.0 ** (failures - 1), max(first, _LONGEST_BACKOFF))
 
 
-def _others_delivered_since(connection: Connection, last: Run) -> bool:
-    """Then a parent that a record waits for may have arrived through another system."""
-    return any(
-        run.system != last.system
-        and (run.finished_at or 0) > (last.started_at or 0)
-        and run.counts.created + run.counts.updated
+def _delivered_elsewhere(connection: Connection, last: Run | None) -> float | None:
+    """When a run after `last`, of another system or of some entities only, may have delivered a missing parent."""
+    others = (
+        run
         for run in runs.newest(connection, None, None, _RUNS_LOOKED_AT, deliveries_only=True)
+        if not last or run.id != last.id
     )
+    ends = (run.finished_at for run in others if run.finished_at and run.counts.created + run.counts.updated)
+    return min((end for end in ends if not last or end > (last.started_at or 0)), default=None)

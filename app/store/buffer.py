@@ -62,18 +62,23 @@ def add(
     last_version: int,
     records: Sequence[Admitted],
     merge: Callable[[Record, Record], Record],
+    *,
+    deletes_replace: bool,
 ) -> None:
-    """Merge `records` over whatever is buffered under their keys, as the versions after `last_version`."""
+    """Merge `records` over whatever is buffered under their keys, as the versions after `last_version`.
+
+    Where deletes are not performed, one must not take the place of a record that would be.
+    """
 
     def merged(older: str, newer: Admitted) -> Admitted:
-        text = encode(merge(decode(older), decode(newer.text)))
-        return newer._replace(text=text.decode(), size=len(text))
+        text = older.encode() if newer.is_delete else encode(merge(decode(older), decode(newer.text)))
+        return Admitted(newer.key, text.decode(), len(text), is_delete=False)
 
     newest: dict[str, Admitted] = {}
     starts_afresh = set()  # A delete cuts a key off from all that came before it.
     for record in records:
         earlier = newest.get(record.key)
-        if record.is_delete:
+        if record.is_delete and deletes_replace:
             starts_afresh.add(record.key)
         elif earlier and not earlier.is_delete:
             record = merged(earlier.text, record)
@@ -211,6 +216,7 @@ def discard(connection: Connection, entity_id: int, key: str | None, state: Stat
     elif state is not None:
         discarded[state] = connection.execute(delete(buffer).where(_in_state(entity_id, state))).rowcount
     entities.advance(connection, entity_id, Counter({name: -count for name, count in discarded.items()}))
+    entities.set_deletes_held(connection, entity_id, False)  # What is left gets a fresh count.
     return discarded.total()
 
 

@@ -28,6 +28,7 @@ class Entity:
     key_fields: list[str]
     guid_prefix: str | None  # Set while the GUID map holds anything.
     parents: frozenset[str]
+    deletes_held: bool
     last_version: int
     pending: int
     waiting: int
@@ -49,7 +50,7 @@ def of_system(connection: Connection, system: str) -> list[Entity]:
 
 
 def create(connection: Connection, system: str, name: str, key_fields: Sequence[str]) -> Entity:
-    values = {"key_fields": to_text(key_fields), "parents": "[]", **dict.fromkeys(_COUNTERS, 0)}
+    values = {"key_fields": to_text(key_fields), "parents": "[]", "deletes_held": False, **dict.fromkeys(_COUNTERS, 0)}
     statement = insert(entities).values(system=system, entity=name, **values).returning(entities)
     return _entity(connection.execute(statement).one())
 
@@ -69,6 +70,10 @@ def set_parents(connection: Connection, entity_id: int, parents: Iterable[str]) 
 
 def set_guid_prefix(connection: Connection, entity_id: int, guid_prefix: str) -> None:
     _set(connection, entity_id, guid_prefix=guid_prefix)
+
+
+def set_deletes_held(connection: Connection, entity_id: int, held: bool) -> None:
+    _set(connection, entity_id, deletes_held=held)
 
 
 def clear_map(connection: Connection, entity_id: int) -> None:

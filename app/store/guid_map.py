@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     run_id: str | None = None
     delivered_at: float | None = None
     source: str | None = None  # What gave `hash`, where that can be told without marshaling.
+    stamp: str | None = None  # The row's UpdateDate after that delivery.
 
     @property
     def is_live(self) -> bool:
@@ -39,7 +40,7 @@ class Owner(NamedTuple):
     guid: str
 
 
-_STORED = ("key", "guid", "meadow_id", "deleted", "hash", "is_new", "run_id", "delivered_at", "source")
+_STORED = ("key", "guid", "meadow_id", "deleted", "hash", "is_new", "run_id", "delivered_at", "source", "stamp")
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
 _IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
 _IN_FOLDS = bulk.Among(guid_map.c.fold, "folds")

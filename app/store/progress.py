@@ -34,7 +34,7 @@ class EntityProgress:
     entity: str
     counts: Counts
     horizon: int = 0
-    hold_deletes: bool = False
+    delete_budget: int | None = None
     cursor: str | None = None  # Where a walk resumes.
     samples: list[Record] = field(default_factory=list)
     started_at: float | None = None
@@ -54,7 +54,7 @@ def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -
     for position, step in enumerate(steps):
         values = {
             "horizon": step.horizon,
-            "hold_deletes": step.hold_deletes,
+            "delete_budget": step.delete_budget,
             "total": step.counts.total,
             "samples": "[]",
         }
@@ -72,7 +72,7 @@ def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[Entity
             row.entity,
             counts,
             row.horizon,
-            row.hold_deletes,
+            row.delete_budget,
             row.cursor,
             decode(row.samples),
             row.started_at,

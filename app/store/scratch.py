@@ -11,8 +11,8 @@ from app.store.tables import buffer, entities, guid_map, metadata
 _ROWS_AT_ONCE = 2000
 
 
-def copy_into(source: Connection, scratch: Database) -> None:
-    with scratch.writing("") as target:
+def copy(database: Database, scratch: Database) -> None:
+    with database.reading() as source, scratch.writing("") as target:
         metadata.create_all(target)
         for table in (entities, guid_map, buffer):
             _copy(source, target, table)

@@ -46,6 +46,7 @@ entities = Table(
     Column("key_fields", Text, nullable=False),
     Column("guid_prefix", Text),
     Column("parents", Text, nullable=False),
+    Column("deletes_held", Boolean, nullable=False),
     Column("last_version", BigInteger, nullable=False),
     # Kept in step by every write, so that no count has to scan.
     *(Column(name, BigInteger, nullable=False) for name in ("pending", "waiting", "failed", "mapped")),
@@ -83,6 +84,7 @@ guid_map = Table(
     Column("deleted", Boolean, nullable=False),
     Column("hash", Text),
     Column("source", Text),
+    Column("stamp", Text),
     Column("is_new", Boolean, nullable=False),  # We chose the GUID, and no run has counted the row as created yet.
     Column("in_flight", Integer),  # The entity's ID while a write may be under way.
     Column("run_id", Text),
@@ -132,7 +134,7 @@ run_entities = Table(
     Column("entity", Text, primary_key=True),
     Column("position", Integer, nullable=False),
     Column("horizon", BigInteger, nullable=False),  # The last buffer position that the run takes.
-    Column("hold_deletes", Boolean, nullable=False),
+    Column("delete_budget", BigInteger),
     Column("cursor", Text),
     Column("samples", Text, nullable=False),
     Column("started_at", Double),

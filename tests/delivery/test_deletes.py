@@ -1,6 +1,7 @@
 import httpx
 
 from tests.lab.bridge import counts
+from tests.lab.proxy import Hold
 
 
 def deletes(*keys):
@@ -65,3 +66,44 @@ def test_too_many_deletes_are_held_until_a_run_has_consent(serve, meadow):
     assert counts(bridge.run()) == {"waiting": 2}
     assert sum(row["Deleted"] for row in meadow.rows("Customer")) == 2
     assert counts(bridge.run(allow_deletes=True)) == {"deleted": 2}
+
+
+def test_held_deletes_stay_held_when_the_entity_grows_or_they_are_posted_again(serve, meadow):
+    bridge = serve(MaxDeleteFraction=0.5)
+    bridge.deliver("Customer", [{"GUIDCustomer": key} for key in range(4)])
+    bridge.deliver("Customer", [*deletes(*range(4)), *({"GUIDCustomer": key} for key in range(4, 12))])
+
+    assert counts(bridge.deliver("Customer", deletes(*range(4)))) == {"waiting": 4}
+    bridge.http.delete(f"{bridge.entity('Customer')}/records", params={"state": "waiting"})
+    assert counts(bridge.deliver("Customer", deletes(0))) == {"deleted": 1}
+
+
+def test_the_guard_covers_deletes_that_arrive_during_the_run_and_unmapped_rows(serve, meadow, proxy):
+    bridge, hold, records = serve(MaxDeleteFraction=0.25), Hold(), [{"GUIDCustomer": key} for key in range(4)]
+    bridge.deliver("Customer", records)
+    proxy.once(lambda call: True, hold)
+    run = bridge.post("Customer", records, run=True)["run"]
+    assert hold.reached.wait(30)
+    bridge.post("Customer", deletes(*range(4)))
+    hold.released.set()
+
+    assert counts(bridge.wait(run)) == {"deleted": 1, "waiting": 3}
+    bridge.http.delete(f"{bridge.entity('Customer')}/guid-map")
+    assert counts(bridge.run()) == {"waiting": 3}
+
+
+def test_a_delete_that_will_be_skipped_does_not_displace_a_record(serve, meadow):
+    bridge = serve(PerformDeletes=False)
+    bridge.post("Customer", [{"GUIDCustomer": 1, "Name": "A"}, *deletes(1), {"GUIDCustomer": 2, "Name": "A"}])
+    assert counts(bridge.deliver("Customer", deletes(2, 3))) == {"created": 2, "skipped": 1}
+    assert [row["Name"] for row in meadow.rows("Customer")] == ["A", "A"]
+
+
+def test_a_refused_record_leaves_a_deleted_row_deleted(serve, meadow):
+    bridge = serve()
+    bridge.deliver("Coupon", [{"GUIDCoupon": code, "Code": code} for code in "ab"])
+    bridge.deliver("Coupon", {"GUIDCoupon": "b", "Deleted": True})
+
+    assert counts(bridge.deliver("Coupon", {"GUIDCoupon": "b", "Code": "a"})) == {"failed": 1}
+    assert {row["Code"]: row["Deleted"] for row in meadow.rows("Coupon")} == {"a": 0, "b": 1}
+    assert bridge.guid_map("Coupon")["b"]["deleted"] is True

@@ -97,3 +97,16 @@ def test_reconcile_with_meadows_database_down_changes_nothing(serve, lab):
 
     assert bridge.run(kind="reconcile")["state"] == "failed"
     assert list(bridge.guid_map("Customer")) == ["1"]
+
+
+def test_after_a_restore_reconcile_lets_the_lost_edits_through(serve, lab):
+    bridge, records = serve(), [{"GUIDCustomer": key, "Name": key} for key in ("rolled back", "kept")]
+    bridge.deliver("Customer", records)
+    lab.sql("UPDATE Customer SET Name = 'older', UpdateDate = UpdateDate - INTERVAL 1 DAY WHERE Name = 'rolled back'")
+
+    assert [(problem["key"], problem["code"]) for problem in bridge.problems(bridge.run(kind="reconcile"))] == [
+        ("rolled back", "row_edited")
+    ]
+    assert counts(bridge.deliver("Customer", records)) == {"updated": 1, "unchanged": 1}
+    bridge.run(kind="reconcile", force=True)
+    assert counts(bridge.deliver("Customer", records)) == {"updated": 2}

@@ -191,3 +191,24 @@ def test_a_record_discarded_during_a_run_leaves_its_counts(serve, proxy):
 
     run = bridge.wait(run)
     assert (run["state"], counts(run)) == ("succeeded", {"created": 1})
+
+
+def test_another_writer_cannot_keep_a_run_settling(serve, meadow, proxy):
+    async def ever_changing(call):
+        if call.is_write:
+            return await lose_reply(call) if len(proxy.writes) == 1 else None
+        answer = (await call.forward()).json()
+        return httpx.Response(
+            200, json=[row | {"UpdateDate": len(proxy.calls)} for row in answer] if isinstance(answer, list) else answer
+        )
+
+    proxy.fault, bridge = ever_changing, serve()
+    run = bridge.post("Customer", customers(1), run=True)["run"]
+    assert bridge.get(f"/v1/runs/{run['id']}", wait=30)["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("status", [403, 413])
+def test_a_proxy_that_objects_to_one_record_fails_it_alone(serve, proxy, status):
+    proxy.fault = lambda call: asyncio.sleep(0, httpx.Response(status) if b"objectionable" in call.body else None)
+    records = [*customers(3), {"GUIDCustomer": "x", "Name": "objectionable"}]
+    assert counts(serve(RecordThresholdForBulkUpsert=0).deliver("Customer", records)) == {"created": 3, "failed": 1}

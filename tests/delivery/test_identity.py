@@ -246,3 +246,19 @@ def test_a_first_load_skips_its_lookups_only_where_meadow_has_nothing_under_the_
 
     assert (len(meadow.rows("Book")), len(meadow.rows("Author"))) == (3, 4)
     assert [sum(call.path.startswith(plural) for call in proxy.calls) for plural in ("Books/", "Authors/")] == [1, 2]
+
+
+@pytest.mark.parametrize("names", [("_GUIDCustomer", "GUIDCustomer"), ("GUIDCustomer", "_GUIDCustomer")])
+def test_the_newer_value_wins_when_a_new_row_is_named_by_key_and_by_guid(serve, meadow, names):
+    identities = {"GUIDCustomer": 1, "_GUIDCustomer": f"{PREFIX}1"}
+    serve().deliver("Customer", [{name: identities[name], "Name": name} for name in names])
+    assert [row["Name"] for row in meadow.rows("Customer")] == [names[-1]]
+
+
+def test_a_key_that_the_tables_character_set_lacks_gets_the_hashed_guid(serve, lab):
+    lab.sql("ALTER TABLE Author CONVERT TO CHARACTER SET utf8mb3")
+    try:
+        assert counts(serve().deliver("Author", [{"GUIDAuthor": key} for key in ("a", "b😀")])) == {"created": 2}
+    finally:
+        lab.sql("ALTER TABLE Author CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci")
+    assert hashed("INTG-DEF-E-Author-", "b😀") in {row["GUIDAuthor"] for row in lab.rows("Author")}

@@ -150,3 +150,17 @@ def test_a_reference_that_cannot_work_fails_its_record(serve, meadow):
         "2": "unknown_entity",
     }
     assert meadow.rows("Order") == []
+
+
+def test_a_child_does_not_link_to_a_parent_that_the_same_page_deletes(serve, meadow):
+    bridge = serve(**TREE)
+    bridge.deliver("Category", categories(p=None))
+    assert counts(bridge.deliver("Category", [{"GUIDCategory": "p", "Deleted": True}, *categories(c="p")])) == {
+        "deleted": 1,
+        "waiting": 1,
+    }
+
+
+def test_an_omitted_link_is_not_left_for_meadow_to_fill_from_the_login(serve, proxy):
+    serve(OnMissingReference="omit").deliver("Order", {"GUIDOrder": 1, "GUIDCustomer": "absent"})
+    assert [call.records[0]["IDCustomer"] for call in proxy.writes] == [0]

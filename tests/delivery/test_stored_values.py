@@ -70,7 +70,7 @@ def test_nul_and_lone_surrogates_get_a_clear_outcome(serve, meadow):
 
 
 def test_json_columns_hold_what_was_given(serve, lab):
-    given = ['{"a":[1,{"b":null}]}', '{"n":1234567890123456789.5}', '"words"', "[1,2]"]
+    given = ['{"a":[1,{"b":null}]}', '{"n":1234567890123456789.5}', '"words"', "[1,2]", "0", "false"]
     serve().deliver(
         "Customer",
         "[" + ",".join(f'{{"GUIDCustomer": {n}, "Preferences": {text}}}' for n, text in enumerate(given)) + "]",

@@ -78,3 +78,24 @@ def test_any_replica_reports_the_work_of_all_workers(launch, postgres, proxy):
     assert samples["bridge_buffer_oldest_seconds", "Book", "default", "failed"] > 0
     assert samples["bridge_run_duration_seconds_count", "default", "integrate", "partial"] == 1
     assert (samples["bridge_meadow_request_seconds_count", "PUT"], samples["bridge_meadow_retries_total",]) == (3, 1)
+
+
+def test_a_parent_from_a_limited_run_wakes_its_waiting_child(serve, meadow):
+    serve().deliver("Order", {"GUIDOrder": 1, "GUIDCustomer": 1})
+    bridge = serve()
+    bridge.post("Customer", {"GUIDCustomer": 1})
+    bridge.run(entities=["Customer"])
+
+    serve(AutoRun={"IntervalSeconds": 0.2})
+
+    assert eventually(lambda: meadow.rows("Order"))[0]["IDCustomer"] == 1
+
+
+def test_failed_records_get_a_second_chance_after_a_while(serve, meadow, proxy, monkeypatch):
+    monkeypatch.setattr("app.runs.schedule._SECOND_CHANCE", 1)
+    proxy.once(lambda call: True, lambda call: asyncio.sleep(0, httpx.Response(404)))
+    bridge = serve(AutoRun={"PendingRecords": 1})
+
+    bridge.post("Book", {"GUIDBook": 1})
+
+    eventually(lambda: states(bridge) == ["succeeded", "partial"])
