@@ -88,9 +88,9 @@ class Preparation:
         # If the map had the row as live, an interrupted delete of ours has most likely gone through.
         was_ours = item.entry is not None and item.entry.is_live and item.entry.hash is None
         item.conclude("deleted" if was_ours else "unchanged")
-        if item.entry and (item.entry.id or item.row):
-            row_id, guid = item.row[:2] if item.row else (item.entry.id, item.entry.guid)
-            item.entry = item.entry._replace(id=row_id, guid=guid, deleted=True, hash=None, is_new=False)
+        row_id = item.row.id if item.row and item.entry and item.row.guid == item.entry.guid else None
+        if item.entry and (row_id or item.entry.id):
+            item.entry = item.entry._replace(id=row_id or item.entry.id, deleted=True, hash=None, is_new=False)
             item.entry_changed = True
 
     @staticmethod

@@ -100,8 +100,9 @@ def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, fl
     live_before = connection.execute(_COUNT_LIVE, {"slots": to_text(slots)}).scalar_one()
     mark = entity.id if flying else None
     rows = [(at, entity.id, _fold_slot(entity, entry), mark, *entry) for at, entry in zip(slots, entries, strict=True)]
-    changing = ("fold", "in_flight", *_STORED)
-    bulk.upsert(connection, guid_map, ("slot", "entity_id", *changing), rows, replace=changing)
+    # A GUID changes only when it is chosen for a write, and naming it in an update costs a write to its index.
+    changing = ("in_flight", *_STORED[2:], *(("guid", "fold") if flying else ()))
+    bulk.upsert(connection, guid_map, ("slot", "entity_id", "fold", "in_flight", *_STORED), rows, replace=changing)
     entities.advance(connection, entity.id, Counter(mapped=sum(entry.is_live for entry in entries) - live_before))
 
 

@@ -7,7 +7,9 @@ import getpass
 import json
 import os
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, closing
 from functools import cache
@@ -115,6 +117,7 @@ class RealMeadow(ExitStack):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with RealMeadow(8086) as meadow:
         print(f"Meadow at {meadow.url}, its database on port {meadow.db_port}", flush=True)
         meadow.server.wait()
