@@ -4,17 +4,16 @@ import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import chain, count
+from dataclasses import dataclass
+from itertools import chain
 
-from app.adapter.deferred import Deferred, Stage
+from app.adapter.deferred import Stage
 from app.adapter.guard import DeleteGuard
 from app.adapter.identity import Locator, Owners, as_seen
 from app.adapter.items import Item, undecided
-from app.adapter.journal import Journal
-from app.adapter.links import Gap, Links
 from app.adapter.preparation import Preparation
 from app.adapter.sender import Sender, confirm
+from app.adapter.shift import Shift
 from app.meadow.reads import Row
 from app.records.batches import batches
 from app.records.fields import plain_name
@@ -28,18 +27,6 @@ from app.store.guid_map import Entry
 
 _PAGES_AHEAD = 2  # With one, Meadow would idle while the next page is looked up.
 _BATCH_BYTES = 900_000  # Proxies often stop at a body of 1 MB.
-
-
-@dataclass
-class Shift:
-    """What the couriers of one run share."""
-
-    journal: Journal
-    links: Links
-    parents: set[str]  # Plain names of the entities that any record of the run refers to.
-    upcoming: set[str]  # Entities that the first pass has not finished.
-    deferred: Deferred = field(default_factory=Deferred)
-    pretend_ids: "count[int]" = field(default_factory=lambda: count(-1, -1))
 
 
 @dataclass(frozen=True)
@@ -139,7 +126,12 @@ class Courier:
         await self._journal.database.read(self._draft, items)
         writes = [item for item in undecided(items) if not item.is_delete]
         gaps = await self._shift.links.resolve(writes)
-        put_off = {item for item, open_ones in gaps.items() if self._put_off(item, open_ones, stage)}
+        policy = self._orders.options.on_missing_reference
+        put_off = {
+            item
+            for item, open_ones in gaps.items()
+            if self._shift.put_off(self.entity, self._locator.rule, policy, item, open_ones, stage)
+        }
         items = [item for item in items if item not in put_off]
         writes = [item for item in undecided(writes) if item not in put_off]
         await asyncio.to_thread(self._preparation.finish, writes, skip_unchanged=not self._request.force)
@@ -164,36 +156,6 @@ class Courier:
             if not (options.perform_deletes if item.is_delete else options.perform_upserts):
                 item.conclude("skipped")
         self._preparation.draft(item for item in undecided(items) if not item.is_delete)
-
-    def _put_off(self, item: Item, gaps: list[Gap], stage: Stage) -> bool:
-        """Deal with an item's missing parents; True means that the run comes back to it."""
-        shift, policy = self._shift, self._orders.options.on_missing_reference
-
-        def may_come(gap: Gap) -> bool:
-            entity, key = gap.parent.entity, gap.parent.key
-            if gap.parent.system != self.entity.system:
-                return False
-            if stage is Stage.FIRST:
-                return entity in shift.upcoming or entity in shift.deferred.entities
-            return stage is Stage.UNLINKED and shift.deferred.holds((entity, key))
-
-        coming, missing = [gap for gap in gaps if may_come(gap)], [gap for gap in gaps if not may_come(gap)]
-        if missing and policy != "omit":
-            if policy == "wait":
-                item.conclude("waiting", missing[0].problem("warning", "Post it, and run again."))
-            else:
-                item.conclude("failed", missing[0].problem("error", "Post it, and retry."))
-        elif coming and stage is Stage.FIRST:
-            guid = item.entry.guid if item.entry else next(self._locator.rule.choices(item.key), "")
-            alias = (self.entity.name, ADDRESS_MARK + guid)
-            shift.deferred.add(
-                (self.entity.name, item.key), alias, item.size, [(gap.parent.entity, gap.parent.key) for gap in coming]
-            )
-            return True
-        else:
-            item.unlinked, item.open_links = bool(coming), tuple(gap.reference.column for gap in gaps)
-            item.warnings += [gap.problem("warning", "The link was left out.") for gap in missing]
-        return False
 
     def _claim(self, connection: Connection, items: list[Item]) -> None:
         """Store the GUIDs and clear the hashes before anything is sent: a write of unknown outcome is never skipped."""

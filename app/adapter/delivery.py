@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from app.adapter.adapter_set import AdapterSet
-from app.adapter.courier import Courier, Orders, Shift
+from app.adapter.courier import Courier, Orders
 from app.adapter.deferred import Stage
 from app.adapter.intake import key_fields_changed
 from app.adapter.items import Item
 from app.adapter.journal import Journal
 from app.adapter.links import Links
 from app.adapter.planning import plan, states_taken
+from app.adapter.shift import Shift
 from app.records.batches import batches
 from app.records.jsonio import Record, encode
 from app.records.options import MarshalHook

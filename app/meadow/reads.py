@@ -29,10 +29,9 @@ class Row(NamedTuple):
 
 @dataclass(slots=True)
 class Sighting:
-    """The rows that have a GUID, spelled exactly, and whether Meadow takes some other row's GUID for the same."""
+    """The rows that have a GUID, spelled exactly. With none, the GUID is taken by a look-alike or cannot be stored."""
 
     rows: list[Row] = field(default_factory=list)
-    has_twin: bool = False
 
     def best(self, known_id: int | None = None) -> Row | None:
         return min(self.rows, key=lambda row: (row.id != known_id, row.deleted, row.id), default=None)
@@ -113,7 +112,7 @@ class TableReader:
             if records is None:
                 return {guids[0]: Sighting()}  # No row can have it, and none can be given it.
             exact = [row for row in rows if row.guid == guids[0]]
-            return {guids[0]: Sighting(exact, len(exact) < len(rows))} if rows else {}
+            return {guids[0]: Sighting(exact)} if rows else {}
         by_fold: dict[str, list[str]] = {}
         for guid in guids if rows else ():
             by_fold.setdefault(fold(guid), []).append(guid)
@@ -127,8 +126,6 @@ class TableReader:
                 sighting = sightings.setdefault(guid, Sighting())
                 if guid == row.guid:
                     sighting.rows.append(row)
-                else:
-                    sighting.has_twin = True
         return sightings
 
     async def _with_guids(self, guids: list[str]) -> list[Record] | None:

@@ -6,6 +6,7 @@
 import argparse
 import asyncio
 import json
+import logging
 import random
 import tempfile
 import threading
@@ -171,6 +172,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true")
     asked = parser.parse_args()
+    logging.getLogger("uvicorn.error").disabled = True  # The proxy would report each reply that it loses on purpose.
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         url = stack.enter_context(Postgres()).new_database() if asked.postgres else f"sqlite:///{folder}/bridge.db"
