@@ -105,7 +105,9 @@ def demo(
             await bookstore.leave_problems(bridge)
             for line in bookstore.next_steps(address):
                 say(line)
-            if not exit_after:
+            if exit_after:
+                say("These addresses end with this command. Leave out --exit to keep them.")
+            else:
                 await stop.wait()
             bridge.worker.stop()
             if run.state != "succeeded":

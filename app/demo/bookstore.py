@@ -54,7 +54,7 @@ def next_steps(address: str) -> list[str]:
     book = '{"GUIDBook": "clouds", "GUIDAuthor": "wren", "Title": "Naming Clouds"}'
     return [
         "",
-        'Left to explore: the book "almanac" has a bad year, and the review "r3" waits for its book.',
+        'Added since, to explore: the book "almanac" has a bad year, and the review "r3" waits for its book.',
         "Post that book to the sandbox, and the review follows:",
         f"  curl '{records}?run=true' -H 'Content-Type: application/json' -d '{book}'",
         "",

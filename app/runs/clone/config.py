@@ -60,7 +60,9 @@ class CloneSettings(SyncOptions):
 
     def destination_url(self) -> URL:
         if self.destination is None:
-            raise RunFailure("No clone destination is configured. Set Destination.URL (BRIDGE_DESTINATION_URL).")
+            raise RunFailure(
+                "No clone destination is configured. Set Destination.URL, BRIDGE_DESTINATION_URL or --destination."
+            )
         return usable_url(self.destination, self.database_url.get_secret_value())
 
     def sync_options(self) -> SyncOptions:
