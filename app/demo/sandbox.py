@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Router, request_response
 
 from app.demo.sandbox_table import Model, Refusal, SandboxTable
 from app.records.jsonio import Record, decode, encode
@@ -21,9 +20,7 @@ _DEFAULT_CAP = 250
 class Sandbox:
     def __init__(self, model: Model) -> None:
         self.tables = {entity: SandboxTable(entity, described) for entity, described in model.items()}
-        self.app = Starlette(
-            routes=[Route("/sandbox/1.0/{path:path}", self._answer, methods=["GET", "PUT", "POST", "DELETE"])]
-        )
+        self.app = Router(default=request_response(self._answer))  # No route pattern matches a line break.
 
     async def _answer(self, request: Request) -> Response:
         name, *rest = map(unquote, request.scope["raw_path"].decode().split("/")[3:])
@@ -92,5 +89,5 @@ def _filtered(table: SandboxTable, terms: list[str]) -> list[Record]:
 
 def _matcher(operator: str, value: str) -> Callable[[str], object]:
     if operator == "LK":
-        return re.compile(re.escape(fold(value)).replace("_", "."), re.DOTALL).fullmatch
+        return re.compile(re.escape(fold(value)).replace("_", ".").replace("%", ".*"), re.DOTALL).fullmatch
     return set(map(fold, value.split(",") if operator == "INN" else [value])).__contains__
