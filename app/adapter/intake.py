@@ -1,10 +1,13 @@
 """Offers enter a system's buffers, all or nothing."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Literal, Self
+
+from msgspec.structs import replace
 
 from app.adapter.adapter_set import AdapterSet
 from app.records.admission import MIB, Admitted
@@ -72,9 +75,9 @@ class Intake:
 
     def store(self, connection: Connection) -> None:
         for chunk in self._chunks:
-            by_entity: dict[str, list[Admitted]] = {}
+            by_entity: defaultdict[str, list[Admitted]] = defaultdict(list)
             for name, record in chunk:
-                by_entity.setdefault(name, []).append(record)
+                by_entity[name].append(record)
             for name, records in by_entity.items() if self.partial or not self.rejected else ():
                 self._store(connection, name, records)
         if self.rejected and not self.partial:
@@ -83,12 +86,12 @@ class Intake:
     def _admitted(self) -> Iterator[tuple[str, Admitted]]:
         admissions = {}
         for offer in self.offers:
-            _, name, record, problem, _ = offer
+            name, problem = offer.entity, offer.problem
             try:
                 if problem is None:
                     if name not in admissions:
                         admissions[name] = self.adapter_set.admission(_entity_name(name))
-                    yield name, admissions[name].admit(record)
+                    yield name, admissions[name].admit(offer.record)
                     continue
             except BadRecord as bad:
                 problem = bad.problem
@@ -109,13 +112,9 @@ class Intake:
             entities.set_key_fields(connection, entity.id, admission.key_fields)
         if not admission.parents <= entity.parents:
             entities.set_parents(connection, entity.id, entity.parents | admission.parents)
-        records, replacing = (
-            _under_own_keys(connection, entity, records),
-            self.adapter_set.options_for(name).perform_deletes,
-        )
-        buffer.add(
-            connection, entity.id, entity.last_version, records, admission.fields.merge, deletes_replace=replacing
-        )
+        records, merge = _under_own_keys(connection, entity, records), admission.fields.merge
+        replacing = self.adapter_set.options_for(name).perform_deletes
+        buffer.add(connection, entity.id, entity.last_version, records, merge, deletes_replace=replacing)
         self.accepted += len(records)
         self.entities.add(name)
 
@@ -145,4 +144,4 @@ def _under_own_keys(connection: Connection, entity: Entity, records: list[Admitt
         for owner in holders
         if owner.entity_id == entity.id and owner.guid in addresses
     }
-    return [record._replace(key=own.get(record.key, record.key)) for record in records]
+    return [replace(record, key=own.get(record.key, record.key)) for record in records]

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from app.adapter.guard import DeleteGuard
 from app.adapter.identity import Locator, Owners, adopt, as_seen
 from app.adapter.items import Item
-from app.records.jsonio import decode, digest, to_text
+from app.records.jsonio import decode, digest, encode
 from app.records.keys import addressed_guid
 from app.records.likeness import fold
 from app.records.marshaling import Marshaler
@@ -21,10 +21,11 @@ class Preparation:
     def __init__(self, locator: Locator, options: AdapterOptions, hook: MarshalHook | None) -> None:
         self._locator, self._hook = locator, hook
         self._marshaler = Marshaler(locator.reader.schema, options)
-        self._server = locator.reader.line.client.url  # What another server confirmed does not count.
+        url = locator.reader.line.client.url
+        self._server = url.encode()  # What another server confirmed does not count.
         # With the same context, the same text gives the same values, unless a hook or a parent's ID has a say.
-        settled = [_RELEASE, self._server, locator.reader.schema.document, options.model_dump(exclude={"marshal_hook"})]
-        self.context = None if hook else digest(to_text(settled))[:12]
+        settled = [_RELEASE, url, locator.reader.schema.document, options.model_dump(exclude={"marshal_hook"})]
+        self.context = None if hook else digest(encode(settled))[:12]
 
     def draft(self, items: Iterable[Item]) -> None:
         for item in items:
@@ -80,8 +81,8 @@ class Preparation:
             item.warnings += [found for found in warnings if found not in item.warnings]
         # A row that is addressed by its GUID may have other writers among our keys, so its hash would prove nothing.
         if not item.unlinked and addressed_guid(item.key) is None:
-            item.hash = digest(self._server + to_text(item.values))
-            item.source = self.context + digest(item.text) if self.context and not item.references else None
+            item.hash = digest(self._server + encode(item.values))
+            item.source = self.context + digest(item.text.encode()) if self.context and not item.references else None
 
     @staticmethod
     def _already_deleted(item: Item) -> None:

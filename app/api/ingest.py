@@ -107,7 +107,7 @@ async def post_records(
             offers = transform.offers(read_rows(body.source, transform.expected_columns))
             return await _accept(request, system, body, offers, options, idempotency_key, transform)
         rows = read_rows(body.source, settings.key_fields or [f"GUID{entity}"])
-        offers = (Offer(position, entity, value, problem, place) for position, value, problem, place in rows)
+        offers = (row.offer(entity) for row in rows)
         return await _accept(request, system, body, offers, options, idempotency_key)
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from app import mapping
 from app.cli.display import CommandError
 from app.records.fields import plain_name
@@ -78,14 +80,14 @@ class Inputs:
         for path in paths:
             with self.opened(path) as source:
                 for offer in self._offers(path, source, key_fields):
-                    yield offer._replace(place=f"{path.name}, {offer.place or f'record {offer.position + 1}'}")
+                    yield replace(offer, place=f"{path.name}, {offer.place or f'record {offer.position + 1}'}")
 
     def _offers(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[Offer]:
         if source.format == "json" and mapping.is_comprehension(document := mapping.read_document(source)):
             yield from mapping.comprehension_offers(document)
         elif self.entity and not self.mappings and self._has_keys(source, key_fields):
-            for position, value, problem, place in mapping.read_rows(source, key_fields or [f"GUID{self.entity}"]):
-                yield Offer(position, self.entity, value, problem, place)
+            for row in mapping.read_rows(source, key_fields or [f"GUID{self.entity}"]):
+                yield row.offer(self.entity)
         else:
             transform = self.transform(path)
             yield from transform.offers(mapping.read_rows(source, transform.expected_columns))

@@ -113,7 +113,7 @@ def _encoded(offers: Iterable[Offer], partial: bool) -> tuple[list[_Encoded], li
         problem = offer.problem
         if problem is None:
             try:
-                records.append((offer._replace(record=None), encode(offer.record)))
+                records.append((msgspec.structs.replace(offer, record=None), encode(offer.record)))
                 continue
             except UnicodeEncodeError:
                 problem = Problem("invalid_text", "The record holds half of a surrogate pair. Send whole characters.")

@@ -1,32 +1,26 @@
 """The commands that keep running: `serve`, `worker` and `demo`; and `migrate`."""
 
 import asyncio
-import signal
-import socket
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import AsyncExitStack, closing
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-import uvicorn
-from starlette.types import ASGIApp
 from typer import Option
-from uvicorn.loops.auto import auto_loop_factory
 
 from app.api.credentials import is_loopback
 from app.api.views import RunView
 from app.cli import flags
 from app.cli.display import CommandError, say, show_run
+from app.cli.process import listening, serving, until_signalled
 from app.demo import bookstore
 from app.demo.sandbox import Sandbox
 from app.main import create_app, create_worker_app, open_bridge
 from app.settings import BadSetting, Settings, load_settings
 from app.store import Database, problems
 from app.store.migrate import migrate as migrate_database
-from app.telemetry.logs import configure_logging, log
+from app.telemetry.logs import log
 
 _LOOPBACK = "127.0.0.1"
-_DRAIN_SECONDS = 10
 
 
 def serve(
@@ -43,13 +37,13 @@ def serve(
 
     async def main(stop: asyncio.Event) -> None:
         async with open_bridge(settings) as bridge:
-            with _listener(settings.host, settings.port) as listener:
-                async with _serving(create_app(settings, worker=not no_worker, bridge=bridge), listener):
+            with listening(settings.host, settings.port) as listener:
+                async with serving(create_app(settings, worker=not no_worker, bridge=bridge), listener):
                     log.info("serving", host=settings.host, port=listener.getsockname()[1])
                     await stop.wait()
                     bridge.worker.stop()  # First, so that long polls end and no new batch starts.
 
-    _until_signalled(settings.log_level, main)
+    until_signalled(settings.log_level, main)
 
 
 def worker(
@@ -65,12 +59,12 @@ def worker(
         async with open_bridge(settings) as bridge, bridge.worker.working(), AsyncExitStack() as stack:
             if health_port:
                 await stack.enter_async_context(
-                    _serving(create_worker_app(bridge), stack.enter_context(_listener(_LOOPBACK, health_port)))
+                    serving(create_worker_app(bridge), stack.enter_context(listening(_LOOPBACK, health_port)))
                 )
             log.info("working")
             await stop.wait()
 
-    _until_signalled(settings.log_level, main)
+    until_signalled(settings.log_level, main)
 
 
 def migrate(config: flags.Config = None) -> None:
@@ -88,9 +82,9 @@ def demo(
 
     async def main(stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
-            listener = stack.enter_context(_listener(_LOOPBACK, port or 8000, or_any=port is None))
-            sandbox = stack.enter_context(_listener(_LOOPBACK, 0))
-            await stack.enter_async_context(_serving(Sandbox(bookstore.MODEL).app, sandbox))
+            listener = stack.enter_context(listening(_LOOPBACK, port or 8000, or_any=port is None))
+            sandbox = stack.enter_context(listening(_LOOPBACK, 0))
+            await stack.enter_async_context(serving(Sandbox(bookstore.MODEL).app, sandbox))
             address, meadow = (
                 f"http://{_LOOPBACK}:{listener.getsockname()[1]}",
                 f"http://{_LOOPBACK}:{sandbox.getsockname()[1]}/sandbox/1.0/",
@@ -98,7 +92,7 @@ def demo(
             database = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/demo.db"
             settings = Settings.model_validate({"DatabaseURL": database, "Meadow": {"ServerURL": meadow}})
             bridge = await stack.enter_async_context(open_bridge(settings))
-            await stack.enter_async_context(_serving(create_app(settings, bridge=bridge), listener))
+            await stack.enter_async_context(serving(create_app(settings, bridge=bridge), listener))
             say(f"Pushing a made-up bookstore to a sandbox Meadow (in memory, at {meadow}).")
             run = await bookstore.push(bridge)
             show_run(RunView.of(run), await bridge.database.read(problems.groups, run.id))
@@ -113,49 +107,4 @@ def demo(
             if run.state != "succeeded":
                 raise CommandError("The sample did not arrive.")
 
-    _until_signalled("ERROR", main)
-
-
-def _until_signalled(log_level: str, main: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
-    async def run() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        await main(stop)
-
-    configure_logging(log_level)
-    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-        runner.run(run())
-
-
-def _listener(host: str, port: int, *, or_any: bool = False) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        if or_any:
-            return _listener(host, 0)
-        raise CommandError(f"Cannot listen on {host} port {port}: {error.strerror}. Choose another --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # The command decides the order in which things stop.
-
-
-@asynccontextmanager
-async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
-    options = uvicorn.Config(
-        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_DRAIN_SECONDS
-    )
-    server = _Server(options)
-    task = asyncio.create_task(server.serve([listener]))
-    try:
-        while not server.started and not task.done():
-            await asyncio.sleep(0.01)
-        yield
-    finally:
-        server.should_exit = True
-        await task
+    until_signalled("ERROR", main)

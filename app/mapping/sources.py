@@ -5,10 +5,13 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal
+
+import msgspec
 
 from app.mapping.errors import UnreadableInput
-from app.records.problems import Problem, quoted
+from app.records.offers import Offer
+from app.records.problems import Problem, not_an_object, quoted
 
 Format = Literal["json", "ndjson", "csv", "tsv", "xlsx"]
 
@@ -54,7 +57,7 @@ class Source:
     max_bytes: int | None = None
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, frozen=True):
     """`position` counts records or data rows from 0. With a `problem`, there is no value."""
 
     position: int
@@ -62,12 +65,15 @@ class Row(NamedTuple):
     problem: Problem | None = None
     place: str | None = None
 
+    def offer(self, entity: str) -> Offer:
+        """The row as it is, with no mapping."""
+        return Offer(self.position, entity, self.value, self.problem, self.place)
+
 
 def row_problem(row: Row) -> Problem | None:
     if row.problem or isinstance(row.value, dict):
         return row.problem
-    kind = "null" if row.value is None else "a list" if isinstance(row.value, list) else "a single value"
-    return Problem("not_an_object", f"A row is a JSON object, and this is {kind}.")
+    return not_an_object(row.value).problem
 
 
 def format_of(media_type: str | None, file_name: str | None) -> Format | None:

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Self
 
+import msgspec
 from pydantic import Field
 
 from app.records.fields import Fields, plain_name
-from app.records.jsonio import Record, encode
+from app.records.jsonio import Record, digest, encode
 from app.records.keys import ADDRESS_MARK, canonical_key, composite_key, simple_key
 from app.records.options import AdapterOptions, Configuration
-from app.records.problems import BadRecord, quoted, storable
+from app.records.problems import BadRecord, not_an_object, quoted, storable
 from app.records.values import to_boolean
 
 MIB = 1024 * 1024
@@ -25,11 +26,16 @@ class Limits(Configuration):
     buffer_depth: int = Field(default=5_000_000, ge=1)
 
 
-class Admitted(NamedTuple):
+class Admitted(msgspec.Struct, frozen=True, gc=False):
     key: str
     text: str
     size: int
+    digest: str
     is_delete: bool
+
+    @classmethod
+    def of(cls, key: str, encoded: bytes, is_delete: bool) -> Self:
+        return cls(key, encoded.decode(), len(encoded), digest(encoded), is_delete)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +58,7 @@ class Admission:
 
     def admit(self, record: object) -> Admitted:
         if not isinstance(record, dict):
-            kind = "null" if record is None else "a list" if isinstance(record, list) else "a single value"
-            raise BadRecord("not_an_object", f"A record is a JSON object, and this is {kind}.")
+            raise not_an_object(record)
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
         if shape.addresses and not any(record[name] not in (None, "") for name in shape.keys):
@@ -69,7 +74,7 @@ class Admission:
             detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
             raise BadRecord("key_too_long", detail, self._key_name)
         is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
-        return Admitted(key, encoded.decode(), len(encoded), is_delete)
+        return Admitted.of(key, encoded, is_delete)
 
     def _key(self, record: Record, shape: _Shape) -> str:
         name = self._key_name

@@ -16,5 +16,5 @@ def to_text(value: object) -> str:
     return encode(value).decode()
 
 
-def digest(text: str) -> str:
-    return blake2b(text.encode(), digest_size=12).hexdigest()
+def digest(encoded: bytes) -> str:
+    return blake2b(encoded, digest_size=12).hexdigest()

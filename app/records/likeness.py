@@ -1,11 +1,9 @@
 """Which GUIDs a database may take for the same. The fold covers MySQL's `utf8mb4_unicode_ci`, and errs on the
 generous side, which only costs a key its readable GUID."""
 
-import re
 import unicodedata
 from functools import lru_cache
 
-_PLAIN_ASCII = re.compile(r"[ -~]*")
 _ANY = "\ufffd"
 _IGNORED_CATEGORIES = {"Mn", "Me", "Mc", "Cf", "Cc"}
 _TANGLED_SCRIPTS = ("RUNIC", "BOPOMOFO", "SYRIAC LETTER", "VERTICAL KANA")
@@ -49,7 +47,7 @@ _EQUAL = {
 
 
 def fold(guid: str) -> str:
-    if _PLAIN_ASCII.fullmatch(guid):
+    if guid.isascii() and guid.isprintable():
         return guid.lower().rstrip(" ")
     return "".join(map(_fold_character, guid)).rstrip(" ")
 

@@ -1,11 +1,13 @@
 """A record on its way into a buffer."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from app.records.problems import Problem
 
 
-class Offer(NamedTuple):
+class Offer(msgspec.Struct, frozen=True):
     """`position` counts the input's records or data rows from 0; one row may give several offers.
 
     `record` is whatever the input held there, object or not. With a `problem`, there is nothing to buffer.

@@ -45,3 +45,8 @@ def quoted(value: object) -> str:
     """A value as a message shows it: as JSON, and short."""
     text = to_text(storable(value) if isinstance(value, str) else value)
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def not_an_object(value: object) -> BadRecord:
+    kind = "null" if value is None else "a list" if isinstance(value, list) else "a single value"
+    return BadRecord("not_an_object", f"A record is a JSON object, and this is {kind}.")

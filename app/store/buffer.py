@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 
 from app.records.admission import MIB, Admitted
 from app.records.batches import batches
-from app.records.jsonio import Record, decode, digest, encode, to_text
+from app.records.jsonio import Record, decode, encode, to_text
 from app.records.problems import Problem
 from app.store import bulk, entities
 from app.store.entities import Entity
@@ -72,47 +73,31 @@ def add(
 
     def merged(older: str, newer: Admitted) -> Admitted:
         text = older.encode() if newer.is_delete else encode(merge(decode(older), decode(newer.text)))
-        return Admitted(newer.key, text.decode(), len(text), is_delete=False)
+        return Admitted.of(newer.key, text, is_delete=False)
 
     newest: dict[str, Admitted] = {}
     starts_afresh = set()  # A delete cuts a key off from all that came before it.
     for record in records:
-        earlier = newest.get(record.key)
         if record.is_delete and deletes_replace:
             starts_afresh.add(record.key)
-        elif earlier and not earlier.is_delete:
-            record = merged(earlier.text, record)
+        elif record.key in newest and not newest[record.key].is_delete:
+            record = merged(newest[record.key].text, record)
         newest[record.key] = record
     slots = {key: slot(entity_id, key) for key in newest}
     heads = connection.execute(_HEADS, {"slots": to_text(list(slots.values()))}).all()
-    versions = dict(zip(newest, range(last_version + 1, last_version + 1 + len(newest)), strict=True))
+    versions = dict(zip(newest, count(last_version + 1)))
     now = time.time()
 
-    def write(group: Iterable[Admitted]) -> None:
-        rows = [
-            (
-                slots[key],
-                entity_id,
-                key,
-                at := versions[key],
-                now,
-                "pending",
-                at,
-                is_delete,
-                size,
-                digest(text),
-                None,
-                text,
-            )
-            for key, text, size, is_delete in group
-        ]
-        bulk.upsert(connection, buffer, _WRITTEN, rows, replace=_REPLACED)
+    def row(one: Admitted) -> tuple[object, ...]:
+        key, at = one.key, versions[one.key]
+        return slots[key], entity_id, key, at, now, "pending", at, one.is_delete, one.size, one.digest, None, one.text
 
     to_merge = [head for head in heads if not head.is_delete and head.key not in starts_afresh]
     for group in batches(to_merge, len(to_merge), PAGE_BYTES, lambda head: head.size):
         older = fetch(connection, entity_id, [head.key for head in group])
-        write(merged(row.text, newest.pop(row.key)) for row in older)
-    write(newest.values())
+        rows = [row(merged(one.text, newest.pop(one.key))) for one in older]
+        bulk.upsert(connection, buffer, _WRITTEN, rows, replace=_REPLACED)
+    bulk.upsert(connection, buffer, _WRITTEN, list(map(row, newest.values())), replace=_REPLACED if heads else ())
     changes = Counter({"pending": len(slots), "last_version": len(records)})
     changes.subtract(head.state for head in heads)
     entities.advance(connection, entity_id, changes)
@@ -215,7 +200,7 @@ def discard(connection: Connection, entity_id: int, key: str | None, state: Stat
                 ).rowcount
     elif state is not None:
         discarded[state] = connection.execute(delete(buffer).where(_in_state(entity_id, state))).rowcount
-    entities.advance(connection, entity_id, Counter({name: -count for name, count in discarded.items()}))
+    entities.advance(connection, entity_id, Counter({name: -number for name, number in discarded.items()}))
     entities.set_deletes_held(connection, entity_id, False)  # What is left gets a fresh count.
     return discarded.total()
 

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Insert, Table, Text, bindparam, cast, func, literal_column, select
+from sqlalchemy import Column, Connection, Insert, Table, Text, bindparam, cast, exc, func, literal_column, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -16,6 +16,7 @@ from app.records.jsonio import to_text
 Names = tuple[str, ...]
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
 
+_WORTH_A_COPY = 50  # It takes half the time a row, and one more round trip.
 _ROWS_A_STATEMENT = (100, 10, 1)  # Few sizes, so that SQLite prepares few statements.
 
 
@@ -30,7 +31,9 @@ def upsert(
 ) -> None:
     """Insert `rows`. Where the primary key exists, `replace` those columns and `add` to those."""
     if connection.dialect.name == "postgresql":
-        if rows:
+        if len(rows) >= _WORTH_A_COPY and not (replace or add):
+            _copy(connection, table, names, rows)
+        elif rows:
             connection.execute(_from_json(table, names, replace, add), {"rows": to_text(rows)})
         return
     for size in _ROWS_A_STATEMENT:
@@ -38,6 +41,21 @@ def upsert(
             groups = [tuple(chain.from_iterable(rows[start : start + size])) for start in range(0, whole, size)]
             connection.exec_driver_sql(_from_values(table, names, replace, add, size), groups)
             rows = rows[whole:]
+
+
+def _copy(connection: Connection, table: Table, names: Names, rows: Sequence[Sequence[object]]) -> None:
+    driver: Any = connection.connection.driver_connection
+    any_error = connection.dialect.loaded_dbapi.Error
+    try:
+        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({_listed(names)}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    except any_error as error:  # SQLAlchemy has no COPY, and callers know its exceptions only.
+        raise exc.DBAPIError.instance(None, None, error, any_error) from None
+
+
+def _listed(names: Names) -> str:
+    return ", ".join(f'"{name}"' for name in names)
 
 
 @cache
@@ -52,11 +70,10 @@ def _from_json(table: Table, names: Names, replace: Names, add: Names) -> Insert
 
 @cache
 def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int) -> str:
-    _, _, ending = str(
-        _on_conflict(sqlite.insert(table), table, replace, add).compile(dialect=sqlite.dialect())
-    ).partition("?)")
-    columns, row = ", ".join(f'"{name}"' for name in names), f"({', '.join('?' * len(names))})"
-    return f"INSERT INTO {table.name} ({columns}) VALUES {', '.join([row] * size)}{ending}"
+    one_row = _on_conflict(sqlite.insert(table), table, replace, add).compile(dialect=sqlite.dialect())
+    _, _, ending = str(one_row).partition("?)")
+    row = f"({', '.join('?' * len(names))})"
+    return f"INSERT INTO {table.name} ({_listed(names)}) VALUES {', '.join([row] * size)}{ending}"
 
 
 def _on_conflict(insert: _Insert, table: Table, replace: Names, add: Names) -> _Insert:
