@@ -17,7 +17,7 @@ from app.api import errors, health, ingest, metrics, records, runs, systems, tra
 from app.api.middleware import Gate
 from app.api.services import Services
 from app.jobs.worker import Worker
-from app.meadow.client import MeadowServers
+from app.meadow.servers import MeadowServers
 from app.records.options import DEFAULT_SYSTEM
 from app.runs.clone import clone
 from app.runs.conductor import Conductor, RunFailure
@@ -50,9 +50,8 @@ async def open_bridge(settings: Settings | None = None) -> AsyncIterator[Service
                 name, settings.system_options(name), settings.limits, database, servers, conductor.run_now, sets
             )
 
-        servers.client(
-            sets[DEFAULT_SYSTEM].options
-        )  # Loading the certificates would otherwise stall the first run's polls.
+        # Loading the certificates would otherwise stall the first run's polls.
+        servers.client(sets[DEFAULT_SYSTEM].options)
 
         def work_for(claim: Claim) -> Work:
             if claim.system not in sets:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from app.adapter.journal import Journal
-from app.meadow.client import MeadowServers
 from app.meadow.lifeline import Lifeline
 from app.meadow.line import Line
+from app.meadow.servers import MeadowServers
 from app.records.admission import Admission, Limits
 from app.records.options import AdapterOptions, SystemOptions
 from app.store import Database

@@ -9,12 +9,12 @@ from itertools import chain
 
 from app.adapter.deferred import Stage
 from app.adapter.guard import DeleteGuard
-from app.adapter.identity import Locator, Owners, as_seen
+from app.adapter.identity import Locator, as_seen
 from app.adapter.items import Item, undecided
 from app.adapter.preparation import Preparation
-from app.adapter.sender import Sender, confirm
+from app.adapter.sender import Sender
 from app.adapter.shift import Shift
-from app.meadow.reads import Row
+from app.adapter.stand_in import StandIn
 from app.records.batches import batches
 from app.records.fields import plain_name
 from app.records.jsonio import Record
@@ -51,7 +51,7 @@ class Courier:
         self._sender = Sender(locator)
         self._turns = asyncio.Semaphore(locator.reader.line.client.settings.concurrency)
         self._pages_out: deque[asyncio.Future[list[None]]] = deque()
-        self._rehearsed_owners: Owners = {}
+        self._stand_in = StandIn(shift, locator.reader.schema, orders.on_rehearsed)
         self._vacant: bool | None = None
 
     async def settle(self) -> None:
@@ -164,9 +164,7 @@ class Courier:
         addresses = {guid for item in items if (guid := addressed_guid(item.key)) is not None}
         owners = guid_map.owners(connection, entity.name, chain(addresses, *(item.sightings for item in items)))
         if self._request.dry_run:
-            for likeness, holders in owners.items():
-                self._rehearsed_owners.setdefault(likeness, []).extend(holders)
-            self._preparation.assign_guids(items, entity.id, self._rehearsed_owners, self._guard)
+            self._preparation.assign_guids(items, entity.id, self._stand_in.owners_with(owners), self._guard)
             return
         self._preparation.assign_guids(items, entity.id, owners, self._guard)
         if self._guard.has_held:
@@ -178,7 +176,9 @@ class Courier:
 
     async def _dispatch(self, items: list[Item]) -> None:
         if self._request.dry_run:
-            self._rehearse(items)
+            for item in items:
+                self._stand_in.deliver(item)
+            self._record(items)
             return
         size = self._orders.options.bulk_upsert_batch_size if self._orders.bulk else 1
         writes = batches((item for item in items if not item.is_delete), size, _BATCH_BYTES, lambda item: item.size)
@@ -196,32 +196,14 @@ class Courier:
         async with self._turns:
             try:
                 await self._journal.lifeline.check()
-                await (
-                    self._sender.delete(items)
-                    if items[0].is_delete
-                    else self._sender.upsert(items, bulk=self._orders.bulk)
-                )
+                if items[0].is_delete:
+                    await self._sender.delete(items)
+                else:
+                    await self._sender.upsert(items, bulk=self._orders.bulk)
             except Exception as error:  # The requests beside this one finish, and are recorded.
                 self._journal.lifeline.cut(error)
             finally:
                 self._record([item for item in items if item.outcome])
-
-    def _rehearse(self, items: list[Item]) -> None:
-        guid_name = self._locator.reader.schema.guid_name
-        for item in items:
-            if item.is_delete:
-                item.conclude("deleted")
-            else:
-                confirm(item, item.row or Row(next(self._shift.pretend_ids), item.guid, deleted=False))
-            if plain_name(self.entity.name) in self._shift.parents:
-                self._shift.links.foresee(self.entity.name, item)
-            if not item.unlinked:
-                new_parents = {
-                    reference.column for reference, _ in item.references if item.drafted.get(reference.column, 0) < 0
-                }
-                values = {"Deleted": True} if item.is_delete else item.values | dict.fromkeys(new_parents, "(new)")
-                self._orders.on_rehearsed(item, {guid_name: item.guid, **values})
-        self._record(items)
 
     def _record(self, items: list[Item]) -> None:
         now, run_id = time.time(), self._journal.claim.run_id

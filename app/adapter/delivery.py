@@ -13,7 +13,7 @@ from app.adapter.journal import Journal
 from app.adapter.links import Links
 from app.adapter.planning import plan, states_taken
 from app.adapter.shift import Shift
-from app.records.batches import batches
+from app.records.batches import batches, counted_batches
 from app.records.jsonio import Record, encode
 from app.records.options import MarshalHook
 from app.records.problems import BadRecord, Problem, quoted
@@ -144,7 +144,7 @@ class Delivery:
         in_flight = self._set.options_for(entity.name).bulk_upsert_batch_size * self._set.servers.settings.concurrency
         size = min(max(_PAGE, in_flight), 10 * _PAGE)
         if self._overrides.keys is not None:
-            for keys in batches(self._overrides.keys, size, size, lambda _: 1):
+            for keys in counted_batches(self._overrides.keys, size):
                 yield await database.read(buffer.fetch, entity.id, keys)
         for state in states_taken(claim.request):
             after = 0

@@ -21,20 +21,23 @@ def states_taken(request: RunRequest) -> tuple[State, ...]:
 def plan(
     connection: Connection, adapter_set: AdapterSet, claim: Claim, keys: Collection[str] | None
 ) -> list[tuple[Entity, EntityProgress]]:
-    """A run that resumes keeps its plan. A dry run leaves no marks to resume from, so it starts again."""
     request = claim.request
     known = {entity.name: entity for entity in entities.of_system(connection, claim.system)}
-    if request.dry_run:
-        progress.clear(connection, claim.run_id)
-        problems.clear(connection, claim.run_id)
-    steps = progress.of_runs(connection, [claim.run_id]).get(claim.run_id)
-    if steps is None:
+    if not (steps := earlier_steps(connection, claim)):
         asked = [entity for entity in known.values() if request.entities is None or entity.name in request.entities]
         steps = [
             step for entity in parents_first(asked) if (step := _step(connection, adapter_set, entity, request, keys))
         ]
         progress.plan(connection, claim.run_id, steps)
     return [(known[step.entity], step) for step in steps]
+
+
+def earlier_steps(connection: Connection, claim: Claim) -> list[EntityProgress]:
+    """A run that resumes keeps its plan. A dry run leaves no marks to resume from, so it starts again."""
+    if claim.request.dry_run:
+        progress.clear(connection, claim.run_id)
+        problems.clear(connection, claim.run_id)
+    return progress.of_runs(connection, [claim.run_id]).get(claim.run_id, [])
 
 
 def parents_first(chosen: list[Entity]) -> Iterator[Entity]:

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,15 +14,14 @@ from app.adapter.adapter_set import AdapterSet
 from app.adapter.intake import IngestRefused, Intake
 from app.api.auth import EntityName, PostableSystem, is_signed, verify_signature
 from app.api.bodies import Body, FileOptions, received
-from app.api.errors import ApiProblem
+from app.api.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.replies import json_reply
-from app.api.services import Services, services_of
+from app.api.services import services_of
 from app.api.views import Accepted, RunView
-from app.mapping import Mapping, Transform, comprehension_offers, read_document, read_rows
+from app.mapping import Transform, comprehension_offers, read_document, read_rows
 from app.records.admission import Limits
 from app.records.jsonio import to_text
 from app.records.offers import Offer
-from app.records.problems import quoted
 from app.runs.ingest import Idempotency, Submission, ingest
 from app.runs.rehearsal import rehearse
 from app.store.runs import Run, RunRequest
@@ -31,43 +30,12 @@ router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
 _SMALL_BYTES = 8192
 _MOST_RECORDS_A_ROW = 10  # On average, when mappings make several of one.
-_CUSTOMER = {"GUIDCustomer": "CRM-42", "Name": "Ada Example", "Email": "ada@example.com"}
-_BINARY = {"type": "string", "format": "binary"}
-FILE_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": {
-                "schema": {"anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "object"}}]},
-                "examples": {
-                    "one record": {"value": _CUSTOMER},
-                    "a change and a delete": {
-                        "value": [
-                            {"GUIDCustomer": "CRM-42", "Tier": "Gold"},
-                            {"GUIDCustomer": "CRM-7", "Deleted": True},
-                        ]
-                    },
-                },
-            },
-            "application/x-ndjson": {"schema": _BINARY},
-            "text/csv": {"schema": {"type": "string"}, "example": "GUIDCustomer,Name\nCRM-42,Ada Example\n"},
-            "multipart/form-data": {
-                "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
-            },
-        },
-    }
-}
 _IdempotencyKey = Annotated[
     str | None,
     Header(
         min_length=1, max_length=255, description="A repeat within 24 hours gets the first answer, and stores nothing."
     ),
 ]
-
-
-def json_body(example: object, schema: dict[str, Any] | None = None, *, required: bool = True) -> dict[str, Any]:
-    content = {"application/json": {"schema": schema or {"type": "object"}, "example": example}}
-    return {"requestBody": {"required": required, "content": content}}
 
 
 class IngestOptions(BaseModel):
@@ -100,7 +68,7 @@ async def post_records(
     """Buffer records. They are on disk when this answers; a run delivers them."""
     async with _received(request, system, options) as body:
         settings = system.options_for(entity)
-        if mappings := configured_mappings(services_of(request), options.mapping):
+        if mappings := services_of(request).mappings_named(options.mapping):
             transform = Transform(
                 mappings, file_name=body.source.name, entity=entity, decimal_separator=settings.decimal_separator
             )
@@ -115,7 +83,7 @@ async def post_records(
     "/comprehensions",
     status_code=202,
     response_model=Accepted,
-    openapi_extra=json_body({"Customer": {"CRM-42": _CUSTOMER}}),
+    openapi_extra=json_body({"Customer": {"CRM-42": CUSTOMER}}),
 )
 async def post_comprehension(
     request: Request,
@@ -127,16 +95,6 @@ async def post_comprehension(
     async with _received(request, system, FileOptions()) as body:
         offers = comprehension_offers(await asyncio.to_thread(read_document, body.source))
         return await _accept(request, system, body, offers, options, idempotency_key)
-
-
-def configured_mappings(services: Services, names: Iterable[str]) -> list[Mapping]:
-    try:
-        return [services.mappings[name] for name in names]
-    except KeyError as unknown:
-        known = ", ".join(services.mappings) or "none"
-        raise ApiProblem(
-            422, "unknown_mapping", f"There is no mapping {quoted(unknown.args[0])}. Configured: {known}."
-        ) from None
 
 
 def _received(request: Request, system: AdapterSet, options: FileOptions) -> AbstractAsyncContextManager[Body]:

@@ -11,7 +11,7 @@ from app.api.auth import AnyCaller, WritableSystem, require
 from app.api.bodies import received
 from app.api.credentials import Caller
 from app.api.errors import ApiProblem, describe_invalid
-from app.api.ingest import json_body
+from app.api.openapi import json_body
 from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
 from app.api.services import services_of
 from app.api.views import RunView

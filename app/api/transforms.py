@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -13,11 +13,11 @@ from app import mapping
 from app.api.auth import AnyCaller
 from app.api.bodies import FileOptions, received
 from app.api.errors import ApiProblem, describe_invalid
-from app.api.ingest import FILE_BODY, configured_mappings, json_body
+from app.api.openapi import FILE_BODY, json_body
 from app.api.replies import json_reply
 from app.api.services import services_of
 from app.records.batches import batches
-from app.records.options import EntityName
+from app.records.options import DecimalSeparator, EntityName
 
 router = APIRouter(prefix="/v1", tags=["Transform"])
 
@@ -37,7 +37,7 @@ class TransformRequest(_Request):
     mapping: dict[str, Any] | str | list[dict[str, Any] | str] = {}
     rows: list[Any]
     comprehension: dict[str, Any] | None = None
-    decimal_separator: Literal[".", ","] = "."
+    decimal_separator: DecimalSeparator = "."
 
 
 class MergeRequest(_Request):
@@ -80,7 +80,7 @@ async def transform(request: Request, _: AnyCaller) -> Response:
         asked = _validated(TransformRequest, document)
         given = asked.mapping if isinstance(asked.mapping, list) else [asked.mapping]
         mappings = [
-            configured_mappings(services, [one])[0] if isinstance(one, str) else services.compile_mapping(one)
+            services.mappings_named([one])[0] if isinstance(one, str) else services.compile_mapping(one)
             for one in given
         ]
         made = mapping.Transform(

@@ -66,11 +66,7 @@ def clone(
     }
     block = {"server": db_host, "port": db_port, "user": db_username, "password": db_password, "database": db_name}
     if server:
-        stated = given | {f"the provider's {name}": value for name, value in block.items()}
-        if names := [name for name, value in stated.items() if value is not None]:
-            raise CommandError(
-                f"With --server, {', '.join(names)} must be set in that server's configuration, not by a flag."
-            )
+        targets.refuse_with_server(given | {f"the provider's {name}": value for name, value in block.items()})
         settings = load_settings(config)
     else:
         settings = _local_settings(config, given, block)

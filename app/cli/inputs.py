@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from app import mapping
 from app.cli.display import CommandError
 from app.records.fields import plain_name
 from app.records.offers import Offer
+from app.records.options import DecimalSeparator
 from app.settings import Settings, read_json_file
 
 
@@ -49,7 +49,7 @@ class Inputs:
     settings: Settings
     mappings: Sequence[mapping.Mapping]
     entity: str | None
-    decimal_separator: Literal[".", ","]
+    decimal_separator: DecimalSeparator
     charset: str
     delimiter: str | None
     sheet: str | None

@@ -60,10 +60,8 @@ def push(
         "DateFormat": date_format,
         "DecimalSeparator": decimal_separator,
     }
-    if server and (names := [name for name, value in given.items() if value is not None]):
-        raise CommandError(
-            f"With --server, {', '.join(names)} must be set in that server's configuration, not by a flag."
-        )
+    if server:
+        targets.refuse_with_server(given)
     settings = load_settings(config)
     if system in settings.system_names:
         settings = load_settings(config, {("Systems", system, name): value for name, value in given.items()})

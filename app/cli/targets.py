@@ -1,13 +1,20 @@
 """Where a command's work happens."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 
+from app.cli.display import CommandError
 from app.cli.local import Local
 from app.cli.remote import Remote
 from app.main import open_bridge
 from app.settings import Settings
 from app.telemetry.logs import configure_logging
+
+
+def refuse_with_server(settings_by_flag: Mapping[str, object]) -> None:
+    if names := [name for name, value in settings_by_flag.items() if value is not None]:
+        listed = ", ".join(names)
+        raise CommandError(f"With --server, {listed} must be set in that server's configuration, not by a flag.")
 
 
 @asynccontextmanager

@@ -7,8 +7,8 @@ import msgspec
 
 from app.mapping.errors import UnreadableInput
 from app.mapping.javascript import in_key_order, is_number
-from app.mapping.tables import folded
 from app.mapping.tags import right_text
+from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
 from app.records.offers import Offer
 from app.records.problems import Problem, quoted, storable
@@ -123,12 +123,12 @@ def _offers(entities: dict[str, Record | list[Any]]) -> Iterator[Offer]:
     position = 0
     for entity, records in entities.items():
         key_name = f"GUID{entity}"
-        identities = {folded(name) for name in (key_name, f"_{key_name}", "$compositeKey")}
+        identities = {plain_name(name) for name in (key_name, f"_{key_name}", "$compositeKey")}
         for key, record in _pairs(records):
             problem = None
             if not isinstance(record, dict):
                 problem = Problem("not_an_object", f"A record is a JSON object, and this is not. {_SHAPE}")
-            elif isinstance(key, str) and key_name not in record and identities.isdisjoint(map(folded, record)):
+            elif isinstance(key, str) and key_name not in record and identities.isdisjoint(map(plain_name, record)):
                 record = {key_name: key} | record
             yield Offer(position, entity, record, problem, _place(entity, key))
             position += 1

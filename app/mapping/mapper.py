@@ -6,11 +6,12 @@ from app.mapping.addresses import write
 from app.mapping.cascade import UNIQUENESS, Mapping, Need, guid_needs, holds_guid
 from app.mapping.errors import UnreadableInput
 from app.mapping.javascript import Twin, original_text
-from app.mapping.reports import DecimalSeparator, MappingWarning, Notes
+from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
-from app.mapping.tables import folded
 from app.mapping.tags import right_text
+from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
+from app.records.options import DecimalSeparator
 from app.records.problems import BadRecord, Problem, quoted, storable
 
 _TOTALS = {"total", "totals", "total:", "subtotal", "grand total"}
@@ -22,13 +23,13 @@ class Mapper:
     ) -> None:
         self.rules, is_implicit = mapping.resolve(name, entity, columns)
         self._notes = Notes(self.rules.entity, decimal_separator)
-        self._implicit_columns = frozenset(map(folded, columns)) if is_implicit else None
+        self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
         self._unmet = self.rules.needs()
         self._read = frozenset(name for need in self._unmet for name in need.names)
         self._read_loosely: dict[str, list[str]] = {}
         for column in self._read:
-            self._read_loosely.setdefault(folded(column), []).append(column)
+            self._read_loosely.setdefault(plain_name(column), []).append(column)
         self._rows = 0
 
     def require_key_column(self) -> None:
@@ -109,11 +110,11 @@ class Mapper:
         if row.keys() >= self._read:
             return row
         others = (name for name in reversed(row) if name not in self._read)
-        return {column: row[name] for name in others for column in self._read_loosely.get(folded(name), ())} | row
+        return {column: row[name] for name in others for column in self._read_loosely.get(plain_name(name), ())} | row
 
     def _note_columns(self, row: Record) -> None:
         self._rows += 1
-        if isinstance(first := next(iter(row.values()), None), str) and folded(first) in _TOTALS:
+        if isinstance(first := next(iter(row.values()), None), str) and plain_name(first) in _TOTALS:
             self._notes.field = None
             self._notes.warn(
                 "total_row", f"The row starts with {quoted(first)}. If it is a sum and no record, remove it."
@@ -122,7 +123,7 @@ class Mapper:
             self._unmet = _unmet(self._unmet, list(row))
         if self._implicit_columns is not None and list(row) != self._columns:
             for name in row:
-                if folded(name) not in self._implicit_columns:
+                if plain_name(name) not in self._implicit_columns:
                     self._notes.field = name
                     detail = f"{quoted(name)} is left out, since the first row lacks it. List the fields in Mappings."
                     self._notes.warn("unmapped_field", detail)
@@ -133,8 +134,8 @@ class Mapper:
 
 
 def _unmet(needs: list[Need], columns: Sequence[str]) -> list[Need]:
-    present = set(map(folded, columns))
-    return [need for need in needs if present.isdisjoint(map(folded, need.names))]
+    present = set(map(plain_name, columns))
+    return [need for need in needs if present.isdisjoint(map(plain_name, need.names))]
 
 
 def _seeded(name: str, value: object) -> object:

@@ -1,11 +1,9 @@
 """What a transform has to tell: the rows it could not use, and warnings."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
+from app.records.options import DecimalSeparator
 from app.records.problems import Problem, quoted, storable
-
-DecimalSeparator = Literal[".", ","]
 
 _MOST_WARNINGS = 200
 _MOST_COLLAPSES = 20  # Per entity.

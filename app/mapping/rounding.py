@@ -4,19 +4,19 @@ import re
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_HALF_UP, Context, Decimal
 
 from app.mapping.javascript import PLAIN_DECIMAL, number_text, original_text
+from app.records.options import DecimalSeparator
+from app.records.values import with_decimal_point
 
 MOST_PLACES = 1000
 
-_GROUPED_BY_POINTS = re.compile(r"-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?")
 _JAVASCRIPT_NUMBER = re.compile(r"|[-+]?Infinity|0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+")
 
 
-def read_number(text: str, decimal_separator: str = ".") -> Decimal | None:
+def read_number(text: str, decimal_separator: DecimalSeparator = ".") -> Decimal | None:
     text = text.strip()
     if not text.startswith("+-"):
         text = text.removeprefix("+")
-    if decimal_separator == ",":
-        text = (text.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(text) else text).replace(",", ".")
+    text = with_decimal_point(text, decimal_separator)
     return Decimal(text) if PLAIN_DECIMAL.fullmatch(text) else None
 
 

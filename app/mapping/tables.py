@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from app.mapping.errors import UnreadableInput
 from app.mapping.sources import Row
+from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
 
 SAMPLE_LINES = 50
@@ -31,10 +32,6 @@ class TableRow(dict[str, Any]):
     respelled: Mapping[str, str]
 
 
-def folded(name: str) -> str:
-    return name.strip().casefold()
-
-
 def is_blank(cell: object) -> bool:
     return isinstance(cell, str) and not cell.strip()
 
@@ -48,7 +45,7 @@ def with_content(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def matches(line: Line, expected: Collection[str]) -> int:
-    return len({folded(str(cell)) for cell in line.cells} & set(map(folded, expected)))
+    return len({plain_name(str(cell)) for cell in line.cells} & set(map(plain_name, expected)))
 
 
 def find_header(sample: Sequence[Line], expected: Collection[str]) -> int:

@@ -8,11 +8,12 @@ from app.mapping.comprehensions import keyed_entities, ordered
 from app.mapping.errors import InputTooLarge
 from app.mapping.javascript import Twin, pascal_case
 from app.mapping.mapper import Mapper
-from app.mapping.reports import BadRow, DecimalSeparator, MappingWarning
+from app.mapping.reports import BadRow, MappingWarning
 from app.mapping.sources import Row, row_problem
 from app.mapping.tables import TableRow
 from app.records.jsonio import Record
 from app.records.offers import Offer
+from app.records.options import DecimalSeparator
 from app.records.problems import Problem, storable
 
 

@@ -12,8 +12,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from app.mapping.errors import UnreadableInput
 from app.mapping.sources import Row, Source
-from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, folded, matches, table_rows, with_content
+from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, matches, table_rows, with_content
 from app.mapping.workbook_survey import Survey
+from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
 
 _DEFAULT_MAX_BYTES = 1024**3
@@ -47,7 +48,7 @@ def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
     names = [sheet.name for sheet in sheets]
     if not wanted:
         return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    if found := [name for name in names if folded(name) == folded(wanted)]:
+    if found := [name for name in names if plain_name(name) == plain_name(wanted)]:
         return found[:1]
     raise UnreadableInput(f"The workbook has no sheet {quoted(wanted)}. Set the option sheet to {_listed(names)}.")
 

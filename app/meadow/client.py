@@ -2,46 +2,21 @@
 
 import asyncio
 import inspect
-import re
 import time
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import Any
 
 import httpx
-import msgspec
 from aiolimiter import AsyncLimiter
 
-from app.meadow.config import DEFAULT_ORIGIN, MeadowSettings
+from app.meadow.config import MeadowSettings
+from app.meadow.connections import Connections
 from app.meadow.errors import MeadowFailure, TryAgain
 from app.meadow.lifeline import Lifeline
-from app.records.jsonio import decode, encode
-from app.records.options import AdapterOptions
-from app.records.problems import storable
+from app.meadow.replies import Reply, fit_to_show, read_reply, seconds_to_wait
+from app.records.jsonio import encode
 from app.telemetry.meter import MEADOW_SECONDS, Meter
 
 _LONGEST_PAUSE = 300
-_KEEP_ALIVE = 2  # Node closes an idle connection after 5 s, and a request that meets the close has an unknown outcome.
-_SQL = re.compile(r"(\b(SELECT|INSERT INTO|UPDATE|DELETE FROM)\s|\bnear ').*", re.DOTALL)
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    """`body` is None unless it was JSON. `cause` and `code` are what an error reply says, made fit to show."""
-
-    status: int
-    body: Any
-    date: str | None
-    cause: str = ""
-    code: str = ""
-
-    @property
-    def ok(self) -> bool:
-        return self.status < 300
-
-    def __str__(self) -> str:
-        return f"HTTP {self.status}" + (f" ({said})" if (said := self.cause or self.code) else "")
 
 
 class MeadowClient:
@@ -50,11 +25,7 @@ class MeadowClient:
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         if settings.token:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
-        self._http = httpx.AsyncClient(
-            headers={"Accept": "application/json", **headers},
-            timeout=None,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=_KEEP_ALIVE),
-        )
+        self._http = Connections({"Accept": "application/json", **headers})
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._rate = AsyncLimiter(1, 1 / settings.requests_per_second) if settings.requests_per_second else None
         self._paused_until = 0.0
@@ -138,7 +109,6 @@ class MeadowClient:
         finally:
             self._last_was_answered = response is not None
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
-        del response.stream  # It refers back to the response, which would keep both bodies until a garbage collection.
         return self._reply(response), logins
 
     async def _wait_for_turn(self, lifeline: Lifeline) -> None:
@@ -167,69 +137,14 @@ class MeadowClient:
     def _reply(self, response: httpx.Response) -> Reply:
         status = response.status_code
         if status >= 400 and "Retry-After" in response.headers:
-            self._paused_until = max(self._paused_until, time.monotonic() + _seconds(response.headers["Retry-After"]))
+            self._paused_until = max(self._paused_until, time.monotonic() + seconds_to_wait(response))
         if status in (408, 429, 503):
             raise TryAgain(f"Meadow at {self.url} answered HTTP {status}.")
         if status > 500:  # A proxy gave up, and Meadow may not have.
             raise TryAgain(f"Meadow at {self.url} answered HTTP {status}.", uncertain=True)
         if 300 <= status < 400:
             raise MeadowFailure(f"{self.url} answered with a redirect (HTTP {status}). Give Meadow's final URL.")
-        try:
-            body = decode(response.content)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            body = None
-        date = response.headers.get("Date")
-        if not isinstance(body, dict) or (status < 300 and (not body.get("Error") or any(map(_is_guid, body)))):
-            return Reply(status, body, date)
-        if status < 300:  # A server can be set to send its errors as 200.
-            stated = body.get("StatusCode")
-            status = stated if isinstance(stated, int) and stated >= 400 else 500
-        error = body.get("Error")
-        cause = (error.get("message") or error.get("Message")) if isinstance(error, dict) else error
-        return Reply(status, body, date, self._shown(cause or ""), self._shown(body.get("Code") or ""))
+        return read_reply(response, self._shown)
 
     def _shown(self, message: object) -> str:
-        """One short line of a message, with no stack, SQL or secret."""
-        text = str(message)
-        for secret in (*self.settings.secrets, *(cookie.value for cookie in self._http.cookies.jar)):
-            if secret and len(secret) >= 4:
-                text = text.replace(secret, "***")
-        return storable(_SQL.sub("", text.partition("\n")[0]).strip()[:300])
-
-
-class MeadowServers:
-    """A client for each server, shared by all runs so that they share its limits and its login."""
-
-    def __init__(self, settings: MeadowSettings, meter: Meter) -> None:
-        self.settings = settings
-        self._meter = meter
-        self._clients: dict[str, MeadowClient] = {}
-
-    def url(self, options: AdapterOptions) -> str:
-        default = f"{DEFAULT_ORIGIN}/{options.api_url_prefix.strip('/')}".rstrip("/") + "/"
-        return options.server_url or self.settings.server_url or default
-
-    def client(self, options: AdapterOptions) -> MeadowClient:
-        url = self.url(options)
-        if url not in self._clients:
-            self._clients[url] = MeadowClient(url, self.settings, self._meter)
-        return self._clients[url]
-
-    async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
-
-
-def _is_guid(name: str) -> bool:
-    return name.startswith("GUID")
-
-
-def _seconds(retry_after: str) -> float:
-    try:
-        return (
-            int(retry_after)
-            if retry_after.isdecimal()
-            else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
-    except ValueError:
-        return 0
+        return fit_to_show(message, (*self.settings.secrets, *(cookie.value for cookie in self._http.cookies.jar)))

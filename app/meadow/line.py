@@ -13,9 +13,10 @@ from tenacity import (
     wait_random,
 )
 
-from app.meadow.client import MeadowClient, Reply
+from app.meadow.client import MeadowClient
 from app.meadow.errors import MeadowFailure, TryAgain, UnstorableText
 from app.meadow.lifeline import Lifeline
+from app.meadow.replies import Reply
 from app.telemetry.logs import log
 from app.telemetry.meter import MEADOW_RETRIES
 
@@ -29,6 +30,15 @@ class Line:
         self.client, self.lifeline = client, lifeline
         self.troubles = 0  # While this stands still, what was read from Meadow is as good as when it was read.
         self._retries = retries
+        delay = client.settings.retry_delay / 1000
+        self._retrying = AsyncRetrying(
+            retry=retry_if_exception_type(TryAgain),
+            stop=stop_after_attempt(retries + 1),
+            wait=wait_exponential(delay, _LONGEST_BACKOFF) + wait_random(0, delay),
+            sleep=lifeline.sleep,
+            before_sleep=self._note_retry,
+            reraise=True,
+        )
 
     async def send(self, method: str, path: str, body: object = None) -> Reply:
         """One try. The caller knows what must happen before a write can be repeated."""
@@ -50,21 +60,11 @@ class Line:
         return await self.persist(attempt)
 
     async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        delay = self.client.settings.retry_delay / 1000
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(TryAgain),
-            stop=stop_after_attempt(self._retries + 1),
-            wait=wait_exponential(delay, _LONGEST_BACKOFF) + wait_random(0, delay),
-            sleep=self.lifeline.sleep,
-            before_sleep=self._note_retry,
-            reraise=True,
-        )
         try:
-            return await retrying(attempt)
+            return await self._retrying.copy()(attempt)
         except TryAgain as error:
-            raise MeadowFailure(
-                f"{error} Gave up after {self._retries} retries." if self._retries else str(error)
-            ) from None
+            gave_up = f" Gave up after {self._retries} retries." if self._retries else ""
+            raise MeadowFailure(f"{error}{gave_up}") from None
 
     def unexpected(self, reply: Reply) -> Exception:
         said = f"Meadow at {self.client.url} answered {reply}."

@@ -2,9 +2,9 @@
 
 import re
 
-from app.meadow.client import Reply
 from app.meadow.errors import TryAgain
 from app.meadow.reads import Row, TableReader
+from app.meadow.replies import Reply
 from app.records.jsonio import Record
 from app.records.problems import BadRecord
 

@@ -19,3 +19,7 @@ def batches(items: Iterable[T], most: int, most_weight: int, weigh: Callable[[T]
         total += weight
     if batch:
         yield batch
+
+
+def counted_batches(items: Iterable[T], most: int) -> Iterator[list[T]]:
+    return batches(items, most, most, lambda _: 1)

@@ -20,6 +20,8 @@ from app.records.jsonio import Record
 
 ENTITY_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
 SYSTEM_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+DecimalSeparator = Literal[".", ","]
+
 DEFAULT_SYSTEM = "default"
 DEFAULT_SET_PREFIX = "INTG-DEF"
 RETRY_CAP = 50
@@ -88,7 +90,7 @@ class AdapterOptions(Configuration):
     on_overflow: Literal["truncate", "fail"] = "truncate"
     date_format: str | None = None
     date_fields: tuple[str, ...] = ()
-    decimal_separator: Literal[".", ","] = "."
+    decimal_separator: DecimalSeparator = "."
     perform_upserts: bool = True
     perform_deletes: bool = True
     max_delete_fraction: float | None = Field(default=None, ge=0, le=1)

@@ -1,7 +1,7 @@
 """An entity's columns, read from Meadow's reply to `GET <Entity>/Schema`."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from app.records.fields import plain_name
 from app.records.jsonio import Record
@@ -36,6 +36,14 @@ class Column:
     kind: Kind
     size: int | None = None
     scale: int | None = None
+
+    @classmethod
+    def sized(cls, name: str, kind: Kind, stated: object) -> Self:
+        """Schemas state a size as 64, "64" or "12,2". Anything else, such as "int", sets no limit."""
+        size, _, scale = (part.strip() for part in str(stated).partition(","))
+        if not size.isdecimal() or not int(size):
+            return cls(name, kind)
+        return cls(name, kind, int(size), int(scale) if scale.isdecimal() else 0)
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,6 @@ def _column(name: str, described: dict[str, Any], stated: dict[str, Any], is_dat
     if meadow_type in ("JSON", "JSONProxy"):
         return Column(name, "json")
     kind = "decimal" if meadow_type == "Decimal" else _JSON_KINDS.get(str(described.get("type")), "text")
-    size, _, scale = (part.strip() for part in str(described.get("size") or stated.get("Size")).partition(","))
-    if kind not in ("text", "decimal") or not size.isdecimal() or not int(size):
+    if kind not in ("text", "decimal"):
         return Column(name, kind)
-    return Column(name, kind, int(size), int(scale) if scale.isdecimal() else 0)
+    return Column.sized(name, kind, described.get("size") or stated.get("Size"))

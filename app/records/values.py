@@ -8,7 +8,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 import msgspec
 
 from app.records.jsonio import decode, to_text
-from app.records.options import AdapterOptions
+from app.records.options import AdapterOptions, DecimalSeparator
 from app.records.problems import BadRecord, Problem, quoted, warning
 from app.records.schema import Column
 
@@ -46,6 +46,12 @@ def to_boolean(value: object, name: str) -> bool:
     if isinstance(value, str) and (word := value.strip().lower()) in _BOOLEANS:
         return _BOOLEANS[word]
     raise _invalid(name, value, "true or false", "Send true, false, 1, 0, yes or no.")
+
+
+def with_decimal_point(number: str, separator: DecimalSeparator) -> str:
+    if separator == ".":
+        return number
+    return (number.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(number) else number).replace(",", ".")
 
 
 def _invalid(name: str, value: object, wanted: str, remedy: str) -> BadRecord:
@@ -86,9 +92,7 @@ def _to_number(value: object, name: str, options: AdapterOptions) -> Decimal:
     remedy = "Send digits, or null to clear it."
     number = Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
     if isinstance(value, str):
-        text = value.strip()
-        if options.decimal_separator == ",":
-            text = (text.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(text) else text).replace(",", ".")
+        text = with_decimal_point(value.strip(), options.decimal_separator)
         if _NUMBER.fullmatch(text):
             number = Decimal(text)
         elif "," in text:

@@ -6,6 +6,7 @@ from app.adapter.adapter_set import AdapterSet
 from app.adapter.identity import as_seen
 from app.adapter.journal import Journal
 from app.adapter.links import Links
+from app.adapter.planning import earlier_steps
 from app.meadow.reads import Sighting
 from app.records.problems import BadRecord, Problem, quoted, warning
 from app.runs.conductor import RunFailure
@@ -38,8 +39,7 @@ async def reconcile(adapter_set: AdapterSet, journal: Journal) -> None:
 
 def _plan(connection: Connection, claim: Claim) -> list[tuple[Entity, EntityProgress]]:
     known = {entity.name: entity for entity in entities.of_system(connection, claim.system)}
-    steps = progress.of_runs(connection, [claim.run_id]).get(claim.run_id)
-    if steps is None:
+    if not (steps := earlier_steps(connection, claim)):
         asked = [known[name] for name in known if claim.request.entities is None or name in claim.request.entities]
         steps = [
             EntityProgress(entity.name, Counts(total=entity.mapped))

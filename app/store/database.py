@@ -2,9 +2,8 @@
 
 import asyncio
 import threading
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+
+from app.store.commit_group import CommitGroup
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,7 +70,7 @@ class Database:
         self._sole_writer: AbstractContextManager[object] = nullcontext() if self.is_shared else threading.Lock()
         self._readers = ThreadPoolExecutor(_READERS, "read")
         self._writers = ThreadPoolExecutor(_WRITERS, "write")
-        self._groups: defaultdict[str, _Group] = defaultdict(_Group)
+        self._groups: dict[str, CommitGroup] = {}
 
     def close(self) -> None:
         self._writers.shutdown()
@@ -110,37 +111,9 @@ class Database:
         self, system: str, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Writes that arrive together share one commit, and each still succeeds or fails alone."""
-        done: Future[T] = Future()
-        group = self._groups[system]
-        group.waiting.append((lambda connection: work(connection, *args, **kwargs), done))
-        self._writers.submit(self._commit_waiting, system, group)
-        return await asyncio.wrap_future(done)
-
-    def _commit_waiting(self, system: str, group: "_Group") -> None:
-        # Whoever holds the turn looks at the queue again after releasing it, so no write is left behind.
-        while group.waiting and group.turn.acquire(blocking=False):
-            try:
-                taken = [group.waiting.popleft() for _ in range(len(group.waiting))]
-                self._commit_together(system, [job for job in taken if job[1].set_running_or_notify_cancel()])
-            finally:
-                group.turn.release()
-
-    def _commit_together(self, system: str, jobs: list["_Job"]) -> None:
-        answers: list[Callable[[], None]] = []
-        try:
-            with self.writing(system) as connection:
-                for work, done in jobs:
-                    try:
-                        with _savepoint(connection) if len(jobs) > 1 else nullcontext():
-                            answers.append(partial(done.set_result, work(connection)))
-                    except Exception as error:
-                        if len(jobs) == 1 or isinstance(error, exc.SQLAlchemyError):
-                            raise
-                        answers.append(partial(done.set_exception, error))
-        except Exception as error:
-            answers = [partial(done.set_exception, error) for _, done in jobs]
-        for answer in answers:
-            answer()
+        if system not in self._groups:
+            self._groups[system] = CommitGroup(partial(self.writing, system), self._writers)
+        return await asyncio.wrap_future(self._groups[system].add(lambda connection: work(connection, *args, **kwargs)))
 
     def _engine(self) -> Engine:
         backend = self.url.get_backend_name()
@@ -178,26 +151,3 @@ class Database:
         except OSError as error:
             raise StoreUnavailable(f"Cannot open {self.url.database}: {error.strerror}.") from None
         return file_lock
-
-
-@contextmanager
-def _savepoint(connection: Connection) -> Iterator[None]:
-    # SQLAlchemy's own gives each a new name, and so a new statement to compile and prepare.
-    connection.exec_driver_sql("SAVEPOINT job")
-    try:
-        yield
-    except exc.SQLAlchemyError:
-        raise  # The whole transaction is given up.
-    except Exception:
-        connection.exec_driver_sql("ROLLBACK TO job")
-        raise
-    connection.exec_driver_sql("RELEASE job")
-
-
-_Job = tuple[Callable[[Connection], Any], Future[Any]]
-
-
-class _Group:
-    def __init__(self) -> None:
-        self.waiting: deque[_Job] = deque()
-        self.turn = threading.Lock()

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from itertools import islice
 
-from app.records.batches import batches
+from app.records.batches import counted_batches
 from app.records.jsonio import Record
 from app.runs.clone.source import Source
 from app.runs.clone.walks import Page, Walk
@@ -72,7 +72,7 @@ async def _confirm_end(source: Source, walk: Walk, after: int, size: int) -> dic
 
 def _split(after: int, through: int, records: dict[int, Record]) -> list[Page]:
     ids = sorted(row_id for row_id in records if row_id <= through)
-    parts = list(batches(ids, _ROWS_A_WRITE, 0, lambda _: 0)) or [[]]
+    parts = list(counted_batches(ids, _ROWS_A_WRITE)) or [[]]
     ends = [*(part[-1] for part in parts[:-1]), through]
     return [
         Page(start, end, {row_id: records[row_id] for row_id in part})

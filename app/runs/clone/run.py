@@ -6,6 +6,7 @@ from contextlib import aclosing
 
 from app.adapter.adapter_set import AdapterSet
 from app.adapter.journal import Journal
+from app.adapter.planning import earlier_steps
 from app.meadow.reads import fetch_schema
 from app.records.problems import BadRecord, Problem, warning
 from app.runs.clone import ledger
@@ -16,8 +17,7 @@ from app.runs.clone.schema_file import read_schema_file
 from app.runs.clone.source import NotServed
 from app.runs.clone.table_copy import DONE, TableCopy
 from app.runs.conductor import RunFailure
-from app.store import Connection, entities, problems, progress
-from app.store.claims import Claim
+from app.store import Connection, entities, progress
 from app.store.progress import Counts, EntityProgress
 
 
@@ -28,7 +28,7 @@ async def clone(settings: CloneSettings, adapter_set: AdapterSet, journal: Journ
     mode = "TrueUp" if request.force else settings.sync_options().default_sync_mode
     async with aclosing(Destination(url, read_only=request.dry_run)) as destination:
         cloned = await destination.transact(ledger.open_ledger, create=not request.dry_run)
-        steps = await journal.write(_earlier_steps, journal.claim)
+        steps = await journal.write(earlier_steps, journal.claim)
         if steps:
             names = [step.entity for step in steps if step.cursor != DONE]
         else:
@@ -86,13 +86,6 @@ async def _layout(name: str, described: dict[str, Layout] | None, adapter_set: A
     if name not in described:
         raise BadRecord("unknown_entity", f"SchemaPath has no table {name}. Check the name, whose case matters.")
     return described[name]
-
-
-def _earlier_steps(connection: Connection, claim: Claim) -> list[EntityProgress]:
-    if claim.request.dry_run:  # It leaves no position in the destination, so it starts over.
-        progress.clear(connection, claim.run_id)
-        problems.clear(connection, claim.run_id)
-    return progress.of_runs(connection, [claim.run_id]).get(claim.run_id, [])
 
 
 def _plan(

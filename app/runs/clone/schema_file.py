@@ -79,7 +79,4 @@ def _layout(table: _Table) -> Layout:
 def _column(table: str, column: _Column) -> Column:
     if column.data_type not in _KINDS:
         raise RunFailure(f"{table}.{column.column} has the unknown DataType {column.data_type!r}.")
-    size, _, scale = (part.strip() for part in str(column.size).partition(","))
-    if not size.isdecimal() or not int(size):
-        return Column(column.column, _KINDS[column.data_type])
-    return Column(column.column, _KINDS[column.data_type], int(size), int(scale) if scale.isdecimal() else 0)
+    return Column.sized(column.column, _KINDS[column.data_type], column.size)

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from app.meadow.client import Reply
 from app.meadow.errors import MeadowFailure
 from app.meadow.line import Line
+from app.meadow.replies import Reply
 from app.records.jsonio import Record
 from app.runs.clone.layout import Layout
 

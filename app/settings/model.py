@@ -1,0 +1,107 @@
+"""Every setting, and the checks that span several."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ImportString,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
+
+from app import mapping
+from app.api.credentials import Access, ApiKey, WebhookSecret
+from app.meadow.config import MeadowSettings
+from app.records.admission import Limits
+from app.records.guids import set_prefix
+from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
+from app.runs.clone import CloneSettings
+from app.runs.schedule import AutoRun
+from app.store.database import database_url
+
+_AutoRun = Annotated[
+    AutoRun | None, BeforeValidator(lambda value: {"IntervalSeconds": 10} if value is True else value or None)
+]
+_Origin = Annotated[str, StringConstraints(pattern=r"^(\*|https?://[^/\s]+)$")]
+
+
+def _supported(url: SecretStr) -> SecretStr:
+    database_url(url.get_secret_value())
+    return url
+
+
+class SystemSettings(SystemOptions):
+    auto_run: _AutoRun = None
+    webhook_secret: WebhookSecret | None = None
+
+
+class Settings(AdapterOptions, CloneSettings):
+    database_url: Annotated[SecretStr, AfterValidator(_supported)] = SecretStr("sqlite:///meadow-bridge.db")
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    log_level: Annotated[
+        Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(lambda level: str(level).upper())
+    ] = "INFO"
+    api_keys: list[ApiKey] = Field(default=[], alias="APIKeys")
+    allow_anonymous: bool = False
+    allowed_origins: list[_Origin] = []
+    retention_days: float = Field(default=30, gt=0)
+    limits: Limits = Limits()
+    auto_run: _AutoRun = None
+    meadow: MeadowSettings = MeadowSettings()
+    systems: dict[SystemName, SystemSettings] = {}
+    mappings: dict[str, dict[str, Any]] = {}
+    before_mapping_hook: ImportString[mapping.Hook] | None = None
+    after_mapping_hook: ImportString[mapping.Hook] | None = None
+
+    @property
+    def system_names(self) -> list[str]:
+        return list(dict.fromkeys([DEFAULT_SYSTEM, *self.systems]))
+
+    @property
+    def access(self) -> Access:
+        secrets = {name: system.webhook_secret for name, system in self.systems.items() if system.webhook_secret}
+        return Access(self.api_keys, self.allow_anonymous, self.allowed_origins, secrets)
+
+    def system_options(self, name: str) -> SystemOptions:
+        """What is in force for a system. The top-level prefix belongs to the default system alone."""
+        system, inherited = self.systems.get(name, SystemSettings()), self.stated()
+        if name != DEFAULT_SYSTEM:
+            inherited["adapter_set_guid_marshal_prefix"] = name.upper()
+        return SystemOptions(**{**inherited, **system.stated()}, entities=system.entities)
+
+    def auto_run_of(self, name: str) -> AutoRun | None:
+        system = self.systems.get(name)
+        return system.auto_run if system and "auto_run" in system.model_fields_set else self.auto_run
+
+    def compile_mapping(self, explicit: object, user: Mapping[str, object] | None = None) -> mapping.Mapping:
+        return mapping.compile_mapping(explicit, user, before=self.before_mapping_hook, after=self.after_mapping_hook)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        holders: dict[str, str] = {}
+        for name in self.system_names:
+            system = self.system_options(name)
+            for options in (system, *map(system.for_entity, system.entities)):
+                prefix = set_prefix(options)
+                if (holder := holders.setdefault(prefix.casefold(), name)) != name:
+                    raise ValueError(f"AdapterSetGUIDMarshalPrefix: {holder} and {name} may not share {prefix!r}")
+                for field, reference in options.references.items():
+                    if reference.system not in (None, *self.system_names):
+                        raise ValueError(f"References.{field}.System: there is no system {reference.system}")
+        if any(key.system not in (None, *self.system_names) for key in self.api_keys):
+            raise ValueError(f"APIKeys: a key's system must be one of {', '.join(self.system_names)}")
+        if len({key.key.get_secret_value() for key in self.api_keys}) < len(self.api_keys):
+            raise ValueError("APIKeys: a key is listed twice")
+        if "*" in self.allowed_origins and not self.api_keys:
+            raise ValueError('AllowedOrigins: "*" needs APIKeys, or any web page could drive the service')
+        for name, explicit in self.mappings.items():
+            try:
+                self.compile_mapping(explicit)
+            except mapping.BadMapping as bad:
+                raise ValueError(f"Mappings.{name}: {bad}") from None
+        return self
