@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -123,6 +124,38 @@ def test_a_full_disk_gives_503_and_never_a_false_202(serve):
     assert answers[-1].headers["Retry-After"]
     assert [item["key"] for item in serve().buffer("Book")] == [
         str(n) for n in range(12) if answers[n].status_code == 202
+    ]
+
+
+@pytest.mark.parametrize("size", [1, 500])
+@pytest.mark.parametrize(
+    "trouble", ["RAISE 'full' USING ERRCODE = 'disk_full'", "PERFORM pg_terminate_backend(pg_backend_pid())"]
+)
+def test_trouble_in_postgresql_during_a_post_of_any_size_gives_503(serve, postgres, size, trouble):
+    url = postgres.new_database()
+    bridge, books = serve(worker=False, DatabaseURL=url), [{"GUIDBook": n} for n in range(size)]
+    with psycopg.connect(url, autocommit=True) as direct:
+        direct.execute(
+            f"CREATE FUNCTION fail() RETURNS trigger AS $$BEGIN {trouble}; RETURN NEW; END$$ LANGUAGE plpgsql"
+        )
+        direct.execute("CREATE TRIGGER fail BEFORE INSERT ON buffer FOR EACH ROW EXECUTE FUNCTION fail()")
+        assert bridge.http.post(f"{bridge.entity('Book')}/records", json=books).status_code == 503
+        direct.execute("DROP TRIGGER fail ON buffer")
+
+    bridge.post("Book", books)
+    assert bridge.overview("Book")["pending"] == size
+
+
+@pytest.mark.parametrize("size", [1, 500])
+def test_text_is_buffered_to_the_letter_in_a_post_of_any_size(serve, either_database, size):
+    awkward = "\\N\t\\.\r\n\\ '\" %s ? 🌱"
+    bridge = serve(worker=False)
+    books = [{"GUIDBook": f"{awkward}{n}", "Title": f"{awkward}\0"} for n in range(size)]
+
+    bridge.post("Book", books)
+
+    assert [(item["key"], item["record"]) for item in bridge.buffer("Book")] == [
+        (one["GUIDBook"], one) for one in books
     ]
 
 
