@@ -144,7 +144,9 @@ class Courier:
     async def _locate(self, items: list[Item]) -> None:
         if self._vacant is None:
             self._vacant = self._orders.bulk and not self.entity.mapped and await self._locator.is_vacant()
-        self._vacant = self._vacant and not self._locator.reader.line.troubles and self._locator.locate_in_vacant(items)
+        if self._vacant:
+            is_calm = not self._locator.reader.line.troubles
+            self._vacant = is_calm and await asyncio.to_thread(self._locator.locate_in_vacant, items)
         if not self._vacant:
             await self._locator.locate(items)
 

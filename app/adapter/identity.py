@@ -1,5 +1,6 @@
 """Which row of Meadow belongs to a key, and which GUID a new one gets."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -25,6 +26,14 @@ class Locator:
         been restored. For the other keys, `sightings` says what Meadow has under each GUID that they could have."""
         seen_at = self.reader.line.troubles
         by_id = await self.reader.by_ids(one.entry.id for one in identities if one.entry and one.entry.id)
+        await asyncio.to_thread(self._check_ids, identities, by_id, seen_at, adopting)
+        found = await self.reader.by_guids(guid for one in identities for guid in one.sightings)
+        for one in identities if found else ():
+            one.sightings = {guid: found.get(guid) for guid in one.sightings}
+            if one.entry and (sighting := one.sightings.get(one.entry.guid)):
+                one.row = sighting.best()
+
+    def _check_ids(self, identities: Sequence[Identity], by_id: dict[int, Row], seen_at: int, adopting: bool) -> None:
         for one in identities:
             row = by_id.get(one.entry.id or 0) if one.entry else None
             one.row = row if row and one.entry and row.guid == one.entry.guid else None
@@ -32,11 +41,6 @@ class Locator:
             mapped = [one.entry.guid] if one.entry else []
             others = self.rule.adoptable(one.key) if adopting and not one.row else []
             one.sightings = {} if one.row else dict.fromkeys(mapped + others)
-        found = await self.reader.by_guids(guid for one in identities for guid in one.sightings)
-        for one in identities if found else ():
-            one.sightings = {guid: found.get(guid) for guid in one.sightings}
-            if one.entry and (sighting := one.sightings.get(one.entry.guid)):
-                one.row = sighting.best()
 
     async def is_vacant(self) -> bool:
         """Whether Meadow has no row that a key could adopt or be mistaken for, as before a first load."""
