@@ -30,7 +30,7 @@ def main():
             for figure in rounds[0]:
                 values = [measured[figure] for measured in rounds]
                 spread = f"({min(values):,.2f} to {max(values):,.2f})"
-                print(f"{name:10} {figure:52} {statistics.median(values):10,.2f}   {spread}", flush=True)
+                print(f"{name:10} {figure:56} {statistics.median(values):10,.2f}   {spread}", flush=True)
 
 
 main()

@@ -67,7 +67,12 @@ class Ours(BridgeProcess):
         started = time.perf_counter()
         for entity, payloads in ready.items():
             self.post(entity, payloads)
-        run = self.api.run()
+        self.run()
+        return time.perf_counter() - started
+
+    def run(self, **request):
+        started = time.perf_counter()
+        run = self.api.run(**request)
         seconds = time.perf_counter() - started
         assert run["state"] == "succeeded", run
         return seconds
@@ -131,7 +136,7 @@ class Arena:
             )
 
     def ready_made(self, meadow, books):
-        """Meadow's ceiling: batches of 100, eight in flight, by GUID alone."""
+        """Meadow's ceiling: batches of 100, eight in flight, by GUID alone unless the books have their IDs."""
         marshaled = [record | {"GUIDBook": PREFIX + record["GUIDBook"]} for record in books]
         return send_all(meadow.port, "PUT", "/1.0/Book/Upserts", bodies(marshaled, 100), 8)
 

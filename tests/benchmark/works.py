@@ -3,10 +3,13 @@
 import http.client
 import json
 import statistics
+import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
+from tests.clone.copies import Copy, add_books
 
 BOOKS = [book(n) for n in range(10_000)]
 
@@ -48,15 +51,21 @@ def distant(arena):
 
 def unindexed(arena):
     meadow = arena.unindexed
-    first, second, third = ([book(n, edition) for n in range(5000)] for edition in range(3))
+    first, second, third, fourth = ([book(n, edition) for n in range(5000)] for edition in range(4))
     meadow.reset()
     with arena.ours(meadow.url) as ours:
         ours.load(Book=first)
         by_guid = arena.ready_made(meadow, second)
         check(meadow, second)
-        seconds = ours.load(Book=third)
-    check(meadow, third)
-    return {"5,000 updates, times ready-made batches by GUID": by_guid / seconds}
+        ids = {row["GUIDBook"]: row["IDBook"] for row in meadow.sql("SELECT GUIDBook, IDBook FROM Book")}
+        by_id = arena.ready_made(meadow, [one | {"IDBook": ids[PREFIX + one["GUIDBook"]]} for one in third])
+        check(meadow, third)
+        seconds = ours.load(Book=fourth)
+    check(meadow, fourth)
+    return {
+        "5,000 updates, times ready-made batches by GUID": by_guid / seconds,
+        "control: ready-made batches by ID, likewise": by_guid / by_id,
+    }
 
 
 def ingest(arena):
@@ -133,11 +142,17 @@ def polling(arena):
         run = ours.api.start(force=True)
         loaded = _p99(ours.port, run, lambda reply, _: reply["state"] in ("queued", "running"))
         idle = _p99(ours.port, run, lambda _, count: count < 500)
-    check(arena.meadow, books)
+        check(arena.meadow, books)
+        arena.meadow.reset()
+        with ThreadPoolExecutor(1) as pool:  # What it costs merely to share the cores with a busy Meadow.
+            loading = pool.submit(arena.ready_made, arena.meadow, books)
+            beside = _p99(ours.port, run, lambda *_: not loading.done())
+            loading.result()
     return {
         "p99 during a load, times the idle p99": loaded / idle,
         "p99 during a load, ms": loaded,
         "idle p99, ms": idle,
+        "control: p99 while another client loads Meadow, times": beside / idle,
     }
 
 
@@ -171,4 +186,19 @@ def linked(arena):
     }
 
 
-ALL = (load, distant, unindexed, ingest, scale, million, heavy, polling, linked)
+def clone(arena):
+    meadow, rows, figures = arena.meadow, 100_000, {}
+    meadow.reset()
+    add_books(meadow, rows)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, url in [("SQLite", f"sqlite:///{folder}/clone.db"), ("PostgreSQL", arena.postgres.new_database())]:
+            with Copy(url, meadow) as copy, arena.ours(meadow.url, **copy.config("Book", PageSize=1000)) as ours:
+                figures[f"{name}, Initial, rows a second"] = rows / ours.run(kind="clone")
+                copy.assert_equal("Book")
+                figures[f"{name}, Ongoing with no changes, seconds"] = ours.run(kind="clone")
+                figures[f"{name}, TrueUp, rows a second"] = rows / ours.run(kind="clone", force=True)
+                figures[f"{name}, peak megabytes"] = ours.peak_megabytes()
+    return figures
+
+
+ALL = (load, distant, unindexed, ingest, scale, million, heavy, polling, linked, clone)
