@@ -51,15 +51,10 @@ class Sandbox:
             match rest:
                 case []:
                     return [row for row in table.rows.values() if not row.get("Deleted")][:_DEFAULT_CAP]
-                case ["Lite", "FilteredTo", conditions, "0", cap] | [
-                    "LiteExtended",
-                    "Deleted",
-                    "FilteredTo",
-                    conditions,
-                    "0",
-                    cap,
-                ]:
-                    return [_lite(row, rest[1]) for row in _filtered(table, conditions.split("~"))[: int(cap)]]
+                case ["Lite", "FilteredTo", conditions, "0", cap]:
+                    return [_lite(row) for row in _filtered(table, conditions.split("~"))[: int(cap)]]
+                case ["LiteExtended", "Deleted", "FilteredTo", conditions, "0", cap]:
+                    return [_lite(row, "Deleted") for row in _filtered(table, conditions.split("~"))[: int(cap)]]
         raise Refusal(404, "The sandbox has no such route.")
 
 
