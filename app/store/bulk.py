@@ -51,6 +51,8 @@ def _copy(connection: Connection, table: Table, names: Names, rows: Sequence[Seq
             for row in rows:
                 copy.write_row(row)
     except any_error as error:  # SQLAlchemy has no COPY, and callers know its exceptions only.
+        if driver.broken:  # Or the rollback would fail too, and hide this cause.
+            connection.invalidate()
         raise exc.DBAPIError.instance(None, None, error, any_error) from None
 
 

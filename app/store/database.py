@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from app.store.commit_group import CommitGroup
+from app.store.locks import STALL_SECONDS, lock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,7 +29,7 @@ _SESSION_SETTINGS = {
     ),
     "postgresql": (
         # A paused worker must not keep its system locked.
-        "SET idle_in_transaction_session_timeout='20s'",
+        f"SET idle_in_transaction_session_timeout='{STALL_SECONDS}s'",
         # A buffer is empty when it is analysed and full a second later, so the planner's estimates mislead it.
         "SET enable_seqscan=off",
         "SET enable_bitmapscan=off",
@@ -51,12 +52,6 @@ def database_url(spelled: str) -> URL:
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise ValueError("the database must be a SQLite file or PostgreSQL")
     return url
-
-
-def lock(connection: Connection, name: str) -> None:
-    """Hold `name` until the transaction ends. SQLite has one writer anyway."""
-    if connection.dialect.name == "postgresql":
-        connection.execute(text("SELECT pg_advisory_xact_lock(hashtextextended(:name, 0))"), {"name": name})
 
 
 class Database:

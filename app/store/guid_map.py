@@ -10,8 +10,8 @@ from app.records.jsonio import to_text
 from app.records.keys import addressed_guid
 from app.records.likeness import fold
 from app.store import bulk, entities
-from app.store.database import lock
 from app.store.entities import Entity
+from app.store.locks import lock
 from app.store.tables import guid_map, slot
 
 

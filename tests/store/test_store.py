@@ -129,9 +129,13 @@ def test_a_full_disk_gives_503_and_never_a_false_202(serve):
 
 @pytest.mark.parametrize("size", [1, 500])
 @pytest.mark.parametrize(
-    "trouble", ["RAISE 'full' USING ERRCODE = 'disk_full'", "PERFORM pg_terminate_backend(pg_backend_pid())"]
+    ("trouble", "cause"),
+    [
+        ("RAISE 'no space left' USING ERRCODE = 'disk_full'", "no space left"),
+        ("PERFORM pg_terminate_backend(pg_backend_pid())", "administrator command"),
+    ],
 )
-def test_trouble_in_postgresql_during_a_post_of_any_size_gives_503(serve, postgres, size, trouble):
+def test_trouble_in_postgresql_during_a_post_of_any_size_gives_503(serve, postgres, caplog, size, trouble, cause):
     url = postgres.new_database()
     bridge, books = serve(worker=False, DatabaseURL=url), [{"GUIDBook": n} for n in range(size)]
     with psycopg.connect(url, autocommit=True) as direct:
@@ -140,6 +144,7 @@ def test_trouble_in_postgresql_during_a_post_of_any_size_gives_503(serve, postgr
         )
         direct.execute("CREATE TRIGGER fail BEFORE INSERT ON buffer FOR EACH ROW EXECUTE FUNCTION fail()")
         assert bridge.http.post(f"{bridge.entity('Book')}/records", json=books).status_code == 503
+        assert cause in caplog.text
         direct.execute("DROP TRIGGER fail ON buffer")
 
     bridge.post("Book", books)
