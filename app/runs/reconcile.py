@@ -6,7 +6,6 @@ from app.adapter.adapter_set import AdapterSet
 from app.adapter.identity import as_seen
 from app.adapter.journal import Journal
 from app.adapter.links import Links
-from app.adapter.planning import earlier_steps
 from app.meadow.reads import Sighting
 from app.records.problems import BadRecord, Problem, quoted, warning
 from app.runs.conductor import RunFailure
@@ -39,7 +38,8 @@ async def reconcile(adapter_set: AdapterSet, journal: Journal) -> None:
 
 def _plan(connection: Connection, claim: Claim) -> list[tuple[Entity, EntityProgress]]:
     known = {entity.name: entity for entity in entities.of_system(connection, claim.system)}
-    if not (steps := earlier_steps(connection, claim)):
+    steps = progress.of_runs(connection, [claim.run_id]).get(claim.run_id)  # Even a dry one stores its cursor.
+    if steps is None:
         asked = [known[name] for name in known if claim.request.entities is None or name in claim.request.entities]
         steps = [
             EntityProgress(entity.name, Counts(total=entity.mapped))

@@ -1,4 +1,7 @@
+import pytest
+
 from tests.lab.bridge import counts
+from tests.lab.proxy import Hold
 
 TREE = {"References": {"GUIDParentCategory": {"Entity": "Category", "Column": "IDParentCategory"}}}
 
@@ -88,6 +91,24 @@ def test_reconcile_reports_and_corrects_so_that_the_next_post_is_delivered(serve
     assert counts(bridge.deliver("Customer", records)) == {"unchanged": 1, "created": 1, "updated": 4}
     lab.sql("DELETE FROM Customer WHERE Name = ''")
     assert counts(bridge.run(kind="reconcile")) == {"unchanged": 6}
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_killed_reconcile_goes_on_where_it_was(launch, proxy, dry_run):
+    process, hold = launch(), Hold()
+    process.api.deliver("Author", {"GUIDAuthor": 1})
+    process.api.deliver("Customer", {"GUIDCustomer": 1})
+    proxy.once(lambda call: call.path.startswith("Customers/"), hold)
+    run = process.api.start(kind="reconcile", dry_run=dry_run)
+    assert hold.reached.wait(30)
+    process.kill()
+    hold.released.set()
+    proxy.calls.clear()
+
+    process.start()
+
+    assert counts(process.api.wait(run)) == {"unchanged": 2}
+    assert [call.path for call in proxy.calls if call.path.startswith("Authors/")] == []
 
 
 def test_reconcile_with_meadows_database_down_changes_nothing(serve, lab):
