@@ -24,12 +24,11 @@ for command in (serve.serve, serve.worker, serve.migrate, serve.demo, push.push,
 
 
 def main() -> None:
-    # A page of records is thousands of objects without cycles, which the default thresholds would scan again and again.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # Or each full collection would stop every request to walk the imported modules.
+    gc.set_threshold(20_000)  # A page of records is gone before the collector looks at it.
     sys.setswitchinterval(0.0005)  # How long a thread that is marshaling can keep a request waiting.
     try:
-        commands()
+        commands(prog_name="meadow-bridge")
     except (
         BadSetting,
         BadMapping,

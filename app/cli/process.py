@@ -1,10 +1,8 @@
 """A process that keeps running: its event loop, its signals and its HTTP servers."""
 
 import asyncio
-import gc
 import signal
 import socket
-import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
@@ -16,8 +14,6 @@ from app.cli.display import CommandError
 from app.telemetry.logs import configure_logging
 
 _DRAIN_SECONDS = 10
-_SWITCH_SECONDS = 0.0005  # A request waits this long for the interpreter whenever a run's thread holds it.
-_YOUNG_OBJECTS = 20_000  # A page of records is gone before the garbage collector looks at it.
 
 
 def until_signalled(log_level: str, main: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
@@ -28,9 +24,6 @@ def until_signalled(log_level: str, main: Callable[[asyncio.Event], Coroutine[No
         await main(stop)
 
     configure_logging(log_level)
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.freeze()  # Or each full collection would stop every request to walk the imported modules.
-    gc.set_threshold(_YOUNG_OBJECTS)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(run())
 

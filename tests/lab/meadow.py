@@ -1,8 +1,9 @@
 """A throwaway real Meadow on loopback. It needs node, npm and MariaDB's programs (Debian: mariadb-server).
 
-`python -m tests.lab.meadow` serves one on port 8086 until it is interrupted.
+`./run lab` serves one until it is interrupted.
 """
 
+import argparse
 import getpass
 import json
 import os
@@ -117,7 +118,9 @@ class RealMeadow(ExitStack):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="./run lab", description=__doc__)
+    parser.add_argument("--port", type=int, default=8086, help="default: 8086")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with RealMeadow(8086) as meadow:
+    with RealMeadow(parser.parse_args().port) as meadow:
         print(f"Meadow at {meadow.url}, its database on port {meadow.db_port}", flush=True)
         meadow.server.wait()
