@@ -17,6 +17,7 @@ from app.records.problems import BadRecord, Parent, Problem, Severity, quoted
 from app.store import entities, guid_map
 
 _MOST_REMEMBERED = 20_000
+_MISNAMED = " If the field means another entity, name that one in References."
 
 
 class Gap(NamedTuple):
@@ -96,7 +97,8 @@ class Links:
         for item, reference, parent in wanted:
             found = ids.get(parent)
             if isinstance(found, Problem):
-                item.conclude("failed", Problem(found.code, found.detail, reference.field))
+                hint = _MISNAMED if found.code == "unknown_entity" else ""
+                item.conclude("failed", Problem(found.code, found.detail + hint, reference.field))
             elif found is None:
                 gaps.setdefault(item, []).append(Gap(reference, parent))
             else:

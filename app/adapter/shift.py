@@ -37,7 +37,8 @@ class Shift:
             return True
         else:
             item.unlinked, item.open_links = bool(coming), tuple(gap.reference.column for gap in gaps)
-            item.warnings += [gap.problem("warning", "The link was left out.") for gap in missing]
+            outcome = "The link was left out, so a row that already exists keeps its old one."
+            item.warnings += [gap.problem("warning", outcome) for gap in missing]
         return False
 
     def _may_come(self, gap: Gap, stage: Stage) -> bool:

@@ -73,8 +73,8 @@ class Mapper:
         for need in self._unmet[:100] if self._rows else ():
             name = need.names[-1]
             detail = (
-                f"The mapping reads the column {quoted(name)}, which no row has, so it counts as empty. "
-                f"The input has {self._listed_columns()}."
+                f"The mapping reads the column {quoted(name)}, which no row has. It counts as empty, so a field "
+                f"made from it is cleared. The input has {self._listed_columns()}."
             )
             missing.append(MappingWarning(self.rules.entity, "missing_column", storable(name), detail, self._rows))
         return missing + self._notes.warnings()

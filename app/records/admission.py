@@ -79,8 +79,8 @@ class Admission:
     def _key(self, record: Record, shape: _Shape) -> str:
         name = self._key_name
         if not shape.keys:
-            detail = f"The record has no {name}. Add it, with the value that identifies the record in your system."
-            raise BadRecord("missing_key", detail, name)
+            remedy = "Add it, with the value that identifies the record in your system, or use KeyFields or a mapping."
+            raise BadRecord("missing_key", f"The record has no {name}. {remedy}", name)
         key = simple_key(record[shape.keys[0]], name)
         for other in shape.keys[1:]:
             if simple_key(record[other], name) != key:

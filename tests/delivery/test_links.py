@@ -149,6 +149,7 @@ def test_a_reference_that_cannot_work_fails_its_record(serve, meadow):
         "1": "unknown_column",
         "2": "unknown_entity",
     }
+    assert "name that one in References" in bridge.buffer("Order")[2]["problem"]["detail"]
     assert meadow.rows("Order") == []
 
 
@@ -159,6 +160,17 @@ def test_a_child_does_not_link_to_a_parent_that_the_same_page_deletes(serve, mea
         "deleted": 1,
         "waiting": 1,
     }
+
+
+def test_an_omitted_link_says_that_the_old_one_stays(serve, meadow):
+    bridge = serve(OnMissingReference="omit")
+    bridge.post("Customer", {"GUIDCustomer": 1})
+    bridge.deliver("Order", {"GUIDOrder": 1, "GUIDCustomer": 1})
+
+    run = bridge.deliver("Order", {"GUIDOrder": 1, "GUIDCustomer": "absent", "Total": 5})
+
+    assert meadow.rows("Order")[0]["IDCustomer"] == meadow.rows("Customer")[0]["IDCustomer"]
+    assert "keeps its old one" in bridge.problems(run)[0]["detail"]
 
 
 def test_an_omitted_link_is_not_left_for_meadow_to_fill_from_the_login(serve, proxy):

@@ -55,6 +55,7 @@ def test_a_column_that_the_input_lacks_is_reported():
     assert [(warning.code, warning.field, warning.count) for warning in transform.warnings] == [
         ("missing_column", "v", 2)
     ]
+    assert "is cleared" in transform.warnings[0].detail
     assert codes(run([{"id": 1}, {"id": 2, "v": ""}], ITEM)[1]) == []
 
 
