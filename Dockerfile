@@ -10,7 +10,9 @@ FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home bridge \
     && install --directory --owner bridge /data
 COPY --from=build /opt/bridge /opt/bridge
+# With an arena for each thread, glibc keeps far more freed memory after large records.
 ENV PATH=/opt/bridge/bin:$PATH \
+    MALLOC_ARENA_MAX=1 \
     BRIDGE_HOST=0.0.0.0
 USER 10001
 # The SQLite database, .meadow.config.json and hook modules are looked for here.
