@@ -3,13 +3,13 @@
 import base64
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
-from hashlib import blake2b
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from app.api.errors import ApiProblem
+from app.dashboard.revalidation import unless_unchanged
 from app.mapping import csv_line
 from app.records.jsonio import encode
 
@@ -38,11 +38,7 @@ def json_reply(value: object, status: int = 200, headers: Mapping[str, str] | No
 
 
 def pollable(request: Request, value: object) -> Response:
-    body = encode(value)
-    headers = {"ETag": f'"{blake2b(body, digest_size=12).hexdigest()}"', "Cache-Control": "private, no-cache"}
-    if headers["ETag"] in request.headers.get("if-none-match", ""):
-        return Response(status_code=304, headers=headers)
-    return Response(body, 200, headers, "application/json")
+    return unless_unchanged(request, encode(value), "application/json", {"Cache-Control": "private, no-cache"})
 
 
 def to_cursor(position: object) -> str:

@@ -17,7 +17,7 @@ from app.records.admission import MIB
 from app.records.batches import batches
 from app.records.jsonio import encode
 from app.records.offers import Offer
-from app.records.problems import Problem
+from app.records.problems import half_a_character
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
 
@@ -116,7 +116,7 @@ def _encoded(offers: Iterable[Offer], partial: bool) -> tuple[list[_Encoded], li
                 records.append((msgspec.structs.replace(offer, record=None), encode(offer.record)))
                 continue
             except UnicodeEncodeError:
-                problem = Problem("invalid_text", "The record holds half of a surrogate pair. Send whole characters.")
+                problem = half_a_character().problem
         rejected.append(Rejection.of(offer, problem))
     if rejected and not partial:
         raise IngestRefused.of(rejected)

@@ -12,7 +12,7 @@ from app.mapping.tags import right_text
 from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
 from app.records.options import DecimalSeparator
-from app.records.problems import BadRecord, Problem, quoted, storable
+from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable
 
 _TOTALS = {"total", "totals", "total:", "subtotal", "grand total"}
 
@@ -100,8 +100,7 @@ class Mapper:
         except BadRecord as bad:
             return bad.problem
         except UnicodeEncodeError:
-            detail = "A value holds half of a surrogate pair, which is not a character. Send whole characters."
-            return Problem("invalid_text", detail)
+            return half_a_character().problem
         if guid.origin is not None:
             notes.made(guid.text, guid.origin)
         return record

@@ -11,7 +11,7 @@ from app.records.fields import Fields, plain_name
 from app.records.jsonio import Record, digest, encode
 from app.records.keys import ADDRESS_MARK, canonical_key, composite_key, simple_key
 from app.records.options import AdapterOptions, Configuration
-from app.records.problems import BadRecord, not_an_object, quoted, storable
+from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
 from app.records.values import to_boolean
 
 MIB = 1024 * 1024
@@ -96,8 +96,7 @@ class Admission:
             raise self._too_deep() from None
         except UnicodeEncodeError:
             field = storable(next(name for name in record if not _is_unicode({name: record[name]})))
-            detail = f"{field} holds half of a surrogate pair, which is not a character. Send whole characters."
-            raise BadRecord("invalid_text", detail, field) from None
+            raise half_a_character(field) from None
         except TypeError as error:
             raise BadRecord("invalid_value", f"The record cannot be written as JSON: {error}.") from None
         if len(encoded) > limits.record_bytes:

@@ -47,6 +47,11 @@ def quoted(value: object) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
+def half_a_character(field: str | None = None) -> BadRecord:
+    detail = f"{field or 'A value'} holds half of a surrogate pair, which is not a character. Send whole characters."
+    return BadRecord("invalid_text", detail, field)
+
+
 def not_an_object(value: object) -> BadRecord:
     kind = "null" if value is None else "a list" if isinstance(value, list) else "a single value"
     return BadRecord("not_an_object", f"A record is a JSON object, and this is {kind}.")
