@@ -12,6 +12,7 @@ from app.mapping.reports import Notes
 from app.mapping.rounding import MOST_PLACES, originally_rounded, read_number, read_places, rounded
 from app.records.jsonio import Record, to_text
 from app.records.problems import BadRecord, quoted
+from app.records.values import stray_point
 
 _ROUND = "Fable.Math.roundPrecise"
 _ARGUMENT = r"""((?:"[^"]*"|'[^']*'|[^,"'])+)"""
@@ -144,6 +145,8 @@ class Rounded:
         value = self.operand.address.read(row)
         number, places = self._number(value, notes), self._places(row)
         if number is not None and places is not None:
+            if detail := stray_point(self.operand.address.name, value, notes.decimal_separator):
+                notes.warn("decimal_point", detail)
             return rounded(number, places)
         if text := right_text(value).strip():
             name = quoted(self.operand.address.name)

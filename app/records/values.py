@@ -27,7 +27,7 @@ def converter(column: Column, options: AdapterOptions) -> Converter:
         case "text":
             return _text_converter(column, options)
         case "integer":
-            return lambda value, _: _to_integer(value, column.name, options)
+            return lambda value, warnings: _to_integer(value, column.name, options, warnings)
         case "decimal":
             return lambda value, warnings: _to_decimal(value, column, options, warnings)
         case "boolean":
@@ -52,6 +52,21 @@ def with_decimal_point(number: str, separator: DecimalSeparator) -> str:
     if separator == ".":
         return number
     return (number.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(number) else number).replace(",", ".")
+
+
+def stray_point(name: str, value: object, separator: DecimalSeparator) -> str | None:
+    """A warning's text, for a number that was read with a decimal point although commas were announced."""
+    if (
+        separator == "."
+        or not isinstance(value, str)
+        or "." not in value
+        or _GROUPED_BY_POINTS.fullmatch(value.strip())
+    ):
+        return None
+    return (
+        f'{name} is {quoted(value)}, with a decimal point, but DecimalSeparator is ",". If the input uses points, '
+        'set it to "." and send the input again, since a value such as "1.250" is read as 1250.'
+    )
 
 
 def _invalid(name: str, value: object, wanted: str, remedy: str) -> BadRecord:
@@ -88,7 +103,7 @@ def _as_text(value: object, name: str) -> str:
     return to_text(value)
 
 
-def _to_number(value: object, name: str, options: AdapterOptions) -> Decimal:
+def _to_number(value: object, name: str, options: AdapterOptions, warnings: list[Problem]) -> Decimal:
     remedy = "Send digits, or null to clear it."
     number = Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
     if isinstance(value, str):
@@ -101,16 +116,18 @@ def _to_number(value: object, name: str, options: AdapterOptions) -> Decimal:
         raise _invalid(name, value, "a number", remedy)
     if abs(number.adjusted()) > _MOST_DIGITS:
         raise _invalid(name, value, "within a column's range", f"Send at most {_MOST_DIGITS} digits.")
+    if detail := stray_point(name, value, options.decimal_separator):
+        warnings.append(warning("decimal_point", detail, name))
     return number
 
 
-def _to_integer(value: object, name: str, options: AdapterOptions) -> int | str:
+def _to_integer(value: object, name: str, options: AdapterOptions, warnings: list[Problem]) -> int | str:
     if type(value) is int:
         whole = value
     elif _is_blank(value):
         return 0
     else:
-        number = _to_number(value, name, options)
+        number = _to_number(value, name, options, warnings)
         whole = int(number)
         if whole != number:
             raise _invalid(name, value, "a whole number", "Round it before sending.")
@@ -122,7 +139,7 @@ def _to_integer(value: object, name: str, options: AdapterOptions) -> int | str:
 def _to_decimal(value: object, column: Column, options: AdapterOptions, warnings: list[Problem]) -> str | None:
     if _is_blank(value):
         return None
-    name, number = column.name, _to_number(value, column.name, options)
+    name, number = column.name, _to_number(value, column.name, options, warnings)
     if column.size is not None and column.scale is not None:
         stored = number.quantize(Decimal(1).scaleb(-column.scale), context=_WIDE)
         room = column.size - column.scale

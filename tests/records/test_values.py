@@ -89,6 +89,20 @@ def test_options_settle_what_is_ambiguous():
         convert("text", "abcdef", OnOverflow="fail")
 
 
+@pytest.mark.parametrize(
+    ("kind", "value", "expected"),
+    [
+        ("decimal", "1.25", ("1.25", ["decimal_point"])),
+        ("integer", "7.0", (7, ["decimal_point"])),
+        ("decimal", " 1.250 ", ("1250", [])),
+        ("decimal", "1,25", ("1.25", [])),
+        ("decimal", Decimal("1.25"), ("1.25", [])),
+    ],
+)
+def test_a_decimal_point_where_commas_were_announced_gives_a_warning(kind, value, expected):
+    assert convert(kind, value, DecimalSeparator=",") == expected
+
+
 @given(st.sampled_from(list(COLUMNS)), json_values)
 def test_any_value_is_refused_or_becomes_one_that_meadow_takes(kind, value):
     with suppress(BadRecord):
