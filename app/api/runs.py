@@ -134,7 +134,7 @@ async def cancel_run(request: Request, caller: AnyCaller, run_id: str) -> Respon
     """Stop between batches. The rest stays buffered, and automatic runs pause until someone starts a run."""
     require(caller, "admin")
     run = await _visible(request, caller, run_id)
-    return json_reply(RunView.of(await services_of(request).database.write(run.system, runs.cancel, run.id)), 202)
+    return json_reply(RunView.of(await services_of(request).worker.conductor.cancel(run)), 202)
 
 
 async def _visible(request: Request, caller: Caller, run_id: str) -> Run:

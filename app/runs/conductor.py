@@ -41,7 +41,7 @@ class Conductor:
     def __init__(self, database: Database, meter: Meter) -> None:
         self.stopping = False
         self._database, self._meter = database, meter
-        self._lifelines: set[Lifeline] = set()
+        self._lifelines: dict[Lifeline, str] = {}  # Each with its run's ID.
         self._some_run_ended = asyncio.Event()
 
     async def drain(self, system: str, work_for: Callable[[Claim], Work]) -> None:
@@ -66,6 +66,14 @@ class Conductor:
             await asyncio.sleep(_WATCH_SECONDS)
         await self._conduct(claim, work)
         return await self._database.read(runs.get, claim.run_id)
+
+    async def cancel(self, run: Run) -> Run:
+        """A run of this process starts no more requests. One of another process finds out when it next looks."""
+        cancelled = await self._database.write(run.system, runs.cancel, run.id)
+        for lifeline, run_id in self._lifelines.items():
+            if run_id == run.id:
+                lifeline.cut(_Cancelled())
+        return cancelled
 
     def stop(self) -> None:
         """Let the requests in flight finish, and leave each run to be resumed."""
@@ -94,7 +102,7 @@ class Conductor:
 
     async def _conduct(self, claim: Claim, work: Work) -> None:
         lifeline = Lifeline()
-        self._lifelines.add(lifeline)
+        self._lifelines[lifeline] = claim.run_id
         if self.stopping:
             lifeline.cut(_ShuttingDown())
         with bound_contextvars(run_id=claim.run_id, system=claim.system):
@@ -107,7 +115,7 @@ class Conductor:
                 log.warning("run_superseded")
                 raise
             finally:
-                self._lifelines.remove(lifeline)
+                del self._lifelines[lifeline]
                 self._announce()
 
     async def _supervise(self, claim: Claim, lifeline: Lifeline, work: Work) -> BaseException | None:

@@ -138,6 +138,21 @@ def test_a_cancel_stops_the_retries_and_is_not_undone_by_automatic_runs(serve, m
     assert (len(bridge.items("/v1/runs")), bridge.items("/v1/systems")[0]["auto_run_paused"]) == (1, True)
 
 
+def test_no_batch_starts_once_the_runs_own_process_has_accepted_a_cancel(serve, meadow, proxy, monkeypatch):
+    monkeypatch.setattr("app.runs.conductor._WATCH_SECONDS", 60)
+    bridge, hold = serve(RecordThresholdForBulkUpsert=0, BulkUpsertBatchSize=10, Meadow={"Concurrency": 1}), Hold()
+    proxy.once(is_write, hold)
+    run = bridge.post("Customer", customers(60), run=True)["run"]
+    assert hold.reached.wait(30)
+
+    bridge.http.post(f"/v1/runs/{run['id']}/cancel")
+    hold.released.set()
+
+    run = bridge.wait(run)
+    assert (run["state"], counts(run)) == ("cancelled", {"created": 10, "remaining": 50})
+    assert (len(meadow.rows("Customer")), len(bridge.buffer("Customer", state="pending"))) == (10, 50)
+
+
 def test_a_cancel_does_not_wait_for_a_request_that_hangs(serve, proxy):
     bridge, hold = serve(), Hold()
     proxy.once(is_write, hold)
