@@ -56,12 +56,9 @@ def with_decimal_point(number: str, separator: DecimalSeparator) -> str:
 
 def stray_point(name: str, value: object, separator: DecimalSeparator) -> str | None:
     """A warning's text, for a number that was read with a decimal point although commas were announced."""
-    if (
-        separator == "."
-        or not isinstance(value, str)
-        or "." not in value
-        or _GROUPED_BY_POINTS.fullmatch(value.strip())
-    ):
+    if separator == "." or not isinstance(value, str):
+        return None
+    if "." not in (text := value.strip()) or with_decimal_point(text, separator) != text:
         return None
     return (
         f'{name} is {quoted(value)}, with a decimal point, but DecimalSeparator is ",". If the input uses points, '
