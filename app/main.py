@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app import dashboard
@@ -15,6 +15,7 @@ from app.adapter.integration import integrate
 from app.adapter.journal import Journal
 from app.api import errors, health, ingest, metrics, records, runs, systems, transforms
 from app.api.middleware import Gate
+from app.api.parameters import refuse_ignored
 from app.api.services import Services
 from app.jobs.worker import Worker
 from app.meadow.servers import MeadowServers
@@ -46,12 +47,15 @@ async def open_bridge(settings: Settings | None = None) -> AsyncIterator[Service
         stack.push_async_callback(servers.aclose)
         sets: dict[str, AdapterSet] = {}
         for name in settings.system_names:
+            own_servers = servers
+            if own_meadow := settings.own_meadow(name):
+                own_servers = await stack.enter_async_context(aclosing(MeadowServers(own_meadow, meter)))
             sets[name] = AdapterSet(
-                name, settings.system_options(name), settings.limits, database, servers, conductor.run_now, sets
+                name, settings.system_options(name), settings.limits, database, own_servers, conductor.run_now, sets
             )
 
         # Loading the certificates would otherwise stall the first run's polls.
-        servers.client(sets[DEFAULT_SYSTEM].options)
+        sets[DEFAULT_SYSTEM].servers.client(sets[DEFAULT_SYSTEM].options)
 
         def work_for(claim: Claim) -> Work:
             if claim.system not in sets:
@@ -93,6 +97,7 @@ def create_app(settings: Settings | None = None, *, worker: bool = True, bridge:
         version=version("meadow-bridge"),
         lifespan=lifespan,
         responses=errors.DOCUMENTED,
+        dependencies=[Depends(refuse_ignored)],
         redoc_url=None,
     )
     for module in (ingest, runs, records, systems, transforms, health, metrics, dashboard):

@@ -82,10 +82,15 @@ def postgres():
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def either_database(request, tmp_path):
+def empty_database(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/bridge.db"
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def either_database(empty_database):
+    return empty_database
 
 
 @pytest.fixture

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 
 from app.adapter.deferred import Stage
+from app.adapter.departures import Departures
 from app.adapter.guard import DeleteGuard
-from app.adapter.identity import Locator, as_seen
+from app.adapter.identity import Locator, as_seen, rounded_owners
 from app.adapter.items import Item, undecided
 from app.adapter.preparation import Preparation
 from app.adapter.sender import Sender
@@ -20,7 +21,7 @@ from app.records.fields import plain_name
 from app.records.jsonio import Record
 from app.records.keys import ADDRESS_MARK, addressed_guid
 from app.records.options import AdapterOptions, MarshalHook
-from app.store import Connection, buffer, entities, guid_map
+from app.store import Connection, buffer, entities, guid_map, rounded_keys
 from app.store.buffer import Buffered
 from app.store.entities import Entity
 from app.store.guid_map import Entry
@@ -35,7 +36,9 @@ class Orders:
 
     options: AdapterOptions
     hook: MarshalHook | None
+    edits: Mapping[str, MarshalHook]
     bulk: bool
+    horizon: int
     delete_budget: int | None
     on_rehearsed: Callable[[Item, Record], None]
 
@@ -45,10 +48,10 @@ class Courier:
         self.entity, self.patchable = entity, set[str]()
         self._shift, self._locator, self._orders = shift, locator, orders
         self._journal, self._request = shift.journal, shift.journal.claim.request
-        self._preparation = Preparation(locator, orders.options, orders.hook)
+        self._preparation = Preparation(locator, orders.options, orders.hook, orders.edits)
         self._guard = DeleteGuard(entity.name, orders.options, orders.delete_budget)
         self._is_own_parent = plain_name(entity.name) in entity.parents
-        self._sender = Sender(locator)
+        self._sender = Sender(locator, Departures(shift.journal, entity.id, orders.horizon))
         self._turns = asyncio.Semaphore(locator.reader.line.client.settings.concurrency)
         self._pages_out: deque[asyncio.Future[list[None]]] = deque()
         self._stand_in = StandIn(shift, locator.reader.schema, orders.on_rehearsed)
@@ -84,7 +87,17 @@ class Courier:
 
     async def deliver(self, rows: list[Buffered], stage: Stage) -> None:
         items = [
-            Item(row.key, version=row.version, is_delete=row.is_delete, size=row.size, text=row.text) for row in rows
+            Item(
+                row.key,
+                version=row.version,
+                is_delete=row.is_delete,
+                held=row.held,
+                may_have_landed=row.sent,
+                inherited=row.inherited,
+                size=row.size,
+                text=row.text,
+            )
+            for row in rows
         ]
         first, *later = self._in_turns(items)
         await self._deliver(first, stage)
@@ -134,11 +147,14 @@ class Courier:
         }
         items = [item for item in items if item not in put_off]
         writes = [item for item in undecided(writes) if item not in put_off]
-        await asyncio.to_thread(self._preparation.finish, writes, skip_unchanged=not self._request.force)
+        await self._preparation.finish(writes, skip_unchanged=not self._request.force)
         if changed := undecided(items):
             await self._locate(changed)
             await self._journal.write(self._claim, changed)
         self._journal.note(self.entity, [item for item in items if item.outcome])
+        if misled := [item for item in undecided(items) if item.hooked_guid not in (None, item.guid)]:
+            await self._preparation.finish(misled, skip_unchanged=False)
+            self._record([item for item in misled if item.outcome])
         await self._dispatch(undecided(items))
 
     async def _locate(self, items: list[Item]) -> None:
@@ -155,8 +171,11 @@ class Courier:
         entries = guid_map.by_keys(connection, self.entity.id, [item.key for item in items])
         for item in items:
             item.entry = entries.get(item.key)
-            if not (options.perform_deletes if item.is_delete else options.perform_upserts):
+            if item.held and not self._request.allow_deletes:
+                item.conclude("waiting", self._guard.held)
+            elif not (options.perform_deletes if item.is_delete else options.perform_upserts):
                 item.conclude("skipped")
+        self._preparation.note_roundings(items)
         self._preparation.draft(item for item in undecided(items) if not item.is_delete)
 
     def _claim(self, connection: Connection, items: list[Item]) -> None:
@@ -165,12 +184,17 @@ class Courier:
         guid_map.lock_guids(connection, entity.name)
         addresses = {guid for item in items if (guid := addressed_guid(item.key)) is not None}
         owners = guid_map.owners(connection, entity.name, chain(addresses, *(item.sightings for item in items)))
+        rounded = rounded_owners(connection, entity, items, owners)
         if self._request.dry_run:
-            self._preparation.assign_guids(items, entity.id, self._stand_in.owners_with(owners), self._guard)
+            self._preparation.assign_guids(items, entity.id, self._stand_in.owners_with(owners), rounded, self._guard)
             return
-        self._preparation.assign_guids(items, entity.id, owners, self._guard)
-        if self._guard.has_held:
-            entities.set_deletes_held(connection, entity.id, True)
+        self._preparation.assign_guids(items, entity.id, owners, rounded, self._guard)
+        if held := [item.key for item in items if item.problem is self._guard.held]:
+            buffer.hold(connection, entity.id, held)
+        adopted = {item.guid for item in undecided(items)} if rounded else ()
+        if given_way := [owner.key for owner in rounded if owner.guid in adopted]:
+            guid_map.forget_keys(connection, entity.id, given_way)
+            rounded_keys.remove(connection, entity.id, given_way)
         guid_map.clear_hashes(connection, (owner for owner in chain(*owners.values()) if owner.guid in addresses))
         if entries := [item.entry for item in undecided(items) if item.entry]:
             guid_map.save(connection, entity, entries, flying=True)
@@ -213,8 +237,8 @@ class Courier:
             if item.entry is None:
                 continue
             row_id, stamp = (item.row.id, item.row.stamp) if item.row else (item.entry.id, None)
-            if item.outcome == "failed":
-                item.entry = as_seen(item.entry, item.row)
+            if item.outcome in ("failed", "discarded"):
+                item.entry = as_seen(item.entry, item.row)._replace(restoring=item.restored)
             else:
                 is_new = item.unlinked and item.entry.is_new
                 item.entry = Entry(

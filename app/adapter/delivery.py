@@ -1,8 +1,7 @@
 """A run's passes over its entities: each in order, and then the records that had to wait for a parent."""
 
-from collections.abc import AsyncIterator, Callable, Collection
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from dataclasses import dataclass, field
 
 from app.adapter.adapter_set import AdapterSet
 from app.adapter.courier import Courier, Orders
@@ -12,8 +11,10 @@ from app.adapter.items import Item
 from app.adapter.journal import Journal
 from app.adapter.links import Links
 from app.adapter.planning import plan, states_taken
+from app.adapter.restores import undo_interrupted
 from app.adapter.shift import Shift
 from app.records.batches import batches, counted_batches
+from app.records.guids import guid_prefix
 from app.records.jsonio import Record, encode
 from app.records.options import MarshalHook
 from app.records.problems import BadRecord, Problem, quoted
@@ -21,9 +22,6 @@ from app.store import buffer, progress
 from app.store.buffer import PAGE_BYTES, Buffered
 from app.store.entities import Entity
 from app.store.progress import EntityProgress
-
-if TYPE_CHECKING:
-    from app.adapter.integration import IntegrationAdapter
 
 _PAGE = 1000
 _SAMPLES = 5
@@ -38,17 +36,12 @@ class Overrides:
     keys: Collection[str] | None = None
     bulk: bool | None = None
     on_rehearsed: Callable[[Item, Record], None] | None = None
+    edits: Mapping[str, MarshalHook] = field(default_factory=dict)
 
 
 class Delivery:
-    def __init__(
-        self,
-        adapter_set: AdapterSet,
-        journal: Journal,
-        adapter_for: Callable[[str], "IntegrationAdapter"],
-        overrides: Overrides,
-    ) -> None:
-        self._set, self._journal, self._adapter_for, self._overrides = adapter_set, journal, adapter_for, overrides
+    def __init__(self, adapter_set: AdapterSet, journal: Journal, overrides: Overrides) -> None:
+        self._set, self._journal, self._overrides = adapter_set, journal, overrides
         self._shift = Shift(journal, Links(adapter_set, journal.lifeline, journal), set(), set())
         self._couriers: dict[str, Courier] = {}
         self._samples: dict[str, list[Record]] = {}
@@ -60,6 +53,8 @@ class Delivery:
         self._shift.upcoming.update(entity.name for entity, _ in steps)
         try:
             try:
+                if not journal.claim.request.dry_run:
+                    await undo_interrupted(journal, self._shift.links)
                 for entity, step in steps:
                     await self._first_pass(entity, step)
                     self._shift.upcoming.remove(entity.name)
@@ -106,18 +101,18 @@ class Delivery:
                 await courier.drain()
 
     async def _courier(self, entity: Entity, step: EntityProgress) -> Courier:
-        adapter = self._adapter_for(entity.name)
-        options, key_fields = adapter.options, sorted(adapter.options.key_fields)
+        options = self._set.options_for(entity.name)
+        key_fields, prefix = sorted(options.key_fields), guid_prefix(entity.name, options)
         if entity.key_fields != key_fields:
             raise BadRecord("identity_changed", key_fields_changed(entity, key_fields))
-        if entity.guid_prefix not in (None, adapter.guid_prefix):
+        if entity.guid_prefix not in (None, prefix):
             detail = (
                 f"The GUID prefix of {entity.name} changed from {quoted(entity.guid_prefix)} to "
-                f"{quoted(adapter.guid_prefix)}, which would duplicate the rows delivered so far. "
+                f"{quoted(prefix)}, which would duplicate the rows delivered so far. "
                 "Restore the setting, or have an admin forget this entity's GUID map."
             )
             raise BadRecord("identity_changed", detail)
-        locator = await adapter.connect(self._shift.links)
+        locator = await self._shift.links.locator(entity.system, entity.name)
         asked = self._overrides
         bulk = step.counts.total > options.record_threshold_for_bulk_upsert if asked.bulk is None else asked.bulk
 
@@ -127,7 +122,15 @@ class Delivery:
                 samples.append(payload)
 
         budget = None if step.delete_budget is None else step.delete_budget - step.counts.deleted
-        orders = Orders(options, asked.hook or options.marshal_hook, bulk, budget, asked.on_rehearsed or sample)
+        orders = Orders(
+            options,
+            asked.hook or options.marshal_hook,
+            asked.edits,
+            bulk,
+            step.horizon,
+            budget,
+            asked.on_rehearsed or sample,
+        )
         return Courier(self._shift, entity, locator, orders)
 
     async def _fail_all(self, entity: Entity, step: EntityProgress, problem: Problem) -> None:

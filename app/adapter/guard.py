@@ -2,38 +2,37 @@
 
 from app.records.options import AdapterOptions
 from app.records.problems import Problem, warning
-from app.store import Connection, buffer, entities
-from app.store.buffer import STATES
+from app.store import Connection, buffer
 from app.store.entities import Entity
 from app.store.runs import RunRequest
 
 
 def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
-    """How many rows the run may delete. Too many are all held, and stay held however the entity grows meanwhile."""
-    budget = None
-    if options.max_delete_fraction is not None and not request.allow_deletes:
-        share = int(round(options.max_delete_fraction * entity.mapped, 6))
-        wanted = buffer.count_live_deletes(connection, entity.id, STATES)
-        budget = 0 if wanted > share or (wanted and entity.deletes_held) else share
-    if entity.deletes_held and budget != 0 and not request.dry_run:
-        entities.set_deletes_held(connection, entity.id, False)
-    return budget
+    """How many rows the run may delete. If the buffer has more, or some are held already, all of them are held."""
+    if options.max_delete_fraction is None or request.allow_deletes or not options.perform_deletes:
+        return None
+    share = int(round(options.max_delete_fraction * entity.mapped, 6))
+    if buffer.count_live_deletes(connection, entity.id) <= share and not buffer.has_held_deletes(connection, entity.id):
+        return share
+    if not request.dry_run:
+        buffer.hold_live_deletes(connection, entity.id)
+    return 0
 
 
 class DeleteGuard:
     """Spends the budget, which also covers deletes that arrive during the run or find a row that was not mapped."""
 
     def __init__(self, entity: str, options: AdapterOptions, budget: int | None) -> None:
-        self.has_held, self._budget = False, budget
+        self._budget = budget
+        share = "" if options.max_delete_fraction is None else f" ({options.max_delete_fraction})"
         detail = (
-            f"The run would delete more than MaxDeleteFraction ({options.max_delete_fraction}) of the mapped rows of "
-            f'{entity}. If that is meant, start a run with "allow_deletes": true.'
+            f"The deletes of {entity} went beyond MaxDeleteFraction{share} of its mapped rows, and are held. "
+            'If they are meant, start a run with "allow_deletes": true.'
         )
-        self._held = warning("deletes_held", detail)
+        self.held = warning("deletes_held", detail)
 
     def objection(self) -> Problem | None:
         if self._budget is None:
             return None
         self._budget -= 1
-        self.has_held = self._budget < 0
-        return self._held if self.has_held else None
+        return self.held if self._budget < 0 else None

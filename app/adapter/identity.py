@@ -11,6 +11,8 @@ from app.records.guids import GuidRule
 from app.records.keys import addressed_guid
 from app.records.likeness import fold
 from app.records.problems import BadRecord, quoted
+from app.store import Connection, guid_map, rounded_keys
+from app.store.entities import Entity
 from app.store.guid_map import Entry, Owner
 
 Owners = dict[str, list[Owner]]
@@ -32,6 +34,18 @@ class Locator:
             one.sightings = {guid: found.get(guid) for guid in one.sightings}
             if one.entry and (sighting := one.sightings.get(one.entry.guid)):
                 one.row = sighting.best()
+        if adopting:
+            await self._locate_rounded([one for one in identities if not one.row])
+
+    async def _locate_rounded(self, identities: Sequence[Identity]) -> None:
+        guids = {
+            one: self.rule.adoptable(one.rounded_key)
+            for one in identities
+            if one.rounded_key and not (one.entry and one.entry.id)
+        }
+        found = await self.reader.by_guids(chain(*guids.values()))
+        for one in guids:
+            one.rounded_rows = [row for guid in guids[one] if guid in found and (row := found[guid].best())]
 
     def _check_ids(self, identities: Sequence[Identity], by_id: dict[int, Row], seen_at: int, adopting: bool) -> None:
         for one in identities:
@@ -79,6 +93,28 @@ def adopt(one: Identity, entity_id: int | None, owners: Owners) -> Row | None:
         ):
             return row
     return None
+
+
+def adopt_rounded(one: Identity, entity_id: int | None, owners: Owners, rounded: set[Owner]) -> Row | None:
+    """A row under the key's rounded form, unless an exact key has it. `rounded` are the owners that are not exact."""
+    for row in one.rounded_rows:
+        holders = (owner for owner in owners.get(fold(row.guid), ()) if owner.guid == row.guid)
+        if all(owner in rounded or (owner.entity_id, owner.key) == (entity_id, one.key) for owner in holders):
+            return row
+    return None
+
+
+def rounded_owners(
+    connection: Connection, entity: Entity, identities: Sequence[Identity], owners: Owners
+) -> set[Owner]:
+    """Add to `owners` those of the rows under rounded keys, and return the ones that must give way."""
+    if not (guids := [row.guid for one in identities for row in one.rounded_rows]):
+        return set()
+    found = guid_map.addresses(connection, entity.id, guids) | guid_map.owners(connection, entity.name, guids)
+    owners |= found
+    ours = [owner for owner in chain(*found.values()) if owner.entity_id == entity.id]
+    keys = rounded_keys.among(connection, entity.id, (owner.key for owner in ours))
+    return {owner for owner in ours if owner.key in keys}
 
 
 def as_seen(entry: Entry, row: Row | None) -> Entry:

@@ -1,26 +1,32 @@
 """Offers enter a system's buffers, all or nothing."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Literal, Self
+from tempfile import TemporaryFile
+from typing import IO, Literal, Self
 
-from msgspec.structs import replace
+import msgspec
 
+from app.adapter import buffering
 from app.adapter.adapter_set import AdapterSet
-from app.records.admission import MIB, Admitted
+from app.adapter.addresses import unshared_owners
+from app.records.admission import MIB, Admitted, with_parents
 from app.records.batches import batches
+from app.records.fields import plain_name
 from app.records.keys import addressed_guid
 from app.records.offers import Offer
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, storable
-from app.store import Connection, buffer, entities, guid_map
+from app.store import Connection, StoreUnavailable, entities
 from app.store.entities import Entity
 
 _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
+_ROOM_TO_MEND = 2  # Times BufferDepth.
+
+_Chunk = dict[str, list[Admitted]]
+_CHUNK_DECODER = msgspec.msgpack.Decoder(_Chunk)
 
 
 @dataclass(frozen=True)
@@ -57,31 +63,69 @@ class IngestRefused(Exception):
         return cls("invalid_records", f"{summary} At {first.place or f'index {first.index}'}: {first.detail}", rejected)
 
 
+class _Spool:
+    """A request's checked records. All but the first chunk wait on disk, so that a large one takes little memory."""
+
+    def __init__(self) -> None:
+        self._first: list[_Chunk] = []
+        self._file: IO[bytes] | None = None
+        self._sizes: list[int] = []
+
+    def add(self, chunk: _Chunk) -> None:
+        if not self._first:
+            self._first.append(chunk)
+            return
+        try:
+            self._file = self._file or TemporaryFile()  # noqa: SIM115
+            self._sizes.append(self._file.write(msgspec.msgpack.encode(chunk)))
+            self._file.flush()
+        except OSError as error:
+            raise StoreUnavailable(f"A request could not be spooled: {error.strerror}") from None
+
+    def chunks(self) -> Iterator[_Chunk]:
+        yield from self._first
+        if self._file:
+            with self._file as file:
+                file.seek(0)
+                yield from (_CHUNK_DECODER.decode(file.read(size)) for size in self._sizes)
+
+
 @dataclass
 class Intake:
-    """One request. Its first chunk is checked at once, so that a small request holds no lock meanwhile;
-    the rest is read as it is stored, so that a large one takes little memory."""
+    """One request. Making it reads and checks all of `offers`, so that `store` holds the write lock only for SQL.
+
+    A `confined` sender may write only its own system's rows, and those that belong to no system.
+    """
 
     adapter_set: AdapterSet
     offers: Iterable[Offer]
     partial: bool = False
+    confined: bool = False
     accepted: int = 0
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        chunks = batches(self._admitted(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size)
-        self._chunks = chain(list(islice(chunks, 1)), chunks)
+        self._spool, self._corrects = _Spool(), False
+        for pairs in batches(self._admitted(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size):
+            chunk: _Chunk = {}
+            for name, record in pairs:
+                chunk.setdefault(name, []).append(record)
+            if self.partial or not self.rejected:
+                self._spool.add(chunk)
 
     def store(self, connection: Connection) -> None:
-        for chunk in self._chunks:
-            by_entity: defaultdict[str, list[Admitted]] = defaultdict(list)
-            for name, record in chunk:
-                by_entity[name].append(record)
-            for name, records in by_entity.items() if self.partial or not self.rejected else ():
-                self._store(connection, name, records)
-        if self.rejected and not self.partial:
-            raise IngestRefused.of(self.rejected)
+        self._refuse_rejected()
+        known = {entity.name: entity for entity in entities.of_system(connection, self.adapter_set.name)}
+        depth, new_keys = sum(entity.buffered for entity in known.values()), 0
+        for chunk in self._spool.chunks():
+            for name, records in chunk.items():
+                if permitted := self._permitted(connection, name, records):
+                    entity = self._entity(connection, name, known.pop(name, None))
+                    new_keys += self._add(connection, entity, permitted)
+        self._refuse_rejected()
+        if new_keys:
+            self._check_depth(connection, depth + new_keys)
 
     def _admitted(self) -> Iterator[tuple[str, Admitted]]:
         admissions = {}
@@ -91,32 +135,72 @@ class Intake:
                 if problem is None:
                     if name not in admissions:
                         admissions[name] = self.adapter_set.admission(_entity_name(name))
-                    yield name, admissions[name].admit(offer.record)
+                    yield name, admissions[name].admit(offer.record, offer.position, offer.place)
                     continue
             except BadRecord as bad:
                 problem = bad.problem
             self.rejected.append(Rejection.of(offer, problem))
 
-    def _store(self, connection: Connection, name: str, records: list[Admitted]) -> None:
+    def _reject(self, name: str, record: Admitted, problem: Problem) -> None:
+        self.rejected.append(Rejection.of(Offer(record.position, name, None, place=record.place), problem))
+
+    def _refuse_rejected(self) -> None:
+        self.rejected.sort(key=lambda rejection: rejection.index)
+        if self.rejected and not self.partial:
+            raise IngestRefused.of(self.rejected)
+
+    def _permitted(self, connection: Connection, name: str, records: list[Admitted]) -> list[Admitted]:
+        guids = {guid for record in records if (guid := addressed_guid(record.key))} if self.confined else None
+        if not guids or not (unshared := unshared_owners(connection, self.adapter_set, name, guids)):
+            return records
+        for record in records:
+            if (guid := addressed_guid(record.key)) in unshared:
+                detail = (
+                    f"The row {quoted(guid)} belongs to another system, and this sender is confined to "
+                    f"{self.adapter_set.name}. The other system can allow it with SharedWith."
+                )
+                self._reject(name, record, Problem("not_shared", detail, f"_GUID{name}"))
+        return [record for record in records if addressed_guid(record.key) not in unshared]
+
+    def _entity(self, connection: Connection, name: str, entity: Entity | None) -> Entity:
         system, admission = self.adapter_set.name, self.adapter_set.admission(name)
-        known = entities.of_system(connection, system)
-        depth, limit = sum(entity.buffered for entity in known), self.adapter_set.limits.buffer_depth
-        if depth + len(records) > limit:
-            detail = f"The buffers of {system} would exceed {limit:,} records. Start a run, then send these again."
-            raise IngestRefused("buffer_full", detail)
-        entity = next((entity for entity in known if entity.name == name), None)
+        entity = entity or entities.find(connection, system, name)
         entity = entity or entities.create(connection, system, name, admission.key_fields)
         if entity.key_fields != admission.key_fields:
             if entity.buffered or entity.guid_prefix is not None:
                 raise IngestRefused("identity_changed", key_fields_changed(entity, admission.key_fields))
             entities.set_key_fields(connection, entity.id, admission.key_fields)
-        if not admission.parents <= entity.parents:
-            entities.set_parents(connection, entity.id, entity.parents | admission.parents)
-        records, merge = _under_own_keys(connection, entity, records), admission.fields.merge
-        replacing = self.adapter_set.options_for(name).perform_deletes
-        buffer.add(connection, entity.id, entity.last_version, records, merge, deletes_replace=replacing)
-        self.accepted += len(records)
-        self.entities.add(name)
+        if (parents := with_parents(name, entity.parents, admission.parents)) != entity.parents:
+            entities.set_parents(connection, entity.id, parents)
+        return entity
+
+    def _add(self, connection: Connection, entity: Entity, records: list[Admitted]) -> int:
+        """Returns how many keys are new to the buffer."""
+        added = buffering.add(connection, self.adapter_set, entity, records)
+        for record in added.too_large:
+            detail = (
+                f"Merged over what is buffered for its key, the record would exceed the limit of "
+                f"{self.adapter_set.limits.record_bytes:,} bytes. Deliver or discard the buffered one first."
+            )
+            self._reject(entity.name, record, Problem("record_too_large", detail))
+        self.accepted += len(records) - len(added.too_large)
+        self.entities.add(entity.name)
+        self._corrects |= added.corrects
+        return added.new_keys
+
+    def _check_depth(self, connection: Connection, depth: int) -> None:
+        """No run makes room in a buffer full of waiting and failed records, so what may mend them gets more."""
+        limit = self.adapter_set.limits.buffer_depth
+        if depth <= limit:
+            return
+        awaited = frozenset[str]().union(*(entity.parents for entity in entities.with_stuck_records(connection)))
+        may_mend = self._corrects or not awaited.isdisjoint(map(plain_name, self.entities))
+        if not may_mend or depth > limit * _ROOM_TO_MEND:
+            detail = (
+                f"The buffers of {self.adapter_set.name} would exceed {limit:,} records. Start a run, and mend or "
+                "discard the records that wait or have failed. Then send these again."
+            )
+            raise IngestRefused("buffer_full", detail)
 
 
 def key_fields_changed(entity: Entity, key_fields: list[str]) -> str:
@@ -131,17 +215,3 @@ def _entity_name(name: str) -> str:
     if not re.fullmatch(ENTITY_PATTERN, name):
         raise BadRecord("invalid_entity", f"{quoted(name)} cannot be an entity. Use letters, digits and underscores.")
     return name
-
-
-def _under_own_keys(connection: Connection, entity: Entity, records: list[Admitted]) -> list[Admitted]:
-    """A record that addresses one of our own rows by its GUID queues under that row's key, and so keeps its order."""
-    addresses = {guid: record.key for record in records if (guid := addressed_guid(record.key)) is not None}
-    if not addresses:
-        return records
-    holders = chain.from_iterable(guid_map.owners(connection, entity.name, addresses).values())
-    own = {
-        addresses[owner.guid]: owner.key
-        for owner in holders
-        if owner.entity_id == entity.id and owner.guid in addresses
-    }
-    return [replace(record, key=own.get(record.key, record.key)) for record in records]

@@ -1,6 +1,5 @@
 """The adapter that programs import, and that the service's runs use."""
 
-import asyncio
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -18,7 +17,7 @@ from app.records import guids
 from app.records.jsonio import Record, decode, encode
 from app.records.keys import reference_key
 from app.records.offers import Offer
-from app.records.options import LONGEST_GUID, AdapterOptions, MarshalHook
+from app.records.options import AdapterOptions, MarshalHook
 from app.records.problems import BadRecord
 from app.store import entities, guid_map
 from app.store.runs import Run, RunRequest
@@ -39,13 +38,16 @@ class IntegrationAdapter:
         self.entity_guid_marshal_prefix = guids.entity_prefix(self.entity, self.options)
         self.guid_prefix = guids.guid_prefix(self.entity, self.options)
         self.server_url = adapter_set.servers.url(self.options)
-        self.meadow_schema: Record | None = None
         self.marshaled_records: dict[str, Record] = {}
         self.deleted_records: dict[str, Record] = {}
-        self._marshaled_keys: dict[str, str] = {}
+        self._listed: dict[str, tuple[str, bytes]] = {}  # By GUID, the key and the record before any edit.
         self._marshaled_with: MarshalHook | None = None
-        self._rule = guids.GuidRule.of(self.entity, self.options, LONGEST_GUID)  # Until the schema is known.
         adapter_set.register(self)
+
+    @property
+    def meadow_schema(self) -> Record | None:
+        schema = self.adapter_set.schemas.get((self.server_url, self.entity))
+        return schema.document if schema else None
 
     @classmethod
     def get_adapter(
@@ -60,8 +62,9 @@ class IntegrationAdapter:
     def add_source_records(self, records: Iterable[Record]) -> None:
         """Buffer all of `records` durably, or none and raise `IngestRefused`."""
         offers = (Offer(position, self.entity, _as_posted(record)) for position, record in enumerate(records))
+        intake = Intake(self.adapter_set.as_seen_by(self), offers)
         with self.adapter_set.database.writing(self.adapter_set.name) as connection:
-            Intake(self.adapter_set, offers).store(connection)
+            intake.store(connection)
 
     def generate_meadow_guid_from_external_guid(self, external_guid: object) -> str:
         """The key's GUID in the map. A key that is not there yet gets this one, unless a run finds it taken or,
@@ -70,23 +73,30 @@ class IntegrationAdapter:
         with self.adapter_set.database.reading() as connection:
             entity = entities.find(connection, self.adapter_set.name, self.entity)
             entry = guid_map.by_keys(connection, entity.id, [key]).get(key) if entity else None
-        return entry.guid if entry else self._rule.preferred(key)
+        if entry:
+            return entry.guid
+        schema = self.adapter_set.schemas.get((self.server_url, self.entity))
+        if schema and schema.guid_column:
+            return guids.GuidRule.of(self.entity, self.options, schema.guid_column.size).preferred(key)
+        return guids.GuidRule.before_schema(self.entity, self.options).preferred(key)
 
     async def marshal_record(self, source_record: Record, marshal_extra_data: MarshalHook | None = None) -> Record:
         """The record as it would be sent, or `BadRecord`. Nothing is stored."""
-        admitted = self.adapter_set.admission(self.entity).admit(_as_posted(source_record))
-        links = Links(self.adapter_set, Lifeline())
+        system = self.adapter_set.as_seen_by(self)
+        admitted = system.admission(self.entity).admit(_as_posted(source_record))
+        links = Links(system, Lifeline())
         locator = await self.connect(links)
-        preparation = Preparation(locator, self.options, marshal_extra_data or self.options.marshal_hook)
+        preparation = Preparation(locator, self.options, marshal_extra_data or self.options.marshal_hook, {})
         entity = await self.adapter_set.database.read(entities.find, self.adapter_set.name, self.entity)
         entries = await self.adapter_set.database.read(guid_map.by_keys, entity.id, [admitted.key]) if entity else {}
         item = Item(admitted.key, entries.get(admitted.key), text=admitted.text)
+        preparation.note_roundings([item])
         preparation.draft([item])
         gaps = await links.resolve([item])
         if gaps and self.options.on_missing_reference != "omit":
             item.conclude("failed", gaps[item][0].problem("error", "Deliver it first."))
         if item.problem is None:
-            await asyncio.to_thread(preparation.finish, [item], skip_unchanged=False)
+            await preparation.finish([item], skip_unchanged=False)
         if item.problem:
             raise BadRecord(item.problem.code, item.problem.detail, item.problem.field)
         return {
@@ -96,12 +106,12 @@ class IntegrationAdapter:
 
     async def marshal_source_records(self, marshal_extra_data: MarshalHook | None = None) -> Run:
         """Fill `marshaled_records` and `deleted_records`, by GUID, from the buffer, in a dry run."""
-        self.marshaled_records, self.deleted_records, self._marshaled_keys = {}, {}, {}
+        self.marshaled_records, self.deleted_records, self._listed = {}, {}, {}
         self._marshaled_with = marshal_extra_data
 
         def keep(item: Item, payload: Record) -> None:
             (self.deleted_records if item.is_delete else self.marshaled_records)[item.guid] = payload
-            self._marshaled_keys[item.guid] = item.key
+            self._listed[item.guid] = (item.key, encode(payload))
 
         return await self._run(Overrides(marshal_extra_data, on_rehearsed=keep), dry_run=True, force=True)
 
@@ -109,34 +119,45 @@ class IntegrationAdapter:
         return await self._run(Overrides(marshal_extra_data), force=force)
 
     async def upsert_single_record(self, record_guid: str) -> Run:
-        """Send the buffered record that `marshal_source_records` listed under this GUID."""
-        return await self._run(Overrides(self._marshaled_with, self._keys_of([record_guid]), bulk=False), force=True)
+        """Send the buffered record that `marshal_source_records` listed under this GUID, with any edit made there."""
+        return await self._upsert([record_guid], bulk=False)
 
     async def upsert_bulk_records(self, record_guids: Iterable[str]) -> Run:
-        return await self._run(Overrides(self._marshaled_with, self._keys_of(record_guids), bulk=True), force=True)
+        return await self._upsert(record_guids, bulk=True)
 
     async def connect(self, links: Links) -> Locator:
         """Fetch the schema, once for each run."""
-        locator = await links.locator(self.adapter_set.name, self.entity)
-        self.meadow_schema, self._rule = locator.reader.schema.document, locator.rule
-        return locator
+        return await links.locator(self.adapter_set.name, self.entity)
 
-    def _keys_of(self, record_guids: Iterable[str]) -> list[str]:
-        try:
-            return [self._marshaled_keys[guid] for guid in dict.fromkeys(record_guids)]
-        except KeyError as unknown:
-            raise LookupError(f"marshal_source_records() has not listed the GUID {unknown}.") from None
+    async def _upsert(self, record_guids: Iterable[str], *, bulk: bool) -> Run:
+        keys, edits = [], dict[str, MarshalHook]()
+        for guid in dict.fromkeys(record_guids):
+            if guid not in self._listed:
+                raise LookupError(f"marshal_source_records() has not listed the GUID {guid!r}.")
+            key, listed = self._listed[guid]
+            keys.append(key)
+            if guid in self.marshaled_records and _as_posted(edited := self.marshaled_records[guid]) != decode(listed):
+                edits[key] = partial(_repeat_edit, decode(listed), edited)
+        return await self._run(Overrides(self._marshaled_with, keys, bulk, edits=edits), force=True)
 
     async def _run(self, overrides: Overrides, *, dry_run: bool = False, force: bool = False) -> Run:
         request = RunRequest(entities=[self.entity], dry_run=dry_run, force=force)
-        work = partial(integrate, self.adapter_set, overrides=overrides)
+        work = partial(integrate, self.adapter_set.as_seen_by(self), overrides=overrides)
         return await self.adapter_set.conduct(self.adapter_set.name, request, work)
 
 
 async def integrate(adapter_set: AdapterSet, journal: Journal, overrides: Overrides | None = None) -> None:
-    """Deliver what the journal's run asks for, through each entity's adapter."""
-    adapter_for = partial(IntegrationAdapter.get_adapter, adapter_set)
-    await Delivery(adapter_set, journal, adapter_for, overrides or Overrides()).run()
+    """Deliver what the journal's run asks for."""
+    await Delivery(adapter_set, journal, overrides or Overrides()).run()
+
+
+def _repeat_edit(listed: Record, edited: Record, _source: Record, marshaled: Record) -> None:
+    """Only what the program changed counts, so that links and newer posts are still marshaled afresh."""
+    for name in listed.keys() - edited.keys():
+        marshaled.pop(name, None)
+    marshaled |= {
+        name: value for name, value in edited.items() if name not in listed or _as_posted(value) != listed[name]
+    }
 
 
 def _as_posted(value: object) -> Any:

@@ -9,7 +9,7 @@ from app.records.jsonio import Record
 from app.records.problems import Problem
 from app.store.guid_map import Entry
 
-Outcome = Literal["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed"]
+Outcome = Literal["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "discarded"]
 
 
 @dataclass(slots=True, eq=False)
@@ -21,18 +21,25 @@ class Identity:
     row: Row | None = None
     sightings: dict[str, Sighting | None] = field(default_factory=dict)
     seen_at: int = -1
+    rounded_key: str | None = None
+    rounded_rows: list[Row] = field(default_factory=list)  # What Meadow has under the rounded key.
 
 
 @dataclass(slots=True, eq=False)
 class Item(Identity):
     version: int = 0
     is_delete: bool = False
+    held: bool = False
+    may_have_landed: bool = False  # By an earlier request than the one that is being sent.
+    inherited: int = 0
     size: int = 0
     text: str = ""
     guid: str = ""
+    hooked_guid: str | None = None  # The one that the hook saw.
     drafted: Record = field(default_factory=dict)  # Before the hook.
     values: Record = field(default_factory=dict)
     references: list[tuple[Reference, object]] = field(default_factory=list)
+    roundings: dict[str, str] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
     hash: str | None = None
     source: str | None = None

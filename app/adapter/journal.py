@@ -73,7 +73,7 @@ class Journal:
         await self.flush()
 
     def _record(self, connection: Connection, entity: Entity, items: Sequence[Item]) -> None:
-        final = [item for item in items if not item.awaits_patch]
+        final = [item for item in items if not item.awaits_patch and item.outcome != "discarded"]
         if not self.claim.request.dry_run:
             guid_map.save(connection, entity, [item.entry for item in items if item.entry and item.entry_changed])
             buffer.conclude(connection, entity.id, self.claim.run_id, list(map(_verdict, final)))

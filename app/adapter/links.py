@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from app.adapter.adapter_set import AdapterSet
-from app.adapter.identity import Locator, adopt, as_seen
+from app.adapter.identity import Locator, adopt, adopt_rounded, as_seen, rounded_owners
 from app.adapter.items import Identity, Item
 from app.adapter.journal import Journal
 from app.meadow.lifeline import Lifeline
-from app.meadow.reads import TableReader, fetch_schema
+from app.meadow.reads import TableReader
+from app.meadow.schemas import fetch_schema
 from app.records.fields import Reference
 from app.records.guids import GuidRule
 from app.records.keys import ADDRESS_MARK, canonical_key, reference_key
 from app.records.problems import BadRecord, Parent, Problem, Severity, quoted
+from app.records.rounded_keys import rounded_key
 from app.store import entities, guid_map
 
 _MOST_REMEMBERED = 20_000
@@ -52,7 +55,10 @@ class Links:
             adapter_set = self._set.systems[system]
             options, line = adapter_set.options_for(entity), adapter_set.line(entity, self._lifeline)
             try:
-                schema = await fetch_schema(line, entity, options.date_fields)
+                schema = await fetch_schema(
+                    line, entity, options.date_fields, partial(self._posted_to, line.client.url)
+                )
+                adapter_set.schemas[line.client.url, entity] = schema
                 if schema.guid_column is None:
                     raise BadRecord("no_guid_column", f"{entity} has no {schema.guid_name} column to identify rows by.")
                 rule = GuidRule.of(entity, options, schema.guid_column.size)
@@ -63,6 +69,15 @@ class Links:
         if isinstance(found, BadRecord):
             raise BadRecord(found.problem.code, found.problem.detail)
         return found
+
+    async def _posted_to(self, url: str) -> dict[str, bool]:
+        """The entities of that server that we know of, and whether any system has written to them."""
+        written: dict[str, bool] = {}
+        for system in self._set.systems.values():
+            for entity in await self._set.database.read(entities.of_system, system.name):
+                if system.servers.url(system.options_for(entity.name)) == url:
+                    written[entity.name] = written.get(entity.name, False) or entity.guid_prefix is not None
+        return written
 
     def learn(self, entity: str, items: Iterable[Item]) -> None:
         """Take note of this run's own deliveries, which need no second look."""
@@ -92,7 +107,8 @@ class Links:
                         wanted.append((item, reference, self._parent(reference, value)))
             except BadRecord as bad:
                 item.conclude("failed", bad.problem)
-        ids = await self._ids({parent for _, _, parent in wanted})
+        rounded = {parent: self._rounded_key(parent, item) for item, _, parent in wanted if item.roundings}
+        ids = await self._ids({parent for _, _, parent in wanted}, rounded)
         gaps: dict[Item, list[Gap]] = {}
         for item, reference, parent in wanted:
             found = ids.get(parent)
@@ -116,7 +132,11 @@ class Links:
         key_fields = self._set.systems[system].options_for(reference.entity).key_fields
         return Parent(system, reference.entity, reference_key(value, key_fields, reference.field))
 
-    async def _ids(self, parents: set[Parent]) -> dict[Parent, int | Problem | None]:
+    def _rounded_key(self, parent: Parent, child: Item) -> str | None:
+        key_fields = self._set.systems[parent.system].options_for(parent.entity).key_fields
+        return rounded_key(parent.key, child.roundings, composite=bool(key_fields))
+
+    async def _ids(self, parents: set[Parent], rounded: dict[Parent, str | None]) -> dict[Parent, int | Problem | None]:
         ids: dict[Parent, int | Problem | None] = {}
         unknown: defaultdict[tuple[str, str], list[Parent]] = defaultdict(list)
         for parent in parents:
@@ -128,7 +148,7 @@ class Links:
                 unknown[parent.system, parent.entity].append(parent)
         for (system, entity), group in unknown.items():
             try:
-                found = await self._look_up(system, entity, [parent.key for parent in group])
+                found = await self._look_up(system, entity, {parent.key: rounded.get(parent) for parent in group})
             except BadRecord as unusable:
                 ids |= dict.fromkeys(group, unusable.problem)
                 continue
@@ -139,18 +159,26 @@ class Links:
             checked |= found
         return ids
 
-    async def _look_up(self, system: str, name: str, keys: list[str]) -> dict[str, int]:
+    async def _look_up(self, system: str, name: str, keys: dict[str, str | None]) -> dict[str, int]:
+        """`keys` gives each key's rounded form, if it has one."""
         locator, database = await self.locator(system, name), self._set.database
         entity = await database.read(entities.find, system, name)
         entries = await database.read(guid_map.by_keys, entity.id, keys) if entity else {}
-        parents = [Identity(key, entries.get(key)) for key in keys]
+        parents = [Identity(key, entries.get(key), rounded_key=keys[key]) for key in keys]
         await locator.locate(parents)
-        seen = [(one.entry, as_seen(one.entry, one.row)) for one in parents if one.entry]
+        seen = [(one.entry, as_seen(one.entry, one.row)) for one in parents if one.entry and not one.entry.restoring]
         stale = [(old, new) for old, new in seen if old != new]
         if entity and stale and self._journal and not self._journal.claim.request.dry_run:
             # Or the parent, posted again to mend this, would be skipped as unchanged.
             await self._journal.write_in(system, guid_map.correct, entity, stale)
         sighted = [guid for one in parents if not one.row for guid, sighting in one.sightings.items() if sighting]
         owners = await database.read(guid_map.owners, name, sighted) if sighted else {}
-        rows = {one.key: one.row or adopt(one, entity.id if entity else None, owners) for one in parents}
+        may_adopt = any(one.rounded_rows for one in parents)
+        rounded = await database.read(rounded_owners, entity, parents, owners) if entity and may_adopt else set()
+        entity_id = entity.id if entity else None
+        rows = {
+            one.key: one.row or adopt(one, entity_id, owners) or adopt_rounded(one, entity_id, owners, rounded)
+            for one in parents
+            if not (one.entry and one.entry.restoring)  # Its row may be deleted again.
+        }
         return {key: row.id for key, row in rows.items() if row and not row.deleted}

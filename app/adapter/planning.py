@@ -1,5 +1,6 @@
 """What a run takes from the buffers, and in which order."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from app.adapter.adapter_set import AdapterSet
@@ -25,9 +26,10 @@ def plan(
     known = {entity.name: entity for entity in entities.of_system(connection, claim.system)}
     if not (steps := earlier_steps(connection, claim)):
         asked = [entity for entity in known.values() if request.entities is None or entity.name in request.entities]
-        steps = [
-            step for entity in parents_first(asked) if (step := _step(connection, adapter_set, entity, request, keys))
-        ]
+        taken = {
+            entity.name: step for entity in asked if (step := _step(connection, adapter_set, entity, request, keys))
+        }
+        steps = [taken[entity.name] for entity in parents_first([known[name] for name in taken])]
         progress.plan(connection, claim.run_id, steps)
     return [(known[step.entity], step) for step in steps]
 
@@ -42,11 +44,15 @@ def earlier_steps(connection: Connection, claim: Claim) -> list[EntityProgress]:
 
 def parents_first(chosen: list[Entity]) -> Iterator[Entity]:
     """Where entities refer to each other, the one with the fewest parents to come goes first."""
-    left = list(chosen)
-    while left:
-        names = {plain_name(entity.name) for entity in left}
-        entity = min(left, key=lambda entity: len(entity.parents & names - {plain_name(entity.name)}))
-        left.remove(entity)
+    left = Counter(plain_name(entity.name) for entity in chosen)
+    to_come = {entity: set(entity.parents & left.keys()) - {plain_name(entity.name)} for entity in chosen}
+    while to_come:
+        ready = (entity for entity, parents in to_come.items() if not parents)
+        entity = next(ready, None) or min(to_come, key=lambda entity: len(to_come[entity]))
+        del to_come[entity]
+        left[name := plain_name(entity.name)] -= 1
+        for parents in () if left[name] else to_come.values():
+            parents.discard(name)
         yield entity
 
 

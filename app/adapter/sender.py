@@ -1,15 +1,16 @@
 """Writes records to Meadow until each is confirmed or refused."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
+from app.adapter.departures import Departures, Withdrawn
 from app.adapter.identity import Locator, as_seen, look_alike
 from app.adapter.items import Item, undecided
-from app.meadow.errors import TryAgain
+from app.adapter.restores import delete_again
+from app.meadow.errors import DatabaseHungUp, TryAgain
 from app.meadow.reads import Row
 from app.meadow.writes import TableWriter
-from app.records.jsonio import Record
+from app.records.jsonio import Record, encode
 from app.records.problems import BadRecord, Problem
 
 _UNMATCHED = Problem(
@@ -17,6 +18,24 @@ _UNMATCHED = Problem(
     "Meadow answered with a row under a GUID that was not sent, and none for this record. "
     "Look for a server hook or trigger that rewrites GUIDs, and for the row that it left.",
 )
+_HANG_UPS_TO_BLAME = 3
+_ALWAYS_FITS = 1024  # No database refuses a statement for the size of so short a record.
+
+
+def _too_large(size: int) -> Problem:
+    detail = (
+        f"Meadow's database closes its connection whenever it gets this record of {size:,} bytes, and answers "
+        "otherwise. Shorten the record, or raise the database's limit, such as max_allowed_packet."
+    )
+    return Problem("refused", detail)
+
+
+async def _was_withdrawn(attempt: Awaitable[None]) -> bool:
+    try:
+        await attempt
+    except Withdrawn:
+        return True
+    return False
 
 
 def confirm(item: Item, row: Row) -> None:
@@ -25,9 +44,9 @@ def confirm(item: Item, row: Row) -> None:
 
 
 class Sender:
-    def __init__(self, locator: Locator) -> None:
+    def __init__(self, locator: Locator, departures: Departures) -> None:
         self._locator, self._reader, self._line = locator, locator.reader, locator.reader.line
-        self._writer = TableWriter(locator.reader)
+        self._departures = departures
 
     async def upsert(self, items: list[Item], *, bulk: bool) -> None:
         # A record that is left out may be bad, or Meadow's database may have been down. The lookup waits until the
@@ -35,15 +54,20 @@ class Sender:
         for _ in range(2):
             await self._persist(items, partial(self._upsert, bulk=bulk))
             if not undecided(items):
-                return
+                break
             await self._look_again(undecided(items))
         for item in undecided(items):
             await self._persist([item], self._write_alone)
-            if item.outcome == "failed" and item.restored:
-                await self._line.persist(partial(self._delete_again, item))
+        for item in items:
+            if item.restored and item.outcome in ("failed", "discarded"):
+                await delete_again(self._locator, item)
+                item.restored = False
 
     async def delete(self, items: list[Item]) -> None:
         await self._persist(items, self._delete)
+
+    def _writer(self, items: list[Item]) -> TableWriter:
+        return TableWriter(self._reader, partial(self._departures.note, items))
 
     async def _persist(self, items: list[Item], attempt: Callable[[list[Item]], Awaitable[None]]) -> None:
         uncertain = False
@@ -55,9 +79,13 @@ class Sender:
             if uncertain or any(item.seen_at != self._line.troubles for item in items):
                 await self._look_again(undecided(items))
             try:
-                await attempt(undecided(items))
+                while await _was_withdrawn(attempt(undecided(items))):
+                    pass
             except TryAgain as error:
                 uncertain = error.uncertain
+                for item in items:
+                    item.may_have_landed |= uncertain or item.restored
+                await self._departures.take_back(undecided(items))
                 raise
 
         await self._line.persist(carefully)
@@ -74,7 +102,7 @@ class Sender:
             await self._restore(item)
         if not (items := undecided(items)):
             return
-        confirmed = await self._writer.upsert(list(map(self._payload, items)), bulk=bulk)
+        confirmed = await self._writer(items).upsert(list(map(self._payload, items)), bulk=bulk)
         # Should two GUIDs have landed on one row, it is the later record's.
         rows = {row.guid: row for row in {row.id: row for row in confirmed}.values()}
         for item in items:
@@ -84,44 +112,51 @@ class Sender:
             item.conclude("failed", _UNMATCHED)
 
     async def _write_alone(self, items: list[Item]) -> None:
-        await self._look_again(items)
-        for item in undecided(items):
-            await self._restore(item)
-        for item in undecided(items):
-            try:
-                row = await self._writer.write_alone(self._payload(item))
-            except BadRecord as refusal:
-                item.conclude("failed", refusal.problem)
-                continue
-            if row.guid == item.guid:
-                confirm(item, row)
-            else:
-                item.conclude("failed", _UNMATCHED)
+        """Each try follows a lookup. So a database that hangs up on a large record every time is not just down."""
+        for hang_ups in range(_HANG_UPS_TO_BLAME + 1):
+            await self._look_again(undecided(items))
+            for item in undecided(items):
+                if hang_ups == _HANG_UPS_TO_BLAME:
+                    item.conclude("failed", _too_large(len(encode(item.values))))
+                    return
+                await self._restore(item)
+            for item in undecided(items):
+                try:
+                    row = await self._writer([item]).write_alone(self._payload(item))
+                except BadRecord as refusal:
+                    item.conclude("failed", refusal.problem)
+                except DatabaseHungUp:
+                    if len(encode(item.values)) <= _ALWAYS_FITS:
+                        raise
+                else:
+                    confirm(item, row) if row.guid == item.guid else item.conclude("failed", _UNMATCHED)
+            if not undecided(items):
+                return
 
     async def _restore(self, item: Item) -> None:
-        if item.row and item.row.deleted:
-            try:
-                if not await self._writer.undelete(item.row.id):
-                    await self._look_again([item])
-                    if item.row and item.row.deleted:
-                        raise TryAgain(f"Meadow at {self._line.client.url} did not restore a deleted row.")
-                    return
-            except BadRecord as refusal:
-                item.conclude("failed", refusal.problem)
+        if not (item.row and item.row.deleted):
+            return
+        was_restored, item.restored = item.restored, True  # Until a reply says otherwise, since one can be lost.
+        try:
+            if await self._writer([item]).undelete(item.row.id):
+                item.row = item.row._replace(deleted=False)
                 return
-            item.row, item.restored = item.row._replace(deleted=False), True
-
-    async def _delete_again(self, item: Item) -> None:
-        """The row was restored for a write that Meadow then refused, and must not live on with its old values."""
+        except BadRecord as refusal:
+            item.restored = was_restored
+            item.conclude("failed", refusal.problem)
+            return
+        except Withdrawn:
+            item.restored = was_restored
+            raise
+        item.restored = was_restored
         await self._look_again([item])
-        with suppress(BadRecord):
-            if item.row and not item.row.deleted and await self._writer.delete(item.row.id):
-                item.row = item.row._replace(deleted=True)
+        if item.row and item.row.deleted:
+            raise TryAgain(f"Meadow at {self._line.client.url} did not restore a deleted row.")
 
     async def _delete(self, items: list[Item]) -> None:
         for item in items:
             try:
-                if item.row and not item.row.deleted and not await self._writer.delete(item.row.id):
+                if item.row and not item.row.deleted and not await self._writer([item]).delete(item.row.id):
                     await self._look_again([item])
                     if item.row and not item.row.deleted:
                         raise TryAgain(f"Meadow at {self._line.client.url} did not delete a row that it has.")

@@ -53,6 +53,7 @@ def _system_for(role: Role) -> Callable[..., Awaitable[AdapterSet]]:
     async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> AdapterSet:
         caller = await _caller(request, bearer)
         require(caller, role)
+        request.state.caller = caller
         return _system(request, system, caller)
 
     return dependency
@@ -80,6 +81,11 @@ AdministeredSystem = Annotated[AdapterSet, Depends(_system_for("admin"))]
 
 def is_signed(request: Request, system: str) -> bool:
     return system in services_of(request).access.webhook_secrets and "webhook-signature" in request.headers
+
+
+def is_confined(request: Request, system: str) -> bool:
+    """Whether the sender of a post that was admitted speaks for that one system only."""
+    return is_signed(request, system) or request.state.caller.system is not None
 
 
 def verify_signature(request: Request, system: str, body: BinaryIO) -> None:

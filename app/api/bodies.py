@@ -16,12 +16,14 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.api.errors import ApiProblem
-from app.mapping import Format, Source, format_of
+from app.api.services import services_of
+from app.mapping import Format, RowLimit, Source, format_of
 from app.records.admission import MIB
 from app.records.problems import quoted
 from app.store import StoreUnavailable
 
 _BLOCK = MIB // 4
+_SLOWEST_BYTES_A_SECOND = 500
 _UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}  # What curl and fetch send.
 
 
@@ -67,7 +69,10 @@ async def received(
             )
             raise ApiProblem(415, "unsupported_media_type", detail)
         charset = options.charset or content_type.get_content_charset() or "utf-8"
-        source = Source(stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit)
+        row_limit = RowLimit.around(services_of(request).limits.record_bytes)
+        source = Source(
+            stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit, row_limit
+        )
         yield Body(source, stream.seek(0, 2))
 
 
@@ -88,10 +93,20 @@ def _too_large(limit: int) -> ApiProblem:
 async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
-    async for chunk in request.stream():
-        if spool.tell() + len(chunk) > limit:
-            raise _too_large(limit)
-        spool.write(chunk)
+    patience, now = services_of(request).limits.stall_seconds, asyncio.get_running_loop().time
+    deadline = now() + patience
+    try:
+        async with asyncio.timeout_at(deadline) as timeout:
+            async for chunk in request.stream():
+                if spool.tell() + len(chunk) > limit:
+                    raise _too_large(limit)
+                spool.write(chunk)
+                # Each byte earns a little time, so that a trickle cannot keep the connection either.
+                deadline = min(now() + patience, deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND)
+                timeout.reschedule(deadline)
+    except TimeoutError:
+        detail = f"The body stalled for {patience:g} s, and nothing was stored. Send it again, or raise StallSeconds."
+        raise ApiProblem(408, "body_stalled", detail, {"Connection": "close"}) from None
     spool.flush()
     return spool
 

@@ -53,7 +53,10 @@ def problem(
 
 
 def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
-    return " ".join(f"{'.'.join(map(str, error['loc'])) or 'body'}: {error['msg']}." for error in errors[:10])
+    return " ".join(
+        f"{'.'.join(map(str, error['loc'])) or 'body'}: {error['msg'].removeprefix('Value error, ')}."
+        for error in errors[:10]
+    )
 
 
 def install(app: FastAPI) -> None:

@@ -5,20 +5,20 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.adapter.adapter_set import AdapterSet
 from app.adapter.intake import IngestRefused, Intake
-from app.api.auth import EntityName, PostableSystem, is_signed, verify_signature
+from app.api.auth import EntityName, PostableSystem, is_confined, is_signed, verify_signature
 from app.api.bodies import Body, FileOptions, received
 from app.api.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.replies import json_reply
 from app.api.services import services_of
 from app.api.views import Accepted, RunView
-from app.mapping import Transform, comprehension_offers, read_document, read_rows
+from app.mapping import Transform, read_comprehension, read_rows
 from app.records.admission import Limits
 from app.records.jsonio import to_text
 from app.records.offers import Offer
@@ -48,6 +48,12 @@ class IngestOptions(BaseModel):
     )
     force: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
     allow_deletes: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
+
+    @model_validator(mode="after")
+    def _has_a_run(self) -> Self:
+        if (self.force or self.allow_deletes) and not (self.run or self.dry_run):
+            raise ValueError("force and allow_deletes apply to a run, so add run=true or dry_run=true")
+        return self
 
     def run_request(self) -> RunRequest:
         return RunRequest(force=self.force, allow_deletes=self.allow_deletes)
@@ -93,7 +99,7 @@ async def post_comprehension(
 ) -> Response:
     """Buffer a whole comprehension, whatever the order of its entities."""
     async with _received(request, system, FileOptions()) as body:
-        offers = comprehension_offers(await asyncio.to_thread(read_document, body.source))
+        offers = read_comprehension(body.source)
         return await _accept(request, system, body, offers, options, idempotency_key)
 
 
@@ -111,10 +117,12 @@ async def _accept(
     idempotency_key: str | None,
     transform: Transform | None = None,
 ) -> Response:
-    offers = _within(system.limits, offers)
+    offers, confined = _within(system.limits, offers), is_confined(request, system.name)
     if options.dry_run:
         async with services_of(request).rehearsal_turn:
-            rehearsal = await rehearse(system, offers, options.run_request(), lenient=options.partial)
+            rehearsal = await rehearse(
+                system, offers, options.run_request(), lenient=options.partial, confined=confined
+            )
         return json_reply(Accepted.of_rehearsal(rehearsal, transform.warnings if transform else None).stated(), 202)
 
     def reply(intake: Intake, run: Run | None) -> str:
@@ -127,7 +135,9 @@ async def _accept(
     is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
     text = await ingest(
         system,
-        Submission(offers, options.partial, options.run_request() if options.run else None, idempotency, is_small),
+        Submission(
+            offers, options.partial, options.run_request() if options.run else None, idempotency, is_small, confined
+        ),
         reply,
     )
     if options.run:

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api import replies
 from app.api.auth import AdministeredSystem, EntityName, ReadableSystem
 from app.api.errors import ApiProblem
-from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
+from app.api.replies import Cursor, Export, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.views import moment
 from app.records.jsonio import decode
 from app.records.problems import Problem
 from app.runs.search import Finding, search
-from app.store import Connection, buffer, entities, guid_map, runs
-from app.store.buffer import Buffered, State
+from app.store import Connection, buffer, entities, guid_map, runs, unused_entities
+from app.store.buffer import Buffered, Discarded, Selection, State
 from app.store.guid_map import Entry
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
@@ -81,13 +81,15 @@ class RecordStatus:
 
 
 @dataclass(frozen=True)
-class Discarded:
-    discarded: int
-
-
-@dataclass(frozen=True)
 class Forgotten:
     forgotten: int
+
+
+async def _selection(state: State | None = None, code: Text = None, field: Text = None, keys: Keys = None) -> Selection:
+    return Selection(state, code, field, keys)
+
+
+_Selected = Annotated[Selection, Depends(_selection)]
 
 
 @router.get("/entities/{entity}/records", response_model=Page[BufferedRecord])
@@ -95,23 +97,18 @@ async def list_buffer(
     request: Request,
     system: ReadableSystem,
     entity: EntityName,
-    state: State | None = None,
-    key: Text = None,
+    selection: _Selected,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
     """Records that are not delivered yet, oldest first. A page of large records holds fewer than `limit`."""
-    after, states = replies.number_from_cursor(cursor), (state,) if state else buffer.STATES
+    after = replies.number_from_cursor(cursor)
 
     def read(connection: Connection) -> Page[BufferedRecord]:
         found = entities.find(connection, system.name, entity)
         if found is None:
             return Page([])
-        if key is not None:
-            return Page(
-                [BufferedRecord.of(row) for row in buffer.fetch(connection, found.id, [key]) if row.state in states]
-            )
-        rows, has_more = buffer.listing(connection, found.id, states, after, limit)
+        rows, has_more = buffer.listing(connection, found.id, selection, after, limit)
         return Page(
             list(map(BufferedRecord.of, rows)), replies.to_cursor(rows[-1].position) if has_more and rows else None
         )
@@ -120,18 +117,18 @@ async def list_buffer(
 
 
 @router.delete("/entities/{entity}/records", response_model=Discarded)
-async def discard_records(
-    system: AdministeredSystem, entity: EntityName, key: Text = None, state: State | None = None
-) -> Response:
-    """Drop buffered records for good, by key or by state. Meadow is left alone."""
-    if key is None and state is None:
-        raise ApiProblem(422, "invalid_request", "Say what to discard, with ?key= or ?state=.")
+async def discard_records(system: AdministeredSystem, entity: EntityName, selection: _Selected) -> Response:
+    """Drop for good the buffered records that pass every filter. Only those counted as `in_flight` may still land."""
+    if selection == Selection():
+        raise ApiProblem(422, "invalid_request", "Say what to discard, with ?key=, ?state=, ?code= or ?field=.")
 
-    def write(connection: Connection) -> int:
+    def write(connection: Connection) -> Discarded:
         found = entities.find(connection, system.name, entity)
-        return buffer.discard(connection, found.id, key, state) if found else 0
+        discarded = buffer.discard(connection, found.id, selection) if found else Discarded(0, 0)
+        unused_entities.remove(connection, system.name)
+        return discarded
 
-    return json_reply(Discarded(await system.database.write(system.name, write)))
+    return json_reply(await system.database.write(system.name, write))
 
 
 @router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=replies.EXPORTED)
@@ -139,21 +136,21 @@ async def list_guid_map(
     request: Request,
     system: ReadableSystem,
     entity: EntityName,
-    key: Text = None,
+    keys: Keys = None,
     guid: Text = None,
     row_id: Annotated[int | None, Query(alias="id", ge=0, lt=2**63)] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     export: Export = None,
 ) -> Response:
-    """The keys that have a row in Meadow, or the ones with a given key, GUID or ID."""
+    """The keys that have a row in Meadow, or the ones with given keys, a GUID or ID."""
 
     def read(connection: Connection, cursor: str | None, limit: int) -> Page[Mapped]:
         found = entities.find(connection, system.name, entity)
         if found is None:
             return Page([])
-        if key is not None:
-            entries = list(guid_map.by_keys(connection, found.id, [key]).values())
+        if keys is not None:
+            entries = sorted(guid_map.by_keys(connection, found.id, keys).values(), key=lambda entry: entry.key)
         elif guid is not None:
             entries = guid_map.by_guid(connection, found, guid)
         elif row_id is not None:
@@ -173,14 +170,20 @@ async def list_guid_map(
 
 
 @router.delete("/entities/{entity}/guid-map", response_model=Forgotten)
-async def forget_guid_map(system: AdministeredSystem, entity: EntityName) -> Response:
-    """Forget the entity's map, which frees its prefix and key fields to change. Meadow is left alone."""
+async def forget_guid_map(system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
+    """Forget some keys, or the whole map, which frees the prefix and key fields to change. Meadow is left alone."""
 
     def write(connection: Connection) -> int:
         if runs.is_running(connection, system.name):
             raise ApiProblem(409, "run_in_progress", "A run is using the map. Wait for it to end, or cancel it.")
         found = entities.find(connection, system.name, entity)
-        return guid_map.forget(connection, found.id) if found else 0
+        if found is None:
+            return 0
+        forgotten = (
+            guid_map.forget(connection, found.id) if keys is None else guid_map.forget_keys(connection, found.id, keys)
+        )
+        unused_entities.remove(connection, system.name)
+        return forgotten
 
     return json_reply(Forgotten(await system.database.write(system.name, write)))
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import StringConstraints
 
 from app.api.errors import ApiProblem
 from app.dashboard.revalidation import unless_unchanged
@@ -21,6 +22,10 @@ MOST_ITEMS = 1000
 Limit = Annotated[int, Query(ge=1, le=MOST_ITEMS)]
 Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
 Text = Annotated[str | None, Query(pattern=NO_NUL)]
+Keys = Annotated[
+    list[Annotated[str, StringConstraints(pattern=NO_NUL)]] | None,
+    Query(alias="key", description="Only these keys. Repeatable."),
+]
 ExportFormat = Literal["ndjson", "csv"]
 Export = Annotated[ExportFormat | None, Query(alias="format", description="Stream all of it in this format, unpaged.")]
 

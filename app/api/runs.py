@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from app.api import replies
 from app.api.auth import AnyCaller, WritableSystem, require
@@ -18,7 +18,7 @@ from app.api.views import RunView
 from app.records.problems import Severity
 from app.store import problems, runs
 from app.store.problems import ProblemGroup, RunProblem
-from app.store.runs import Run, RunRequest
+from app.store.runs import Kind, Run, RunRequest, State
 
 router = APIRouter(prefix="/v1", tags=["Runs"])
 
@@ -40,6 +40,10 @@ class ProblemView:
         return cls(found.entity, found.key, found.severity, found.code, found.field, found.detail)
 
 
+class RunParameters(RunRequest):
+    model_config = ConfigDict(strict=False)  # A query holds only text.
+
+
 @router.post(
     "/systems/{system}/runs",
     status_code=202,
@@ -48,8 +52,10 @@ class ProblemView:
         {"entities": ["Customer"], "dry_run": True}, RunRequest.model_json_schema(), required=False
     ),
 )
-async def start_run(request: Request, system: WritableSystem, caller: AnyCaller) -> Response:
-    """Queue a run, or join the same one if it is still queued."""
+async def start_run(
+    request: Request, system: WritableSystem, caller: AnyCaller, parameters: Annotated[RunParameters, Query()]
+) -> Response:
+    """Queue a run, or join the same one if it is still queued. Each field may be in the body or in the query."""
     services = services_of(request)
     async with received(request, _REQUEST_BYTES) as body:
         body.source.stream.seek(0)
@@ -57,6 +63,12 @@ async def start_run(request: Request, system: WritableSystem, caller: AnyCaller)
             asked = RunRequest.model_validate_json(body.source.stream.read().strip() or b"{}")
         except ValidationError as invalid:
             raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
+    in_query = parameters.model_dump(include=set(request.query_params))
+    if clashing := [
+        name for name in asked.model_fields_set & in_query.keys() if getattr(asked, name) != in_query[name]
+    ]:
+        raise ApiProblem(422, "invalid_request", f"The query and the body differ on {min(clashing)}. Give it once.")
+    asked = asked.model_copy(update=in_query)
     if asked.kind == "clone":
         require(caller, "admin", unconfined=True)
         services.check_clone()
@@ -67,13 +79,19 @@ async def start_run(request: Request, system: WritableSystem, caller: AnyCaller)
 
 @router.get("/runs", response_model=Page[RunView])
 async def list_runs(
-    request: Request, caller: AnyCaller, system: Text = None, limit: Limit = 100, cursor: Cursor = None
+    request: Request,
+    caller: AnyCaller,
+    system: Text = None,
+    state: State | None = None,
+    kind: Kind | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
     if system is not None and not caller.may_see(system):
         raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
     found = await services_of(request).database.read(
-        runs.newest, caller.system or system, replies.from_cursor(cursor), limit + 1
+        runs.newest, caller.system or system, replies.from_cursor(cursor), limit + 1, state=state, kind=kind
     )
     return pollable(request, replies.paged(found, limit, lambda run: run.id, RunView.of))
 

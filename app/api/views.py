@@ -10,7 +10,7 @@ from app.mapping import MappingWarning
 from app.runs.rehearsal import Rehearsal
 from app.store.problems import ProblemGroup
 from app.store.progress import Counts
-from app.store.runs import Kind, Run, State
+from app.store.runs import Kind, Run, RunRequest, State
 
 
 def moment(seconds: float | None) -> datetime | None:
@@ -29,6 +29,22 @@ class RunEntity:
 
 
 @dataclass(frozen=True)
+class Requested:
+    """What a run was started with. Posted to the system's runs, it starts the same again."""
+
+    kind: Kind
+    entities: list[str] | None
+    dry_run: bool
+    force: bool
+    retry_failed: bool
+    allow_deletes: bool
+
+    @classmethod
+    def of(cls, request: RunRequest) -> Self:
+        return cls(**request.model_dump())
+
+
+@dataclass(frozen=True)
 class RunView:
     id: str
     system: str
@@ -42,6 +58,7 @@ class RunView:
     created_at: datetime | None
     started_at: datetime | None
     finished_at: datetime | None
+    request: Requested | None = None  # Absent only from a server of the first release.
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -49,7 +66,7 @@ class RunView:
             RunEntity(step.entity, step.counts, moment(step.started_at), moment(step.advanced_at), step.samples)
             for step in run.entities
         ]
-        times = map(moment, (run.created_at, run.started_at, run.finished_at))
+        created_at, started_at, finished_at = map(moment, (run.created_at, run.started_at, run.finished_at))
         asked = run.request
         return cls(
             run.id,
@@ -61,7 +78,10 @@ class RunView:
             entities,
             run.error,
             run.cancel_requested,
-            *times,
+            created_at,
+            started_at,
+            finished_at,
+            Requested.of(asked),
         )
 
 

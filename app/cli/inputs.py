@@ -63,7 +63,16 @@ class Inputs:
             raise CommandError(f"{path}: the name must end in .csv, .tsv, .xlsx, .json, .jsonl or .ndjson.")
         try:
             with path.open("rb") as stream:
-                yield mapping.Source(stream, kind, path.name, self.charset, self.delimiter, self.sheet, self.header_row)
+                yield mapping.Source(
+                    stream,
+                    kind,
+                    path.name,
+                    self.charset,
+                    self.delimiter,
+                    self.sheet,
+                    self.header_row,
+                    row_limit=mapping.RowLimit.around(self.settings.limits.record_bytes),
+                )
         except OSError as error:
             raise CommandError(f"{path}: {error.strerror}.") from None
         except mapping.UnreadableInput as error:

@@ -3,14 +3,17 @@
 import asyncio
 import signal
 import socket
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from app.cli.display import CommandError
+from app.records.admission import Limits
 from app.telemetry.logs import configure_logging
 
 _DRAIN_SECONDS = 10
@@ -40,17 +43,39 @@ def listening(host: str, port: int, *, or_any: bool = False) -> socket.socket:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, options: uvicorn.Config, stall_seconds: float) -> None:
+        super().__init__(options)
+        self._stall_seconds = stall_seconds
+        self._idle_since: dict[tuple[object, object], float] = {}
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:
+            self._close_stalled()
+        return await super().on_tick(counter)
+
+    def _close_stalled(self) -> None:
+        """Uvicorn waits for ever for a request's headers, and for the rest of a body that the app has refused."""
+        now, earlier = time.monotonic(), self._idle_since
+        connections: list[Any] = list(self.server_state.connections)
+        self._idle_since = {}
+        for connection in connections:
+            exchange = getattr(connection, "cycle", None)
+            if exchange is None or exchange.response_complete:
+                since = self._idle_since[connection, exchange] = earlier.get((connection, exchange), now)
+                if now - since > self._stall_seconds:
+                    connection.transport.close()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # The command decides the order in which things stop.
 
 
 @asynccontextmanager
-async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(app: ASGIApp, listener: socket.socket, limits: Limits | None = None) -> AsyncIterator[None]:
     options = uvicorn.Config(
         app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_DRAIN_SECONDS
     )
-    server = _Server(options)
+    server = _Server(options, (limits or Limits()).stall_seconds)
     task = asyncio.create_task(server.serve([listener]))
     try:
         while not server.started and not task.done():

@@ -64,7 +64,10 @@ def push(
         targets.refuse_with_server(given)
     settings = load_settings(config)
     if system in settings.system_names:
-        settings = load_settings(config, {("Systems", system, name): value for name, value in given.items()})
+        # A flag wins over the file, also where the file sets the option for one entity.
+        blocks = [(), *(("Entities", name) for name in settings.system_options(system).entities)]
+        places = {("Systems", system, *block, name): value for block in blocks for name, value in given.items()}
+        settings = load_settings(config, dict(places.items()))
     options = settings.system_options(system).for_entity(entity or "")
     mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
     inputs = Inputs(settings, mappings, entity, options.decimal_separator, charset, delimiter, sheet, header_row)

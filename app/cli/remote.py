@@ -13,6 +13,7 @@ from app.api.replies import Page
 from app.api.systems import EntityView
 from app.api.views import Accepted, RunView
 from app.cli.display import CommandError, watch
+from app.meadow.environment import certificates, with_proxies
 from app.records.admission import MIB
 from app.records.batches import batches
 from app.records.jsonio import encode
@@ -31,7 +32,8 @@ _Encoded = tuple[Offer, bytes]
 class Remote:
     def __init__(self, url: str, api_key: str | None, system: str) -> None:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        self._http = httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(10, read=None, write=None))
+        timeout = httpx.Timeout(10, read=None, write=None)
+        self._http = with_proxies(lambda: httpx.AsyncClient(headers=headers, timeout=timeout, verify=certificates()))
         self._url, self._system = url.rstrip("/"), f"/v1/systems/{quote(system, safe='')}"
 
     async def aclose(self) -> None:

@@ -38,7 +38,9 @@ def serve(
     async def main(stop: asyncio.Event) -> None:
         async with open_bridge(settings) as bridge:
             with listening(settings.host, settings.port) as listener:
-                async with serving(create_app(settings, worker=not no_worker, bridge=bridge), listener):
+                async with serving(
+                    create_app(settings, worker=not no_worker, bridge=bridge), listener, settings.limits
+                ):
                     log.info("serving", host=settings.host, port=listener.getsockname()[1])
                     await stop.wait()
                     bridge.worker.stop()  # First, so that long polls end and no new batch starts.

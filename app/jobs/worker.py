@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from app.adapter.adapter_set import Work
 from app.jobs import in_process
+from app.jobs.readiness import Readiness
 from app.runs import schedule
 from app.runs.conductor import Conductor
 from app.runs.schedule import AutoRun
@@ -30,10 +31,13 @@ class Worker:
     auto_runs: Mapping[str, AutoRun | None]  # For every system.
     retention_seconds: float
     wake: asyncio.Event = field(default_factory=asyncio.Event)  # Set it when a run has been queued.
+    readiness: Readiness = field(default_factory=Readiness)
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
+        if self.database.is_shared:
+            self.readiness.await_report()
         tasks = [
             asyncio.create_task(self._execute()),
             asyncio.create_task(self._every(_SCHEDULE_SECONDS, self._start_due_runs)),
@@ -73,7 +77,7 @@ class Worker:
         if self.database.is_shared:
             from app.jobs import shared  # Procrastinate comes with the "postgres" extra only.
 
-            await shared.work(self.database, drain, self._stop)
+            await shared.work(self.database, drain, self._stop, self.readiness)
         else:
             await in_process.work(self.database, drain, self.wake, self._stop)
 

@@ -5,6 +5,7 @@ from app.mapping.comprehensions import (
     comprehension_offers,
     is_comprehension,
     merge_comprehensions,
+    read_comprehension,
     to_array,
     write_comprehension,
 )
@@ -13,7 +14,7 @@ from app.mapping.errors import BadMapping, InputTooLarge, UnreadableInput
 from app.mapping.json_files import read_document
 from app.mapping.reading import read_rows
 from app.mapping.reports import BadRow, MappingWarning
-from app.mapping.sources import Format, Row, Source, format_of
+from app.mapping.sources import Format, Row, RowLimit, Source, format_of
 from app.mapping.statistics import check_rows
 from app.mapping.transform import Transform
 
@@ -26,6 +27,7 @@ __all__ = [
     "Mapping",
     "MappingWarning",
     "Row",
+    "RowLimit",
     "Source",
     "Transform",
     "UnreadableInput",
@@ -36,6 +38,7 @@ __all__ = [
     "format_of",
     "is_comprehension",
     "merge_comprehensions",
+    "read_comprehension",
     "read_document",
     "read_rows",
     "to_array",

@@ -1,6 +1,7 @@
 """A mapping's layers, implicit, explicit and user, and the rules that they resolve to."""
 
 import copy
+import inspect
 from collections import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -132,6 +133,9 @@ def _hooked(hook: Hook | None, configuration: Record, moment: str) -> Record:
         returned = hook(given)
     except Exception as error:
         raise BadMapping(f"The mapping's {moment} hook failed: {type(error).__name__}: {error}") from error
+    if inspect.iscoroutine(returned):
+        returned.close()
+        raise BadMapping(f"The mapping's {moment} hook is async, and would never run. Make it a plain function.")
     return _checked(returned if isinstance(returned, dict) else given)
 
 

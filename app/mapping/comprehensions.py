@@ -1,12 +1,15 @@
 """Comprehensions: entity, then GUID, then record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from app.mapping.errors import UnreadableInput
 from app.mapping.javascript import in_key_order, is_number
+from app.mapping.json_files import started
+from app.mapping.json_scanner import Scanner
+from app.mapping.sources import Source, opened_text
 from app.mapping.tags import right_text
 from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
@@ -31,7 +34,24 @@ def is_comprehension(document: object) -> bool:
 
 def comprehension_offers(document: object) -> Iterator[Offer]:
     """The outline is checked at the call; a bad record is an offer with a problem."""
-    return _offers(_entities(document))
+    return _offers((entity, _pairs(records)) for entity, records in _entities(document).items())
+
+
+def read_comprehension(source: Source) -> Iterator[Offer]:
+    """Like `comprehension_offers`, with one record in memory at a time."""
+    with opened_text(source) as text:
+        scanner = started(text, source.row_limit)
+        if scanner.peek() != "{":
+            _entities(scanner.value())
+        yield from _offers((entity, _scanned_pairs(scanner, entity)) for entity in scanner.names())
+        scanner.expect_end()
+
+
+def _scanned_pairs(scanner: Scanner, entity: str) -> Iterator[tuple[str | int, Any]]:
+    opening = scanner.peek()
+    _entities({entity: [] if opening in ("[", "{") else scanner.value()})
+    keys: Iterator[str | int] = scanner.items() if opening == "[" else scanner.names()
+    return ((key, scanner.value()) for key in keys)
 
 
 def merge_comprehensions(primary: object, secondary: object, entity: str | None = None) -> Entities:
@@ -119,12 +139,12 @@ def _entities(document: object) -> dict[str, Record | list[Any]]:
     return document
 
 
-def _offers(entities: dict[str, Record | list[Any]]) -> Iterator[Offer]:
+def _offers(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -> Iterator[Offer]:
     position = 0
-    for entity, records in entities.items():
+    for entity, pairs in entities:
         key_name = f"GUID{entity}"
         identities = {plain_name(name) for name in (key_name, f"_{key_name}", "$compositeKey")}
-        for key, record in _pairs(records):
+        for key, record in pairs:
             problem = None
             if not isinstance(record, dict):
                 problem = Problem("not_an_object", f"A record is a JSON object, and this is not. {_SHAPE}")

@@ -4,15 +4,17 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 
-from app.mapping.errors import UnreadableInput
-from app.mapping.sources import BYTE_ORDER_MARK, Row, Source, opened_text
-from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, matches, table_rows, with_content
+from app.mapping.errors import InputTooLarge, UnreadableInput
+from app.mapping.sources import BYTE_ORDER_MARK, Row, RowLimit, Source, opened_text
+from app.mapping.tables import MOST_COLUMNS, SAMPLE_LINES, Line, filled, find_header, matches, table_rows, with_content
 from app.records.problems import Problem, quoted
 
 _CELL_LIMIT = 16 * 1024 * 1024
 _MOST_SAMPLED = 10_000
+_MOST_DELIMITERS = 1 << 21  # In one row, quoted or not.
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
@@ -22,9 +24,11 @@ _QUOTING = 'Enclose such a cell in quotes and double the quotes inside it, as in
 def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
     # The csv module has only this one limit for the whole process, so it is never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), _CELL_LIMIT))
-    with opened_text(source) as text:
+    with opened_text(source) as stream:
+        limit = source.row_limit
+        text = iter(partial(stream.readline, limit.characters + 1), "")
         above = min(abs(source.header_row or 0), _MOST_SAMPLED)
-        start = [text.readline().removeprefix(BYTE_ORDER_MARK), *islice(text, above + 2 * SAMPLE_LINES)]
+        start = _sample(text, 1 + above + 2 * SAMPLE_LINES, limit)
         if hint := _EXCEL_HINT.fullmatch(start[0]):
             start[0] = "\n"
         if source.delimiter:
@@ -33,11 +37,18 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             delimiter = hint[1]
         else:
             candidates = "\t" if source.format == "tsv" else _DELIMITERS
-            delimiter = max(
-                candidates, key=lambda one: _fit(_table_start(start, one, source.header_row, expected), expected)
-            )
-        is_spaced = _is_spaced(_table_start(start, delimiter, source.header_row, expected))
-        yield from table_rows(_lines(chain(start, text), delimiter, is_spaced), "line", source.header_row, expected)
+            delimiter = max(candidates, key=lambda one: _fit(_table_start(start, one, source, expected), expected))
+        is_spaced = _is_spaced(_table_start(start, delimiter, source, expected))
+        yield from table_rows(
+            _lines(chain(start, text), delimiter, limit, is_spaced), "line", source.header_row, expected
+        )
+
+
+def _sample(text: Iterator[str], most: int, limit: RowLimit) -> list[str]:
+    lines, size = [next(text, "").removeprefix(BYTE_ORDER_MARK)], 0
+    while len(lines) < most and (size := size + len(lines[-1])) <= limit.characters and (line := next(text, "")):
+        lines.append(line)
+    return lines
 
 
 def _given_delimiter(given: str) -> str:
@@ -47,11 +58,15 @@ def _given_delimiter(given: str) -> str:
     return delimiter
 
 
-def _table_start(start: list[str], delimiter: str, header_row: int | None, expected: Collection[str]) -> list[Line]:
+def _table_start(start: list[str], delimiter: str, source: Source, expected: Collection[str]) -> list[Line]:
     """The header and the lines after it, as far as they were sampled."""
-    sample: list[Line] = []
+    sample, header_row = list[Line](), source.header_row
     with suppress(UnreadableInput):  # The sample may end inside a quoted cell.
-        sample.extend(line for line in with_content(_lines(start, delimiter)) if line.number >= (header_row or 0))
+        sample.extend(
+            line
+            for line in with_content(_lines(start, delimiter, source.row_limit))
+            if line.number >= (header_row or 0)
+        )
     return sample if header_row or not sample else sample[find_header(sample[:SAMPLE_LINES], expected) :]
 
 
@@ -73,11 +88,21 @@ def _fit(table: list[Line], expected: Collection[str]) -> tuple[float, ...]:
     return (matches(header, expected), True, share >= 0.5, -header.number, share, filled(header))
 
 
-def _lines(text: Iterable[str], delimiter: str, is_spaced: bool = False) -> Iterator[Line]:
+def _lines(text: Iterable[str], delimiter: str, limit: RowLimit, is_spaced: bool = False) -> Iterator[Line]:
     raw: list[str] = []
 
     def noted() -> Iterator[str]:
+        """The reader builds a whole row before it gives any of it, so the row is measured on its way in."""
+        size = delimiters = 0
         for line in text:
+            size, delimiters = (
+                (size + len(line), delimiters + line.count(delimiter)) if raw else (len(line), line.count(delimiter))
+            )
+            if size > limit.characters or delimiters > _MOST_DELIMITERS:
+                raise InputTooLarge(
+                    f"The row in line {number} has more than {limit.characters:,} characters or "
+                    f"{_MOST_DELIMITERS:,} delimiters. Shorten it, or close its quote."
+                )
             raw.append(line)
             yield line
 
@@ -92,6 +117,8 @@ def _lines(text: Iterable[str], delimiter: str, is_spaced: bool = False) -> Iter
         except csv.Error as error:
             yield Line(number, (), _quoting_problem(str(error), number, reader.line_num))
         else:
+            if len(cells) > MOST_COLUMNS:
+                raise InputTooLarge(f"Line {number} has {len(cells):,} columns; the limit is {MOST_COLUMNS:,}.")
             written = "".join(raw)
             respelled = _respelled(cells, written, is_spaced) if is_spaced or '"' in written else None
             yield Line(number, cells, None, respelled)

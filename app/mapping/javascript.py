@@ -41,7 +41,7 @@ def number_text(value: int | float | Decimal) -> str:
 
 
 def original_text(value: object) -> str:
-    """What `String(value)` gives, with null as empty."""
+    """What `String(value)` gives, with null as empty, except that a number keeps every digit."""
     texts, pending = [], [value]
     while pending:
         match item := pending.pop():
@@ -52,8 +52,7 @@ def original_text(value: object) -> str:
             case bool():
                 texts.append("true" if item else "false")
             case int() | float() | Decimal():
-                double = item if isinstance(item, float) else float(Decimal(item))
-                texts.append(number_text(double if math.isfinite(double) else Decimal(double)))
+                texts.append(_exact_text(item))
             case dict():
                 texts.append("[object Object]")
             case list() if item:
@@ -61,6 +60,27 @@ def original_text(value: object) -> str:
             case _:
                 texts.append("")
     return ",".join(texts)
+
+
+def with_rounded_numbers(value: object) -> object:
+    """As JavaScript reads it from JSON, where a number keeps about 16 digits."""
+    if isinstance(value, dict):
+        return {name: with_rounded_numbers(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return list(map(with_rounded_numbers, value))
+    if isinstance(value, int | Decimal) and not isinstance(value, bool) and math.isfinite(double := _double(value)):
+        return Decimal(repr(double))
+    return value
+
+
+def _exact_text(number: int | float | Decimal) -> str:
+    """Only a number beyond the range of a double is given as JavaScript has it, which is Infinity or 0."""
+    double = _double(number)
+    return number_text(number if double and math.isfinite(double) else Decimal(double))
+
+
+def _double(number: int | float | Decimal) -> float:
+    return number if isinstance(number, float) else float(Decimal(number))
 
 
 def pascal_case(text: str) -> str:

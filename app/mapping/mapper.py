@@ -1,18 +1,21 @@
 """One mapping at work on one input."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from app.mapping.addresses import write
 from app.mapping.cascade import UNIQUENESS, Mapping, Need, guid_needs, holds_guid
 from app.mapping.errors import UnreadableInput
-from app.mapping.javascript import Twin, original_text
+from app.mapping.javascript import Twin, original_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
+from app.mapping.tables import TableRow
 from app.mapping.tags import right_text
 from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
 from app.records.options import DecimalSeparator
 from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable
+from app.records.rounded_keys import MARK, MAY_BE_ROUNDED
 
 _TOTALS = {"total", "totals", "total:", "subtotal", "grand total"}
 
@@ -31,6 +34,8 @@ class Mapper:
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
         self._rows = 0
+        named = [*(field[0] for field in self.rules.fields), *(solver.target for solver in self.rules.solvers)]
+        self._guid_fields = list(dict.fromkeys([self.rules.guid_name, *filter(holds_guid, named)]))
 
     def require_key_column(self) -> None:
         """For tables, where the header tells at once that every row would get the same GUID."""
@@ -43,13 +48,47 @@ class Mapper:
             )
 
     def records(self, row: Record, position: int, place: str) -> Iterator[Record | Problem]:
-        rules, notes = self.rules, self._notes
+        notes = self._notes
         notes.place = place
         self._note_columns(row)
         notes.field = None
         row = self._as_the_mapping_spells(row)
+        records = self._records(row, position, notes)
+        # A table's cells are text, or numbers of 15 digits, and so were never rounded.
+        return records if isinstance(row, TableRow) else self._with_roundings(records, row, position)
+
+    def _with_roundings(
+        self, records: Iterator[Record | Problem], row: Record, position: int
+    ) -> Iterator[Record | Problem]:
+        """Beside each GUID that JavaScript's numbers would have changed, note what it would have been."""
+        rounded_records: list[Record | Problem] | None = None
+        for index, record in enumerate(records):
+            if isinstance(record, dict) and (long := self._long_guids(record)):
+                rounded_records = self._rounded_records(row, position) if rounded_records is None else rounded_records
+                for rounded in rounded_records[index : index + 1]:
+                    if isinstance(rounded, dict):
+                        record |= {
+                            MARK + name: [record[name], rounded[name]] for name in long if record[name] != rounded[name]
+                        }
+            yield record
+
+    def _long_guids(self, record: Record) -> list[str]:
+        return [
+            name
+            for name in self._guid_fields
+            if isinstance(text := record.get(name), str) and MAY_BE_ROUNDED.search(text)
+        ]
+
+    def _rounded_records(self, row: Record, position: int) -> list[Record | Problem]:
+        with suppress(RecursionError):
+            if (rounded := {name: with_rounded_numbers(value) for name, value in row.items()}) != row:
+                return list(self._records(rounded, position, Notes(self.rules.entity, self._notes.decimal_separator)))
+        return []
+
+    def _records(self, row: Record, position: int, notes: Notes) -> Iterator[Record | Problem]:
+        rules = self.rules
         if not rules.solvers and not rules.is_multiple:
-            yield self._record(row, {})
+            yield self._record(row, {}, notes)
             return
         try:
             row, prototype, items = solve(rules.solvers, row, position, notes)
@@ -57,13 +96,13 @@ class Mapper:
             yield bad.problem
             return
         if not rules.is_multiple:
-            yield self._record(row, prototype)
+            yield self._record(row, prototype, notes)
         elif not items:
             notes.warn("no_items", f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
         else:
             for item in items:
                 row[UNIQUENESS] = item  # `solve` gave a copy.
-                yield self._record(row, prototype)
+                yield self._record(row, prototype, notes)
 
     def collapses(self) -> list[MappingWarning]:
         return self._notes.collapses(self.rules.guid_name)
@@ -79,8 +118,8 @@ class Mapper:
             missing.append(MappingWarning(self.rules.entity, "missing_column", storable(name), detail, self._rows))
         return missing + self._notes.warnings()
 
-    def _record(self, row: Record, prototype: Record) -> Record | Problem:
-        rules, notes = self.rules, self._notes
+    def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
+        rules = self.rules
         try:
             record = {name: _seeded(name, value) for name, value in prototype.items()}
             notes.field = rules.guid_name

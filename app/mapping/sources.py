@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, Literal
 import msgspec
 
 from app.mapping.errors import UnreadableInput
+from app.records.admission import MIB
 from app.records.offers import Offer
 from app.records.problems import Problem, not_an_object, quoted
 
@@ -44,8 +45,34 @@ _NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "un
 
 
 @dataclass(frozen=True, slots=True)
+class RowLimit:
+    """What one row may cost to read. It is looser than a record's limit, since a mapping may use little of a row.
+
+    `structure` bounds the characters of a JSON row that are neither text nor blanks.
+    """
+
+    structure: int = 4 * MIB
+
+    @classmethod
+    def around(cls, record_bytes: int) -> "RowLimit":
+        return cls(max(record_bytes, cls().structure))
+
+    @property
+    def characters(self) -> int:
+        return 4 * self.structure + MIB
+
+    @property
+    def remedy(self) -> str:
+        return (
+            f"A row may have {self.characters:,} characters, {self.structure:,} of them outside text. "
+            "Split it, or raise Limits.RecordBytes."
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Source:
-    """`stream` is seekable, and is read from its start. `max_bytes` bounds a workbook's unpacked size."""
+    """`stream` is seekable, and is read from its start. `max_bytes` bounds a workbook's unpacked size,
+    and the values of a JSON document that is read whole."""
 
     stream: BinaryIO
     format: Format
@@ -55,6 +82,7 @@ class Source:
     sheet: str | None = None
     header_row: int | None = None
     max_bytes: int | None = None
+    row_limit: RowLimit = RowLimit()
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -87,7 +115,7 @@ def format_of(media_type: str | None, file_name: str | None) -> Format | None:
 
 
 @contextmanager
-def opened_text(source: Source, newline: str = "") -> Iterator[io.TextIOWrapper]:
+def opened_text(source: Source, newline: str | None = "") -> Iterator[io.TextIOWrapper]:
     try:
         with _decoding(source, newline, "strict") as text:
             yield text
@@ -99,7 +127,7 @@ def opened_text(source: Source, newline: str = "") -> Iterator[io.TextIOWrapper]
 
 
 @contextmanager
-def _decoding(source: Source, newline: str, errors: str) -> Iterator[io.TextIOWrapper]:
+def _decoding(source: Source, newline: str | None, errors: str) -> Iterator[io.TextIOWrapper]:
     source.stream.seek(0)
     try:
         if codecs.lookup(source.charset).name in _NOT_CHARSETS:

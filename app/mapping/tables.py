@@ -11,7 +11,7 @@ from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
 
 SAMPLE_LINES = 50
-_MOST_COLUMNS = 16_384
+MOST_COLUMNS = 16_384
 _MOST_TITLE_LINES = 10  # Without an expected column to confirm the header.
 
 
@@ -40,8 +40,13 @@ def filled(line: Line) -> int:
     return sum(not is_blank(cell) for cell in line.cells)
 
 
+def has_content(cells: Sequence[Any]) -> bool:
+    """Counting first spares a call for each cell of a wide, empty line."""
+    return (not cells or cells[0] != "" or cells.count("") < len(cells)) and not all(map(is_blank, cells))
+
+
 def with_content(lines: Iterable[Line]) -> Iterator[Line]:
-    return (line for line in lines if line.problem or not all(map(is_blank, line.cells)))
+    return (line for line in lines if line.problem or has_content(line.cells))
 
 
 def matches(line: Line, expected: Collection[str]) -> int:
@@ -110,10 +115,6 @@ def _names(header: Line, unit: str) -> list[str]:
     names = [str(cell).strip() for cell in header.cells]
     while not names[-1]:
         names.pop()
-    if len(names) > _MOST_COLUMNS:
-        raise UnreadableInput(
-            f"The header in {unit} {header.number} has {len(names):,} columns; the limit is {_MOST_COLUMNS:,}."
-        )
     if any("\0" in name for name in names):
         raise UnreadableInput(
             f"The header in {unit} {header.number} holds NUL characters, so this is not a text table in the "
@@ -133,7 +134,7 @@ def _refuse_repeats(names: list[str], header: Line, unit: str) -> None:
 
 def _misfit(line: Line, names: list[str], header: Line, unit: str) -> Problem | None:
     cells = line.cells
-    if len(cells) > len(names) and not all(map(is_blank, cells[len(names) :])):
+    if len(cells) > len(names) and has_content(cells[len(names) :]):
         return Problem(
             "surplus_cells",
             f"{unit.capitalize()} {line.number} has values beyond the {len(names)} columns of the header in {unit} "

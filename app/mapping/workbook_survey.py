@@ -5,17 +5,24 @@ that uses it. A few kilobytes can so ask for more memory than there is, which en
 """
 
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
 from app.mapping.errors import InputTooLarge
+from app.mapping.tables import MOST_COLUMNS
 from app.records.problems import quoted
 
 _CELL_BYTES = 8
+_TEXT_BYTES = 32  # The least XML for a shared string and a cell that uses it.
 _MOST_CELLS = 20_000_000
+# Each cell of the rectangle takes about 60 bytes, filled or not, so a file must pay for a large one with content.
+_FREE_CELLS = 2_000_000
+_CELLS_A_FILLED_ONE = 20
+_MOST_ELEMENTS = 16 * MOST_COLUMNS  # That are kept at once, such as those of one row.
 _REFERENCE = re.compile(r"([A-Za-z]{1,3})([0-9]{1,7})")
 
 
@@ -31,7 +38,7 @@ class Survey:
     def __init__(self, archive: ZipFile, max_bytes: int) -> None:
         self._archive = archive
         self._max_bytes = max_bytes
-        self._cells = self._text = 0
+        self._cells = self._filled = self._text = 0
         if sum(part.file_size for part in archive.infolist()) > max_bytes:
             raise self._too_large()
         self._parts = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
@@ -50,17 +57,19 @@ class Survey:
         target = self._sheets[name].lstrip("/").lower()
         faults = Faults()
         number = height = width = 0
-        for row in self._find(target if target.startswith("xl/") else f"xl/{target}", "row", "sheetData"):
-            if _local(row.tag) == "sheetData" and _cells(row):
-                raise ValueError("cells outside any row")
+        for row in self._find(target if target.startswith("xl/") else f"xl/{target}", "row", "c"):
+            if _local(row.tag) == "c":
+                raise ValueError("a cell outside any row")
             number, column = int(row.get("r", number + 1)), 0
             for cell in _cells(row):
                 line, column = _position(cell.get("r"), number, column + 1)
                 if len(cell):
                     height, width = max(height, line), max(width, column)
+                    self._filled += 1
                     self._note(cell, line, column, faults)
         self._cells += height * width
-        if self._cells > min(_MOST_CELLS, self._max_bytes // _CELL_BYTES):
+        paid_for = _FREE_CELLS + self._filled * _CELLS_A_FILLED_ONE
+        if self._cells > min(_MOST_CELLS, self._max_bytes // _CELL_BYTES, paid_for) or width > MOST_COLUMNS:
             raise InputTooLarge(
                 f"The sheet {quoted(name)} spans {height:,} rows and {width:,} columns, which is too many. "
                 "Delete stray cells outside the table, name one sheet with the option sheet, or send CSV."
@@ -80,23 +89,37 @@ class Survey:
         elif "f" in content and not value and kind not in ("str", "inlineStr"):
             faults.uncalculated[line] = cell.get("r", f"{column} of row {line}")
 
-    def _shared_lengths(self) -> list[int]:
+    def _shared_lengths(self) -> Sequence[int]:
         if "xl/sharedstrings.xml" not in self._parts:
             return []
-        lengths = []
-        for element in self._find("xl/sharedstrings.xml", "si", "sst"):
-            if _local(element.tag) == "si":
-                lengths.append(sum(map(len, element.itertext())))
-            elif int(element.get("uniqueCount", 0)) > _MOST_CELLS:
-                raise self._too_large()
+        with self._archive.open(self._parts["xl/sharedstrings.xml"]) as stream:
+            _, table = next(iterparse(stream, ["start"]))
+        lengths = array("L", (sum(map(len, one.itertext())) for one in self._find("xl/sharedstrings.xml", "si")))
+        if max(len(lengths), int(table.get("uniqueCount", 0))) > min(_MOST_CELLS, self._max_bytes // _TEXT_BYTES):
+            raise self._too_large()
         return lengths
 
     def _find(self, part: str, *names: str) -> Iterator[Element]:
+        """The outermost elements with those names. All else is dropped as soon as it ends."""
+        path: list[Element] = []
+        wanted: Element | None = None
+        kept = 0
         with self._archive.open(self._parts[part]) as stream:
-            for _, element in iterparse(stream):
-                if _local(element.tag) in names:
-                    yield element
-                    element.clear()
+            for event, element in iterparse(stream, ["start", "end"]):
+                if event == "start":
+                    path.append(element)
+                    if wanted is None and _local(element.tag) in names:
+                        wanted, kept = element, 0
+                    kept += wanted is not None
+                    if kept + len(path) > _MOST_ELEMENTS:
+                        raise self._too_large()
+                    continue
+                path.pop()
+                if wanted is not None and element is wanted:
+                    yield wanted
+                    wanted = None
+                if wanted is None and path:
+                    path[-1].remove(element)
 
     def _too_large(self) -> InputTooLarge:
         return InputTooLarge(f"The workbook unpacks to more than {self._max_bytes:,} bytes. Split it, or send CSV.")

@@ -12,7 +12,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from app.mapping.errors import UnreadableInput
 from app.mapping.sources import Row, Source
-from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, matches, table_rows, with_content
+from app.mapping.tables import SAMPLE_LINES, Line, filled, find_header, has_content, matches, table_rows, with_content
 from app.mapping.workbook_survey import Survey
 from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
@@ -73,7 +73,12 @@ def _listed(names: list[str]) -> str:
 def _sheet_lines(book: CalamineWorkbook, survey: Survey, name: str) -> list[Line]:
     faults = survey.sheet(name)
     rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    lines = {number: Line(number, list(map(_value, cells))) for number, cells in enumerate(rows, 1)}
+    with_errors = {number for number, _ in faults.errors}
+    lines = {
+        number: Line(number, list(map(_value, cells)))
+        for number, cells in enumerate(rows, 1)
+        if number in with_errors or has_content(cells)
+    }
     for number, cell in faults.uncalculated.items():
         detail = f"Cell {cell} has a formula without a result. Open the workbook in a spreadsheet and save it again."
         lines[number] = Line(number, (), Problem("formula_without_result", detail))
@@ -81,7 +86,7 @@ def _sheet_lines(book: CalamineWorkbook, survey: Survey, name: str) -> list[Line
         # calamine reads an error as empty, which would clear the field. A saved CSV has the error's text too.
         if number in lines and isinstance(cells := lines[number].cells, list) and column <= len(cells):
             cells[column - 1] = error
-    return list(with_content(lines.values()))
+    return list(with_content(lines[number] for number in sorted(lines)))
 
 
 def _value(cell: object) -> object:

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import time
+from collections.abc import Awaitable, Callable
 
 import httpx
 from aiolimiter import AsyncLimiter
@@ -14,6 +15,8 @@ from app.meadow.lifeline import Lifeline
 from app.meadow.replies import Reply, fit_to_show, read_reply, seconds_to_wait
 from app.records.jsonio import encode
 from app.telemetry.meter import MEADOW_SECONDS, Meter
+
+BeforeSending = Callable[[], Awaitable[None]]
 
 _LONGEST_PAUSE = 300
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
@@ -42,13 +45,16 @@ class MeadowClient:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def request(self, method: str, path: str, lifeline: Lifeline, body: object = None) -> Reply:
+    async def request(
+        self, method: str, path: str, lifeline: Lifeline, body: object = None, before: BeforeSending | None = None
+    ) -> Reply:
+        """`before` is awaited when all waiting is over, and can stop the request by raising."""
         content = None if body is None else encode(body)
         async with self._slots:
             for _ in range(2):
                 if self._needs_login:
                     await self._log_in(lifeline)
-                reply, logins = await self._exchange(method, path, content, lifeline)
+                reply, logins = await self._exchange(method, path, content, lifeline, before)
                 if reply.status != 401:
                     return reply
                 if not self.settings.user_id:
@@ -66,7 +72,7 @@ class MeadowClient:
             credentials = encode({"UserName": self.settings.user_id, "Password": password})
             reply, _ = await self._exchange("POST", "Authenticate", credentials, lifeline)
             said = reply.body if isinstance(reply.body, dict) else {}
-            if reply.status >= 500 and "LoggedIn" not in said:
+            if (reply.status >= 500 or reply.status == 404) and "LoggedIn" not in said:
                 raise TryAgain(f"Meadow at {self.url} answered the login with {reply}.")
             if not reply.ok or not said.get("LoggedIn", "SessionID" in said):  # A refusal comes as a 200 too.
                 cause = reply.cause or str(reply)
@@ -80,7 +86,9 @@ class MeadowClient:
             self._logins += 1
             self._needs_login = False
 
-    async def _exchange(self, method: str, path: str, content: bytes | None, lifeline: Lifeline) -> tuple[Reply, int]:
+    async def _exchange(
+        self, method: str, path: str, content: bytes | None, lifeline: Lifeline, before: BeforeSending | None = None
+    ) -> tuple[Reply, int]:
         await self._wait_for_turn(lifeline)
         logins = self._logins
         request = httpx.Request(method, self.url + path, content=content, headers=self._http.headers)
@@ -93,6 +101,8 @@ class MeadowClient:
                 {"SessionToken": self.settings.session_token.get_secret_value()}
             )
         await self._prepare(request)
+        if before:
+            await before()
         started, response = time.monotonic(), None
         try:
             async with asyncio.timeout(self.settings.request_timeout / 1000):

@@ -11,6 +11,8 @@ from app.records.options import Configuration, FalseIsUnset, ServerURL
 RequestHook = Callable[[httpx.Request], object]
 DEFAULT_ORIGIN = "http://localhost:8086"
 
+_LOGIN = frozenset({"user_id", "password", "token", "session_token", "headers", "prepare_request"})
+
 
 def _header_value(value: SecretStr) -> SecretStr:
     text = value.get_secret_value()
@@ -41,6 +43,13 @@ class MeadowSettings(Configuration):
         if bool(self.user_id) != (self.password is not None) and (self.user_id or self.password):
             raise ValueError("a login needs both UserID and Password (BRIDGE_MEADOW_USER, BRIDGE_MEADOW_PASSWORD)")
         return self
+
+    def overridden_by(self, own: Self, *, same_server: bool) -> Self:
+        """A system's own block takes the limits from this one, and the login only for the same server."""
+        stated = {name: getattr(own, name) for name in own.model_fields_set}
+        if not same_server or stated.keys() & _LOGIN:
+            stated |= {name: getattr(own, name) for name in _LOGIN}
+        return self.model_copy(update=stated)
 
     @property
     def secrets(self) -> list[str]:

@@ -4,6 +4,8 @@ from functools import partial
 
 import httpx
 
+from app.meadow.environment import certificates, with_proxies
+
 _KEEP_ALIVE = 2  # Node closes an idle connection after 5 s, and a request that meets the close has an unknown outcome.
 
 
@@ -16,11 +18,11 @@ class Connections:
             httpx.AsyncClient,
             headers=headers,
             cookies=self.cookies.jar,
-            verify=httpx.create_ssl_context(),
+            verify=certificates(),
             timeout=None,
             limits=httpx.Limits(keepalive_expiry=_KEEP_ALIVE),
         )
-        self._all = [self._open()]
+        self._all = [with_proxies(self._open)]
         self._idle = list(self._all)
         self.headers = self._all[0].headers
 

@@ -9,6 +9,10 @@ class TryAgain(Exception):
         self.uncertain = uncertain
 
 
+class DatabaseHungUp(TryAgain):
+    """Meadow lost its connection to its database, which may be down or may have refused a statement's size."""
+
+
 class MeadowFailure(Exception):
     """Stop the run. Its records stay buffered."""
 

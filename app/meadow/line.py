@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 from tenacity import (
@@ -13,7 +14,7 @@ from tenacity import (
     wait_random,
 )
 
-from app.meadow.client import MeadowClient
+from app.meadow.client import BeforeSending, MeadowClient
 from app.meadow.errors import MeadowFailure, TryAgain, UnstorableText
 from app.meadow.lifeline import Lifeline
 from app.meadow.replies import Reply
@@ -40,24 +41,23 @@ class Line:
             reraise=True,
         )
 
-    async def send(self, method: str, path: str, body: object = None) -> Reply:
+    async def send(self, method: str, path: str, body: object = None, before: BeforeSending | None = None) -> Reply:
         """One try. The caller knows what must happen before a write can be repeated."""
-        return await self.client.request(method, path, self.lifeline, body)
+        return await self.client.request(method, path, self.lifeline, body, before)
 
-    async def read(self, path: str) -> Reply:
-        """A GET, repeated while Meadow is in trouble. A 404 is the caller's to explain."""
+    async def read(self, path: str, *, exists: bool = False) -> Reply:
+        """A GET, repeated while Meadow is in trouble. A 404 is the caller's to explain, unless the route `exists`."""
+        return await self.persist(partial(self.read_once, path, exists=exists))
 
-        async def attempt() -> Reply:
-            reply = await self.send("GET", path)
-            if reply.status == 404 or (reply.ok and reply.body is not None):
-                return reply
-            if reply.code.startswith(("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING")):
-                raise UnstorableText(f"Meadow at {self.client.url} answered {reply}.")
-            if reply.ok:
-                raise MeadowFailure(f"{self.client.url} does not answer with JSON. Check that it is Meadow's URL.")
-            raise self.unexpected(reply)
-
-        return await self.persist(attempt)
+    async def read_once(self, path: str, *, exists: bool = False) -> Reply:
+        reply = await self.send("GET", path)
+        if (reply.status == 404 and not exists) or (reply.ok and reply.body is not None):
+            return reply
+        if reply.code.startswith(("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING")):
+            raise UnstorableText(f"Meadow at {self.client.url} answered {reply}.")
+        if reply.ok:
+            raise MeadowFailure(f"{self.client.url} does not answer with JSON. Check that it is Meadow's URL.")
+        raise self.unexpected(reply)
 
     async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -70,6 +70,8 @@ class Line:
         said = f"Meadow at {self.client.url} answered {reply}."
         if reply.ok:
             return TryAgain(f"Meadow at {self.client.url} sent a reply that cannot be read.", uncertain=True)
+        if reply.status == 404:  # A gateway says so of every route while it has no server behind it.
+            return TryAgain(said)
         return TryAgain(said, uncertain=reply.body is None) if reply.status >= 500 else MeadowFailure(said)
 
     def _note_retry(self, state: RetryCallState) -> None:

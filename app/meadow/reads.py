@@ -11,8 +11,7 @@ from app.meadow.line import Line, together
 from app.records.batches import batches
 from app.records.jsonio import Record
 from app.records.likeness import fold
-from app.records.problems import BadRecord
-from app.records.schema import Schema, read_schema
+from app.records.schema import Schema
 
 _PAGE = 250  # Meadow's own default, which no server is likely to cap.
 _LONGEST_SETTLING = 600
@@ -35,16 +34,6 @@ class Sighting:
 
     def best(self, known_id: int | None = None) -> Row | None:
         return min(self.rows, key=lambda row: (row.id != known_id, row.deleted, row.id), default=None)
-
-
-async def fetch_schema(line: Line, entity: str, date_fields: tuple[str, ...] = ()) -> Schema:
-    reply, url = await line.read(f"{quote(entity, safe='')}/Schema"), line.client.url
-    if reply.status == 404:
-        remedy = "Check the name, whose case matters, and the server URL, which normally ends in /1.0/."
-        raise BadRecord("unknown_entity", f"Meadow at {url} has no entity {entity}. {remedy}")
-    if not isinstance(reply.body, dict) or not isinstance(reply.body.get("properties"), dict):
-        raise MeadowFailure(f"{url}{entity}/Schema is not a schema. Check that this is Meadow's URL.")
-    return read_schema(entity, reply.body, date_fields)
 
 
 class TableReader:
@@ -85,7 +74,7 @@ class TableReader:
 
     async def records(self, path: str) -> list[Record]:
         """`path` follows the entity's plural."""
-        reply = await self.line.read(f"{self.schema.entity}s/{path}")
+        reply = await self.line.read(f"{self.schema.entity}s/{path}", exists=True)
         if not isinstance(reply.body, list) or not all(isinstance(item, dict) for item in reply.body):
             raise MeadowFailure(
                 f"Meadow at {self.line.client.url} answered a list of {self.schema.entity} with {reply}."

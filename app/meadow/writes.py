@@ -1,8 +1,10 @@
 """Writing one entity, a try at a time."""
 
 import re
+from functools import partial
 
-from app.meadow.errors import TryAgain
+from app.meadow.client import BeforeSending
+from app.meadow.errors import DatabaseHungUp, TryAgain
 from app.meadow.reads import Row, TableReader
 from app.meadow.replies import Reply
 from app.records.jsonio import Record
@@ -14,20 +16,22 @@ _MEADOWS_OWN = re.compile(
     r"|ER_.*(LOCK|CONNECTION|CON_COUNT|SHUTDOWN|INTERRUPTED|TIMEOUT|READ_ONLY|PREVENTS_STATEMENT|FULL|MEMORY|RESOURCES"
     r"|DENIED|NO_SUCH_TABLE|BAD_DB|CRASHED|GET_ERRNO|DURING_COMMIT).*"
 )
+_HUNG_UP = ("ECONNRESET", "EPIPE", "PROTOCOL_CONNECTION_LOST")
 _NAMED_COLUMN = re.compile(r"(?:[Cc]olumn|key|Field) (?:`[^`]*`\.)*['`](?:\w+\.)?(\w+)['`]")
 
 
 class TableWriter:
-    def __init__(self, reader: TableReader) -> None:
+    def __init__(self, reader: TableReader, before: BeforeSending | None = None) -> None:
+        self._send = partial(reader.line.send, before=before)
         self._reader, self._line, self._entity = reader, reader.line, reader.schema.entity
 
     async def upsert(self, records: list[Record], *, bulk: bool) -> list[Row]:
         """The rows that Meadow confirms. It leaves out the others without saying why."""
         if bulk:
-            reply = await self._line.send("PUT", f"{self._entity}/Upserts", records)
+            reply = await self._send("PUT", f"{self._entity}/Upserts", records)
             rows = reply.body
         else:
-            reply = await self._line.send("PUT", f"{self._entity}/Upsert", records[0])
+            reply = await self._send("PUT", f"{self._entity}/Upsert", records[0])
             rows = [reply.body]
         if reply.ok and isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
             return list(map(self._reader.row, rows))
@@ -38,19 +42,21 @@ class TableWriter:
     async def write_alone(self, record: Record) -> Row:
         """Create or update, which name the cause of a refusal. A create on an unreadable table crashes Meadow,
         so a lookup must come right before."""
-        reply = await self._line.send("PUT" if self._reader.schema.id_name in record else "POST", self._entity, record)
+        reply = await self._send("PUT" if self._reader.schema.id_name in record else "POST", self._entity, record)
         if reply.ok and isinstance(reply.body, dict):
             return self._reader.row(reply.body)
         if reply.status == 404:
             raise TryAgain(f"Meadow at {self._line.client.url} lost sight of a row of {self._entity}.")
+        if reply.code in _HUNG_UP:
+            raise DatabaseHungUp(f"Meadow at {self._line.client.url} answered {reply}.")
         raise self._refusal(reply)
 
     async def delete(self, row_id: int) -> bool:
         """False is Meadow's 404, which can mean a deleted row or a database that is down."""
-        return self._counted(await self._line.send("DELETE", f"{self._entity}/{row_id}"))
+        return self._counted(await self._send("DELETE", f"{self._entity}/{row_id}"))
 
     async def undelete(self, row_id: int) -> bool:
-        return self._counted(await self._line.send("GET", f"{self._entity}/Undelete/{row_id}"))
+        return self._counted(await self._send("GET", f"{self._entity}/Undelete/{row_id}"))
 
     def _counted(self, reply: Reply) -> bool:
         if reply.status == 404:

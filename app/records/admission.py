@@ -1,7 +1,9 @@
 """The checks that a record passes to enter a buffer. None of them needs Meadow."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Self
 
 import msgspec
@@ -12,9 +14,12 @@ from app.records.jsonio import Record, digest, encode
 from app.records.keys import ADDRESS_MARK, canonical_key, composite_key, simple_key
 from app.records.options import AdapterOptions, Configuration
 from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
+from app.records.rounded_keys import MARK, rounded_key, roundings
 from app.records.values import to_boolean
 
 MIB = 1024 * 1024
+
+_MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
 
 
 class Limits(Configuration):
@@ -24,14 +29,20 @@ class Limits(Configuration):
     key_length: int = Field(default=1024, ge=1)
     nesting: int = Field(default=64, ge=1, le=200)
     buffer_depth: int = Field(default=5_000_000, ge=1)
+    stall_seconds: float = Field(default=30, gt=0)
 
 
-class Admitted(msgspec.Struct, frozen=True, gc=False):
+class Admitted(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """`position` and `place` are those of its offer."""
+
     key: str
     text: str
     size: int
     digest: str
     is_delete: bool
+    rounded_key: str | None = None
+    position: int = 0
+    place: str | None = None
 
     @classmethod
     def of(cls, key: str, encoded: bytes, is_delete: bool) -> Self:
@@ -43,6 +54,7 @@ class _Shape:
     keys: tuple[str, ...]
     addresses: tuple[str, ...]
     deleted: str | None
+    has_roundings: bool
 
 
 class Admission:
@@ -52,11 +64,11 @@ class Admission:
         self.fields = Fields(entity, options)
         self.key_fields = sorted(options.key_fields)
         self.parents: frozenset[str] = frozenset()
-        self._key_name = f"GUID{entity}"
+        self._entity, self._key_name = entity, f"GUID{entity}"
         self._limits = limits
         self._shape = lru_cache(maxsize=256)(self._read_shape)
 
-    def admit(self, record: object) -> Admitted:
+    def admit(self, record: object, position: int = 0, place: str | None = None) -> Admitted:
         if not isinstance(record, dict):
             raise not_an_object(record)
         encoded = self._encoded(record)
@@ -74,7 +86,8 @@ class Admission:
             detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
             raise BadRecord("key_too_long", detail, self._key_name)
         is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
-        return Admitted.of(key, encoded, is_delete)
+        rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
+        return Admitted(key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place)
 
     def _key(self, record: Record, shape: _Shape) -> str:
         name = self._key_name
@@ -114,9 +127,20 @@ class Admission:
             return tuple(name for name in names if plain_name(name) == plain_name(wanted))
 
         references = filter(None, map(self.fields.reference, names))
-        self.parents |= {plain_name(reference.entity) for reference in references}
+        self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
         deleted = named("Deleted")
-        return _Shape(named(self._key_name), named(f"_{self._key_name}"), deleted[-1] if deleted else None)
+        return _Shape(
+            named(self._key_name),
+            named(f"_{self._key_name}"),
+            deleted[-1] if deleted else None,
+            any(name.startswith(MARK) for name in names),
+        )
+
+
+def with_parents(entity: str, known: frozenset[str], more: Set[str]) -> frozenset[str]:
+    """Past the limit, a parent may just be delivered after its child, which then goes in a later pass."""
+    new = more - known
+    return known.union(islice(new, max(0, _MOST_PARENTS - len(known))), new & {plain_name(entity)}) if new else known
 
 
 def _is_unicode(value: object) -> bool:

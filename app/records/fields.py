@@ -49,11 +49,6 @@ class Fields:
             return None
         return found if re.fullmatch(ENTITY_PATTERN, found.entity) else None
 
-    def merge(self, older: Record, newer: Record) -> Record:
-        older, newer = spell_out(older), spell_out(newer)
-        replaced = {self.target(name) for name in newer}
-        return {name: value for name, value in older.items() if self.target(name) not in replaced} | newer
-
     def _target(self, name: str) -> str:
         reference = self.reference(name)
         return plain_name(reference.column if reference else name)

@@ -1,11 +1,12 @@
 """The GUIDs that a key can have in Meadow."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
 from app.records.keys import addressed_guid
+from app.records.likeness import fold
 from app.records.options import DEFAULT_SET_PREFIX, LONGEST_GUID, AdapterOptions
 from app.records.problems import BadRecord, quoted
 
@@ -14,6 +15,7 @@ ORIGINAL_LIMIT = 36  # Also the size of a GUID column that states none.
 
 _SHORTEST = 5  # Meadow replaces a shorter GUID, or its placeholder, with a random one.
 _PLACEHOLDER = "0x0000000000000000"
+_HASH = re.compile(rf"[0-9a-f]{{{HASH_LENGTH}}}")
 _UNSAFE = re.compile(r"[~\x00-\x1f\x7f-\x9f]|\s\Z")
 
 
@@ -48,6 +50,42 @@ class GuidRule:
         limit = options.guid_max_length or (min(size, ORIGINAL_LIMIT) if options.original_guids else size)
         cut_limits = tuple({limit: None, ORIGINAL_LIMIT: None}) if options.allow_guid_truncation else ()
         return cls(guid_prefix(entity, options), limit, max(size, limit), bool(options.key_fields), cut_limits)
+
+    @classmethod
+    def before_schema(cls, entity: str, options: AdapterOptions) -> "GuidRule":
+        """For ingest, which does not know the column's size."""
+        return cls.of(entity, options, LONGEST_GUID)
+
+    @property
+    def shortest_start(self) -> str:
+        """What all of the entity's GUIDs start with, in any column of the usual size or wider."""
+        return "" if self.cut_limits else self.common_start[: ORIGINAL_LIMIT - HASH_LENGTH]
+
+    def is_hashed(self, guid: str) -> bool:
+        start, ending = guid[:-HASH_LENGTH], guid[-HASH_LENGTH:]
+        is_ours = self.prefix.startswith(start) and start.startswith(self.shortest_start)
+        return is_ours and _HASH.fullmatch(ending) is not None
+
+    def prefix_match(self, guid: str) -> int:
+        """How many characters of the prefix show that `guid` is one of this rule's."""
+        if fold(guid).startswith(fold(self.prefix)):
+            return len(self.prefix)
+        return len(guid) - HASH_LENGTH if self.is_hashed(guid) else 0
+
+    def readable_keys(self, guid: str) -> list[str]:
+        """The keys that `guid` could spell out, behind the whole prefix or a cut one."""
+        lengths = range(len(self.prefix) + 1) if self.cut_limits else [len(self.prefix)]
+        return [guid[length:] for length in lengths if guid.startswith(self.prefix[:length])]
+
+    def keys_of(self, guids: Iterable[str], keys: Iterable[str]) -> dict[str, str]:
+        """For each of `guids`, the first of `keys` that could have it, in a column of any size."""
+        wanted, found = set(guids), dict[str, str]()
+        by_hash = {guid[-HASH_LENGTH:]: guid for guid in wanted if self.is_hashed(guid)}
+        for key in keys:
+            for guid in self.adoptable(key):
+                if match := (guid if guid in wanted else by_hash.get(guid[-HASH_LENGTH:])):
+                    found.setdefault(match, key)
+        return found
 
     @property
     def common_start(self) -> str:

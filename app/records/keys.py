@@ -47,24 +47,24 @@ def reference_key(value: object, key_fields: Sequence[str], field: str) -> str:
     """The key that a reference names, in an entity with the given key fields."""
     if not key_fields:
         return simple_key(value, field)
-    return _joined(_given_parts(value, key_fields, field))
+    return joined_key(_given_parts(value, key_fields, field))
 
 
 def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Record]:
     """The key, and the record with any parts filled in that only `$compositeKey` gave."""
     whole = _at(record, COMPOSITE_FIELD)
     if whole in (None, ""):
-        return _joined({path: _part(record, path, path) for path in key_fields}), record
+        return joined_key({path: _part(record, path, path) for path in key_fields}), record
     parts = _given_parts(whole, key_fields, COMPOSITE_FIELD)
     absent = {path: part for path, part in parts.items() if _at(record, path) is None}
     for path in parts.keys() - absent.keys():
         if _part(record, path, path) != parts[path]:
             detail = f"{path} is {quoted(_at(record, path))}, but {COMPOSITE_FIELD} says {quoted(parts[path])}."
             raise BadRecord("invalid_key", f"{detail} Make them agree, or send only one.", path)
-    return _joined(parts), record | {path: part for path, part in absent.items() if "." not in path}
+    return joined_key(parts), record | {path: part for path, part in absent.items() if "." not in path}
 
 
-def _joined(parts: dict[str, str | int]) -> str:
+def joined_key(parts: dict[str, str | int]) -> str:
     return to_text(dict(sorted(parts.items())))
 
 
@@ -83,7 +83,10 @@ def _part(record: Record, path: str, field: str) -> str | int:
     value = _at(record, path)
     if value is None:
         raise BadRecord("missing_key", f"The key part {path} is missing. Give a value for each of KeyFields.", field)
-    text = canonical_key(value, path)
+    return key_part(canonical_key(value, path))
+
+
+def key_part(text: str) -> str | int:
     return int(text) if _PLAIN_INTEGER.fullmatch(text) else text
 
 

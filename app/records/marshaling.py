@@ -7,8 +7,9 @@ from functools import lru_cache
 from app.records.fields import Fields, Reference, is_redirect, plain_name, spell_out
 from app.records.jsonio import Record, decode, encode
 from app.records.keys import COMPOSITE_FIELD
-from app.records.options import AdapterOptions, MarshalHook
+from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, Problem, quoted, warning
+from app.records.rounded_keys import MARK
 from app.records.schema import Schema
 from app.records.values import Converter, converter
 
@@ -34,6 +35,10 @@ class _Plan:
     redirects: bool = False
 
 
+def hook_error(error: Exception) -> BadRecord:
+    return BadRecord("hook_error", f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}.")
+
+
 class Marshaler:
     def __init__(self, schema: Schema, options: AdapterOptions) -> None:
         self._schema = schema
@@ -43,24 +48,26 @@ class Marshaler:
         self._key_parts = set(map(plain_name, key_parts))
         self._plan = lru_cache(maxsize=256)(self._make_plan)
 
-    def draft(self, source: Record) -> Draft:
-        plan = self._plan(tuple(source))
+    def draft(self, source: Record, inherited: int = 0) -> Draft:
+        """The first `inherited` fields came with earlier posts for the key."""
+        plan = self._plan(tuple(source), inherited)
         if plan.redirects:
             return self.draft(spell_out(source))
         warnings = list(plan.warnings)
         values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
         return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
 
-    def hooked(self, hook: MarshalHook, source: Record, guid: str, values: Record) -> tuple[Record, list[Problem]]:
-        """The values after `hook` has had its say. What it changes is fitted like any other value."""
+    def for_hook(self, guid: str, values: Record) -> Record:
+        """A copy that a hook may change."""
+        return {self._schema.guid_name: guid, **decode(encode(values))}
+
+    def refitted(self, guid: str, values: Record, changed: Record) -> tuple[Record, list[Problem]]:
+        """The values after a hook has had its say. What it changes is fitted like any other value."""
         guid_name = self._schema.guid_name
-        marshaled = {guid_name: guid, **decode(encode(values))}
         try:
-            hook(source, marshaled)
-            marshaled = decode(encode(marshaled))
+            marshaled = decode(encode(changed))
         except Exception as error:
-            detail = f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}."
-            raise BadRecord("hook_error", detail) from None
+            raise hook_error(error) from None
         if marshaled.get(guid_name) != guid:
             raise BadRecord("hook_error", f"The marshal hook changed {guid_name}, which it must leave.", guid_name)
         kept = {name: value for name, value in marshaled.items() if name in values and values[name] == value}
@@ -70,18 +77,27 @@ class Marshaler:
             raise BadRecord("hook_error", f"The marshal hook runs too late to add the reference {field}.", field)
         return kept | changes.values, changes.warnings
 
-    def _make_plan(self, names: tuple[str, ...]) -> _Plan:
+    def _make_plan(self, names: tuple[str, ...], inherited: int) -> _Plan:
         if any(map(is_redirect, names)):
             return _Plan((), (), (), redirects=True)
         schema = self._schema
         values: dict[str, str] = {}
         references: dict[str, Reference] = {}
         warnings = []
-        for name in names:
+        for position, name in enumerate(names):
             plain = plain_name(name)
-            if plain in schema.reserved:
+            if plain in schema.reserved or name.startswith(MARK):
                 continue
-            if reference := self._reference(name):
+            try:
+                reference = self._reference(name)
+            except BadRecord as unknown:
+                # No post can overwrite a field with a misspelt column, so a later link to its entity replaces it.
+                if position >= inherited or not self._links_again(name, names[position + 1 :]):
+                    raise
+                detail = f"{unknown.problem.detail.partition('. ')[0]}. A later link has taken its place."
+                warnings.append(warning("unknown_column", detail, name))
+                continue
+            if reference:
                 column, rival = reference.column, reference.column in references
                 references[column] = reference
             elif plain in schema.columns:
@@ -108,6 +124,10 @@ class Marshaler:
             tuple(references[column] for column in sorted(references)),
             tuple(warnings),
         )
+
+    def _links_again(self, name: str, later: tuple[str, ...]) -> bool:
+        first, *others = (plain_name(link.entity) for link in map(self._fields.reference, (name, *later)) if link)
+        return first in others
 
     def _reference(self, name: str) -> Reference | None:
         reference = self._fields.reference(name)

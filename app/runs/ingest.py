@@ -27,12 +27,13 @@ class Submission:
     run: RunRequest | None = None
     idempotency: Idempotency | None = None
     small: bool = False
+    confined: bool = False
 
 
 async def ingest(adapter_set: AdapterSet, submission: Submission, reply: Callable[[Intake, Run | None], str]) -> str:
     """The reply's text, which for a repeated idempotency key is that of the first request."""
     system, idempotency = adapter_set.name, submission.idempotency
-    arguments = (adapter_set, submission.offers, submission.partial)
+    arguments = (adapter_set, submission.offers, submission.partial, submission.confined)
     intake = Intake(*arguments) if submission.small else await asyncio.to_thread(Intake, *arguments)
 
     def store(connection: Connection) -> str:

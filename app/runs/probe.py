@@ -8,7 +8,8 @@ from app.adapter.adapter_set import AdapterSet
 from app.meadow.errors import MeadowFailure
 from app.meadow.lifeline import Lifeline
 from app.meadow.line import Line
-from app.meadow.reads import TableReader, fetch_schema
+from app.meadow.reads import TableReader
+from app.meadow.schemas import fetch_schema
 from app.records.problems import BadRecord
 from app.store import entities
 

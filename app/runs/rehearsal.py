@@ -26,16 +26,16 @@ class Rehearsal:
 
 
 async def rehearse(
-    adapter_set: AdapterSet, offers: Iterable[Offer], request: RunRequest, *, lenient: bool
+    adapter_set: AdapterSet, offers: Iterable[Offer], request: RunRequest, *, lenient: bool, confined: bool = False
 ) -> Rehearsal:
     with TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/scratch.db")) as database:
         await asyncio.to_thread(scratch.copy, adapter_set.database, database)
         conductor = Conductor(database, Meter())
         systems: dict[str, AdapterSet] = {}
         for name, real in adapter_set.systems.items():
-            systems[name] = replace(real, database=database, conduct=conductor.run_now, systems=systems, adapters={})
+            systems[name] = replace(real, database=database, conduct=conductor.run_now, systems=systems)
         copy = systems[adapter_set.name]
-        intake = await asyncio.to_thread(Intake, copy, offers, lenient)
+        intake = await asyncio.to_thread(Intake, copy, offers, lenient, confined)
         await database.write(copy.name, intake.store)
         request = request.model_copy(update={"entities": sorted(intake.entities), "dry_run": True})
         run = await conductor.run_now(copy.name, request, partial(integrate, copy))

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Json, ValidationError
+from pydantic import BeforeValidator, Json, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app import mapping
+from app.errors import BadSetting
 from app.settings.model import Settings
 
 _DEFAULT_FILE = Path(".meadow.config.json")
@@ -26,10 +27,8 @@ _WITHOUT_EFFECT = {
 }
 
 _JsonText = Annotated[Json[Any], NoDecode]
-
-
-class BadSetting(Exception):
-    """The message names the setting, and never its value."""
+# Kubernetes sets BRIDGE_PORT to tcp://<address>:<port> in every pod beside a Service named "bridge".
+_Port = Annotated[str | None, BeforeValidator(lambda port: None if str(port).startswith("tcp://") else port)]
 
 
 class _Environment(BaseSettings):
@@ -43,7 +42,7 @@ class _Environment(BaseSettings):
     meadow_token: str | None = None
     destination_url: str | None = None
     host: str | None = None
-    port: str | None = None
+    port: _Port = None
     log_level: str | None = None
     allow_anonymous: str | None = None
     retention_days: str | None = None

@@ -37,6 +37,7 @@ def _supported(url: SecretStr) -> SecretStr:
 class SystemSettings(SystemOptions):
     auto_run: _AutoRun = None
     webhook_secret: WebhookSecret | None = None
+    meadow: MeadowSettings | None = None
 
 
 class Settings(AdapterOptions, CloneSettings):
@@ -72,7 +73,17 @@ class Settings(AdapterOptions, CloneSettings):
         system, inherited = self.systems.get(name, SystemSettings()), self.stated()
         if name != DEFAULT_SYSTEM:
             inherited["adapter_set_guid_marshal_prefix"] = name.upper()
+        if system.meadow and system.meadow.server_url:
+            inherited["server_url"] = system.meadow.server_url
         return SystemOptions(**{**inherited, **system.stated()}, entities=system.entities)
+
+    def own_meadow(self, name: str) -> MeadowSettings | None:
+        """What is in force for a system that has a `Meadow` block."""
+        if (own := self.systems.get(name, SystemSettings()).meadow) is None:
+            return None
+        main_url, options = self.server_url or self.meadow.server_url, self.system_options(name)
+        urls = {one.server_url or main_url for one in (options, *map(options.for_entity, options.entities))}
+        return self.meadow.overridden_by(own, same_server=urls == {main_url})
 
     def auto_run_of(self, name: str) -> AutoRun | None:
         system = self.systems.get(name)
@@ -90,6 +101,8 @@ class Settings(AdapterOptions, CloneSettings):
                 prefix = set_prefix(options)
                 if (holder := holders.setdefault(prefix.casefold(), name)) != name:
                     raise ValueError(f"AdapterSetGUIDMarshalPrefix: {holder} and {name} may not share {prefix!r}")
+                if unknown := set(options.shared_with) - set(self.system_names):
+                    raise ValueError(f"SharedWith: there is no system {min(unknown)}")
                 for field, reference in options.references.items():
                     if reference.system not in (None, *self.system_names):
                         raise ValueError(f"References.{field}.System: there is no system {reference.system}")

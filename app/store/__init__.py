@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
-from app.store.database import Database, StoreUnavailable
+from app.store.database import Database
+from app.store.errors import StoreUnavailable
 
 __all__ = ["Connection", "Database", "StoreUnavailable"]

@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -11,11 +11,12 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 
 from app.records.admission import MIB, Admitted
 from app.records.batches import batches
-from app.records.jsonio import Record, decode, encode, to_text
-from app.records.problems import Problem
+from app.records.jsonio import to_text
+from app.records.merging import Merged
+from app.records.problems import Problem, storable
 from app.store import bulk, entities
 from app.store.entities import Entity
-from app.store.tables import buffer, guid_map, slot
+from app.store.tables import buffer, guid_map, slot, slots_of
 
 State = Literal["pending", "waiting", "failed"]
 STATES: tuple[State, ...] = ("pending", "waiting", "failed")
@@ -23,10 +24,38 @@ STATES: tuple[State, ...] = ("pending", "waiting", "failed")
 PAGE_BYTES = 4 * MIB
 _STRETCH = 5000
 
-_REPLACED = ("state", "version", "is_delete", "size", "digest", "problem", "record")
-_WRITTEN = ("slot", "entity_id", "key", "position", "received_at", *_REPLACED)
+_NEW = (
+    "slot",
+    "entity_id",
+    "key",
+    "position",
+    "received_at",
+    "state",
+    "version",
+    "is_delete",
+    "size",
+    "digest",
+    "record",
+)
+_MERGED = (*_NEW, "held", "inherited")
+_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field")
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
-_HEADS = select(buffer.c.key, buffer.c.state, buffer.c.version, buffer.c.is_delete, buffer.c.size).where(_IN_SLOTS)
+_MARK_SENT = (
+    update(buffer)
+    # Adding 0 keeps the planner from walking the index of positions.
+    .where(_IN_SLOTS, buffer.c.position + 0 <= bindparam("horizon"))
+    .values(sent=True)
+    .returning(buffer.c.key)
+)
+
+
+class Head(NamedTuple):
+    """A buffered record without its content."""
+
+    key: str
+    state: State
+    version: int
+    size: int
 
 
 class Buffered(NamedTuple):
@@ -35,6 +64,9 @@ class Buffered(NamedTuple):
     position: int
     version: int
     is_delete: bool
+    held: bool
+    sent: bool
+    inherited: int
     size: int
     received_at: float
     problem_text: str | None
@@ -54,57 +86,79 @@ class Verdict(NamedTuple):
     problem: Problem | None
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The records that pass every filter which is given."""
+
+    state: State | None = None
+    code: str | None = None
+    field: str | None = None
+    keys: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Discarded:
+    """Both have left the buffer. `discarded` were never sent; `in_flight` were, and may land."""
+
+    discarded: int
+    in_flight: int
+
+
+_HEADS = select(*(buffer.c[name] for name in Head._fields)).where(_IN_SLOTS)
 _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-2], "problem", "record")))
 
 
-def add(
-    connection: Connection,
-    entity_id: int,
-    last_version: int,
-    records: Sequence[Admitted],
-    merge: Callable[[Record, Record], Record],
-    *,
-    deletes_replace: bool,
-) -> None:
-    """Merge `records` over whatever is buffered under their keys, as the versions after `last_version`.
+def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Head]:
+    return {row[0]: Head._make(row) for row in connection.execute(_HEADS, _slots(entity_id, keys)).all()}
 
-    Where deletes are not performed, one must not take the place of a record that would be.
-    """
 
-    def merged(older: str, newer: Admitted) -> Admitted:
-        text = older.encode() if newer.is_delete else encode(merge(decode(older), decode(newer.text)))
-        return Admitted.of(newer.key, text, is_delete=False)
-
-    newest: dict[str, Admitted] = {}
-    starts_afresh = set()  # A delete cuts a key off from all that came before it.
-    for record in records:
-        if record.is_delete and deletes_replace:
-            starts_afresh.add(record.key)
-        elif record.key in newest and not newest[record.key].is_delete:
-            record = merged(newest[record.key].text, record)
-        newest[record.key] = record
-    slots = {key: slot(entity_id, key) for key in newest}
-    heads = connection.execute(_HEADS, {"slots": to_text(list(slots.values()))}).all()
-    versions = dict(zip(newest, count(last_version + 1)))
+def insert(connection: Connection, entity_id: int, first_version: int, records: Sequence[Admitted]) -> None:
+    """Records whose keys are not buffered. The caller counts them."""
     now = time.time()
+    rows = [_row(entity_id, version, now, record) for version, record in enumerate(records, first_version)]
+    bulk.upsert(connection, buffer, _NEW, rows)
 
-    def row(one: Admitted) -> tuple[object, ...]:
-        key, at = one.key, versions[one.key]
-        return slots[key], entity_id, key, at, now, "pending", at, one.is_delete, one.size, one.digest, None, one.text
 
-    to_merge = [head for head in heads if not head.is_delete and head.key not in starts_afresh]
-    for group in batches(to_merge, len(to_merge), PAGE_BYTES, lambda head: head.size):
-        older = fetch(connection, entity_id, [head.key for head in group])
-        rows = [row(merged(one.text, newest.pop(one.key))) for one in older]
-        bulk.upsert(connection, buffer, _WRITTEN, rows, replace=_REPLACED)
-    bulk.upsert(connection, buffer, _WRITTEN, list(map(row, newest.values())), replace=_REPLACED if heads else ())
-    changes = Counter({"pending": len(slots), "last_version": len(records)})
-    changes.subtract(head.state for head in heads)
-    entities.advance(connection, entity_id, changes)
+def replace(connection: Connection, entity_id: int, first_version: int, merges: Sequence[Merged]) -> None:
+    """A key that is buffered keeps its position, and is pending again. The caller counts them."""
+    now = time.time()
+    rows = [
+        (*_row(entity_id, version, now, merge.record), merge.held, merge.inherited)
+        for version, merge in enumerate(merges, first_version)
+    ]
+    bulk.upsert(connection, buffer, _MERGED, rows, replace=_REPLACED)
+
+
+def _row(entity_id: int, version: int, now: float, record: Admitted) -> tuple[object, ...]:
+    key = record.key
+    return (
+        slot(entity_id, key),
+        entity_id,
+        key,
+        version,
+        now,
+        "pending",
+        version,
+        record.is_delete,
+        record.size,
+        record.digest,
+        record.text,
+    )
+
+
+def rename(connection: Connection, entity_id: int, old_key: str, new_key: str) -> None:
+    this = update(buffer).where(buffer.c.slot == slot(entity_id, old_key))
+    connection.execute(this.values(slot=slot(entity_id, new_key), key=new_key))
+
+
+def keys_starting(connection: Connection, entity_id: int, start: str) -> list[str]:
+    first = slot(entity_id, start)
+    within = (buffer.c.slot >= first) & (buffer.c.slot < f"{first}\U0010ffff") if start else slots_of(buffer, entity_id)
+    return list(connection.scalars(select(buffer.c.key).where(within)))
 
 
 def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[Buffered]:
-    rows = connection.execute(_ROWS.where(_IN_SLOTS), {"slots": to_text([slot(entity_id, key) for key in keys])})
+    rows = connection.execute(_ROWS.where(_IN_SLOTS), _slots(entity_id, keys))
     return sorted(map(Buffered._make, rows), key=lambda row: row.position)
 
 
@@ -133,41 +187,73 @@ def page(
 
 
 def listing(
-    connection: Connection, entity_id: int, states: Iterable[State], after: int, limit: int
+    connection: Connection, entity_id: int, selection: Selection, after: int, limit: int
 ) -> tuple[list[Buffered], bool]:
-    """The next records of several states in order of arrival, and whether more follow."""
-    heads = select(buffer.c.position, buffer.c.key, buffer.c.size).where(buffer.c.position > after)
-    heads = heads.order_by(buffer.c.position).limit(limit + 1)
-    found = sorted(head for state in states for head in connection.execute(heads.where(_in_state(entity_id, state))))
-    fitting = next(batches(found, limit, PAGE_BYTES, lambda head: head.size), [])
-    return fetch(connection, entity_id, [head.key for head in fitting]), len(found) > len(fitting)
+    """The next records in order of arrival, and whether more follow."""
+    following = select(buffer.c.position, buffer.c.key, buffer.c.size).where(buffer.c.position > after)
+    following = following.order_by(buffer.c.position).limit(limit + 1)
+    found = sorted(row for _, part in _parts(entity_id, selection) for row in connection.execute(following.where(part)))
+    fitting = next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])
+    return fetch(connection, entity_id, [row.key for row in fitting]), len(found) > len(fitting)
+
+
+def discard(connection: Connection, entity_id: int, selection: Selection) -> Discarded:
+    changes: Counter[str] = Counter()
+    in_flight = 0
+    for state, part in _parts(entity_id, selection):
+        sent = connection.execute(delete(buffer).where(part, buffer.c.sent)).rowcount
+        changes[state] = -sent - connection.execute(delete(buffer).where(part)).rowcount
+        in_flight += sent
+    entities.advance(connection, entity_id, changes)
+    return Discarded(-changes.total() - in_flight, in_flight)
+
+
+def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[State, ColumnElement[bool]]]:
+    """A condition for each state, which is how the index and the counters are laid out."""
+    for state in (selection.state,) if selection.state else STATES:
+        part = _in_state(entity_id, state)
+        if selection.keys is not None:  # Without the entity's ID, the planner can only go by the slots.
+            part = buffer.c.slot.in_([slot(entity_id, key) for key in selection.keys]) & (buffer.c.state == state)
+        for column, value in ((buffer.c.problem_code, selection.code), (buffer.c.problem_field, selection.field)):
+            if value is not None:
+                part &= column == value
+        yield state, part
+
+
+def mark_sent(connection: Connection, entity_id: int, keys: Iterable[str], horizon: int) -> set[str]:
+    """Returns the keys that are still there. One that was discarded and posted again lies beyond `horizon`."""
+    return set(connection.scalars(_MARK_SENT, {**_slots(entity_id, keys), "horizon": horizon}))
+
+
+def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    connection.execute(update(buffer).where(_IN_SLOTS).values(sent=False), _slots(entity_id, keys))
 
 
 def conclude(connection: Connection, entity_id: int, run_id: str, verdicts: Sequence[Verdict]) -> None:
-    slots = {verdict.key: slot(entity_id, verdict.key) for verdict in verdicts}
-    heads = {head[0]: head for head in connection.execute(_HEADS, {"slots": to_text(list(slots.values()))}).all()}
+    current = heads(connection, entity_id, (verdict.key for verdict in verdicts))
     changes: Counter[str] = Counter()
     leaving, moved, staying = [], [], []
     for key, version, stays, problem in verdicts:
-        if key not in heads:
+        if key not in current:
             continue
-        _, state, current_version, _, _ = heads[key]
-        if current_version != version:
-            moved.append(slots[key])
+        if current[key].version != version:
+            moved.append(key)
             continue
-        changes[state] -= 1
-        if stays:
+        changes[current[key].state] -= 1
+        if stays and problem:
             changes[stays] += 1
-            staying.append({"at": slots[key], "state": stays, "problem": to_text(problem), "run_id": run_id})
+            cause = {"problem_code": problem.code, "problem_field": problem.field and storable(problem.field)}
+            staying.append({"at": slot(entity_id, key), "state": stays, "problem": to_text(problem), **cause})
         else:
-            leaving.append(slots[key])
+            leaving.append(key)
     if leaving:
-        connection.execute(delete(buffer).where(_IN_SLOTS), {"slots": to_text(leaving)})
+        connection.execute(delete(buffer).where(_IN_SLOTS), _slots(entity_id, leaving))
     if staying:
-        connection.execute(update(buffer).where(buffer.c.slot == bindparam("at")), staying)
+        this = update(buffer).where(buffer.c.slot == bindparam("at"))
+        connection.execute(this, [values | {"run_id": run_id, "sent": False} for values in staying])
     if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond this run's horizon.
-        requeue = update(buffer).where(_IN_SLOTS).values(position=buffer.c.version, received_at=time.time())
-        connection.execute(requeue, {"slots": to_text(moved)})
+        requeue = update(buffer).where(_IN_SLOTS).values(position=buffer.c.version, received_at=time.time(), sent=False)
+        connection.execute(requeue, _slots(entity_id, moved))
     entities.advance(connection, entity_id, changes)
 
 
@@ -190,21 +276,6 @@ def drop_repeats(
     return dropped, end
 
 
-def discard(connection: Connection, entity_id: int, key: str | None, state: State | None) -> int:
-    discarded: Counter[str] = Counter()
-    if key is not None:
-        for row in fetch(connection, entity_id, [key]):
-            if state in (None, row.state):
-                discarded[row.state] = connection.execute(
-                    delete(buffer).where(buffer.c.slot == slot(entity_id, key))
-                ).rowcount
-    elif state is not None:
-        discarded[state] = connection.execute(delete(buffer).where(_in_state(entity_id, state))).rowcount
-    entities.advance(connection, entity_id, Counter({name: -number for name, number in discarded.items()}))
-    entities.set_deletes_held(connection, entity_id, False)  # What is left gets a fresh count.
-    return discarded.total()
-
-
 def oldest_by_state(connection: Connection, entity: Entity) -> dict[State, float]:
     """When the first record of each state arrived."""
     first = select(buffer.c.received_at).order_by(buffer.c.position).limit(1)
@@ -214,11 +285,32 @@ def oldest_by_state(connection: Connection, entity: Entity) -> dict[State, float
     return {state: received_at for state, received_at in found.items() if received_at is not None}
 
 
-def count_live_deletes(connection: Connection, entity_id: int, states: Iterable[State]) -> int:
+def count_live_deletes(connection: Connection, entity_id: int) -> int:
     """How many mapped rows the buffered deletes would remove."""
+    return connection.execute(select(func.count()).select_from(buffer).where(_live_deletes(entity_id))).scalar_one()
+
+
+def has_held_deletes(connection: Connection, entity_id: int) -> bool:
+    held = select(buffer.c.position).where(buffer.c.entity_id == entity_id, buffer.c.held)
+    return connection.scalar(held.limit(1)) is not None
+
+
+def hold_live_deletes(connection: Connection, entity_id: int) -> None:
+    connection.execute(update(buffer).where(_live_deletes(entity_id), ~buffer.c.held).values(held=True))
+
+
+def hold(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    """A key whose delete has given way to a newer record is left alone."""
+    connection.execute(update(buffer).where(_IN_SLOTS, buffer.c.is_delete).values(held=True), _slots(entity_id, keys))
+
+
+def _live_deletes(entity_id: int) -> ColumnElement[bool]:
     is_live = select(guid_map.c.meadow_id.is_not(None) & ~guid_map.c.deleted).where(guid_map.c.slot == buffer.c.slot)
-    deletes = select(func.count()).select_from(buffer).where(buffer.c.is_delete, is_live.scalar_subquery())
-    return sum(connection.scalar(deletes.where(_in_state(entity_id, state))) or 0 for state in states)
+    return (buffer.c.entity_id == entity_id) & buffer.c.is_delete & is_live.scalar_subquery()
+
+
+def _slots(entity_id: int, keys: Iterable[str]) -> dict[str, str]:
+    return {"slots": to_text([slot(entity_id, key) for key in keys])}
 
 
 def _in_state(entity_id: int, state: State) -> ColumnElement[bool]:

@@ -5,13 +5,14 @@ from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Insert, Table, Text, bindparam, cast, exc, func, literal_column, select
+from sqlalchemy import Column, Connection, Insert, Table, Text, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from app.records.jsonio import to_text
+from app.store.errors import from_driver
 
 Names = tuple[str, ...]
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
@@ -45,15 +46,14 @@ def upsert(
 
 def _copy(connection: Connection, table: Table, names: Names, rows: Sequence[Sequence[object]]) -> None:
     driver: Any = connection.connection.driver_connection
-    any_error = connection.dialect.loaded_dbapi.Error
     try:
         with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({_listed(names)}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
-    except any_error as error:  # SQLAlchemy has no COPY, and callers know its exceptions only.
-        if driver.broken:  # Or the rollback would fail too, and hide this cause.
-            connection.invalidate()
-        raise exc.DBAPIError.instance(None, None, error, any_error) from None
+    except (
+        connection.dialect.loaded_dbapi.Error
+    ) as error:  # SQLAlchemy has no COPY, and callers know its exceptions only.
+        raise from_driver(connection, error) from None
 
 
 def _listed(names: Names) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from app.store import runs as run_rows
-from app.store import totals
+from app.store import totals, unused_entities
 from app.store.runs import Run, RunRequest, State
 from app.store.tables import OUTCOMES, runs
 from app.telemetry import meter
@@ -84,6 +84,7 @@ def finish(connection: Connection, claim: Claim, state: State | None, error: str
                     run.system, entity.entity, outcome, amount=getattr(entity.counts, outcome)
                 )
     totals.add(connection, measured)
+    unused_entities.remove(connection, claim.system)
     return run_rows.get(connection, claim.run_id)
 
 

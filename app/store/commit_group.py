@@ -2,14 +2,16 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
+
+from app.store.errors import translated
 
 T = TypeVar("T")
 _Job = tuple[Callable[[Connection], Any], Future[Any]]
@@ -39,32 +41,29 @@ class CommitGroup:
                 self._turn.release()
 
     def _commit(self, jobs: list[_Job]) -> None:
-        answers: list[Callable[[], None]] = []
         try:
             with self._transaction() as connection:
-                for work, done in jobs:
-                    try:
-                        with _savepoint(connection) if len(jobs) > 1 else nullcontext():
-                            answers.append(partial(done.set_result, work(connection)))
-                    except Exception as error:
-                        if len(jobs) == 1 or isinstance(error, SQLAlchemyError):
-                            raise
-                        answers.append(partial(done.set_exception, error))
+                if len(jobs) == 1:
+                    answers: list[Callable[[], None]] = [partial(jobs[0][1].set_result, jobs[0][0](connection))]
+                else:
+                    answers = [_in_savepoint(connection, *job) for job in jobs]
         except Exception as error:
             answers = [partial(done.set_exception, error) for _, done in jobs]
         for answer in answers:
             answer()
 
 
-@contextmanager
-def _savepoint(connection: Connection) -> Iterator[None]:
-    # SQLAlchemy's own gives each a new name, and so a new statement to compile and prepare.
+def _in_savepoint(connection: Connection, work: Callable[[Connection], Any], done: Future[Any]) -> Callable[[], None]:
+    """Returns what gives the caller its answer. It raises only if the whole transaction is lost."""
+    # SQLAlchemy's own savepoints each get a new name, and so a new statement to compile and prepare.
     connection.exec_driver_sql("SAVEPOINT job")
     try:
-        yield
-    except SQLAlchemyError:
-        raise  # The whole transaction is given up.
-    except Exception:
-        connection.exec_driver_sql("ROLLBACK TO job")
-        raise
+        result = work(connection)
+    except Exception as error:
+        try:
+            connection.exec_driver_sql("ROLLBACK TO job")
+        except SQLAlchemyError:
+            raise error from None
+        return partial(done.set_exception, translated(error))
     connection.exec_driver_sql("RELEASE job")
+    return partial(done.set_result, result)

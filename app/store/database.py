@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from app.store.commit_group import CommitGroup
+from app.store.errors import StoreUnavailable, translated
 from app.store.locks import STALL_SECONDS, lock
 
 P = ParamSpec("P")
@@ -38,16 +39,14 @@ _SESSION_SETTINGS = {
 }
 
 
-class StoreUnavailable(Exception):
-    """The database cannot be reached, opened or written. Try again later."""
-
-
 def database_url(spelled: str) -> URL:
     try:
         url = make_url(spelled)
     except (exc.ArgumentError, ValueError):
         raise ValueError("expected a URL such as sqlite:///meadow-bridge.db or postgresql://user@host/db") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):  # The password's tail would show in messages, as the host's name.
+            raise ValueError('write an "@" in the password as %40')
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise ValueError("the database must be a SQLite file or PostgreSQL")
@@ -67,6 +66,12 @@ class Database:
         self._writers = ThreadPoolExecutor(_WRITERS, "write")
         self._groups: dict[str, CommitGroup] = {}
 
+    @property
+    def driver_options(self) -> dict[str, Any]:
+        """The URL as psycopg's keyword arguments. As text, libpq would read blanks and plus signs in it otherwise."""
+        _, options = self.engine.dialect.create_connect_args(self.url)
+        return {name: value for name, value in options.items() if name != "context"}
+
     def close(self) -> None:
         self._writers.shutdown()
         self._readers.shutdown()
@@ -79,11 +84,8 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except exc.TimeoutError:
-            raise StoreUnavailable("Every connection to the database is busy.") from None
-        except (exc.OperationalError, exc.InterfaceError, exc.InternalError) as error:
-            cause = str(error.orig).partition("\n")[0]
-            raise StoreUnavailable(f"The database is unavailable: {cause}") from None
+        except exc.SQLAlchemyError as error:
+            raise translated(error) from None
 
     @contextmanager
     def writing(self, system: str) -> Iterator[Connection]:

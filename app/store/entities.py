@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from app.records.jsonio import decode, to_text
 from app.store.tables import entities
@@ -28,7 +28,7 @@ class Entity:
     key_fields: list[str]
     guid_prefix: str | None  # Set while the GUID map holds anything.
     parents: frozenset[str]
-    deletes_held: bool
+    has_addresses: bool
     last_version: int
     pending: int
     waiting: int
@@ -50,7 +50,7 @@ def of_system(connection: Connection, system: str) -> list[Entity]:
 
 
 def create(connection: Connection, system: str, name: str, key_fields: Sequence[str]) -> Entity:
-    values = {"key_fields": to_text(key_fields), "parents": "[]", "deletes_held": False, **dict.fromkeys(_COUNTERS, 0)}
+    values = {"key_fields": to_text(key_fields), "parents": "[]", **dict.fromkeys(_COUNTERS, 0)}
     statement = insert(entities).values(system=system, entity=name, **values).returning(entities)
     return _entity(connection.execute(statement).one())
 
@@ -72,8 +72,19 @@ def set_guid_prefix(connection: Connection, entity_id: int, guid_prefix: str) ->
     _set(connection, entity_id, guid_prefix=guid_prefix)
 
 
-def set_deletes_held(connection: Connection, entity_id: int, held: bool) -> None:
-    _set(connection, entity_id, deletes_held=held)
+def set_has_addresses(connection: Connection, entity_id: int) -> None:
+    _set(connection, entity_id, has_addresses=True)
+
+
+def with_stuck_records(connection: Connection) -> list[Entity]:
+    """The entities of all systems that have waiting or failed records."""
+    return list(map(_entity, connection.execute(select(entities).where(entities.c.waiting + entities.c.failed > 0))))
+
+
+def remove_unused(connection: Connection, system: str) -> list[Entity]:
+    is_unused = entities.c.guid_prefix.is_(None) & (entities.c.pending + entities.c.waiting + entities.c.failed == 0)
+    removal = delete(entities).where(entities.c.system == system, is_unused).returning(entities)
+    return list(map(_entity, connection.execute(removal)))
 
 
 def clear_map(connection: Connection, entity_id: int) -> None:

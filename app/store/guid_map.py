@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from app.records.jsonio import to_text
 from app.records.keys import addressed_guid
@@ -12,7 +12,7 @@ from app.records.likeness import fold
 from app.store import bulk, entities
 from app.store.entities import Entity
 from app.store.locks import lock
-from app.store.tables import guid_map, slot
+from app.store.tables import guid_map, slot, slots_of
 
 
 class Entry(NamedTuple):
@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     delivered_at: float | None = None
     source: str | None = None  # What gave `hash`, where that can be told without marshaling.
     stamp: str | None = None  # The row's UpdateDate after that delivery.
+    restoring: bool = False
 
     @property
     def is_live(self) -> bool:
@@ -40,7 +41,7 @@ class Owner(NamedTuple):
     guid: str
 
 
-_STORED = ("key", "guid", "meadow_id", "deleted", "hash", "is_new", "run_id", "delivered_at", "source", "stamp")
+_STORED = tuple("meadow_id" if name == "id" else name for name in Entry._fields)
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
 _IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
 _IN_FOLDS = bulk.Among(guid_map.c.fold, "folds")
@@ -66,15 +67,24 @@ def by_id(connection: Connection, entity_id: int, meadow_id: int) -> list[Entry]
 
 def page(connection: Connection, entity_id: int, after_key: str | None, limit: int) -> list[Entry]:
     """The keys that have, or had, a row."""
-    wanted = _ENTRIES.where(_after(entity_id, after_key or ""), guid_map.c.meadow_id.is_not(None))
+    wanted = _ENTRIES.where(slots_of(guid_map, entity_id, after_key or ""), guid_map.c.meadow_id.is_not(None))
     return list(map(Entry._make, connection.execute(wanted.order_by(guid_map.c.slot).limit(limit)).all()))
 
 
 def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> dict[str, list[Owner]]:
     """By fold, the keys of any system that hold one of `guids` or a look-alike."""
+    return _holders(connection, entity_name, guids)
+
+
+def addresses(connection: Connection, entity_id: int, guids: Iterable[str]) -> dict[str, list[Owner]]:
+    """Like `owners`, for one entity's records that were addressed by a GUID."""
+    return _holders(connection, entity_id, guids)
+
+
+def _holders(connection: Connection, scope: str | int, guids: Iterable[str]) -> dict[str, list[Owner]]:
     wanted = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_FOLDS)
     found: dict[str, list[Owner]] = {}
-    for row in connection.execute(wanted, {"folds": to_text([slot(entity_name, fold(guid)) for guid in guids])}).all():
+    for row in connection.execute(wanted, {"folds": to_text([slot(scope, fold(guid)) for guid in guids])}).all():
         owner = Owner._make(row)
         found.setdefault(fold(owner.guid), []).append(owner)
     return found
@@ -89,6 +99,18 @@ def in_flight(connection: Connection, entity_id: int) -> list[str]:
     return list(connection.scalars(select(guid_map.c.guid).where(guid_map.c.in_flight == entity_id)))
 
 
+def note_restoring(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    if slots := [slot(entity_id, key) for key in keys]:
+        noted = update(guid_map).where(_IN_SLOTS).values(restoring=True, in_flight=entity_id)
+        connection.execute(noted, {"slots": to_text(slots)})
+
+
+def restoring(connection: Connection, entity_id: int) -> list[Entry]:
+    return list(
+        map(Entry._make, connection.execute(_ENTRIES.where(guid_map.c.in_flight == entity_id, guid_map.c.restoring)))
+    )
+
+
 def settle(connection: Connection, entity_id: int) -> None:
     connection.execute(update(guid_map).where(guid_map.c.in_flight == entity_id).values(in_flight=None))
 
@@ -98,8 +120,10 @@ def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, fl
         return
     slots = [slot(entity.id, entry.key) for entry in entries]
     live_before = connection.execute(_COUNT_LIVE, {"slots": to_text(slots)}).scalar_one()
-    mark = entity.id if flying else None
-    rows = [(at, entity.id, _fold_slot(entity, entry), mark, *entry) for at, entry in zip(slots, entries, strict=True)]
+    rows = [
+        (at, entity.id, _fold_slot(entity, entry), entity.id if flying or entry.restoring else None, *entry)
+        for at, entry in zip(slots, entries, strict=True)
+    ]
     # A GUID changes only when it is chosen for a write, and naming it in an update costs a write to its index.
     changing = ("in_flight", *_STORED[2:], *(("guid", "fold") if flying else ()))
     bulk.upsert(connection, guid_map, ("slot", "entity_id", "fold", "in_flight", *_STORED), rows, replace=changing)
@@ -123,11 +147,16 @@ def clear_hashes(connection: Connection, holders: Iterable[Owner]) -> None:
 
 def forget(connection: Connection, entity_id: int) -> int:
     entities.clear_map(connection, entity_id)
-    return connection.execute(delete(guid_map).where(_after(entity_id, ""))).rowcount
+    return connection.execute(delete(guid_map).where(slots_of(guid_map, entity_id))).rowcount
 
 
-def _after(entity_id: int, key: str) -> ColumnElement[bool]:
-    return (guid_map.c.slot > slot(entity_id, key)) & (guid_map.c.slot < f"{entity_id};")  # ";" follows ":".
+def forget_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
+    slots = {"slots": to_text([slot(entity_id, key) for key in keys])}
+    entities.advance(connection, entity_id, Counter(mapped=-connection.execute(_COUNT_LIVE, slots).scalar_one()))
+    forgotten = connection.execute(delete(guid_map).where(_IN_SLOTS), slots).rowcount
+    if connection.scalar(select(guid_map.c.slot).where(slots_of(guid_map, entity_id)).limit(1)) is None:
+        entities.clear_map(connection, entity_id)
+    return forgotten
 
 
 def _fold_slot(entity: Entity, entry: Entry) -> str:

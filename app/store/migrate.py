@@ -6,7 +6,8 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from app.store.database import Database, StoreUnavailable
+from app.store.database import Database
+from app.store.errors import StoreUnavailable
 
 _PACKAGED = Path(__file__).with_name("migrations")
 _IN_CHECKOUT = Path(__file__).parents[2] / "alembic"

@@ -1,20 +1,27 @@
-"""What went wrong in a run: every error, and of warnings the count and the first of each kind."""
+"""What went wrong in a run: every error, and of warnings the count and the first of each kind.
+
+A record that fails again has the same problem again. That is stored once, and each run lists ranges of problem IDs.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, update
 
-from app.records.jsonio import decode, to_text
+from app.records.jsonio import decode, digest, encode, to_text
 from app.records.problems import Problem, Severity, storable
 from app.store import bulk
-from app.store.tables import problem_groups, problems
+from app.store.tables import problem_groups, problem_ranges, problems, runs
 
 WARNINGS_KEPT = 100
+FIELDS_KEPT = 100  # In an entity. The problems of further fields share one group for each code.
 _EXAMPLES = 3
 _LONGEST_FIELD = 200
 _KIND = ("run_id", "entity", "severity", "code", "field")
+_STORED = (*_KIND[1:], "key", "detail")
+_BY_DIGESTS = select(problems.c.id).where(bulk.Among(problems.c.digest, "digests"))
 
 
 @dataclass(frozen=True)
@@ -45,32 +52,62 @@ class ProblemGroup:
 
 
 def add(connection: Connection, run_id: str, entity: str, found: Iterable[tuple[str | None, Problem]]) -> None:
-    by_kind: defaultdict[tuple[str, str, str], list[tuple[str | None, str]]] = defaultdict(list)
-    for key, problem in found:
-        by_kind[problem.severity, problem.code, storable(problem.field or "")[:_LONGEST_FIELD]].append(
-            (key, problem.detail)
-        )
-    if not by_kind:
+    if not (found := list(found)):
         return
     ours = select(problem_groups).where(problem_groups.c.run_id == run_id, problem_groups.c.entity == entity)
     known = {(row.severity, row.code, row.field): row._mapping for row in connection.execute(ours)}
+    fields = {field for _, _, field in known}
+    by_kind: defaultdict[tuple[str, str, str], list[tuple[str, str | None, str]]] = defaultdict(list)
+    for key, problem in found:
+        field = storable(problem.field or "")[:_LONGEST_FIELD]
+        if len(fields) < FIELDS_KEPT:
+            fields.add(field)
+        by_kind[problem.severity, problem.code, field if field in fields else ""].append((field, key, problem.detail))
     groups, rows = [], []
     for kind, cases in by_kind.items():
-        severity, code, field = kind
+        severity, code, _ = kind
         seen, examples = (known[kind]["count"], decode(known[kind]["examples"])) if kind in known else (0, [])
         kept = cases if severity == "error" else cases[: max(0, WARNINGS_KEPT - seen)]
-        kept = [(key, storable(detail)) for key, detail in kept]
-        groups.append((run_id, entity, *kind, seen + len(cases), to_text([*examples, *kept[:_EXAMPLES]][:_EXAMPLES])))
-        rows += [(run_id, entity, severity, code, field or None, *case) for case in kept]
+        examples += [(key, storable(detail)) for _, key, detail in kept[:_EXAMPLES]]
+        groups.append((run_id, entity, *kind, seen + len(cases), to_text(examples[:_EXAMPLES])))
+        rows += [(entity, severity, code, field or None, key, storable(detail)) for field, key, detail in kept]
     bulk.upsert(connection, problem_groups, (*_KIND, "count", "examples"), groups, replace=("count", "examples"))
-    bulk.upsert(connection, problems, (*_KIND, "key", "detail"), rows)
+    if rows:
+        ranges = [(run_id, *ends) for ends in _ranges(_stored_ids(connection, run_id, rows))]
+        bulk.upsert(connection, problem_ranges, ("run_id", "first_id", "last_id"), ranges, replace=("last_id",))
+
+
+def _stored_ids(connection: Connection, run_id: str, rows: Iterable[tuple[str | None, ...]]) -> list[int]:
+    # Only runs that are pruned in order share a problem, and a system's last delivery outlives its later dry runs.
+    scope = tuple(connection.execute(select(runs.c.system, runs.c.delivers).where(runs.c.id == run_id)).one())
+    by_digest = {digest(encode([scope, row])): row for row in rows}
+    digests = {"digests": to_text(list(by_digest))}
+    repeated = update(problems).where(bulk.Among(problems.c.digest, "digests")).values(run_id=run_id)
+    stored = set(connection.scalars(repeated.returning(problems.c.digest), digests))
+    new = [(run_id, one, *row) for one, row in by_digest.items() if one not in stored]
+    bulk.upsert(connection, problems, ("run_id", "digest", *_STORED), new)
+    return sorted(row.id for row in connection.execute(_BY_DIGESTS, digests))
+
+
+def _ranges(ids: list[int]) -> list[tuple[int, int]]:
+    stretches = ([one for _, one in group] for _, group in groupby(enumerate(ids), lambda at: at[1] - at[0]))
+    return [(stretch[0], stretch[-1]) for stretch in stretches]
 
 
 def page(connection: Connection, /, run_id: str, after: int, limit: int, **equal: str | None) -> list[RunProblem]:
     filters = [problems.c[name] == value for name, value in equal.items() if value is not None]
-    wanted = select(problems).where(problems.c.run_id == run_id, problems.c.id > after, *filters)
-    rows = connection.execute(wanted.order_by(problems.c.id).limit(limit))
-    return [RunProblem(row.id, row.entity, row.key, row.severity, row.code, row.field, row.detail) for row in rows]
+    wanted = select(*(problems.c[name] for name in RunProblem.__match_args__)).where(*filters).order_by(problems.c.id)
+    ranges = select(problem_ranges.c.first_id, problem_ranges.c.last_id).order_by(problem_ranges.c.first_id)
+    found: list[RunProblem] = []
+    for first, last in connection.execute(
+        ranges.where(problem_ranges.c.run_id == run_id, problem_ranges.c.last_id > after)
+    ).all():
+        within = problems.c.id.between(max(first, after + 1), last)
+        found += (RunProblem(*row) for row in connection.execute(wanted.where(within).limit(limit - len(found))))
+        if len(found) == limit:
+            break
+        after = max(after, last)  # Ranges overlap where a run had a problem twice.
+    return found
 
 
 def groups(connection: Connection, run_id: str) -> list[ProblemGroup]:
@@ -83,5 +120,5 @@ def groups(connection: Connection, run_id: str) -> list[ProblemGroup]:
 
 
 def clear(connection: Connection, run_id: str) -> None:
-    for table in (problems, problem_groups):
+    for table in (problem_ranges, problem_groups):
         connection.execute(delete(table).where(table.c.run_id == run_id))

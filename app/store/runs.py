@@ -62,7 +62,7 @@ _ONE = select(runs).where(runs.c.id == bindparam("run_id"))
 def record(connection: Connection, system: str, request: RunRequest, *, direct: bool) -> str:
     run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
     values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": time.time()}
-    asked = {"request": request.model_dump_json(), "delivers": request.delivers, "direct": direct}
+    asked = {"request": request.model_dump_json(), "kind": request.kind, "delivers": request.delivers, "direct": direct}
     connection.execute(insert(runs).values(id=run_id, system=system, **asked, **values))
     return run_id
 
@@ -91,13 +91,21 @@ def get(connection: Connection, run_id: str) -> Run:
 
 
 def newest(
-    connection: Connection, system: str | None, before: str | None, limit: int, *, deliveries_only: bool = False
+    connection: Connection,
+    system: str | None,
+    before: str | None,
+    limit: int,
+    *,
+    state: State | None = None,
+    kind: Kind | None = None,
+    deliveries_only: bool = False,
 ) -> list[Run]:
     wanted = select(runs).order_by(runs.c.id.desc()).limit(limit)
     if deliveries_only:
         wanted = wanted.where(runs.c.delivers)
-    if system is not None:
-        wanted = wanted.where(runs.c.system == system)
+    for column, value in ((runs.c.system, system), (runs.c.state, state), (runs.c.kind, kind)):
+        if value is not None:
+            wanted = wanted.where(column == value)
     if before is not None:
         wanted = wanted.where(runs.c.id < before)
     return _with_progress(connection, list(connection.execute(wanted)))

@@ -6,7 +6,7 @@ from app.records.batches import batches
 from app.store import bulk
 from app.store.buffer import PAGE_BYTES
 from app.store.database import Database
-from app.store.tables import buffer, entities, guid_map, metadata
+from app.store.tables import buffer, entities, guid_map, metadata, rounded_keys
 
 _ROWS_AT_ONCE = 2000
 
@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 2000
 def copy(database: Database, scratch: Database) -> None:
     with database.reading() as source, scratch.writing("") as target:
         metadata.create_all(target)
-        for table in (entities, guid_map, buffer):
+        for table in (entities, guid_map, rounded_keys, buffer):
             _copy(source, target, table)
 
 

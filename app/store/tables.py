@@ -10,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -35,6 +37,14 @@ def slot(scope: object, name: str) -> str:
     return f"{scope}:{name}"
 
 
+def slots_of(table: Table, entity_id: int, after_key: str = "") -> ColumnElement[bool]:
+    return (table.c.slot > slot(entity_id, after_key)) & (table.c.slot < f"{entity_id};")  # ";" follows ":".
+
+
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
 metadata = MetaData()
 
 entities = Table(
@@ -46,7 +56,7 @@ entities = Table(
     Column("key_fields", Text, nullable=False),
     Column("guid_prefix", Text),
     Column("parents", Text, nullable=False),
-    Column("deletes_held", Boolean, nullable=False),
+    _flag("has_addresses"),  # Some record has been buffered under a Meadow GUID in place of a key.
     Column("last_version", BigInteger, nullable=False),
     # Kept in step by every write, so that no count has to scan.
     *(Column(name, BigInteger, nullable=False) for name in ("pending", "waiting", "failed", "mapped")),
@@ -68,6 +78,11 @@ buffer = Table(
     Column("received_at", Double, nullable=False),
     Column("run_id", Text),  # The last run that gave it an outcome and left it here.
     Column("problem", Text),
+    Column("problem_code", Text),
+    Column("problem_field", Text),
+    _flag("held"),  # A delete that needs consent.
+    _flag("sent"),  # A request with this record may have reached Meadow, and its outcome is not recorded.
+    Column("inherited", Integer, nullable=False, server_default="0"),  # How many fields came with earlier posts.
     Column("record", Text, nullable=False),
     Index("buffer_in_order", "entity_id", "state", "position"),
 )
@@ -87,6 +102,7 @@ guid_map = Table(
     Column("stamp", Text),
     Column("is_new", Boolean, nullable=False),  # We chose the GUID, and no run has counted the row as created yet.
     Column("in_flight", Integer),  # The entity's ID while a write may be under way.
+    _flag("restoring"),  # We may have undeleted the row, for a write that is not confirmed.
     Column("run_id", Text),
     Column("delivered_at", Double),
     Index("guid_map_by_guid", "fold", "guid", unique=True),
@@ -100,6 +116,8 @@ guid_map = Table(
     sqlite_with_rowid=False,
 )
 
+rounded_keys = Table("rounded_keys", metadata, Column("slot", _Bytewise, primary_key=True))
+
 runs = Table(
     "runs",
     metadata,
@@ -107,6 +125,7 @@ runs = Table(
     Column("system", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("request", Text, nullable=False),
+    Column("kind", Text, nullable=False, server_default="integrate"),
     Column("delivers", Boolean, nullable=False),
     Column("direct", Boolean, nullable=False),  # Executed by the program that asked for it, and never resumed.
     Column("attempt", Integer, nullable=False),
@@ -155,11 +174,21 @@ problems = Table(
     "problems",
     metadata,
     Column("id", _Serial, primary_key=True),
-    _run_id(),
+    _run_id(),  # The last run that had it, with which it is pruned.
     *(Column(name, Text, nullable=False) for name in ("entity", "severity", "code", "detail")),
     Column("key", Text),
     Column("field", Text),
+    Column("digest", _Bytewise),
     Index("problems_by_run", "run_id", "id"),
+    Index("problems_by_digest", "digest"),
+)
+
+problem_ranges = Table(
+    "problem_ranges",
+    metadata,
+    _run_id(primary_key=True),
+    Column("first_id", BigInteger, primary_key=True),
+    Column("last_id", BigInteger, primary_key=True),
 )
 
 receipts = Table(

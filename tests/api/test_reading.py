@@ -68,8 +68,8 @@ def test_the_buffer_pages_across_states_keeps_digits_and_can_be_discarded(bridge
     assert [item["key"] for item in bridge.buffer("Order", limit=1)] == ["o", "0", "1", "2"]
     assert '"Total":1234567890123456.70' in bridge.http.get(path).text
     assert bridge.http.get(path, params={"cursor": "?"}).status_code == bridge.http.delete(path).status_code == 422
-    assert bridge.http.delete(path, params={"key": 0}).json() == {"discarded": 1}
-    assert bridge.http.delete(path, params={"state": "pending"}).json() == {"discarded": 2}
+    assert bridge.http.delete(path, params={"key": 0}).json() == {"discarded": 1, "in_flight": 0}
+    assert bridge.http.delete(path, params={"state": "pending"}).json() == {"discarded": 2, "in_flight": 0}
     overview = bridge.overview("Order")
     assert (overview["pending"], overview["waiting"], overview["oldest_pending_at"]) == (0, 1, None)
     assert overview["options"].items() >= {"EntityGUIDMarshalPrefix": "E-Order", "BulkUpsertBatchSize": 100}.items()

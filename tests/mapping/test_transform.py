@@ -116,7 +116,6 @@ def test_doubled_quotes_in_csv_do_not_end_a_split():
 @pytest.mark.parametrize(
     ("tag", "value", "guid"),
     [
-        ("{~D:Record.v~}", 2**53 + 1, "I9007199254740992"),
         ("{~D:Record.v~}", [1, [2]], "I1,2"),
         ("{~D:Record.v~}", "undefined", "I"),
         (ROUND, "1.55", "I2"),

@@ -85,8 +85,9 @@ async function open(system, request) {
 async function discard(system, entity, which, question) {
   const consequence = "What is discarded is never delivered, unless it is posted again. Meadow is left alone.";
   if (await confirmed(question, consequence, "Discard")) {
-    const { discarded } = await remove(["systems", system, "entities", entity, "records"], which);
-    announce({ text: discarded ? `Discarded ${counted(discarded, "record")}.` : `Nothing was discarded: it is no longer ${which.state}.` });
+    const { discarded, in_flight } = await remove(["systems", system, "entities", entity, "records"], which);
+    const sent = in_flight ? ` ${counted(in_flight, "record")} had been sent already, and may still land.` : "";
+    announce({ text: discarded || in_flight ? `Discarded ${counted(discarded, "record")}.${sent}` : `Nothing was discarded: it is no longer ${which.state}.` });
   }
 }
 

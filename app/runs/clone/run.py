@@ -7,7 +7,7 @@ from contextlib import aclosing
 from app.adapter.adapter_set import AdapterSet
 from app.adapter.journal import Journal
 from app.adapter.planning import earlier_steps
-from app.meadow.reads import fetch_schema
+from app.meadow.schemas import fetch_schema
 from app.records.problems import BadRecord, Problem, warning
 from app.runs.clone import ledger
 from app.runs.clone.config import CloneSettings

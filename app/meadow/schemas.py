@@ -1,0 +1,42 @@
+"""Fetching a schema, and telling an entity that Meadow lacks from a gateway that answers 404 to everything."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from urllib.parse import quote
+
+from app.meadow.errors import MeadowFailure, TryAgain
+from app.meadow.line import Line
+from app.meadow.replies import Reply
+from app.records.problems import BadRecord
+from app.records.schema import Schema, read_schema
+
+# The entities that we have heard of on this server, each with whether it is known to have existed there.
+KnownEntities = Callable[[], Awaitable[Mapping[str, bool]]]
+
+_OTHERS_ASKED = 3
+
+
+async def fetch_schema(
+    line: Line, entity: str, date_fields: tuple[str, ...] = (), known: KnownEntities | None = None
+) -> Schema:
+    url = line.client.url
+
+    async def attempt() -> Reply:
+        reply = await _ask(line, entity)
+        if reply.status != 404 or known is None or not any((existed := await known()).values()):
+            return reply
+        for other in sorted(existed.keys() - {entity}, key=lambda name: (not existed[name], name))[:_OTHERS_ASKED]:
+            if (await _ask(line, other)).ok:
+                return await _ask(line, entity)  # The gateway may have recovered just now.
+        raise TryAgain(f"Meadow at {url} answers 404, also for what it has served before. Check its URL and gateway.")
+
+    reply = await line.persist(attempt)
+    if reply.status == 404:
+        remedy = "Check the name, whose case matters, and the server URL, which normally ends in /1.0/."
+        raise BadRecord("unknown_entity", f"Meadow at {url} has no entity {entity}. {remedy}")
+    if not isinstance(reply.body, dict) or not isinstance(reply.body.get("properties"), dict):
+        raise MeadowFailure(f"{url}{entity}/Schema is not a schema. Check that this is Meadow's URL.")
+    return read_schema(entity, reply.body, date_fields)
+
+
+async def _ask(line: Line, entity: str) -> Reply:
+    return await line.read_once(f"{quote(entity, safe='')}/Schema")
