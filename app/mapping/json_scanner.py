@@ -30,12 +30,13 @@ _BLOCK = 1 << 18
 _MARGIN = 32  # This near the end of what has been read, a number, word or escape may be cut in two.
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
 _COMMA = re.compile(r"[ \t\r\n]*,")
-_TEXT_OR_BLANKS = re.compile(r'"(?:[^"\\]++|\\.)*+\\?"?|[ \t\r\n]+', re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?"?', re.DOTALL)
 
 
 def structure_size(text: str) -> int:
-    """The characters outside strings. Parsed, each takes up to 30 bytes, where one within a string takes 1 to 4."""
-    return len(_TEXT_OR_BLANKS.sub("", text))
+    """The characters but for blanks and the contents of strings. Parsed, each takes up to 30 bytes."""
+    rest, strings = _STRING.subn("", text)
+    return len(rest) - sum(map(rest.count, " \t\r\n")) + 2 * strings
 
 
 class Scanner:
@@ -117,7 +118,7 @@ class Scanner:
         structure = structure_size(self._text[self._at :]) if size > _BLOCK else size
         if size > limit.characters + _MARGIN or structure > limit.structure + _MARGIN:
             raise InputTooLarge(f"The JSON value at line {self._line(self._at)} is too large. {limit.remedy}")
-        self._read_more(min(limit.structure - structure, limit.characters - size, 3 * size) + _BLOCK)
+        self._read_more(min(limit.structure - structure, limit.characters - size, 3 * size) + 4 * _BLOCK)
 
     def _read_more(self, size: int) -> None:
         start = max(0, self._at - _MARGIN)  # A message may look back for a comma.

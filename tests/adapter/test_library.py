@@ -1,23 +1,8 @@
-import asyncio
 from datetime import date
 
 import pytest
 
 from app.adapter import BadRecord, IngestRefused, IntegrationAdapter
-from app.main import open_bridge
-from app.settings import Settings
-
-
-@pytest.fixture
-def with_set(configure, meadow):
-    def run(work, **config):
-        async def main():
-            async with open_bridge(Settings.model_validate(configure(**config))) as bridge:
-                await work(bridge.systems["default"])
-
-        asyncio.run(main())
-
-    return run
 
 
 def premium(source, marshaled):

@@ -77,17 +77,20 @@ def test_a_replaced_worker_can_write_nothing(database):
             write(database, step, first, *arguments)
 
 
-def test_writes_that_share_a_commit_fail_alone(database):
+@pytest.mark.parametrize("fault", ["raise", "SELECT * FROM absent", "UPDATE entities SET system = NULL"])
+def test_writes_that_share_a_commit_fail_alone(database, fault):
     def create(connection, number):
         entities.create(connection, "default", f"E{number}", [])
         time.sleep(0.01)
-        if number % 2:
+        if number % 2 and fault == "raise":
             raise ValueError
+        if number % 2:
+            connection.exec_driver_sql(fault)
 
     async def main():
         return await asyncio.gather(*(database.write("default", create, n) for n in range(6)), return_exceptions=True)
 
-    assert [isinstance(result, ValueError) for result in asyncio.run(main())] == [False, True] * 3
+    assert [isinstance(result, Exception) for result in asyncio.run(main())] == [False, True] * 3
     assert [entity.name for entity in write(database, entities.of_system, "default")] == ["E0", "E2", "E4"]
 
 

@@ -1,0 +1,181 @@
+"""Seeded random use, compared with `model.py` after each step. A failure prints the steps that led to it."""
+
+import asyncio
+import random
+from collections import Counter
+
+import httpx
+import pytest
+
+from tests.faults.model import BAD, DELETE_FRACTION, Model
+from tests.lab.bridge import counts
+from tests.lab.processes import eventually
+from tests.lab.proxy import Hold, lose_reply
+
+KEYS = {"Customer": list("abcdef"), "Order": list("123456")}
+BLANK = {"Customer": {"Name": "", "Email": "", "Active": 0}, "Order": {"Status": "", "Total": 0, "customer": None}}
+STEPS = {
+    "post": 14,
+    "delete": 4,
+    "discard": 1,
+    "run": 2,
+    "consent": 1,
+    "dry_run": 1,
+    "fault": 2,
+    "interrupt": 2,
+    "drift": 1,
+}
+
+
+def guid(entity, key):
+    return f"INTG-DEF-E-{entity}-{key}"
+
+
+def answer(status):
+    return lambda call: asyncio.sleep(0, httpx.Response(status))
+
+
+class User:
+    """Does each step to the bridge and to the model."""
+
+    def __init__(self, bridge, lab, proxy, seed):
+        self.bridge, self.lab, self.proxy = bridge, lab, proxy
+        self.model, self.pick, self.seen = Model(), random.Random(seed), Counter()
+        self._ids = {None: 0}
+
+    def post(self):
+        entity, key = self._any_key()
+        number = self.pick.randrange(3)
+        choices = {"Name": f"n{number}", "Email": f"e{number}", "Active": self.pick.choice([0, 1, 1, BAD])}
+        if entity == "Order":
+            customer = self.pick.choice([None, *KEYS["Customer"]])
+            choices = {"Status": f"s{number}", "Total": self.pick.choice([1, 2, 3, BAD]), "customer": customer}
+        fields = dict(self.pick.sample(sorted(choices.items()), self.pick.randint(1, 3)))
+        record = {name: value for name, value in fields.items() if name != "customer"}
+        if "customer" in fields:
+            by_guid = fields["customer"] and self.pick.random() < 0.3
+            record |= (
+                {"_GUIDCustomer": guid("Customer", fields["customer"])}
+                if by_guid
+                else {"GUIDCustomer": fields["customer"]}
+            )
+        self._post(entity, key, record, fields)
+
+    def delete(self):
+        entity, key = self._any_key()
+        for one in self.pick.choice([[key], [key], self.pick.sample(KEYS[entity], 3)]):
+            self._post(entity, one, {"Deleted": True}, None)
+
+    def discard(self):
+        entity, key = self._any_key()
+        assert sum(self._discard(entity, key).values()) == self.model.discard(entity, key)
+
+    def run(self, *, consent=False):
+        self.model.start_run(consent=consent)
+        self._finish(self.bridge.start(allow_deletes=consent), consent=consent)
+
+    def consent(self):
+        self.run(consent=True)
+
+    def dry_run(self):
+        self.bridge.run(dry_run=True, allow_deletes=True)
+
+    def fault(self):
+        fault = self.pick.choice([lose_reply, answer(503), answer(404), answer(502)])
+        nth = len(self.proxy.writes) + self.pick.randint(1, 3)
+        self.proxy.once(lambda call: len(self.proxy.writes) == nth, fault)
+        self.run()
+        self.seen["faults"] += self.proxy.fault is None
+        self.proxy.fault = None
+
+    def interrupt(self):
+        """While the run's first write is under way, cancel the run or discard a record."""
+        hold, (entity, key), cancel = Hold(), self._any_key(), self.pick.random() < 0.5
+        key = self.pick.choice([key, *self.model.buffer[entity]])
+        self.proxy.once(lambda call: call.is_write, hold)
+        self.model.start_run(consent=False)
+        run = self.bridge.start()
+        eventually(lambda: hold.reached.is_set() or self.bridge.get(f"/v1/runs/{run['id']}")["finished_at"])
+        if hold.reached.is_set() and cancel:
+            self.bridge.http.post(f"/v1/runs/{run['id']}/cancel")
+        elif hold.reached.is_set():
+            is_undelete = "Undelete" in self.proxy.writes[-1].path  # The record itself has not left then.
+            if not self._discard(entity, key)["in_flight"] or is_undelete:
+                self.model.discard(entity, key)
+        self.seen["cancels" if cancel else "discards in a run"] += hold.reached.is_set()
+        self.proxy.fault = None
+        hold.released.set()
+        self._finish(self.bridge.start() if self.bridge.wait(run)["state"] == "cancelled" else run)
+
+    def drift(self):
+        """Someone removes, deletes or edits a row in SQL, and a reconcile finds out."""
+        entity, key = self._any_key()
+        if row := self.model.rows[entity].get(key):
+            change, where = (
+                self.pick.choice(["remove", "delete", "edit"]),
+                f"WHERE GUID{entity} = '{guid(entity, key)}'",
+            )
+            column = next(iter(BLANK[entity]))
+            if change == "remove":
+                self.lab.sql(f"DELETE FROM `{entity}` {where}")
+                del self.model.rows[entity][key]
+            elif change == "delete":
+                self.lab.sql(f"UPDATE `{entity}` SET Deleted = 1 {where}")
+                row.deleted = True
+            else:
+                self.lab.sql(f"UPDATE `{entity}` SET {column} = 'edited' {where}")
+                row.fields[column] = "edited"
+        self.bridge.run(kind="reconcile", force=True)
+
+    def compare(self):
+        for entity, rows in self.model.rows.items():
+            stored = self.lab.rows(entity)
+            assert sorted(row[f"GUID{entity}"] for row in stored) == sorted(guid(entity, key) for key in rows)
+            for actual in stored:
+                row = rows[actual[f"GUID{entity}"][-1]]
+                expected = BLANK[entity] | row.fields | {"Deleted": row.deleted}
+                expected[f"ID{entity}"] = self._ids.setdefault(row.serial, actual[f"ID{entity}"])
+                if entity == "Order":
+                    expected["IDCustomer"] = self._ids[expected.pop("customer")]
+                assert {name: actual[name] for name in expected} == expected
+            assert sorted(item["key"][-1] for item in self.bridge.buffer(entity)) == sorted(self.model.buffer[entity])
+        self.seen["holds"] += any(post.held for post in self.model.buffer["Customer"].values())
+
+    def _any_key(self):
+        entity = self.pick.choice(list(KEYS))
+        return entity, self.pick.choice(KEYS[entity])
+
+    def _post(self, entity, key, record, fields):
+        # The map counts a row twice if it was made by GUID and then taken by its key, which would move the guard.
+        is_known = entity == "Order" or key in self.model.buffer[entity] or key in self.model.rows[entity]
+        by_guid = is_known and self.pick.random() < 0.3
+        record = ({f"_GUID{entity}": guid(entity, key)} if by_guid else {f"GUID{entity}": key}) | record
+        print(record)
+        self.bridge.post(entity, record)
+        self.model.post(entity, key, fields)
+
+    def _discard(self, entity, key):
+        print(entity, key)
+        keys = [key, f"_GUID:{guid(entity, key)}"]
+        return self.bridge.http.delete(f"{self.bridge.entity(entity)}/records", params={"key": keys}).json()
+
+    def _finish(self, run, *, consent=False):
+        run = self.bridge.wait(run)
+        assert run["state"] in ("succeeded", "partial"), run["error"]
+        self.seen.update(counts(run))
+        self.model.finish_run(consent=consent)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_meadow_holds_what_the_model_says_after_every_step(serve, lab, proxy, either_database, seed):
+    guarded = {"default": {"Entities": {"Customer": {"MaxDeleteFraction": DELETE_FRACTION}}}}
+    bridge = serve(Systems=guarded, Meadow={"Concurrency": 1, "SettleTime": 50})
+    user = User(bridge, lab, proxy, seed)
+
+    for step in user.pick.choices(list(STEPS), list(STEPS.values()), k=200):
+        print(step, end=" ")
+        getattr(user, step)()
+        user.compare()
+
+    outcomes = {"created", "updated", "deleted", "waiting", "failed"}
+    assert (+user.seen).keys() >= {*outcomes, "faults", "holds", "cancels", "discards in a run"}
