@@ -1,1 +1,28 @@
-"""Meadow Bridge: buffers records and delivers them to a Meadow REST API."""
+"""Meadow Bridge as a library. The manual's page "Command line and Python" has an example."""
+
+from app.adapter import AdapterOptions, AdapterSet, BadRecord, IngestRefused, IntegrationAdapter
+from app.bridge import Bridge
+from app.errors import BadSetting, BridgeError
+from app.main import create_app, open_bridge
+from app.settings import Settings, load_settings
+from app.store import StoreUnavailable
+from app.store.progress import Counts
+from app.store.runs import Run
+
+__all__ = [
+    "AdapterOptions",
+    "AdapterSet",
+    "BadRecord",
+    "BadSetting",
+    "Bridge",
+    "BridgeError",
+    "Counts",
+    "IngestRefused",
+    "IntegrationAdapter",
+    "Run",
+    "Settings",
+    "StoreUnavailable",
+    "create_app",
+    "load_settings",
+    "open_bridge",
+]

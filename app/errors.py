@@ -1,5 +1,13 @@
-"""Errors that any layer may raise."""
+"""The root of the package's errors, and those that any layer may raise."""
 
 
-class BadSetting(Exception):
+class BridgeError(Exception):
+    """Every error that Meadow Bridge raises to a program that uses it."""
+
+
+class BadSetting(BridgeError):
     """The message names the setting, and never its value."""
+
+
+class RunFailure(BridgeError):
+    """The run cannot go on, for a reason that its message gives to the operator."""

@@ -1,7 +1,8 @@
 """The one place that wires the parts. Importing it opens nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from importlib.metadata import version
@@ -10,68 +11,79 @@ from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app import dashboard
-from app.adapter.adapter_set import AdapterSet, Work
-from app.adapter.integration import integrate
-from app.adapter.journal import Journal
+from app.adapter.adapter_set import AdapterSet
 from app.api import errors, health, ingest, metrics, records, runs, systems, transforms
 from app.api.middleware import Gate
 from app.api.parameters import refuse_ignored
-from app.api.services import Services
+from app.api.state import ApiState
+from app.bridge import Bridge
+from app.clone.run import clone
+from app.delivery.passes import integrate
+from app.errors import RunFailure
 from app.jobs.worker import Worker
 from app.meadow.servers import MeadowServers
 from app.records.options import DEFAULT_SYSTEM
-from app.runs.clone import clone
-from app.runs.conductor import Conductor, RunFailure
-from app.runs.reconcile import reconcile
+from app.repair.reconcile import reconcile
+from app.runs import lifecycle
+from app.runs.executor import RunExecutor
+from app.runs.recorder import RunRecorder, Work
 from app.settings import Settings, load_settings
-from app.store import Database, claims
+from app.store import Database
 from app.store.claims import Claim
+from app.store.clock import Clock
 from app.store.migrate import migrate
+from app.store.runs import RunKind
+from app.systems import System
 from app.telemetry.meter import Meter
 
 _SECONDS_A_DAY = 24 * 60 * 60
 
 
 @asynccontextmanager
-async def open_bridge(settings: Settings | None = None) -> AsyncIterator[Services]:
+async def open_bridge(settings: Settings | None = None, *, clock: Clock = time.time) -> AsyncIterator[Bridge]:
     """The migrated database, the Meadow clients and the systems. Queued runs wait until `worker.working()`."""
     settings = settings or load_settings()
     async with AsyncExitStack() as stack:
-        database = Database(settings.database_url.get_secret_value())
+        database = Database(settings.database_url.get_secret_value(), clock)
         stack.push_async_callback(asyncio.to_thread, database.close)
         await asyncio.to_thread(migrate, database)
         if not database.is_shared:
-            await database.write("", claims.release_all)
+            await database.write("", lifecycle.release_all)
         meter = Meter()
-        servers, conductor = MeadowServers(settings.meadow, meter), Conductor(database, meter)
+        servers, executor = MeadowServers(settings.meadow, meter), RunExecutor(database, meter)
         stack.push_async_callback(servers.aclose)
-        sets: dict[str, AdapterSet] = {}
+        by_name: dict[str, AdapterSet] = {}
         for name in settings.system_names:
             own_servers = servers
             if own_meadow := settings.own_meadow(name):
                 own_servers = await stack.enter_async_context(aclosing(MeadowServers(own_meadow, meter)))
-            sets[name] = AdapterSet(
-                name, settings.system_options(name), settings.limits, database, own_servers, conductor.run_now, sets
+            by_name[name] = AdapterSet(
+                name, settings.system_options(name), settings.limits, database, own_servers, executor.run_now, by_name
             )
 
         # Loading the certificates would otherwise stall the first run's polls.
-        sets[DEFAULT_SYSTEM].servers.client(sets[DEFAULT_SYSTEM].options)
+        by_name[DEFAULT_SYSTEM].servers.client(by_name[DEFAULT_SYSTEM].options)
+
+        kinds: dict[RunKind, Callable[[System, RunRecorder], Awaitable[None]]] = {
+            "integrate": integrate,
+            "reconcile": reconcile,
+            "clone": partial(clone, settings.clone),
+        }
 
         def work_for(claim: Claim) -> Work:
-            if claim.system not in sets:
-                return _not_configured
-            if claim.request.kind == "clone":
-                return partial(clone, settings, sets[claim.system])
-            return partial(reconcile if claim.request.kind == "reconcile" else integrate, sets[claim.system])
+            return (
+                partial(kinds[claim.request.kind], by_name[claim.system])
+                if claim.system in by_name
+                else _not_configured
+            )
 
-        auto_runs = {name: settings.auto_run_of(name) for name in sets}
-        worker = Worker(database, conductor, work_for, auto_runs, settings.retention_days * _SECONDS_A_DAY)
+        auto_runs = {name: settings.auto_run_of(name) for name in by_name}
+        worker = Worker(database, executor, work_for, auto_runs, settings.retention_days * _SECONDS_A_DAY)
         mappings = {name: settings.compile_mapping(explicit) for name, explicit in settings.mappings.items()}
-        yield Services(
+        yield Bridge(
             database,
-            sets,
+            by_name,
             worker,
-            settings.access,
             settings.limits,
             mappings,
             settings.compile_mapping,
@@ -79,16 +91,19 @@ async def open_bridge(settings: Settings | None = None) -> AsyncIterator[Service
         )
 
 
-def create_app(settings: Settings | None = None, *, worker: bool = True, bridge: Services | None = None) -> FastAPI:
+def create_app(
+    settings: Settings | None = None, *, worker: bool = True, bridge: Bridge | None = None, clock: Clock = time.time
+) -> FastAPI:
     """Its lifespan opens a bridge, unless it is given one that is open."""
     settings = settings or load_settings()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            app.state.services = services = bridge or await stack.enter_async_context(open_bridge(settings))
+            opened = bridge or await stack.enter_async_context(open_bridge(settings, clock=clock))
+            app.state.bridge, app.state.api = opened, ApiState(settings.access)
             if worker:
-                await stack.enter_async_context(services.worker.working())
+                await stack.enter_async_context(opened.worker.working())
             yield
 
     app = FastAPI(
@@ -116,16 +131,16 @@ def create_app(settings: Settings | None = None, *, worker: bool = True, bridge:
     return app
 
 
-def create_worker_app(bridge: Services) -> FastAPI:
+def create_worker_app(bridge: Bridge) -> FastAPI:
     """Health checks only, for a process that serves no API."""
     app = FastAPI(openapi_url=None)
-    app.state.services = bridge
+    app.state.bridge = bridge
     app.include_router(health.router)
     errors.install(app)
     return app
 
 
-async def _not_configured(journal: Journal) -> None:
+async def _not_configured(recorder: RunRecorder) -> None:
     raise RunFailure(
-        f"The system {journal.claim.system} is not in this worker's configuration. Its records stay buffered."
+        f"The system {recorder.claim.system} is not in this worker's configuration. Its records stay buffered."
     )

@@ -1,5 +1,6 @@
 import os
-from contextlib import ExitStack
+import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -7,14 +8,38 @@ from hypothesis import settings as hypothesis_settings
 from app.demo.sandbox import Sandbox
 from app.main import create_app
 from app.settings import Settings
+from app.store import Database
+from app.store.migrate import migrate
 from tests.lab import meadow as real
 from tests.lab import postgres as postgresql
-from tests.lab.bridge import Bridge, BridgeProcess
+from tests.lab.bridge import BridgeProcess, ServedBridge
+from tests.lab.clock import Clock
 from tests.lab.processes import free_port, serving
 from tests.lab.proxy import Proxy
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 hypothesis_settings.load_profile("seeded")
+
+
+_SLOW_FIXTURES = {"postgres", "launch", "browser"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also the tests that need PostgreSQL, a process or a browser")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests that are asked for by file or name always run."""
+    if config.getoption("full") or config.args_source is config.ArgsSource.ARGS:
+        return
+    config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
+    items[:] = [item for item in items if not _is_slow(item)]
+
+
+def _is_slow(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    on_postgresql = parameters.get("database_kind") == "postgresql"
+    return bool(on_postgresql or _SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("slow"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -81,27 +106,62 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """A copy of a migrated file is much quicker than a migration."""
+    file = tmp_path_factory.mktemp("template") / "bridge.db"
+    with closing(Database(f"sqlite:///{file}")) as database:
+        migrate(database)
+    return file
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    url = postgres.new_database()
+    with closing(Database(url)) as database:
+        migrate(database)
+    return url.rpartition("/")[2]
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def empty_database(request, tmp_path):
-    if request.param == "sqlite":
+def database_kind(request):
+    return request.param
+
+
+@pytest.fixture
+def empty_database(request, database_kind, tmp_path):
+    if database_kind == "sqlite":
         return f"sqlite:///{tmp_path}/bridge.db"
     return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture
-def either_database(empty_database):
-    return empty_database
+def sqlite_database(sqlite_template, tmp_path):
+    return f"sqlite:///{shutil.copy(sqlite_template, tmp_path)}"
 
 
 @pytest.fixture
-def configure(request, tmp_path):
+def either_database(request, database_kind):
+    if database_kind == "sqlite":
+        return request.getfixturevalue("sqlite_database")
+    return request.getfixturevalue("postgres").new_database(request.getfixturevalue("postgres_template"))
+
+
+@pytest.fixture
+def clock():
+    """That of every service which `serve` starts."""
+    return Clock()
+
+
+@pytest.fixture
+def configure(request):
     """A configuration over whichever Meadow, proxy and database the test has asked for, with short waits."""
 
     def configuration(**config):
         asked = [name for name in ("proxy", "lab", "meadow", "sandbox") if name in request.fixturenames]
         url = request.getfixturevalue(asked[0]).url if asked else f"http://127.0.0.1:{free_port()}/1.0/"
-        both = "either_database" in request.fixturenames
-        database = request.getfixturevalue("either_database") if both else f"sqlite:///{tmp_path}/bridge.db"
+        named = "either_database" if "either_database" in request.fixturenames else "sqlite_database"
+        database = config.pop("DatabaseURL", None) or request.getfixturevalue(named)
         meadow = {"ServerURL": url, "RetryDelay": 20, "SettleTime": 300, **config.pop("Meadow", {})}
         return {"DatabaseURL": database, "Meadow": meadow, **config}
 
@@ -109,14 +169,14 @@ def configure(request, tmp_path):
 
 
 @pytest.fixture
-def serve(configure):
+def serve(configure, clock):
     """Starts the service in a thread. A second call stops the first, which makes it a restart."""
     with ExitStack() as stack:
 
         def start(worker=True, **config):
             stack.close()
-            app = create_app(Settings.model_validate(configure(**config)), worker=worker)
-            return Bridge(stack.enter_context(serving(app)))
+            app = create_app(Settings.model_validate(configure(**config)), worker=worker, clock=clock)
+            return ServedBridge(stack.enter_context(serving(app)), app)
 
         start.stop = stack.close
         yield start

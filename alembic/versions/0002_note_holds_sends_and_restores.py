@@ -1,4 +1,4 @@
-"""Note holds and sends on each record, and restores on each key; store a repeated problem once."""
+"""Note holds and sends on each record, and restores on each key; store a repeated problem once; rename five columns."""
 
 import json
 import re
@@ -13,6 +13,13 @@ down_revision = "0001"
 _BYTEWISE = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _MAY_BE_ROUNDED = re.compile(r"[0-9][0-9.]{14}|e[+-][0-9]")
 _PAGE = 2000
+_RENAMED = (
+    ("buffer", "version", "sequence"),
+    ("entities", "last_version", "last_sequence"),
+    ("guid_map", "fold", "collation_key"),
+    ("guid_map", "source", "repeat_digest"),
+    ("run_entities", "horizon", "high_water_mark"),
+)
 
 
 def upgrade() -> None:
@@ -20,6 +27,8 @@ def upgrade() -> None:
     _rounded_keys()
     _entities()
     _problems()
+    for table, old, new in _RENAMED:
+        op.execute(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
     op.add_column("guid_map", _flag("restoring"))
     op.execute("UPDATE guid_map SET restoring = true WHERE deleted AND in_flight IS NOT NULL")
     op.add_column("runs", sa.Column("kind", sa.Text(), nullable=False, server_default="integrate"))

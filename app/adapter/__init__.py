@@ -1,8 +1,8 @@
-"""One entity's way from the buffer to Meadow."""
+"""The library's face: adapters, which call the same ingest and delivery as the service."""
 
 from app.adapter.adapter_set import AdapterSet
-from app.adapter.intake import IngestRefused
 from app.adapter.integration import IntegrationAdapter
+from app.ingest.batch import IngestRefused
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord
 

@@ -1,63 +1,67 @@
-"""A system: what its adapters share."""
+"""A system as programs see it, with the adapters that they have made for it."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Protocol
 
-from app.adapter.journal import Journal
-from app.meadow.lifeline import Lifeline
-from app.meadow.line import Line
+from app.meadow.cancellation import Cancellation
 from app.meadow.servers import MeadowServers
-from app.records.admission import Admission, Limits
+from app.meadow.session import MeadowSession
+from app.records.limits import Limits
 from app.records.options import AdapterOptions, SystemOptions
-from app.records.schema import Schema
+from app.runs.recorder import Work
 from app.store import Database
 from app.store.runs import Run, RunRequest
+from app.systems import System
 
-if TYPE_CHECKING:
-    from app.adapter.integration import IntegrationAdapter
-
-Work = Callable[[Journal], Awaitable[None]]
-Conduct = Callable[[str, RunRequest, Work], Awaitable[Run]]
+RunNow = Callable[[str, RunRequest, Work], Awaitable[Run]]
 
 
-@dataclass(eq=False)
-class AdapterSet:
-    """`conduct` does a piece of work as one of the system's runs; `systems` holds every set, this one included.
+class Adapter(Protocol):
+    entity: str
+    options: AdapterOptions
+
+
+@dataclass(eq=False, init=False)
+class AdapterSet(System):
+    """`conduct` does a piece of work as one of the system's runs.
 
     The service uses the options of the adapter that was registered last for an entity. An adapter uses its own.
     """
 
-    name: str
-    options: SystemOptions
-    limits: Limits
-    database: Database
-    servers: MeadowServers
-    conduct: Conduct
-    systems: Mapping[str, "AdapterSet"]
-    adapters: dict[str, "IntegrationAdapter"] = field(default_factory=dict)
-    schemas: dict[tuple[str, str], Schema] = field(default_factory=dict)  # As last fetched, by URL and entity.
+    conduct: RunNow = field(init=False)
+    adapters: dict[str, Adapter] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._configured = lru_cache(maxsize=1024)(self.options.for_entity)
-        self.admission = lru_cache(maxsize=1024)(self._admission)
+    def __init__(
+        self,
+        name: str,
+        options: SystemOptions,
+        limits: Limits,
+        database: Database,
+        servers: MeadowServers,
+        conduct: RunNow,
+        systems: Mapping[str, System],
+        adapters: dict[str, Adapter] | None = None,
+    ) -> None:
+        super().__init__(name, options, limits, database, servers, systems)
+        self.conduct, self.adapters = conduct, {} if adapters is None else adapters
+        self.admission = self.validator  # The released name.
 
     def options_for(self, entity: str) -> AdapterOptions:
-        return self.adapters[entity].options if entity in self.adapters else self._configured(entity)
+        return self.adapters[entity].options if entity in self.adapters else super().options_for(entity)
 
-    def register(self, adapter: "IntegrationAdapter") -> None:
+    def register(self, adapter: Adapter) -> None:
         self.adapters[adapter.entity] = adapter
-        self.admission.cache_clear()
+        self.validator.cache_clear()
 
-    def as_seen_by(self, adapter: "IntegrationAdapter") -> "AdapterSet":
-        systems = dict(self.systems)
-        systems[self.name] = replace(self, systems=systems, adapters=self.adapters | {adapter.entity: adapter})
-        return systems[self.name]
+    def as_seen_by(self, adapter: Adapter) -> System:
+        systems, adapters = dict(self.systems), self.adapters | {adapter.entity: adapter}
+        seen = AdapterSet(
+            self.name, self.options, self.limits, self.database, self.servers, self.conduct, systems, adapters
+        )
+        seen.schemas, systems[self.name] = self.schemas, seen
+        return seen
 
-    def line(self, entity: str, lifeline: Lifeline) -> Line:
-        options = self.options_for(entity)
-        return Line(self.servers.client(options), lifeline, options.record_push_retry_threshold)
-
-    def _admission(self, entity: str) -> Admission:
-        return Admission(entity, self.options_for(entity), self.limits)
+    def line(self, entity: str, lifeline: Cancellation) -> MeadowSession:
+        """The released name of `session`."""
+        return self.session(entity, lifeline)

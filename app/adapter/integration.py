@@ -1,24 +1,23 @@
-"""The adapter that programs import, and that the service's runs use."""
+"""The adapter that programs import."""
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from app.adapter.adapter_set import AdapterSet
-from app.adapter.delivery import Delivery, Overrides
-from app.adapter.identity import Locator
-from app.adapter.intake import Intake
-from app.adapter.items import Item
-from app.adapter.journal import Journal
-from app.adapter.links import Links
-from app.adapter.preparation import Preparation
-from app.meadow.lifeline import Lifeline
+from app.delivery.finder import RowFinder
+from app.delivery.finders import RowFinders
+from app.delivery.hooks import Hooks
+from app.delivery.options import Overrides
+from app.delivery.passes import integrate
+from app.delivery.single_record import marshal_one
+from app.delivery.values import Write
+from app.ingest.batch import IngestBatch
 from app.records import guids
+from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record, decode, encode
 from app.records.keys import reference_key
-from app.records.offers import Offer
 from app.records.options import AdapterOptions, MarshalHook
-from app.records.problems import BadRecord
 from app.store import entities, guid_map
 from app.store.runs import Run, RunRequest
 
@@ -54,17 +53,21 @@ class IntegrationAdapter:
         cls, adapter_set: AdapterSet, entity: str, entity_prefix: str | None = None
     ) -> "IntegrationAdapter":
         """The set's adapter for `entity`, made with `entity_prefix` if there is none yet."""
-        return adapter_set.adapters.get(entity) or cls(adapter_set, entity, entity_guid_marshal_prefix=entity_prefix)
+        if known := adapter_set.adapters.get(entity):
+            return cast(IntegrationAdapter, known)
+        return cls(adapter_set, entity, entity_guid_marshal_prefix=entity_prefix)
 
     def add_source_record(self, record: Record) -> None:
         self.add_source_records([record])
 
     def add_source_records(self, records: Iterable[Record]) -> None:
         """Buffer all of `records` durably, or none and raise `IngestRefused`."""
-        offers = (Offer(position, self.entity, _as_posted(record)) for position, record in enumerate(records))
-        intake = Intake(self.adapter_set.as_seen_by(self), offers)
+        incoming = (
+            IncomingRecord(position, self.entity, _as_posted(record)) for position, record in enumerate(records)
+        )
+        batch = IngestBatch(self.adapter_set.as_seen_by(self), incoming)
         with self.adapter_set.database.writing(self.adapter_set.name) as connection:
-            intake.store(connection)
+            batch.store(connection)
 
     def generate_meadow_guid_from_external_guid(self, external_guid: object) -> str:
         """The key's GUID in the map. A key that is not there yet gets this one, unless a run finds it taken or,
@@ -82,38 +85,19 @@ class IntegrationAdapter:
 
     async def marshal_record(self, source_record: Record, marshal_extra_data: MarshalHook | None = None) -> Record:
         """The record as it would be sent, or `BadRecord`. Nothing is stored."""
-        system = self.adapter_set.as_seen_by(self)
-        admitted = system.admission(self.entity).admit(_as_posted(source_record))
-        links = Links(system, Lifeline())
-        locator = await self.connect(links)
-        preparation = Preparation(locator, self.options, marshal_extra_data or self.options.marshal_hook, {})
-        entity = await self.adapter_set.database.read(entities.find, self.adapter_set.name, self.entity)
-        entries = await self.adapter_set.database.read(guid_map.by_keys, entity.id, [admitted.key]) if entity else {}
-        item = Item(admitted.key, entries.get(admitted.key), text=admitted.text)
-        preparation.note_roundings([item])
-        preparation.draft([item])
-        gaps = await links.resolve([item])
-        if gaps and self.options.on_missing_reference != "omit":
-            item.conclude("failed", gaps[item][0].problem("error", "Deliver it first."))
-        if item.problem is None:
-            await preparation.finish([item], skip_unchanged=False)
-        if item.problem:
-            raise BadRecord(item.problem.code, item.problem.detail, item.problem.field)
-        return {
-            self.entity_guid_name: item.entry.guid if item.entry else locator.rule.preferred(item.key),
-            **item.values,
-        }
+        hooks = Hooks(marshal_extra_data or self.options.marshal_hook)
+        return await marshal_one(self.adapter_set.as_seen_by(self), self.entity, _as_posted(source_record), hooks)
 
     async def marshal_source_records(self, marshal_extra_data: MarshalHook | None = None) -> Run:
         """Fill `marshaled_records` and `deleted_records`, by GUID, from the buffer, in a dry run."""
         self.marshaled_records, self.deleted_records, self._listed = {}, {}, {}
         self._marshaled_with = marshal_extra_data
 
-        def keep(item: Item, payload: Record) -> None:
-            (self.deleted_records if item.is_delete else self.marshaled_records)[item.guid] = payload
-            self._listed[item.guid] = (item.key, encode(payload))
+        def keep(write: Write, payload: Record) -> None:
+            (self.deleted_records if write.taken.is_delete else self.marshaled_records)[write.entry.guid] = payload
+            self._listed[write.entry.guid] = (write.entry.key, encode(payload))
 
-        return await self._run(Overrides(marshal_extra_data, on_rehearsed=keep), dry_run=True, force=True)
+        return await self._run(Overrides(marshal_extra_data, on_payload=keep), dry_run=True, force=True)
 
     async def integrate_records(self, marshal_extra_data: MarshalHook | None = None, *, force: bool = False) -> Run:
         return await self._run(Overrides(marshal_extra_data), force=force)
@@ -125,9 +109,9 @@ class IntegrationAdapter:
     async def upsert_bulk_records(self, record_guids: Iterable[str]) -> Run:
         return await self._upsert(record_guids, bulk=True)
 
-    async def connect(self, links: Links) -> Locator:
+    async def connect(self, links: RowFinders) -> RowFinder:
         """Fetch the schema, once for each run."""
-        return await links.locator(self.adapter_set.name, self.entity)
+        return await links.of(self.adapter_set.name, self.entity)
 
     async def _upsert(self, record_guids: Iterable[str], *, bulk: bool) -> Run:
         keys, edits = [], dict[str, MarshalHook]()
@@ -144,11 +128,6 @@ class IntegrationAdapter:
         request = RunRequest(entities=[self.entity], dry_run=dry_run, force=force)
         work = partial(integrate, self.adapter_set.as_seen_by(self), overrides=overrides)
         return await self.adapter_set.conduct(self.adapter_set.name, request, work)
-
-
-async def integrate(adapter_set: AdapterSet, journal: Journal, overrides: Overrides | None = None) -> None:
-    """Deliver what the journal's run asks for."""
-    await Delivery(adapter_set, journal, overrides or Overrides()).run()
 
 
 def _repeat_edit(listed: Record, edited: Record, _source: Record, marshaled: Record) -> None:

@@ -7,12 +7,12 @@ from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from app.adapter.adapter_set import AdapterSet
 from app.api.credentials import ROLES, Caller, Role
 from app.api.errors import ApiProblem
-from app.api.services import services_of
+from app.api.state import bridge_of, state_of
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import quoted
+from app.systems import System
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="ApiKey"))]
 _SystemName = Annotated[str, Path(examples=["default"])]
@@ -27,7 +27,7 @@ def require(caller: Caller, role: Role, *, unconfined: bool = False) -> None:
 
 
 async def _caller(request: Request, bearer: _Bearer) -> Caller:
-    access = services_of(request).access
+    access = state_of(request).access
     if not access.keys:
         return Caller("admin", None)
     caller = access.caller_with(bearer.credentials) if bearer else None
@@ -39,8 +39,8 @@ async def _caller(request: Request, bearer: _Bearer) -> Caller:
 AnyCaller = Annotated[Caller, Depends(_caller)]
 
 
-def _system(request: Request, name: str, caller: Caller) -> AdapterSet:
-    systems = services_of(request).systems
+def _system(request: Request, name: str, caller: Caller) -> System:
+    systems = bridge_of(request).systems
     if not caller.may_see(name):
         raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
     if name not in systems:
@@ -49,8 +49,8 @@ def _system(request: Request, name: str, caller: Caller) -> AdapterSet:
     return systems[name]
 
 
-def _system_for(role: Role) -> Callable[..., Awaitable[AdapterSet]]:
-    async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> AdapterSet:
+def _system_for(role: Role) -> Callable[..., Awaitable[System]]:
+    async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> System:
         caller = await _caller(request, bearer)
         require(caller, role)
         request.state.caller = caller
@@ -62,25 +62,25 @@ def _system_for(role: Role) -> Callable[..., Awaitable[AdapterSet]]:
 _writable = _system_for("ingest")
 
 
-async def _postable(request: Request, system: _SystemName, bearer: _Bearer) -> AdapterSet:
+async def _postable(request: Request, system: _SystemName, bearer: _Bearer) -> System:
     """A signed post is admitted here, and `verify_signature` has the last word once its body is read."""
-    access = services_of(request).access
+    access = state_of(request).access
     if system in access.webhook_secrets:
         if is_signed(request, system):
-            return services_of(request).systems[system]
+            return bridge_of(request).systems[system]
         if not access.keys:
             raise _unauthorized("Posts to this system must be signed by Standard Webhooks.")
     return await _writable(request, system, bearer)
 
 
-ReadableSystem = Annotated[AdapterSet, Depends(_system_for("read"))]
-WritableSystem = Annotated[AdapterSet, Depends(_writable)]
-PostableSystem = Annotated[AdapterSet, Depends(_postable)]
-AdministeredSystem = Annotated[AdapterSet, Depends(_system_for("admin"))]
+ReadableSystem = Annotated[System, Depends(_system_for("read"))]
+WritableSystem = Annotated[System, Depends(_writable)]
+PostableSystem = Annotated[System, Depends(_postable)]
+AdministeredSystem = Annotated[System, Depends(_system_for("admin"))]
 
 
 def is_signed(request: Request, system: str) -> bool:
-    return system in services_of(request).access.webhook_secrets and "webhook-signature" in request.headers
+    return system in state_of(request).access.webhook_secrets and "webhook-signature" in request.headers
 
 
 def is_confined(request: Request, system: str) -> bool:
@@ -89,7 +89,7 @@ def is_confined(request: Request, system: str) -> bool:
 
 
 def verify_signature(request: Request, system: str, body: BinaryIO) -> None:
-    secret = services_of(request).access.webhook_secrets[system].get_secret_value()
+    secret = state_of(request).access.webhook_secrets[system].get_secret_value()
     body.seek(0)
     try:
         Webhook(secret).verify(body.read(), dict(request.headers), json_parse=False)

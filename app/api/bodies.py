@@ -16,9 +16,9 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.api.errors import ApiProblem
-from app.api.services import services_of
+from app.api.state import bridge_of
 from app.mapping import Format, RowLimit, Source, format_of
-from app.records.admission import MIB
+from app.records.limits import MIB
 from app.records.problems import quoted
 from app.store import StoreUnavailable
 
@@ -69,7 +69,7 @@ async def received(
             )
             raise ApiProblem(415, "unsupported_media_type", detail)
         charset = options.charset or content_type.get_content_charset() or "utf-8"
-        row_limit = RowLimit.around(services_of(request).limits.record_bytes)
+        row_limit = RowLimit.around(bridge_of(request).limits.record_bytes)
         source = Source(
             stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit, row_limit
         )
@@ -93,7 +93,7 @@ def _too_large(limit: int) -> ApiProblem:
 async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
-    patience, now = services_of(request).limits.stall_seconds, asyncio.get_running_loop().time
+    patience, now = bridge_of(request).limits.stall_seconds, asyncio.get_running_loop().time
     deadline = now() + patience
     try:
         async with asyncio.timeout_at(deadline) as timeout:

@@ -10,11 +10,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.adapter.intake import IngestRefused, Rejection
+from app.errors import RunFailure
+from app.ingest.batch import IngestRefused, Rejection
 from app.mapping import BadMapping, InputTooLarge, UnreadableInput
 from app.records.jsonio import encode
 from app.records.problems import storable
-from app.runs.conductor import RunFailure
 from app.store import StoreUnavailable
 from app.telemetry.logs import log
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 
 from app.api.errors import ApiProblem
-from app.api.services import services_of
+from app.api.state import bridge_of
 from app.store import runs
 
 router = APIRouter(tags=["Operations"])
@@ -17,7 +17,7 @@ async def liveness() -> dict[str, str]:
 @router.get("/readyz")
 async def readiness(request: Request) -> dict[str, str]:
     """503 while the database cannot be read, or this process has a worker that cannot start."""
-    await services_of(request).database.read(runs.open_systems)
-    if not await services_of(request).worker.readiness.is_ready():
+    await bridge_of(request).database.read(runs.open_systems)
+    if not await bridge_of(request).worker.readiness.is_ready():
         raise ApiProblem(503, "worker_unavailable", "This process's worker cannot take runs. The log has the cause.")
     return {"status": "ready"}

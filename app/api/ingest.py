@@ -10,21 +10,21 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.adapter.adapter_set import AdapterSet
-from app.adapter.intake import IngestRefused, Intake
 from app.api.auth import EntityName, PostableSystem, is_confined, is_signed, verify_signature
 from app.api.bodies import Body, FileOptions, received
 from app.api.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.replies import json_reply
-from app.api.services import services_of
+from app.api.state import bridge_of, mappings_named, state_of
 from app.api.views import Accepted, RunView
+from app.delivery.preview import preview
+from app.ingest.batch import IngestBatch, IngestRefused
+from app.ingest.submission import Idempotency, Submission, ingest
 from app.mapping import Transform, read_comprehension, read_rows
-from app.records.admission import Limits
+from app.records.incoming import IncomingRecord
 from app.records.jsonio import to_text
-from app.records.offers import Offer
-from app.runs.ingest import Idempotency, Submission, ingest
-from app.runs.rehearsal import rehearse
+from app.records.limits import Limits
 from app.store.runs import Run, RunRequest
+from app.systems import System
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
@@ -74,15 +74,15 @@ async def post_records(
     """Buffer records. They are on disk when this answers; a run delivers them."""
     async with _received(request, system, options) as body:
         settings = system.options_for(entity)
-        if mappings := services_of(request).mappings_named(options.mapping):
+        if mappings := mappings_named(bridge_of(request), options.mapping):
             transform = Transform(
                 mappings, file_name=body.source.name, entity=entity, decimal_separator=settings.decimal_separator
             )
-            offers = transform.offers(read_rows(body.source, transform.expected_columns))
-            return await _accept(request, system, body, offers, options, idempotency_key, transform)
+            incoming = transform.records(read_rows(body.source, transform.expected_columns))
+            return await _accept(request, system, body, incoming, options, idempotency_key, transform)
         rows = read_rows(body.source, settings.key_fields or [f"GUID{entity}"])
-        offers = (row.offer(entity) for row in rows)
-        return await _accept(request, system, body, offers, options, idempotency_key)
+        incoming = (row.as_record(entity) for row in rows)
+        return await _accept(request, system, body, incoming, options, idempotency_key)
 
 
 @router.post(
@@ -99,35 +99,35 @@ async def post_comprehension(
 ) -> Response:
     """Buffer a whole comprehension, whatever the order of its entities."""
     async with _received(request, system, FileOptions()) as body:
-        offers = read_comprehension(body.source)
-        return await _accept(request, system, body, offers, options, idempotency_key)
+        incoming = read_comprehension(body.source)
+        return await _accept(request, system, body, incoming, options, idempotency_key)
 
 
-def _received(request: Request, system: AdapterSet, options: FileOptions) -> AbstractAsyncContextManager[Body]:
+def _received(request: Request, system: System, options: FileOptions) -> AbstractAsyncContextManager[Body]:
     verify = partial(verify_signature, request, system.name) if is_signed(request, system.name) else None
     return received(request, system.limits.body_bytes, options, verify)
 
 
 async def _accept(
     request: Request,
-    system: AdapterSet,
+    system: System,
     body: Body,
-    offers: Iterable[Offer],
+    incoming: Iterable[IncomingRecord],
     options: IngestOptions,
     idempotency_key: str | None,
     transform: Transform | None = None,
 ) -> Response:
-    offers, confined = _within(system.limits, offers), is_confined(request, system.name)
+    incoming, confined = _within(system.limits, incoming), is_confined(request, system.name)
     if options.dry_run:
-        async with services_of(request).rehearsal_turn:
-            rehearsal = await rehearse(
-                system, offers, options.run_request(), lenient=options.partial, confined=confined
+        async with state_of(request).preview_turn:
+            previewed = await preview(
+                system, incoming, options.run_request(), lenient=options.partial, confined=confined
             )
-        return json_reply(Accepted.of_rehearsal(rehearsal, transform.warnings if transform else None).stated(), 202)
+        return json_reply(Accepted.of_preview(previewed, transform.warnings if transform else None).stated(), 202)
 
-    def reply(intake: Intake, run: Run | None) -> str:
+    def reply(batch: IngestBatch, run: Run | None) -> str:
         warnings = transform.warnings if transform else None
-        return to_text(Accepted(intake.accepted, intake.rejected, RunView.of(run) if run else None, warnings).stated())
+        return to_text(Accepted(batch.accepted, batch.rejected, RunView.of(run) if run else None, warnings).stated())
 
     # A signed message keeps its ID when it is sent again, by its sender or by anyone who saw it.
     key = f"webhook {request.headers['webhook-id']}" if is_signed(request, system.name) else idempotency_key
@@ -136,21 +136,21 @@ async def _accept(
     text = await ingest(
         system,
         Submission(
-            offers, options.partial, options.run_request() if options.run else None, idempotency, is_small, confined
+            incoming, options.partial, options.run_request() if options.run else None, idempotency, is_small, confined
         ),
         reply,
     )
     if options.run:
-        services_of(request).worker.wake.set()
+        bridge_of(request).worker.wake.set()
     return Response(text, 202, media_type="application/json")
 
 
-def _within(limits: Limits, offers: Iterable[Offer]) -> Iterator[Offer]:
+def _within(limits: Limits, incoming: Iterable[IncomingRecord]) -> Iterator[IncomingRecord]:
     most = limits.records_per_request
-    for count, offer in enumerate(offers):
-        if offer.position >= most or count >= most * _MOST_RECORDS_A_ROW:
+    for count, one in enumerate(incoming):
+        if one.position >= most or count >= most * _MOST_RECORDS_A_ROW:
             raise IngestRefused("too_many_records", f"A request may hold {most:,} records or rows. Send them in parts.")
-        yield offer
+        yield one
 
 
 def _fingerprint(request: Request, body: Body) -> str:

@@ -1,6 +1,5 @@
 """Prometheus metrics. All come from the database, so every replica gives the same."""
 
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -12,9 +11,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from app.api.auth import AnyCaller, require
-from app.api.services import services_of
-from app.runs import schedule
+from app.api.state import bridge_of
+from app.jobs import schedule
 from app.store import Connection, buffer, entities, totals
+from app.store.clock import now
 from app.telemetry import meter
 
 router = APIRouter(tags=["Operations"])
@@ -31,12 +31,12 @@ class _Collected(Collector):
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request, caller: AnyCaller) -> Response:
     require(caller, "read", unconfined=True)
-    services = services_of(request)
+    bridge = bridge_of(request)
 
     def render(connection: Connection) -> bytes:
-        return generate_latest(_Collected([*_gauges(connection, services.systems), *_totals(totals.read(connection))]))
+        return generate_latest(_Collected([*_gauges(connection, bridge.systems), *_totals(totals.read(connection))]))
 
-    return Response(await services.database.read(render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await bridge.database.read(render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _gauges(connection: Connection, systems: Iterable[str]) -> list[Metric]:
@@ -49,10 +49,10 @@ def _gauges(connection: Connection, systems: Iterable[str]) -> list[Metric]:
         paused.add_metric([system], schedule.is_paused(schedule.deliveries(connection, system)))
         for entity in entities.of_system(connection, system):
             mapped.add_metric([system, entity.name], entity.mapped)
-            oldest, now = buffer.oldest_by_state(connection, entity), time.time()
+            oldest, at = buffer.oldest_by_state(connection, entity), now(connection)
             for state in buffer.STATES:
                 depth.add_metric([system, entity.name, state], getattr(entity, state))
-                age.add_metric([system, entity.name, state], now - oldest.get(state, now))
+                age.add_metric([system, entity.name, state], at - oldest.get(state, at))
     return [depth, age, mapped, paused]
 
 

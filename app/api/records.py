@@ -10,12 +10,12 @@ from app.api import replies
 from app.api.auth import AdministeredSystem, EntityName, ReadableSystem
 from app.api.errors import ApiProblem
 from app.api.replies import Cursor, Export, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.search import Finding, search
 from app.api.views import moment
 from app.records.jsonio import decode
 from app.records.problems import Problem
-from app.runs.search import Finding, search
 from app.store import Connection, buffer, entities, guid_map, runs, unused_entities
-from app.store.buffer import Buffered, Discarded, Selection, State
+from app.store.buffer import Buffered, BufferState, Discarded, Selection
 from app.store.guid_map import Entry
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
@@ -24,7 +24,7 @@ router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
 @dataclass(frozen=True)
 class BufferedRecord:
     key: str
-    state: State
+    state: BufferState
     record: dict[str, Any]
     problem: Problem | None
     received_at: datetime | None
@@ -58,7 +58,7 @@ class RecordStatus:
 
     entity: str
     key: str
-    state: Literal[State, "delivered", "deleted"]
+    state: Literal[BufferState, "delivered", "deleted"]
     guid: str | None
     id: int | None
     record: dict[str, Any] | None
@@ -85,7 +85,9 @@ class Forgotten:
     forgotten: int
 
 
-async def _selection(state: State | None = None, code: Text = None, field: Text = None, keys: Keys = None) -> Selection:
+async def _selection(
+    state: BufferState | None = None, code: Text = None, field: Text = None, keys: Keys = None
+) -> Selection:
     return Selection(state, code, field, keys)
 
 

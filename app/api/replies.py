@@ -10,9 +10,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
 from app.api.errors import ApiProblem
-from app.dashboard.revalidation import unless_unchanged
 from app.mapping import csv_line
-from app.records.jsonio import encode
+from app.records.jsonio import digest, encode
 
 T = TypeVar("T")
 
@@ -43,7 +42,12 @@ def json_reply(value: object, status: int = 200, headers: Mapping[str, str] | No
 
 
 def pollable(request: Request, value: object) -> Response:
-    return unless_unchanged(request, encode(value), "application/json", {"Cache-Control": "private, no-cache"})
+    """A client that sends the last reply's ETag gets 304 until something changes."""
+    body = encode(value)
+    headers = {"Cache-Control": "private, no-cache", "ETag": f'"{digest(body)}"'}
+    if headers["ETag"] in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(body, 200, headers, "application/json")
 
 
 def to_cursor(position: object) -> str:

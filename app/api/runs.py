@@ -13,12 +13,12 @@ from app.api.credentials import Caller
 from app.api.errors import ApiProblem, describe_invalid
 from app.api.openapi import json_body
 from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
-from app.api.services import services_of
+from app.api.state import bridge_of
 from app.api.views import RunView
 from app.records.problems import Severity
 from app.store import problems, runs
 from app.store.problems import ProblemGroup, RunProblem
-from app.store.runs import Kind, Run, RunRequest, State
+from app.store.runs import Run, RunKind, RunRequest, RunState
 
 router = APIRouter(prefix="/v1", tags=["Runs"])
 
@@ -56,7 +56,7 @@ async def start_run(
     request: Request, system: WritableSystem, caller: AnyCaller, parameters: Annotated[RunParameters, Query()]
 ) -> Response:
     """Queue a run, or join the same one if it is still queued. Each field may be in the body or in the query."""
-    services = services_of(request)
+    bridge = bridge_of(request)
     async with received(request, _REQUEST_BYTES) as body:
         body.source.stream.seek(0)
         try:
@@ -71,9 +71,9 @@ async def start_run(
     asked = asked.model_copy(update=in_query)
     if asked.kind == "clone":
         require(caller, "admin", unconfined=True)
-        services.check_clone()
+        bridge.check_clone()
     run = await system.database.write(system.name, runs.enqueue, system.name, asked)
-    services.worker.wake.set()
+    bridge.worker.wake.set()
     return json_reply(RunView.of(run), 202, {"Location": f"/v1/runs/{run.id}"})
 
 
@@ -82,15 +82,15 @@ async def list_runs(
     request: Request,
     caller: AnyCaller,
     system: Text = None,
-    state: State | None = None,
-    kind: Kind | None = None,
+    state: RunState | None = None,
+    kind: RunKind | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
     if system is not None and not caller.may_see(system):
         raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
-    found = await services_of(request).database.read(
+    found = await bridge_of(request).database.read(
         runs.newest, caller.system or system, replies.from_cursor(cursor), limit + 1, state=state, kind=kind
     )
     return pollable(request, replies.paged(found, limit, lambda run: run.id, RunView.of))
@@ -107,7 +107,7 @@ async def show_run(
 ) -> Response:
     run = await _visible(request, caller, run_id)
     if wait and run.is_open:
-        run = await services_of(request).worker.conductor.wait_for(run_id, min(wait, _LONGEST_WAIT)) or run
+        run = await bridge_of(request).worker.executor.wait_for(run_id, min(wait, _LONGEST_WAIT)) or run
     return pollable(request, RunView.of(run))
 
 
@@ -124,7 +124,7 @@ async def list_problems(
     export: Export = None,
 ) -> Response:
     """Every error, and the first 100 warnings for each entity, code and field."""
-    run, database = await _visible(request, caller, run_id), services_of(request).database
+    run, database = await _visible(request, caller, run_id), bridge_of(request).database
 
     async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[ProblemView]:
         after = replies.number_from_cursor(cursor)
@@ -144,7 +144,7 @@ async def list_problems(
 async def list_problem_groups(request: Request, caller: AnyCaller, run_id: str) -> Response:
     """Problems by cause, with their full counts and a few examples."""
     run = await _visible(request, caller, run_id)
-    return pollable(request, Page(await services_of(request).database.read(problems.groups, run.id)))
+    return pollable(request, Page(await bridge_of(request).database.read(problems.groups, run.id)))
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202, response_model=RunView)
@@ -152,11 +152,11 @@ async def cancel_run(request: Request, caller: AnyCaller, run_id: str) -> Respon
     """Stop between batches. The rest stays buffered, and automatic runs pause until someone starts a run."""
     require(caller, "admin")
     run = await _visible(request, caller, run_id)
-    return json_reply(RunView.of(await services_of(request).worker.conductor.cancel(run)), 202)
+    return json_reply(RunView.of(await bridge_of(request).worker.executor.cancel(run)), 202)
 
 
 async def _visible(request: Request, caller: Caller, run_id: str) -> Run:
-    run = await services_of(request).database.read(runs.find, run_id) if run_id.isalnum() else None
+    run = await bridge_of(request).database.read(runs.find, run_id) if run_id.isalnum() else None
     if run is None or not caller.may_see(run.system):
         raise ApiProblem(404, "unknown_run", "There is no such run. Ended runs are kept for RetentionDays.")
     return run

@@ -6,18 +6,18 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.adapter.adapter_set import AdapterSet
 from app.api.auth import AnyCaller, ReadableSystem
 from app.api.credentials import Role
+from app.api.probe import MeadowStatus
 from app.api.replies import Page, json_reply, pollable
-from app.api.services import services_of
+from app.api.state import bridge_of, state_of
 from app.api.views import moment
+from app.jobs import schedule
+from app.jobs.schedule import AutoRun
 from app.records import guids
 from app.records.options import AdapterOptions
-from app.runs import schedule
-from app.runs.probe import MeadowStatus
-from app.runs.schedule import AutoRun
 from app.store import Connection, buffer, entities
+from app.systems import System
 
 router = APIRouter(prefix="/v1", tags=["Systems"])
 
@@ -56,13 +56,13 @@ class CallerView:
 
 @router.get("/systems", response_model=Page[SystemView])
 async def list_systems(request: Request, caller: AnyCaller) -> Response:
-    services = services_of(request)
+    bridge = bridge_of(request)
 
     def read(connection: Connection) -> list[SystemView]:
-        visible = (system for system in services.systems.values() if caller.may_see(system.name))
-        return [_system_view(connection, system, services.worker.auto_runs[system.name]) for system in visible]
+        visible = (system for system in bridge.systems.values() if caller.may_see(system.name))
+        return [_system_view(connection, system, bridge.worker.auto_runs[system.name]) for system in visible]
 
-    return pollable(request, Page(await services.database.read(read)))
+    return pollable(request, Page(await bridge.database.read(read)))
 
 
 @router.get("/systems/{system}/entities", response_model=Page[EntityView])
@@ -74,16 +74,16 @@ async def list_entities(request: Request, system: ReadableSystem) -> Response:
 @router.get("/systems/{system}/meadow", response_model=MeadowStatus)
 async def meadow_status(request: Request, system: ReadableSystem) -> Response:
     """Whether Meadow answered within the last few seconds."""
-    return pollable(request, await services_of(request).probe.status(system))
+    return pollable(request, await state_of(request).probe.status(system))
 
 
 @router.get("/caller", response_model=CallerView)
 async def show_caller(request: Request, caller: AnyCaller) -> Response:
     """What the key that was sent may do."""
-    return json_reply(CallerView(caller.role, caller.system, bool(services_of(request).access.keys)))
+    return json_reply(CallerView(caller.role, caller.system, bool(state_of(request).access.keys)))
 
 
-def _system_view(connection: Connection, system: AdapterSet, auto_run: AutoRun | None) -> SystemView:
+def _system_view(connection: Connection, system: System, auto_run: AutoRun | None) -> SystemView:
     views = _entity_views(connection, system)
     return SystemView(
         system.name,
@@ -98,7 +98,7 @@ def _system_view(connection: Connection, system: AdapterSet, auto_run: AutoRun |
     )
 
 
-def _entity_views(connection: Connection, system: AdapterSet) -> list[EntityView]:
+def _entity_views(connection: Connection, system: System) -> list[EntityView]:
     known = {entity.name: entity for entity in entities.of_system(connection, system.name)}
     views = []
     for name in sorted({*known, *system.options.entities}):
@@ -114,7 +114,7 @@ def _entity_views(connection: Connection, system: AdapterSet) -> list[EntityView
     return views
 
 
-def _in_force(system: AdapterSet, options: AdapterOptions) -> dict[str, Any]:
+def _in_force(system: System, options: AdapterOptions) -> dict[str, Any]:
     shown = options.model_dump(mode="json", by_alias=True, include=set(AdapterOptions.model_fields) - {"marshal_hook"})
     return shown | {
         "AdapterSetGUIDMarshalPrefix": guids.set_prefix(options),

@@ -15,7 +15,7 @@ from app.api.bodies import FileOptions, received
 from app.api.errors import ApiProblem, describe_invalid
 from app.api.openapi import FILE_BODY, json_body
 from app.api.replies import json_reply
-from app.api.services import services_of
+from app.api.state import bridge_of, mappings_named
 from app.records.batches import batches
 from app.records.options import DecimalSeparator, EntityName
 
@@ -74,22 +74,21 @@ T = TypeVar("T")
 )
 async def transform(request: Request, _: AnyCaller) -> Response:
     """Apply mappings to rows."""
-    services = services_of(request)
+    bridge = bridge_of(request)
 
     def work(document: object) -> Response:
         asked = _validated(TransformRequest, document)
         given = asked.mapping if isinstance(asked.mapping, list) else [asked.mapping]
         mappings = [
-            services.mappings_named([one])[0] if isinstance(one, str) else services.compile_mapping(one)
-            for one in given
+            mappings_named(bridge, [one])[0] if isinstance(one, str) else bridge.compile_mapping(one) for one in given
         ]
         made = mapping.Transform(
             mappings,
             entity=asked.entity,
             decimal_separator=asked.decimal_separator,
-            most_bytes=services.limits.body_bytes,
+            most_bytes=bridge.limits.body_bytes,
         )
-        comprehension = made.comprehension(_rows(asked.rows, services.limits.records_per_request), asked.comprehension)
+        comprehension = made.comprehension(_rows(asked.rows, bridge.limits.records_per_request), asked.comprehension)
         bad_rows = [
             BadRow(row.position, row.entity, row.problem.code, row.problem.field, row.problem.detail)
             for row in made.bad_rows
@@ -102,7 +101,7 @@ async def transform(request: Request, _: AnyCaller) -> Response:
 @router.post("/check", response_model=dict[str, Any], openapi_extra=FILE_BODY)
 async def check_file(request: Request, _: AnyCaller, options: Annotated[FileOptions, Query()]) -> Response:
     """Read a file as ingest would, and give statistics for each column."""
-    async with received(request, services_of(request).limits.body_bytes, options) as body:
+    async with received(request, bridge_of(request).limits.body_bytes, options) as body:
         source = body.source
         return json_reply(await asyncio.to_thread(lambda: mapping.check_rows(mapping.read_rows(source), source.name)))
 
@@ -143,7 +142,7 @@ async def to_csv(request: Request, _: AnyCaller, entity: EntityName | None = Non
 
 
 async def _on_document(request: Request, work: Callable[[object], T]) -> T:
-    async with received(request, services_of(request).limits.body_bytes) as body:
+    async with received(request, bridge_of(request).limits.body_bytes) as body:
         return await asyncio.to_thread(lambda: work(mapping.read_document(body.source)))
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from app.adapter.intake import Rejection
+from app.delivery.preview import Preview
+from app.ingest.batch import Rejection
 from app.mapping import MappingWarning
-from app.runs.rehearsal import Rehearsal
 from app.store.problems import ProblemGroup
 from app.store.progress import Counts
-from app.store.runs import Kind, Run, RunRequest, State
+from app.store.runs import Run, RunKind, RunRequest, RunState
 
 
 def moment(seconds: float | None) -> datetime | None:
@@ -32,7 +32,7 @@ class RunEntity:
 class Requested:
     """What a run was started with. Posted to the system's runs, it starts the same again."""
 
-    kind: Kind
+    kind: RunKind
     entities: list[str] | None
     dry_run: bool
     force: bool
@@ -48,8 +48,8 @@ class Requested:
 class RunView:
     id: str
     system: str
-    kind: Kind
-    state: State
+    kind: RunKind
+    state: RunState
     dry_run: bool
     counts: Counts
     entities: list[RunEntity]
@@ -96,13 +96,13 @@ class Accepted:
     problems: Sequence[ProblemGroup] | None = None
 
     @classmethod
-    def of_rehearsal(cls, rehearsal: Rehearsal, warnings: Sequence[MappingWarning] | None = None) -> Self:
+    def of_preview(cls, previewed: Preview, warnings: Sequence[MappingWarning] | None = None) -> Self:
         return cls(
-            rehearsal.intake.accepted,
-            rehearsal.intake.rejected,
-            RunView.of(rehearsal.run),
+            previewed.batch.accepted,
+            previewed.batch.rejected,
+            RunView.of(previewed.run),
             warnings,
-            rehearsal.problems,
+            previewed.problems,
         )
 
     def stated(self) -> dict[str, object]:

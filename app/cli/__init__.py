@@ -5,11 +5,11 @@ import sys
 
 import typer
 
-from app.adapter.intake import IngestRefused
 from app.cli import clone, push, serve, transform
 from app.cli.display import CommandError, errors, show_rejections
+from app.errors import RunFailure
+from app.ingest.batch import IngestRefused
 from app.mapping import BadMapping, UnreadableInput
-from app.runs.conductor import RunFailure
 from app.settings import BadSetting
 from app.store import StoreUnavailable
 

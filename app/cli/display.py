@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from app.adapter.intake import Rejection
 from app.api.views import RunView
+from app.errors import BridgeError
+from app.ingest.batch import Rejection
 from app.mapping import MappingWarning
 from app.records.jsonio import to_text
 from app.store.problems import ProblemGroup
@@ -22,7 +23,7 @@ output = Console(markup=False, emoji=False, highlight=False)
 errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
-class CommandError(Exception):
+class CommandError(BridgeError):
     """The command cannot go on, for a reason that its message gives."""
 
 

@@ -1,4 +1,4 @@
-"""The files named on a command line, as offers."""
+"""The files named on a command line, as incoming records."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from app import mapping
 from app.cli.display import CommandError
 from app.records.fields import plain_name
-from app.records.offers import Offer
+from app.records.incoming import IncomingRecord
 from app.records.options import DecimalSeparator
 from app.settings import Settings, read_json_file
 
@@ -84,22 +84,22 @@ class Inputs:
             mappings, file_name=path.name, entity=self.entity, decimal_separator=self.decimal_separator
         )
 
-    def offers(self, paths: Sequence[Path], key_fields: Sequence[str]) -> Iterator[Offer]:
+    def incoming(self, paths: Sequence[Path], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         """`key_fields` are those of `entity`."""
         for path in paths:
             with self.opened(path) as source:
-                for offer in self._offers(path, source, key_fields):
-                    yield replace(offer, place=f"{path.name}, {offer.place or f'record {offer.position + 1}'}")
+                for one in self._incoming(path, source, key_fields):
+                    yield replace(one, place=f"{path.name}, {one.place or f'record {one.position + 1}'}")
 
-    def _offers(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[Offer]:
+    def _incoming(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         if source.format == "json" and mapping.is_comprehension(document := mapping.read_document(source)):
-            yield from mapping.comprehension_offers(document)
+            yield from mapping.comprehension_records(document)
         elif self.entity and not self.mappings and self._has_keys(source, key_fields):
             for row in mapping.read_rows(source, key_fields or [f"GUID{self.entity}"]):
-                yield row.offer(self.entity)
+                yield row.as_record(self.entity)
         else:
             transform = self.transform(path)
-            yield from transform.offers(mapping.read_rows(source, transform.expected_columns))
+            yield from transform.records(mapping.read_rows(source, transform.expected_columns))
             self.warnings += transform.warnings
 
     def _has_keys(self, source: mapping.Source, key_fields: Sequence[str]) -> bool:

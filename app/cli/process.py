@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from app.cli.display import CommandError
-from app.records.admission import Limits
+from app.records.limits import Limits
 from app.telemetry.logs import configure_logging
 
 _DRAIN_SECONDS = 10

@@ -15,7 +15,7 @@ from app.cli.display import CommandError
 from app.cli.inputs import Inputs, compile_mappings
 from app.cli.local import Local
 from app.cli.remote import Remote
-from app.records.offers import Offer
+from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN
 from app.settings import load_settings
 from app.store.runs import RunRequest
@@ -73,27 +73,27 @@ def push(
     inputs = Inputs(settings, mappings, entity, options.decimal_separator, charset, delimiter, sheet, header_row)
     request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
-    if not asyncio.run(_push(target, inputs, inputs.offers(files, options.key_fields), request, partial)):
+    if not asyncio.run(_push(target, inputs, inputs.incoming(files, options.key_fields), request, partial)):
         raise typer.Exit(1)
 
 
 async def _push(
     opening: AbstractAsyncContextManager[Local | Remote],
     inputs: Inputs,
-    offers: Iterable[Offer],
+    incoming: Iterable[IncomingRecord],
     request: RunRequest,
     partial: bool,
 ) -> bool:
     entities: set[str] = set()
 
-    def noting_entities() -> Iterator[Offer]:
-        for offer in offers:
-            entities.add(offer.entity)
-            yield offer
+    def noting_entities() -> Iterator[IncomingRecord]:
+        for one in incoming:
+            entities.add(one.entity)
+            yield one
 
     async with opening as target:
         answer = await (
-            target.rehearse(offers, request, partial=partial)
+            target.preview(incoming, request, partial=partial)
             if request.dry_run
             else target.post(noting_entities(), partial=partial)
         )

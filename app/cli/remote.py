@@ -8,16 +8,16 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from app.adapter.intake import IngestRefused, Rejection
 from app.api.replies import Page
 from app.api.systems import EntityView
 from app.api.views import Accepted, RunView
 from app.cli.display import CommandError, watch
+from app.ingest.batch import IngestRefused, Rejection
 from app.meadow.environment import certificates, with_proxies
-from app.records.admission import MIB
 from app.records.batches import batches
+from app.records.incoming import IncomingRecord
 from app.records.jsonio import encode
-from app.records.offers import Offer
+from app.records.limits import MIB
 from app.records.problems import half_a_character
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _MOST_RECORDS = 100_000  # The server's default limits, less room for the JSON around the records.
 _MOST_BYTES = 60 * MIB
-_Encoded = tuple[Offer, bytes]
+_Encoded = tuple[IncomingRecord, bytes]
 
 
 class Remote:
@@ -39,8 +39,8 @@ class Remote:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def post(self, offers: Iterable[Offer], *, partial: bool) -> Accepted:
-        records, rejected = _encoded(offers, partial)
+    async def post(self, incoming: Iterable[IncomingRecord], *, partial: bool) -> Accepted:
+        records, rejected = _encoded(incoming, partial)
         accepted = 0
         for part in batches(records, _MOST_RECORDS, _MOST_BYTES, lambda pair: len(pair[1])):
             try:
@@ -54,8 +54,8 @@ class Remote:
             accepted, rejected = accepted + answer.accepted, [*rejected, *answer.rejected]
         return Accepted(accepted, rejected)
 
-    async def rehearse(self, offers: Iterable[Offer], request: RunRequest, *, partial: bool) -> Accepted:
-        records, rejected = _encoded(offers, partial)
+    async def preview(self, incoming: Iterable[IncomingRecord], request: RunRequest, *, partial: bool) -> Accepted:
+        records, rejected = _encoded(incoming, partial)
         answer = await self._post(
             records,
             {"partial": partial, "dry_run": True, "force": request.force, "allow_deletes": request.allow_deletes},
@@ -81,7 +81,7 @@ class Remote:
             by_entity.setdefault(pair[0].entity, []).append(pair)
         body = encode({entity: [msgspec.Raw(text) for _, text in pairs] for entity, pairs in by_entity.items()})
         response = await self._send("POST", f"{self._system}/comprehensions", body, params)
-        sent = [offer for pairs in by_entity.values() for offer, _ in pairs]
+        sent = [one for pairs in by_entity.values() for one, _ in pairs]
         listed = response.json().get("rejected", []) if "json" in response.headers.get("content-type", "") else []
         rejected = [replace(Rejection(**one), place=sent[one["index"]].place) for one in listed]
         if rejected and response.is_error:
@@ -108,18 +108,18 @@ def _read(response: httpx.Response, shape: type[T]) -> T:
         raise CommandError(f"--server does not answer like Meadow Bridge (HTTP {response.status_code}).") from None
 
 
-def _encoded(offers: Iterable[Offer], partial: bool) -> tuple[list[_Encoded], list[Rejection]]:
+def _encoded(incoming: Iterable[IncomingRecord], partial: bool) -> tuple[list[_Encoded], list[Rejection]]:
     """All files are read before anything is sent, so that an unreadable row stops the whole push."""
     records, rejected = [], []
-    for offer in offers:
-        problem = offer.problem
+    for one in incoming:
+        problem = one.problem
         if problem is None:
             try:
-                records.append((msgspec.structs.replace(offer, record=None), encode(offer.record)))
+                records.append((msgspec.structs.replace(one, record=None), encode(one.record)))
                 continue
             except UnicodeEncodeError:
                 problem = half_a_character().problem
-        rejected.append(Rejection.of(offer, problem))
+        rejected.append(Rejection.of(one, problem))
     if rejected and not partial:
         raise IngestRefused.of(rejected)
     return records, rejected

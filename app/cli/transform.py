@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from app.adapter.intake import Rejection
 from app.cli import display, flags
 from app.cli.display import CommandError
 from app.cli.inputs import Inputs, compile_mappings
+from app.ingest.batch import Rejection
 from app.mapping import read_rows, write_comprehension
-from app.records.offers import Offer
+from app.records.incoming import IncomingRecord
 from app.settings import load_settings, read_json_file
 
 
@@ -45,7 +45,10 @@ def transform(
         raise CommandError(f"{output or 'Standard output'}: {error.strerror}.") from None
     display.show_warnings(made.warnings)
     display.show_rejections(
-        [Rejection.of(Offer(row.position, row.entity, None, place=row.place), row.problem) for row in made.bad_rows]
+        [
+            Rejection.of(IncomingRecord(row.position, row.entity, None, place=row.place), row.problem)
+            for row in made.bad_rows
+        ]
     )
     if made.bad_rows:
         raise typer.Exit(1)

@@ -1,17 +1,13 @@
 """Serves the page's files. They hold no data, so they need no key."""
 
-from functools import cache
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException, Request, Response
-
-from app.dashboard.revalidation import unless_unchanged
+from fastapi import APIRouter, Request, Response
+from fastapi.staticfiles import StaticFiles
 
 router = APIRouter(include_in_schema=False)
 
-_FOLDER = Path(__file__).with_name("static")
-# Not the host's table of types: some call .js plain text, and browsers then refuse the modules.
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = StaticFiles(directory=Path(__file__).with_name("static"))
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -37,13 +33,8 @@ async def page(request: Request) -> Response:
 
 @router.api_route("/static/{name:path}", methods=["GET", "HEAD"])
 async def static_file(request: Request, name: str) -> Response:
-    if name not in _files():
-        raise HTTPException(404)
-    return unless_unchanged(request, _files()[name], _MEDIA_TYPES[Path(name).suffix], _HEADERS)
-
-
-@cache
-def _files() -> dict[str, bytes]:
-    """A request picks from these names, and never reaches the file system."""
-    paths = (path for path in _FOLDER.rglob("*") if path.suffix in _MEDIA_TYPES)
-    return {path.relative_to(_FOLDER).as_posix(): path.read_bytes() for path in paths}
+    response = await _FILES.get_response(name, request.scope)
+    response.headers.update(_HEADERS)
+    if name.endswith(".js"):  # Some hosts' tables of types call it plain text, and browsers then refuse the modules.
+        response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+    return response

@@ -1,11 +1,11 @@
 """A made-up bookstore."""
 
-from app.api.services import Services
+from app.bridge import Bridge
 from app.demo.sandbox_table import Model
+from app.ingest.submission import Submission, ingest
+from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record
-from app.records.offers import Offer
 from app.records.options import DEFAULT_SYSTEM
-from app.runs.ingest import Submission, ingest
 from app.store import runs
 from app.store.runs import Run, RunRequest
 
@@ -40,12 +40,12 @@ _TROUBLE: dict[str, list[Record]] = {
 }
 
 
-async def push(bridge: Services) -> Run:
+async def push(bridge: Bridge) -> Run:
     await _deliver(bridge, _WITHDRAWN)
     return await _deliver(bridge, _STOCK)
 
 
-async def leave_problems(bridge: Services) -> None:
+async def leave_problems(bridge: Bridge) -> None:
     await _deliver(bridge, _TROUBLE)
 
 
@@ -63,11 +63,15 @@ def next_steps(address: str) -> list[str]:
     ]
 
 
-async def _deliver(bridge: Services, records: dict[str, list[Record]]) -> Run:
-    offers = [Offer(position, entity, record) for entity in records for position, record in enumerate(records[entity])]
+async def _deliver(bridge: Bridge, records: dict[str, list[Record]]) -> Run:
+    incoming = [
+        IncomingRecord(position, entity, record)
+        for entity in records
+        for position, record in enumerate(records[entity])
+    ]
     run_id = await ingest(
-        bridge.systems[DEFAULT_SYSTEM], Submission(offers, run=RunRequest()), lambda _, run: run.id if run else ""
+        bridge.systems[DEFAULT_SYSTEM], Submission(incoming, run=RunRequest()), lambda _, run: run.id if run else ""
     )
     bridge.worker.wake.set()
-    await bridge.worker.conductor.wait_for(run_id, 60)
+    await bridge.worker.executor.wait_for(run_id, 60)
     return await bridge.database.read(runs.get, run_id)

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Router, request_response
 
 from app.demo.sandbox_table import Model, Refusal, SandboxTable
+from app.records.collation import collation_key
 from app.records.jsonio import Record, decode, encode
-from app.records.likeness import fold
 
 _DEFAULT_CAP = 250
 
@@ -78,11 +78,11 @@ def _filtered(table: SandboxTable, terms: list[str]) -> list[Record]:
         if column not in table.columns:
             raise Refusal(500, f"Unknown column '{column}' in 'where clause'", "ER_BAD_FIELD_ERROR")
         matches = _matcher(operator, value)
-        rows = [row for row in rows if matches(fold(str(row[column])))]
+        rows = [row for row in rows if matches(collation_key(str(row[column])))]
     return rows
 
 
 def _matcher(operator: str, value: str) -> Callable[[str], object]:
     if operator == "LK":
-        return re.compile(re.escape(fold(value)).replace("_", ".").replace("%", ".*"), re.DOTALL).fullmatch
-    return set(map(fold, value.split(",") if operator == "INN" else [value])).__contains__
+        return re.compile(re.escape(collation_key(value)).replace("_", ".").replace("%", ".*"), re.DOTALL).fullmatch
+    return set(map(collation_key, value.split(",") if operator == "INN" else [value])).__contains__

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any, NotRequired, TypedDict
 from uuid import uuid4
 
+from app.records.collation import collation_key
 from app.records.jsonio import Record
-from app.records.likeness import fold
 
 
 class EntityModel(TypedDict):
@@ -54,7 +54,7 @@ class SandboxTable:
         }
         self.rows: dict[int, Record] = {}
         self._unique = model.get("unique", [])
-        self._ids_by_fold: dict[str, int] = {}
+        self._ids_by_collation_key: dict[str, int] = {}
         self._last_id = 0
 
     def schema(self) -> Record:
@@ -99,7 +99,7 @@ class SandboxTable:
         return self.rows[row_id]
 
     def _with_guid(self, record: Record) -> Record | None:
-        return self.rows.get(self._ids_by_fold.get(fold(record.get(self.guid_name, "")), 0))
+        return self.rows.get(self._ids_by_collation_key.get(collation_key(record.get(self.guid_name, "")), 0))
 
     def _store(self, row: Record, record: Record) -> Record:
         changes = {name: self._fitted(name, value) for name, value in record.items() if name != self.id_name}
@@ -108,7 +108,7 @@ class SandboxTable:
             if any(other[name] == row[name] and row_id != row[self.id_name] for row_id, other in self.rows.items()):
                 raise Refusal(500, f"Duplicate entry '{row[name]}' for key '{name}'", "ER_DUP_ENTRY")
         self.rows[row[self.id_name]] = row
-        self._ids_by_fold[fold(row[self.guid_name])] = row[self.id_name]
+        self._ids_by_collation_key[collation_key(row[self.guid_name])] = row[self.id_name]
         return row
 
     def _fitted(self, name: str, value: Any) -> Any:

@@ -1,17 +1,15 @@
 """The background of a process that executes runs: the runs themselves, automatic starts, and pruning."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from app.adapter.adapter_set import Work
-from app.jobs import in_process
+from app.jobs import in_process, schedule
 from app.jobs.readiness import Readiness
-from app.runs import schedule
-from app.runs.conductor import Conductor
-from app.runs.schedule import AutoRun
+from app.jobs.schedule import AutoRun
+from app.runs.executor import RunExecutor
+from app.runs.recorder import Work
 from app.store import Connection, Database, receipts, runs
 from app.store.claims import Claim
 from app.telemetry.logs import log
@@ -26,7 +24,7 @@ _RECEIPTS_PRUNED_AT_ONCE = 5000
 @dataclass
 class Worker:
     database: Database
-    conductor: Conductor
+    executor: RunExecutor
     work_for: Callable[[Claim], Work]
     auto_runs: Mapping[str, AutoRun | None]  # For every system.
     retention_seconds: float
@@ -41,7 +39,7 @@ class Worker:
         tasks = [
             asyncio.create_task(self._execute()),
             asyncio.create_task(self._every(_SCHEDULE_SECONDS, self._start_due_runs)),
-            asyncio.create_task(self._every(_MEASURE_SECONDS, self.conductor.save_measurements)),
+            asyncio.create_task(self._every(_MEASURE_SECONDS, self.executor.save_measurements)),
             asyncio.create_task(self._every(_PRUNE_SECONDS, self.prune)),
         ]
         try:
@@ -51,7 +49,7 @@ class Worker:
             await asyncio.gather(*tasks)
 
     def stop(self) -> None:
-        self.conductor.stop()
+        self.executor.stop()
         self._stop.set()
         self.wake.set()
 
@@ -68,11 +66,13 @@ class Worker:
     def _prune_runs(self, connection: Connection, system: str) -> int:
         # The last delivery stays, since a cancel of it keeps automatic runs paused.
         keep = next((run.id for run in schedule.deliveries(connection, system)), None)
-        return runs.prune(connection, system, time.time() - self.retention_seconds, keep, _RUNS_PRUNED_AT_ONCE)
+        return runs.prune(
+            connection, system, self.database.clock() - self.retention_seconds, keep, _RUNS_PRUNED_AT_ONCE
+        )
 
     async def _execute(self) -> None:
         async def drain(system: str) -> None:
-            await self.conductor.drain(system, self.work_for)
+            await self.executor.drain(system, self.work_for)
 
         if self.database.is_shared:
             from app.jobs import shared  # Procrastinate comes with the "postgres" extra only.

@@ -1,8 +1,13 @@
 """Files and mapping files to records. Nothing here uses the network or a database."""
 
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.files.json_files import read_document
+from app.files.reading import read_rows
+from app.files.sources import Format, Row, RowLimit, Source, format_of
 from app.mapping.cascade import Hook, Mapping, compile_mapping
 from app.mapping.comprehensions import (
     comprehension_offers,
+    comprehension_records,
     is_comprehension,
     merge_comprehensions,
     read_comprehension,
@@ -10,11 +15,8 @@ from app.mapping.comprehensions import (
     write_comprehension,
 )
 from app.mapping.csv_export import csv_line, to_csv
-from app.mapping.errors import BadMapping, InputTooLarge, UnreadableInput
-from app.mapping.json_files import read_document
-from app.mapping.reading import read_rows
+from app.mapping.errors import BadMapping
 from app.mapping.reports import BadRow, MappingWarning
-from app.mapping.sources import Format, Row, RowLimit, Source, format_of
 from app.mapping.statistics import check_rows
 from app.mapping.transform import Transform
 
@@ -34,6 +36,7 @@ __all__ = [
     "check_rows",
     "compile_mapping",
     "comprehension_offers",
+    "comprehension_records",
     "csv_line",
     "format_of",
     "is_comprehension",

@@ -31,7 +31,7 @@ class Address:
         return row.get(self.name) if value is None and self.path != (self.name,) else value
 
     def follow(self, row: Record) -> Any:
-        """The value by `path` alone, as the original finds it."""
+        """The value by `path` alone, as meadow-integration finds it."""
         if not self.path:
             return None
         value = row.get(str(self.path[0]))

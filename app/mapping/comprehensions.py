@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from app.mapping.errors import UnreadableInput
+from app.files.errors import UnreadableInput
+from app.files.json_files import started
+from app.files.json_scanner import Scanner
+from app.files.sources import Source, opened_text
 from app.mapping.javascript import in_key_order, is_number
-from app.mapping.json_files import started
-from app.mapping.json_scanner import Scanner
-from app.mapping.sources import Source, opened_text
 from app.mapping.tags import right_text
 from app.records.fields import plain_name
+from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record, encode
-from app.records.offers import Offer
 from app.records.problems import Problem, quoted, storable
 
 Entities = dict[str, dict[str, Record]]
@@ -32,18 +32,21 @@ def is_comprehension(document: object) -> bool:
     return 2 * sum(isinstance(member, dict) for member in members) >= len(members)
 
 
-def comprehension_offers(document: object) -> Iterator[Offer]:
-    """The outline is checked at the call; a bad record is an offer with a problem."""
-    return _offers((entity, _pairs(records)) for entity, records in _entities(document).items())
+def comprehension_records(document: object) -> Iterator[IncomingRecord]:
+    """The outline is checked at the call; a bad record comes with its problem."""
+    return _incoming((entity, _pairs(records)) for entity, records in _entities(document).items())
 
 
-def read_comprehension(source: Source) -> Iterator[Offer]:
-    """Like `comprehension_offers`, with one record in memory at a time."""
+comprehension_offers = comprehension_records  # The released name.
+
+
+def read_comprehension(source: Source) -> Iterator[IncomingRecord]:
+    """Like `comprehension_records`, with one record in memory at a time."""
     with opened_text(source) as text:
         scanner = started(text, source.row_limit)
         if scanner.peek() != "{":
             _entities(scanner.value())
-        yield from _offers((entity, _scanned_pairs(scanner, entity)) for entity in scanner.names())
+        yield from _incoming((entity, _scanned_pairs(scanner, entity)) for entity in scanner.names())
         scanner.expect_end()
 
 
@@ -139,7 +142,7 @@ def _entities(document: object) -> dict[str, Record | list[Any]]:
     return document
 
 
-def _offers(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -> Iterator[Offer]:
+def _incoming(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -> Iterator[IncomingRecord]:
     position = 0
     for entity, pairs in entities:
         key_name = f"GUID{entity}"
@@ -150,7 +153,7 @@ def _offers(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -> 
                 problem = Problem("not_an_object", f"A record is a JSON object, and this is not. {_SHAPE}")
             elif isinstance(key, str) and key_name not in record and identities.isdisjoint(map(plain_name, record)):
                 record = {key_name: key} | record
-            yield Offer(position, entity, record, problem, _place(entity, key))
+            yield IncomingRecord(position, entity, record, problem, _place(entity, key))
             position += 1
 
 

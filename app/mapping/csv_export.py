@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from app.files.errors import UnreadableInput
 from app.mapping.comprehensions import require_writable, to_array
-from app.mapping.errors import UnreadableInput
 from app.mapping.javascript import PLAIN_DECIMAL
 from app.mapping.tags import right_text
 from app.records.jsonio import Record

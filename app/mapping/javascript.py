@@ -1,4 +1,7 @@
-"""JavaScript's ways with numbers, text and key order, on which the original's output depends."""
+"""JavaScript's ways with numbers, text and key order, on which meadow-integration's output depends.
+
+Throughout this package, `js` in a name means "as meadow-integration has it", and `right` what the input really says.
+"""
 
 import math
 import re
@@ -15,11 +18,11 @@ _LAST_INDEX = 2**32 - 2
 _LETTERS = re.compile(r"[A-Za-z]+")
 
 
-class Twin(NamedTuple):
-    """A text that the original had damaged before any template saw it. Fields get `right`, and GUIDs `original`."""
+class DamagedText(NamedTuple):
+    """A text that meadow-integration had damaged before any template saw it. Fields get `right`, and GUIDs `js`."""
 
     right: str
-    original: str
+    js: str
 
 
 def is_number(value: object) -> bool:
@@ -40,15 +43,15 @@ def number_text(value: int | float | Decimal) -> str:
     return f"{mantissa.rstrip('0').rstrip('.') if '.' in mantissa else mantissa}e{exponent}"
 
 
-def original_text(value: object) -> str:
+def js_text(value: object) -> str:
     """What `String(value)` gives, with null as empty, except that a number keeps every digit."""
     texts, pending = [], [value]
     while pending:
         match item := pending.pop():
             case str():
                 texts.append(item)
-            case Twin():
-                texts.append(item.original)
+            case DamagedText():
+                texts.append(item.js)
             case bool():
                 texts.append("true" if item else "false")
             case int() | float() | Decimal():

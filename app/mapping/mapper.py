@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from app.files.errors import UnreadableInput
+from app.files.tables import TableRow
 from app.mapping.addresses import write
 from app.mapping.cascade import UNIQUENESS, Mapping, Need, guid_needs, holds_guid
-from app.mapping.errors import UnreadableInput
-from app.mapping.javascript import Twin, original_text, with_rounded_numbers
+from app.mapping.javascript import DamagedText, js_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
-from app.mapping.tables import TableRow
 from app.mapping.tags import right_text
 from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
@@ -177,6 +177,6 @@ def _unmet(needs: list[Need], columns: Sequence[str]) -> list[Need]:
 
 
 def _seeded(name: str, value: object) -> object:
-    if isinstance(value, list) and all(isinstance(item, str | Twin) for item in value):
+    if isinstance(value, list) and all(isinstance(item, str | DamagedText) for item in value):
         return list(map(right_text, value))
-    return original_text(value) if isinstance(value, Twin) and holds_guid(name) else right_text(value)
+    return js_text(value) if isinstance(value, DamagedText) and holds_guid(name) else right_text(value)

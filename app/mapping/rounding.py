@@ -3,7 +3,7 @@
 import re
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_HALF_UP, Context, Decimal
 
-from app.mapping.javascript import PLAIN_DECIMAL, number_text, original_text
+from app.mapping.javascript import PLAIN_DECIMAL, js_text, number_text
 from app.records.options import DecimalSeparator
 from app.records.values import with_decimal_point
 
@@ -34,8 +34,8 @@ def rounded(number: Decimal, places: int) -> str:
     return number_text(number)
 
 
-def originally_rounded(value: object, places: int, *, is_missing: bool) -> str:
-    text = original_text(value)
+def js_rounded(value: object, places: int, *, is_missing: bool) -> str:
+    text = js_text(value)
     if PLAIN_DECIMAL.fullmatch(text):
         return rounded(Decimal(text), places)
     is_javascript_number = value is True or _JAVASCRIPT_NUMBER.fullmatch(text.strip()) or read_number(text) is not None

@@ -1,46 +1,46 @@
-"""`STRINGGETSEGMENTS`. Its pieces decide which records exist, so they are cut where the original cut them."""
+"""`STRINGGETSEGMENTS`. Its pieces decide which records exist, so they are cut where meadow-integration cut them."""
 
 from collections.abc import Mapping
 from decimal import Decimal
 
-from app.mapping.javascript import PLAIN_DECIMAL, Twin, is_number, number_text, original_text
+from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text
 from app.mapping.reports import Notes
 from app.mapping.tags import right_text
 from app.records.problems import quoted
 
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
-_BRACKETS_AND_QUOTES = _BRACKETS | {"'": "", '"': ""}  # In the original, a quote opens and nothing closes it.
+_BRACKETS_AND_QUOTES = _BRACKETS | {"'": "", '"': ""}  # In meadow-integration, a quote opens and nothing closes it.
 
 
 def as_solved(value: object) -> object:
-    """The original's solvers turn whatever looks like a number into its shortest form, so `007` became `7`."""
+    """meadow-integration's solvers turn whatever looks like a number into its shortest form, so `007` became `7`."""
     if is_number(value) or (isinstance(value, str) and PLAIN_DECIMAL.fullmatch(value)):
-        text = original_text(value)
-        return _twin(right_text(value), number_text(Decimal(text)))
+        text = js_text(value)
+        return _as_damaged(right_text(value), number_text(Decimal(text)))
     return value
 
 
-def segments(value: object, separator: str, notes: Notes) -> list[str | Twin]:
-    if not isinstance(value, str | Twin):
+def segments(value: object, separator: str, notes: Notes) -> list[str | DamagedText]:
+    if not isinstance(value, str | DamagedText):
         return []
-    right, original = right_text(value), original_text(value)
-    pieces = _cut(original, separator, _BRACKETS_AND_QUOTES)
+    right, js = right_text(value), js_text(value)
+    pieces = _cut(js, separator, _BRACKETS_AND_QUOTES)
     if separator in right and len(pieces) < len(_cut_at_any(right, separator)):
         cause = "a quote or apostrophe ends the splitting" if len(separator) == 1 else "a separator is one character"
-        detail = f"{quoted(right)} is not split at every {quoted(separator)}: as in the original, {cause}."
+        detail = f"{quoted(right)} is not split at every {quoted(separator)}: as in meadow-integration, {cause}."
         notes.warn("unsplit", detail)
-    if right == original:
+    if right == js:
         return list(pieces)
     if len(pieces) == 1:
-        return [_twin(right.removesuffix(separator) if pieces[0] != original else right, pieces[0])]
+        return [_as_damaged(right.removesuffix(separator) if pieces[0] != js else right, pieces[0])]
     rights = _cut(right, separator, _BRACKETS | {"'": ""})
     if len(rights) != len(pieces):
         rights = [piece.replace("&quot;", '"') for piece in pieces]
-    return list(map(_twin, rights, pieces))
+    return list(map(_as_damaged, rights, pieces))
 
 
-def _twin(right: str, original: str) -> str | Twin:
-    return right if right == original else Twin(right, original)
+def _as_damaged(right: str, js: str) -> str | DamagedText:
+    return right if right == js else DamagedText(right, js)
 
 
 def _cut_at_any(text: str, separator: str) -> list[str]:

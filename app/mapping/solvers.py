@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.mapping.addresses import Address, address_below
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import PLAIN_DECIMAL, Twin, original_text
+from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, js_text
 from app.mapping.reports import Notes
 from app.mapping.segments import as_solved, segments
 from app.mapping.tags import right_text
@@ -49,7 +49,7 @@ class Solver:
 class Solution(NamedTuple):
     row: Record
     prototype: Record
-    items: list[str | Twin]
+    items: list[str | DamagedText]
 
 
 def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -> Solution:
@@ -73,10 +73,10 @@ def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -
     return Solution(row, prototype, list(map(_item, items if isinstance(items, list) else [items])))
 
 
-def _item(value: object) -> str | Twin:
-    if isinstance(value, str | Twin):
+def _item(value: object) -> str | DamagedText:
+    if isinstance(value, str | DamagedText):
         return value
-    return original_text(value) if value is None else Twin(right_text(value), "")  # The original saw only text.
+    return js_text(value) if value is None else DamagedText(right_text(value), "")  # meadow-integration saw only text.
 
 
 def parse_solvers(texts: object) -> tuple[Solver, ...]:

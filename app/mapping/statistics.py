@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from app.files.sources import Row, row_problem
 from app.mapping.comprehensions import unwritable
 from app.mapping.javascript import PLAIN_DECIMAL, in_key_order, is_number
-from app.mapping.sources import Row, row_problem
 from app.records.jsonio import Record
 from app.records.problems import Problem, storable
 
@@ -13,7 +13,7 @@ _MOST_BAD_ROWS = 1000
 
 
 def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
-    """The original's statistics of the usable rows. The others are counted, and the first of them listed."""
+    """meadow-integration's statistics of the usable rows. The others are counted, and the first of them listed."""
     first = last = None
     count = bad_count = 0
     columns: dict[str, Record] = {}

@@ -1,4 +1,4 @@
-"""The tags of a template. Each gives the right text for a field, and the original's text for a GUID."""
+"""The tags of a template. Each gives the right text for a field, and meadow-integration's text for a GUID."""
 
 import re
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from app.mapping.addresses import Address, address_below, parse_path
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import PLAIN_DECIMAL, Twin, is_number, number_text, original_text, pascal_case
+from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text, pascal_case
 from app.mapping.reports import Notes
-from app.mapping.rounding import MOST_PLACES, originally_rounded, read_number, read_places, rounded
+from app.mapping.rounding import MOST_PLACES, js_rounded, read_number, read_places, rounded
 from app.records.jsonio import Record, to_text
 from app.records.problems import BadRecord, quoted
 from app.records.values import stray_point
@@ -24,10 +24,10 @@ _PROGRAM_STATE = ("Fable.", "Pict.", "AppData.", "Bundle.", "Context[", "Scope."
 
 
 class Piece(NamedTuple):
-    """A tag's part in a GUID. `is_misread` tells that the original could not address the column at all."""
+    """A tag's part in a GUID. `is_misread` tells that meadow-integration could not address the column at all."""
 
     right: str
-    original: str
+    js: str
     source: str
     is_misread: bool = False
 
@@ -38,7 +38,7 @@ def right_text(value: object) -> str:
             return value
         case None:
             return ""
-        case Twin():
+        case DamagedText():
             return value.right
         case bool():
             return "true" if value else "false"
@@ -46,7 +46,7 @@ def right_text(value: object) -> str:
             return f"{Decimal(value):f}"
         case float() | Decimal():
             return number_text(value)
-        case list() if value and all(isinstance(item, Twin) for item in value):
+        case list() if value and all(isinstance(item, DamagedText) for item in value):
             value = [item.right for item in value]
     try:
         return to_text(value)
@@ -57,19 +57,19 @@ def right_text(value: object) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Operand:
-    """An address in a tag. `is_rooted` is false when `Record.` was left out, which the original reads as missing."""
+    """An address in a tag. It `is_rooted` if it starts with `Record.`; meadow-integration reads others as missing."""
 
     address: Address
     is_rooted: bool = True
     looks_like_call: bool = False
 
-    def original(self, row: Record) -> object:
+    def js(self, row: Record) -> object:
         return self.address.follow(row) if self.is_rooted else None
 
-    def piece(self, row: Record, right: str, original: str) -> Piece:
+    def piece(self, row: Record, right: str, js: str) -> Piece:
         value = self.address.read(row)
-        is_misread = self.is_rooted and (self.looks_like_call or (value is not None and self.original(row) is None))
-        return Piece(right, original, right_text(value), is_misread)
+        is_misread = self.is_rooted and (self.looks_like_call or (value is not None and self.js(row) is None))
+        return Piece(right, js, right_text(value), is_misread)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ class Data:
     operand: Operand
     default: str = ""
     name_with_colon: str | None = None
-    original_default: str = ""
+    js_default: str = ""
 
     def text(self, row: Record, notes: Notes) -> str:
         value = self.operand.address.read(row)
@@ -94,15 +94,15 @@ class Data:
 
     def piece(self, row: Record, notes: Notes) -> Piece:
         operand = self.operand
-        value, seen = operand.address.read(row), operand.original(row)
+        value, seen = operand.address.read(row), operand.js(row)
         if value is None and (value := self._colon_column(row)) is not None:
-            return Piece(right_text(value), self.original_default, right_text(value), is_misread=True)
+            return Piece(right_text(value), self.js_default, right_text(value), is_misread=True)
         right = right_text(value) or self.default
-        if self.default != self.original_default:
-            return Piece(right, self.original_default, right, is_misread=True)
+        if self.default != self.js_default:
+            return Piece(right, self.js_default, right, is_misread=True)
         is_missing = seen is None or seen in ("", "undefined")
-        original = "false" if operand.looks_like_call else self.default if is_missing else original_text(seen)
-        return operand.piece(row, right, original)
+        js = "false" if operand.looks_like_call else self.default if is_missing else js_text(seen)
+        return operand.piece(row, right, js)
 
     def _colon_column(self, row: Record) -> object:
         return row.get(self.name_with_colon) if self.name_with_colon else None
@@ -116,14 +116,14 @@ class PascalCase:
         return pascal_case(right_text(self.operand.address.read(row)))
 
     def piece(self, row: Record, notes: Notes) -> Piece:
-        seen = self.operand.original(row)
-        original = "" if seen == "undefined" else pascal_case(original_text(seen))
-        return self.operand.piece(row, self.text(row, notes), original)
+        seen = self.operand.js(row)
+        js = "" if seen == "undefined" else pascal_case(js_text(seen))
+        return self.operand.piece(row, self.text(row, notes), js)
 
 
 @dataclass(frozen=True, slots=True)
 class Rounded:
-    """`are_places_bare` is true of an unquoted number, which the original reads as 0."""
+    """`are_places_bare` is true of an unquoted number, which meadow-integration reads as 0."""
 
     operand: Operand
     places: Operand | int
@@ -134,12 +134,12 @@ class Rounded:
 
     def piece(self, row: Record, notes: Notes) -> Piece:
         operand, right = self.operand, self._rounded(row, notes)
-        seen = operand.original(row)
+        seen = operand.js(row)
         if right and notes.decimal_separator == ",":
             seen = self._number(seen, notes)  # The same GUID as from the file with decimal points.
         places = 0 if self.are_places_bare else self._places(row) or 0
         is_missing = seen is None and not (operand.is_rooted and operand.address.name in row)
-        return operand.piece(row, right, originally_rounded(seen, places, is_missing=is_missing))
+        return operand.piece(row, right, js_rounded(seen, places, is_missing=is_missing))
 
     def _rounded(self, row: Record, notes: Notes) -> str:
         value = self.operand.address.read(row)
@@ -180,7 +180,7 @@ def parse_data(body: str) -> Tag:
     address = head[0] if head else body
     default = body[len(address) + 1 :].partition(":")[0]
     whole = address_below("Record", body) if address != body else None
-    # The original cuts at the first colon even inside brackets.
+    # meadow-integration cuts at the first colon even inside brackets.
     return Data(parse_operand(address), default, whole.name if whole else None, [*body.split(":"), ""][1])
 
 

@@ -11,7 +11,7 @@ from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_o
 from app.records.jsonio import Record
 from app.records.problems import quoted
 
-# A name that the original does not know stays as text there too. One that it knows would give other values here.
+# A name that meadow-integration does not know stays as text there too. One that it knows would give other values here.
 _UNSUPPORTED = (
     "DEJS|DJ|DT|DVBK|DWAF|DWTF|DataEncodeJavascriptString|DataJson|DataTree|DataValueByKey|DataWithAbsoluteFallback|"
     "DataWithTemplateFallback|DateFormat|DateOnlyFormat|DateOnlyYMD|DateTimeFormat|DateTimeYMD|DateYMD|Digits|Dollars|"
@@ -43,18 +43,20 @@ class Template:
         return self._joined([tag.text(row, notes) for tag in self.tags])
 
     def guid(self, row: Record, notes: Notes) -> Guid:
-        """The original's text wherever that could identify a row, since stored rows have it."""
+        """meadow-integration's text wherever that could identify a row, since stored rows have it."""
         pieces = [tag.piece(row, notes) for tag in self.tags]
         text = right = self._joined([piece.right for piece in pieces])
-        if any(piece.right != piece.original for piece in pieces):
-            original = self._joined([piece.original for piece in pieces])
-            if original and not all(piece.is_misread for piece in pieces):
-                text = original
-                detail = f"The GUID would rightly be {quoted(right)}, but is {quoted(original)} as in the original"
+        if any(piece.right != piece.js for piece in pieces):
+            js = self._joined([piece.js for piece in pieces])
+            if js and not all(piece.is_misread for piece in pieces):
+                text = js
+                detail = f"The GUID would rightly be {quoted(right)}, but is {quoted(js)} as in meadow-integration"
                 notes.warn("damaged_guid", f"{detail}, so that stored rows still match.{self._remedy()}")
-            elif original:
-                detail = f"The GUID is {quoted(right)}. The original misread the column's name, and gave every row"
-                notes.warn("repaired_guid", f"{detail} {quoted(original)}.")
+            elif js:
+                detail = (
+                    f"The GUID is {quoted(right)}. meadow-integration misread the column's name, and gave every row"
+                )
+                notes.warn("repaired_guid", f"{detail} {quoted(js)}.")
         origin = tuple(piece.source.strip() for piece in pieces)
         if text and pieces and not any(origin):
             notes.warn("empty_key", f"The values for the GUID are empty, so all such rows share {quoted(text)}.")

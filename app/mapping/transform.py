@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PureWindowsPath
 
+from app.files.errors import InputTooLarge
+from app.files.sources import Row, row_problem
+from app.files.tables import TableRow
 from app.mapping.cascade import Mapping, compile_mapping
 from app.mapping.comprehensions import keyed_entities, ordered
-from app.mapping.errors import InputTooLarge
-from app.mapping.javascript import Twin, pascal_case
+from app.mapping.javascript import DamagedText, pascal_case
 from app.mapping.mapper import Mapper
 from app.mapping.reports import BadRow, MappingWarning
-from app.mapping.sources import Row, row_problem
-from app.mapping.tables import TableRow
+from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record
-from app.records.offers import Offer
 from app.records.options import DecimalSeparator
 from app.records.problems import Problem, storable
 
@@ -49,31 +49,33 @@ class Transform:
         others = [warning for mapper in self._mappers for warning in mapper.warnings()]
         return worst + others + [collapse for found in collapses for collapse in found[1:]]
 
-    def offers(self, rows: Iterable[Row]) -> Iterator[Offer]:
-        for offer, guid_name in self._mapped(rows):
-            key_name = f"GUID{offer.entity}"
-            if offer.problem is None and guid_name not in (key_name, f"_{key_name}"):
+    def records(self, rows: Iterable[Row]) -> Iterator[IncomingRecord]:
+        for incoming, guid_name in self._mapped(rows):
+            key_name = f"GUID{incoming.entity}"
+            if incoming.problem is None and guid_name not in (key_name, f"_{key_name}"):
                 # Under a name that starts with GUID, it would be taken for a reference.
-                guid = offer.record.pop(guid_name) if guid_name.startswith("GUID") else offer.record[guid_name]
-                offer.record.setdefault(key_name, guid)
-            yield offer
+                guid = incoming.record.pop(guid_name) if guid_name.startswith("GUID") else incoming.record[guid_name]
+                incoming.record.setdefault(key_name, guid)
+            yield incoming
+
+    offers = records  # The released name.
 
     def comprehension(self, rows: Iterable[Row], start: object = None) -> dict[str, dict[str, Record]]:
         entities = keyed_entities({} if start is None else start)
         made: dict[str, dict[str, Record]] = {}
         size = 0
-        for offer, guid_name in self._mapped(rows):
-            if offer.problem is None:
-                if self._most_bytes and (size := size + len(repr(offer.record))) > self._most_bytes:
+        for incoming, guid_name in self._mapped(rows):
+            if incoming.problem is None:
+                if self._most_bytes and (size := size + len(repr(incoming.record))) > self._most_bytes:
                     raise InputTooLarge(f"The result would exceed {self._most_bytes:,} bytes. Send fewer rows at once.")
-                made.setdefault(offer.entity, {}).setdefault(offer.record[guid_name], {}).update(offer.record)
+                made.setdefault(incoming.entity, {}).setdefault(incoming.record[guid_name], {}).update(incoming.record)
         for mapper in self._mappers or self._resolved(()):
             records = entities.setdefault(mapper.rules.entity, {})
             for guid, record in made.pop(mapper.rules.entity, {}).items():
                 records[guid] = records.get(guid, {}) | record
         return ordered(entities)
 
-    def _mapped(self, rows: Iterable[Row]) -> Iterator[tuple[Offer, str]]:
+    def _mapped(self, rows: Iterable[Row]) -> Iterator[tuple[IncomingRecord, str]]:
         for row in rows:
             if problem := row_problem(row):
                 entity = self._mappers[0].rules.entity if self._mappers else self._mappings[0].entity or self._entity
@@ -89,7 +91,7 @@ class Transform:
                     if isinstance(record, Problem):
                         yield self._refused(row, rules.entity, record), ""
                     else:
-                        yield Offer(row.position, rules.entity, record, None, row.place), rules.guid_name
+                        yield IncomingRecord(row.position, rules.entity, record, None, row.place), rules.guid_name
 
     def _start(self, first: Record) -> None:
         is_table = isinstance(first, TableRow)
@@ -101,18 +103,18 @@ class Transform:
         names = list(columns)
         return [Mapper(mapping, self._name, self._entity, names, self._decimal_separator) for mapping in self._mappings]
 
-    def _refused(self, row: Row, entity: str, problem: Problem) -> Offer:
+    def _refused(self, row: Row, entity: str, problem: Problem) -> IncomingRecord:
         self.bad_rows.append(BadRow(row.position, row.place, entity, problem))
-        return Offer(row.position, entity, None, problem, row.place)
+        return IncomingRecord(row.position, entity, None, problem, row.place)
 
 
 def _data_set(file_name: str) -> str:
     path = PureWindowsPath(file_name)  # It splits at both kinds of slash.
-    return path.stem if path.suffix.lower() == ".tsv" else path.name  # As the original's commands name them.
+    return path.stem if path.suffix.lower() == ".tsv" else path.name  # As meadow-integration's commands name them.
 
 
 def _values(row: Record) -> Record:
     if not isinstance(row, TableRow) or (len(row) == len(row.columns) and not row.respelled):
         return row
-    twins = {name: Twin(row[name], original) for name, original in row.respelled.items() if name in row}
-    return dict.fromkeys(row.columns, "") | row | twins
+    damaged = {name: DamagedText(row[name], js) for name, js in row.respelled.items() if name in row}
+    return dict.fromkeys(row.columns, "") | row | damaged

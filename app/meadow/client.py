@@ -8,12 +8,14 @@ from collections.abc import Awaitable, Callable
 import httpx
 from aiolimiter import AsyncLimiter
 
+from app.meadow.cancellation import Cancellation
 from app.meadow.config import MeadowSettings
 from app.meadow.connections import Connections
 from app.meadow.errors import MeadowFailure, TryAgain
-from app.meadow.lifeline import Lifeline
-from app.meadow.replies import Reply, fit_to_show, read_reply, seconds_to_wait
+from app.meadow.replies import Reply, read_reply, seconds_to_wait
+from app.meadow.traits import ServerTraits
 from app.records.jsonio import encode
+from app.records.redaction import fit_to_show
 from app.telemetry.meter import MEADOW_SECONDS, Meter
 
 BeforeSending = Callable[[], Awaitable[None]]
@@ -25,6 +27,7 @@ _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.
 class MeadowClient:
     def __init__(self, url: str, settings: MeadowSettings, meter: Meter) -> None:
         self.url, self.settings, self.meter = url, settings, meter
+        self.traits = ServerTraits()
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         if settings.token:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
@@ -46,15 +49,20 @@ class MeadowClient:
         await self._http.aclose()
 
     async def request(
-        self, method: str, path: str, lifeline: Lifeline, body: object = None, before: BeforeSending | None = None
+        self,
+        method: str,
+        path: str,
+        cancellation: Cancellation,
+        body: object = None,
+        before: BeforeSending | None = None,
     ) -> Reply:
         """`before` is awaited when all waiting is over, and can stop the request by raising."""
         content = None if body is None else encode(body)
         async with self._slots:
             for _ in range(2):
                 if self._needs_login:
-                    await self._log_in(lifeline)
-                reply, logins = await self._exchange(method, path, content, lifeline, before)
+                    await self._log_in(cancellation)
+                reply, logins = await self._exchange(method, path, content, cancellation, before)
                 if reply.status != 401:
                     return reply
                 if not self.settings.user_id:
@@ -63,14 +71,14 @@ class MeadowClient:
                     self._needs_login = True
         raise TryAgain(f"Meadow at {self.url} answered {reply} right after a login.")
 
-    async def _log_in(self, lifeline: Lifeline) -> None:
+    async def _log_in(self, cancellation: Cancellation) -> None:
         async with self._login_turn:
             if not self._needs_login:
                 return
             password = self.settings.password.get_secret_value() if self.settings.password else ""
             self._http.cookies.clear()
             credentials = encode({"UserName": self.settings.user_id, "Password": password})
-            reply, _ = await self._exchange("POST", "Authenticate", credentials, lifeline)
+            reply, _ = await self._exchange("POST", "Authenticate", credentials, cancellation)
             said = reply.body if isinstance(reply.body, dict) else {}
             if (reply.status >= 500 or reply.status == 404) and "LoggedIn" not in said:
                 raise TryAgain(f"Meadow at {self.url} answered the login with {reply}.")
@@ -79,7 +87,7 @@ class MeadowClient:
                 failure = MeadowFailure(
                     f"Meadow at {self.url} refused the login ({cause}). Check the user and password."
                 )
-                lifeline.cut(failure)  # Or every request in flight would try the wrong password too.
+                cancellation.cancel(failure)  # Or every request in flight would try the wrong password too.
                 raise failure
             if "SessionID" in said and all(cookie.name != "UserSession" for cookie in self._http.cookies.jar):
                 self._http.cookies.set("UserSession", str(said["SessionID"]))
@@ -87,9 +95,14 @@ class MeadowClient:
             self._needs_login = False
 
     async def _exchange(
-        self, method: str, path: str, content: bytes | None, lifeline: Lifeline, before: BeforeSending | None = None
+        self,
+        method: str,
+        path: str,
+        content: bytes | None,
+        cancellation: Cancellation,
+        before: BeforeSending | None = None,
     ) -> tuple[Reply, int]:
-        await self._wait_for_turn(lifeline)
+        await self._wait_for_turn(cancellation)
         logins = self._logins
         request = httpx.Request(method, self.url + path, content=content, headers=self._http.headers)
         if content:
@@ -121,17 +134,17 @@ class MeadowClient:
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
         return self._reply(response), logins
 
-    async def _wait_for_turn(self, lifeline: Lifeline) -> None:
+    async def _wait_for_turn(self, cancellation: Cancellation) -> None:
         while True:
-            await lifeline.check()
+            await cancellation.check()
             pause = self._paused_until - time.monotonic()
             if pause > _LONGEST_PAUSE:
                 raise MeadowFailure(f"Meadow at {self.url} asked for no requests in the next {pause:,.0f} s.")
             if pause > 0:
-                await lifeline.sleep(pause)
+                await cancellation.sleep(pause)
             if self._rate:
                 await self._rate.acquire()
-                await lifeline.check()
+                await cancellation.check()
             if self._paused_until <= time.monotonic():
                 return
 

@@ -1,25 +1,24 @@
 """Reading one entity. Only filtered lists are used: with its database down, Meadow answers other reads with 404."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
-from urllib.parse import quote
+from typing import NamedTuple, TypeVar
 
+from app.meadow import filters
 from app.meadow.errors import MeadowFailure, UnstorableText
-from app.meadow.line import Line, together
+from app.meadow.session import MeadowSession, together
 from app.records.batches import batches
+from app.records.collation import collation_key
 from app.records.jsonio import Record
-from app.records.likeness import fold
 from app.records.schema import Schema
 
-_PAGE = 250  # Meadow's own default, which no server is likely to cap.
+T = TypeVar("T")
+
 _LONGEST_SETTLING = 600
-_MOST_VALUES = 240
-_LIST_BYTES = 7000  # Proxies often stop at a URL of 8,000.
 
 
-class Row(NamedTuple):
+class MeadowRow(NamedTuple):
     id: int
     guid: str
     deleted: bool
@@ -27,33 +26,33 @@ class Row(NamedTuple):
 
 
 @dataclass(slots=True)
-class Sighting:
+class GuidLookup:
     """The rows that have a GUID, spelled exactly. With none, the GUID is taken by a look-alike or cannot be stored."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: list[MeadowRow] = field(default_factory=list)
 
-    def best(self, known_id: int | None = None) -> Row | None:
+    def best(self, known_id: int | None = None) -> MeadowRow | None:
         return min(self.rows, key=lambda row: (row.id != known_id, row.deleted, row.id), default=None)
 
 
 class TableReader:
-    def __init__(self, line: Line, schema: Schema) -> None:
-        self.line, self.schema = line, schema
+    def __init__(self, session: MeadowSession, schema: Schema) -> None:
+        self.session, self.schema = session, schema
 
-    async def by_ids(self, ids: Iterable[int]) -> dict[int, Row]:
-        lists = batches(map(str, sorted(set(ids))), _MOST_VALUES, _LIST_BYTES, len)
-        pages = await together(self._lite(f"FBL~{self.schema.id_name}~INN~{','.join(part)}") for part in lists)
+    async def by_ids(self, ids: Iterable[int]) -> dict[int, MeadowRow]:
+        lists = self._lists(sorted(set(ids)))
+        pages = await together(self._lite(filters.among(self.schema.id_name, part)) for part in lists)
         return {row.id: row for page in pages for row in map(self.row, page)}
 
-    async def by_guids(self, guids: Iterable[str]) -> dict[str, Sighting]:
+    async def by_guids(self, guids: Iterable[str]) -> dict[str, GuidLookup]:
         """Only the GUIDs for which Meadow has something are in the result."""
-        sightings: dict[str, Sighting] = {}
-        for found in await together(map(self._sight, self._guid_lists(guids))):
-            sightings |= found
-        return sightings
+        lookups: dict[str, GuidLookup] = {}
+        for found in await together(map(self._look_up, self._guid_lists(guids))):
+            lookups |= found
+        return lookups
 
     async def has_guids_starting(self, start: str) -> bool:
-        return bool(await self._lite(self._like(start, "%"), limit=1))
+        return bool(await self._lite(filters.resembling(self.schema.guid_name, start, as_prefix=True), limit=1))
 
     async def settle(self, guids: list[str]) -> None:
         """Wait until a request that we lost sight of has stopped changing these rows."""
@@ -65,7 +64,7 @@ class TableReader:
         # The request changes a row once. Further changes are another writer's, and must not keep us waiting.
         first, changed, deadline = await look(), set[int](), time.monotonic() + _LONGEST_SETTLING
         while time.monotonic() < deadline:
-            await self.line.lifeline.sleep(self.line.client.settings.settle_time / 1000)
+            await self.session.cancellation.sleep(self.session.settings.settle_time / 1000)
             now = await look()
             differing = {row_id for row_id in first.keys() | now.keys() if first.get(row_id) != now.get(row_id)}
             if differing <= changed:
@@ -74,48 +73,54 @@ class TableReader:
 
     async def records(self, path: str) -> list[Record]:
         """`path` follows the entity's plural."""
-        reply = await self.line.read(f"{self.schema.entity}s/{path}", exists=True)
+        reply = await self.session.read(f"{self.schema.entity}s/{path}", exists=True)
         if not isinstance(reply.body, list) or not all(isinstance(item, dict) for item in reply.body):
-            raise MeadowFailure(
-                f"Meadow at {self.line.client.url} answered a list of {self.schema.entity} with {reply}."
-            )
+            raise MeadowFailure(f"Meadow at {self.session.url} answered a list of {self.schema.entity} with {reply}.")
         return reply.body
 
-    def row(self, record: Record) -> Row:
+    def row(self, record: Record) -> MeadowRow:
         row_id = record.get(self.schema.id_name)
         if not isinstance(row_id, int) or self.schema.guid_name not in record:
             raise MeadowFailure(f"Meadow sent a row of {self.schema.entity} without its ID or GUID.")
         stamp = record.get("UpdateDate")
-        return Row(row_id, record[self.schema.guid_name] or "", bool(record.get("Deleted")), stamp and str(stamp))
+        return MeadowRow(row_id, record[self.schema.guid_name] or "", bool(record.get("Deleted")), stamp and str(stamp))
 
     def _guid_lists(self, guids: Iterable[str]) -> list[list[str]]:
         wanted = dict.fromkeys(guids)
         alone = [[guid] for guid in wanted if "," in guid or "~" in guid]
         listed = (guid for guid in wanted if "," not in guid and "~" not in guid)
-        return [*batches(listed, _MOST_VALUES, _LIST_BYTES, lambda guid: len(quote(guid, safe="")) + 1), *alone]
+        return [*self._lists(listed), *alone]
 
-    async def _sight(self, guids: list[str]) -> dict[str, Sighting]:
+    def _lists(self, values: Iterable[T]) -> Iterator[list[T]]:
+        traits = self.session.traits
+        return batches(values, traits.list_values, traits.list_bytes, lambda value: len(filters.escaped(value)) + 1)
+
+    async def _look_up(self, guids: list[str]) -> dict[str, GuidLookup]:
         records = await self._with_guids(guids)
         rows = list(map(self.row, records or ()))
         if len(guids) == 1:
             if records is None:
-                return {guids[0]: Sighting()}  # No row can have it, and none can be given it.
+                return {guids[0]: GuidLookup()}  # No row can have it, and none can be given it.
             exact = [row for row in rows if row.guid == guids[0]]
-            return {guids[0]: Sighting(exact)} if rows else {}
-        by_fold: dict[str, list[str]] = {}
+            return {guids[0]: GuidLookup(exact)} if rows else {}
+        by_collation_key: dict[str, list[str]] = {}
         for guid in guids if rows else ():
-            by_fold.setdefault(fold(guid), []).append(guid)
-        if records is None or len(rows) >= _PAGE or any(fold(row.guid) not in by_fold for row in rows):
-            # The page may be cut short, or Meadow sees a likeness that we do not: narrow it down.
+            by_collation_key.setdefault(collation_key(guid), []).append(guid)
+        if (
+            records is None
+            or len(rows) >= self.session.traits.page_size
+            or any(collation_key(row.guid) not in by_collation_key for row in rows)
+        ):
+            # The page may be cut short, or Meadow equates GUIDs that we do not: narrow it down.
             half = len(guids) // 2
-            return await self._sight(guids[:half]) | await self._sight(guids[half:])
-        sightings: dict[str, Sighting] = {}
+            return await self._look_up(guids[:half]) | await self._look_up(guids[half:])
+        lookups: dict[str, GuidLookup] = {}
         for row in rows:
-            for guid in by_fold[fold(row.guid)]:
-                sighting = sightings.setdefault(guid, Sighting())
+            for guid in by_collation_key[collation_key(row.guid)]:
+                lookup = lookups.setdefault(guid, GuidLookup())
                 if guid == row.guid:
-                    sighting.rows.append(row)
-        return sightings
+                    lookup.rows.append(row)
+        return lookups
 
     async def _with_guids(self, guids: list[str]) -> list[Record] | None:
         """None if one of them has a character that the table cannot hold, such as an emoji in `utf8mb3`."""
@@ -125,18 +130,16 @@ class TableReader:
             return None
 
     async def _filtered_to_guids(self, guids: list[str]) -> list[Record]:
-        name, values = self.schema.guid_name, ",".join(quote(guid, safe="") for guid in guids)
-        if "~" not in guids[0]:
-            return await self._lite(f"FBV~{name}~EQ~{values}" if len(guids) == 1 else f"FBL~{name}~INN~{values}")
-        # A filter cannot hold "~", but a pattern can stand in for it. Unlike `By`, that finds deleted rows too.
-        found = await self._lite(self._like(guids[0]))
-        return [record for record in found if fold(self.row(record).guid) == fold(guids[0])]
+        name, first = self.schema.guid_name, guids[0]
+        if "~" not in first:
+            return await self._lite(filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first))
+        # A filter cannot hold "~", but a pattern can match it. Unlike the route `By`, that finds deleted rows too.
+        found = await self._lite(filters.resembling(name, first))
+        return [record for record in found if collation_key(self.row(record).guid) == collation_key(first)]
 
-    def _like(self, text: str, ending: str = "") -> str:
-        pattern = "".join("_" if character in "~%\\" else character for character in text) + ending
-        return f"FBV~{self.schema.guid_name}~LK~{quote(pattern, safe='')}"
-
-    async def _lite(self, condition: str, limit: int = _PAGE) -> list[Record]:
+    async def _lite(self, condition: str, limit: int | None = None) -> list[Record]:
+        page = f"0/{limit or self.session.traits.page_size}"
         if self.schema.soft_deletes:
-            return await self.records(f"LiteExtended/Deleted/FilteredTo/{condition}~FBL~Deleted~INN~0,1/0/{limit}")
-        return await self.records(f"Lite/FilteredTo/{condition}/0/{limit}")
+            wanted = filters.filtered_to(condition, filters.deleted_too("Deleted"))
+            return await self.records(f"LiteExtended/Deleted/{wanted}/{page}")
+        return await self.records(f"Lite/{filters.filtered_to(condition)}/{page}")

@@ -1,8 +1,7 @@
 """What a response of Meadow says, in any of the forms that its servers use."""
 
-import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -11,9 +10,6 @@ import httpx
 import msgspec
 
 from app.records.jsonio import decode
-from app.records.problems import storable
-
-_SQL = re.compile(r"(\b(SELECT|INSERT INTO|UPDATE|DELETE FROM)\s|\bnear ').*", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +46,6 @@ def read_reply(response: httpx.Response, shown: Callable[[object], str]) -> Repl
         status = stated if isinstance(stated, int) and stated >= 400 else 500
     cause = (error.get("message") or error.get("Message")) if isinstance(error, dict) else error
     return Reply(status, body, date, shown(cause or ""), shown(body.get("Code") or ""))
-
-
-def fit_to_show(message: object, secrets: Iterable[str | None]) -> str:
-    """One short line of a message, with no stack, SQL or secret."""
-    text = str(message)
-    for secret in secrets:
-        if secret and len(secret) >= 4:
-            text = text.replace(secret, "***")
-    return storable(_SQL.sub("", text.partition("\n")[0]).strip()[:300])
 
 
 def seconds_to_wait(response: httpx.Response) -> float:

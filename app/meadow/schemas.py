@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import quote
 
 from app.meadow.errors import MeadowFailure, TryAgain
-from app.meadow.line import Line
 from app.meadow.replies import Reply
+from app.meadow.session import MeadowSession
 from app.records.problems import BadRecord
 from app.records.schema import Schema, read_schema
 
@@ -16,20 +16,20 @@ _OTHERS_ASKED = 3
 
 
 async def fetch_schema(
-    line: Line, entity: str, date_fields: tuple[str, ...] = (), known: KnownEntities | None = None
+    session: MeadowSession, entity: str, date_fields: tuple[str, ...] = (), known: KnownEntities | None = None
 ) -> Schema:
-    url = line.client.url
+    url = session.url
 
     async def attempt() -> Reply:
-        reply = await _ask(line, entity)
+        reply = await _ask(session, entity)
         if reply.status != 404 or known is None or not any((existed := await known()).values()):
             return reply
         for other in sorted(existed.keys() - {entity}, key=lambda name: (not existed[name], name))[:_OTHERS_ASKED]:
-            if (await _ask(line, other)).ok:
-                return await _ask(line, entity)  # The gateway may have recovered just now.
+            if (await _ask(session, other)).ok:
+                return await _ask(session, entity)  # The gateway may have recovered just now.
         raise TryAgain(f"Meadow at {url} answers 404, also for what it has served before. Check its URL and gateway.")
 
-    reply = await line.persist(attempt)
+    reply = await session.with_retries(attempt)
     if reply.status == 404:
         remedy = "Check the name, whose case matters, and the server URL, which normally ends in /1.0/."
         raise BadRecord("unknown_entity", f"Meadow at {url} has no entity {entity}. {remedy}")
@@ -38,5 +38,5 @@ async def fetch_schema(
     return read_schema(entity, reply.body, date_fields)
 
 
-async def _ask(line: Line, entity: str) -> Reply:
-    return await line.read_once(f"{quote(entity, safe='')}/Schema")
+async def _ask(session: MeadowSession, entity: str) -> Reply:
+    return await session.read_once(f"{quote(entity, safe='')}/Schema")

@@ -69,7 +69,7 @@ def spell_out(record: Record) -> Record:
         field = next((other for other in spelled if plain_name(other) == plain_name(match["field"])), None)
         if field is None or column in (None, ""):
             continue
-        if match["mark"]:  # The original sets both columns for a Meadow GUID, and only the named one for a key.
+        if match["mark"]:  # meadow-integration sets both columns for a Meadow GUID, and only the named one for a key.
             spelled[f"_Dest_IDEntity_{column}_Via_GUID{match['entity']}"] = spelled[field]
         else:
             spelled[f"_Dest_IDEntity_{column}_Via_Key{match['entity']}"] = spelled.pop(field)

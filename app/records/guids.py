@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
+from app.records.collation import collation_key
 from app.records.keys import addressed_guid
-from app.records.likeness import fold
 from app.records.options import DEFAULT_SET_PREFIX, LONGEST_GUID, AdapterOptions
 from app.records.problems import BadRecord, quoted
 
 HASH_LENGTH = 32
-ORIGINAL_LIMIT = 36  # Also the size of a GUID column that states none.
+USUAL_LIMIT = 36  # Also the size of a GUID column that states none.
 
 _SHORTEST = 5  # Meadow replaces a shorter GUID, or its placeholder, with a random one.
 _PLACEHOLDER = "0x0000000000000000"
@@ -46,9 +46,9 @@ class GuidRule:
 
     @classmethod
     def of(cls, entity: str, options: AdapterOptions, column_size: int | None) -> "GuidRule":
-        size = min(column_size or ORIGINAL_LIMIT, LONGEST_GUID)
-        limit = options.guid_max_length or (min(size, ORIGINAL_LIMIT) if options.original_guids else size)
-        cut_limits = tuple({limit: None, ORIGINAL_LIMIT: None}) if options.allow_guid_truncation else ()
+        size = min(column_size or USUAL_LIMIT, LONGEST_GUID)
+        limit = options.guid_max_length or (min(size, USUAL_LIMIT) if options.original_guids else size)
+        cut_limits = tuple({limit: None, USUAL_LIMIT: None}) if options.allow_guid_truncation else ()
         return cls(guid_prefix(entity, options), limit, max(size, limit), bool(options.key_fields), cut_limits)
 
     @classmethod
@@ -59,7 +59,7 @@ class GuidRule:
     @property
     def shortest_start(self) -> str:
         """What all of the entity's GUIDs start with, in any column of the usual size or wider."""
-        return "" if self.cut_limits else self.common_start[: ORIGINAL_LIMIT - HASH_LENGTH]
+        return "" if self.cut_limits else self.common_start[: USUAL_LIMIT - HASH_LENGTH]
 
     def is_hashed(self, guid: str) -> bool:
         start, ending = guid[:-HASH_LENGTH], guid[-HASH_LENGTH:]
@@ -68,7 +68,7 @@ class GuidRule:
 
     def prefix_match(self, guid: str) -> int:
         """How many characters of the prefix show that `guid` is one of this rule's."""
-        if fold(guid).startswith(fold(self.prefix)):
+        if collation_key(guid).startswith(collation_key(self.prefix)):
             return len(self.prefix)
         return len(guid) - HASH_LENGTH if self.is_hashed(guid) else 0
 
@@ -116,7 +116,7 @@ class GuidRule:
         raise self.no_choice(key)
 
     def adoptable(self, key: str) -> list[str]:
-        """What an existing row for this key may have been given, by us or by the original, best first."""
+        """What an existing row for this key may have been given, by us or by meadow-integration, best first."""
         address = addressed_guid(key)
         if address is not None:
             return [address] if self._was_storable(address) else []
@@ -139,7 +139,7 @@ class GuidRule:
         return _SHORTEST <= len(guid) <= limit and guid != _PLACEHOLDER and not _UNSAFE.search(guid)
 
     def _cut(self, key: str, limit: int) -> str:
-        """The original cuts the prefix first and then the key, counting UTF-16 units."""
+        """meadow-integration cuts the prefix first and then the key, counting UTF-16 units."""
         prefix, body = self.prefix.encode("utf-16-le"), key.encode("utf-16-le")
         whole = prefix[: max(0, 2 * limit - len(body))] + body[: 2 * limit]
         return whole.decode("utf-16-le", errors="replace")

@@ -31,7 +31,7 @@ MarshalHook = Callable[[Record, Record], object]
 EntityName = Annotated[str, StringConstraints(pattern=ENTITY_PATTERN)]
 SystemName = Annotated[str, StringConstraints(pattern=SYSTEM_PATTERN)]
 
-# The original's configuration files write `false` for "not set".
+# meadow-integration's configuration files write `false` for "not set".
 FalseIsUnset = BeforeValidator(lambda value: None if value is False else value)
 
 

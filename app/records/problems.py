@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from app.errors import BridgeError
 from app.records.jsonio import to_text
 
 Severity = Literal["error", "warning"]
@@ -28,7 +29,7 @@ def warning(code: str, detail: str, field: str | None = None) -> Problem:
     return Problem(code, detail, field, "warning")
 
 
-class BadRecord(Exception):
+class BadRecord(BridgeError):
     """Fail this record and go on with the rest."""
 
     def __init__(self, code: str, detail: str, field: str | None = None) -> None:

@@ -5,6 +5,7 @@ find a row that was stored under the rounded one.
 """
 
 import re
+from collections.abc import Mapping
 
 from app.records.jsonio import Record, decode
 from app.records.keys import ADDRESS_MARK, addressed_guid, joined_key, key_part
@@ -19,7 +20,7 @@ def roundings(record: Record) -> dict[str, str]:
     return {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and all(map(_is_usable, pair))}
 
 
-def rounded_key(key: str, rounded: dict[str, str], *, composite: bool) -> str | None:
+def rounded_key(key: str, rounded: Mapping[str, str], *, composite: bool) -> str | None:
     """None where rounding makes no difference."""
     if (guid := addressed_guid(key)) is not None:
         found = ADDRESS_MARK + rounded.get(guid, guid)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from app.records.fields import plain_name
 from app.records.jsonio import Record
 
-Kind = Literal["text", "integer", "decimal", "boolean", "date", "json"]
+ColumnKind = Literal["text", "integer", "decimal", "boolean", "date", "json"]
 
 _STAMP_COLUMNS = {
     "CreateDate",
@@ -19,7 +19,7 @@ _STAMP_COLUMNS = {
 }
 _STAMP_TYPES = {"CreateDate", "UpdateDate", "DeleteDate", "Deleted", "CreateIDUser", "UpdateIDUser", "DeleteIDUser"}
 _DATE_TYPES = {"DateTime", "CreateDate", "UpdateDate", "DeleteDate"}
-_JSON_KINDS: dict[str, Kind] = {
+_JSON_KINDS: dict[str, ColumnKind] = {
     "integer": "integer",
     "number": "decimal",
     "boolean": "boolean",
@@ -33,12 +33,12 @@ class Column:
     """`size` is the most characters of a text column or digits of a decimal one, where the schema states it."""
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     size: int | None = None
     scale: int | None = None
 
     @classmethod
-    def sized(cls, name: str, kind: Kind, stated: object) -> Self:
+    def sized(cls, name: str, kind: ColumnKind, stated: object) -> Self:
         """Schemas state a size as 64, "64" or "12,2". Anything else, such as "int", sets no limit."""
         size, _, scale = (part.strip() for part in str(stated).partition(","))
         if not size.isdecimal() or not int(size):

@@ -1,1 +1,1 @@
-"""A run's life: claim, work, finish; and the kinds of work."""
+"""A run's life: its claim, its plan, its counts and its one ending."""

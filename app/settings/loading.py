@@ -4,6 +4,7 @@ import difflib
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from app.errors import BadSetting
 from app.settings.model import Settings
 
 _DEFAULT_FILE = Path(".meadow.config.json")
-# The original's files may hold these, and nothing here depends on them.
+# meadow-integration's files may hold these, and nothing here depends on them.
 _WITHOUT_EFFECT = {
     "Product",
     "ProductVersion",
@@ -31,42 +32,38 @@ _JsonText = Annotated[Json[Any], NoDecode]
 _Port = Annotated[str | None, BeforeValidator(lambda port: None if str(port).startswith("tcp://") else port)]
 
 
+@dataclass(frozen=True)
+class _Sets:
+    """Where a variable's value goes in the configuration."""
+
+    place: str
+
+
 class _Environment(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BRIDGE_", env_ignore_empty=True, hide_input_in_errors=True)
 
     config: Path | None = None
-    database_url: str | None = None
-    meadow_url: str | None = None
-    meadow_user: str | None = None
-    meadow_password: str | None = None
-    meadow_token: str | None = None
-    destination_url: str | None = None
-    host: str | None = None
-    port: _Port = None
-    log_level: str | None = None
-    allow_anonymous: str | None = None
-    retention_days: str | None = None
-    api_keys: _JsonText = "null"
-    allowed_origins: _JsonText = "null"
-    auto_run: _JsonText = "null"
+    database_url: Annotated[str | None, _Sets("DatabaseURL")] = None
+    meadow_url: Annotated[str | None, _Sets("Meadow.ServerURL")] = None
+    meadow_user: Annotated[str | None, _Sets("Meadow.UserID")] = None
+    meadow_password: Annotated[str | None, _Sets("Meadow.Password")] = None
+    meadow_token: Annotated[str | None, _Sets("Meadow.Token")] = None
+    destination_url: Annotated[str | None, _Sets("Destination.URL")] = None
+    host: Annotated[str | None, _Sets("Host")] = None
+    port: Annotated[_Port, _Sets("Port")] = None
+    log_level: Annotated[str | None, _Sets("LogLevel")] = None
+    allow_anonymous: Annotated[str | None, _Sets("AllowAnonymous")] = None
+    retention_days: Annotated[str | None, _Sets("RetentionDays")] = None
+    api_keys: Annotated[_JsonText, _Sets("APIKeys")] = "null"
+    allowed_origins: Annotated[_JsonText, _Sets("AllowedOrigins")] = "null"
+    auto_run: Annotated[_JsonText, _Sets("AutoRun")] = "null"
 
 
-# Where each variable goes in the configuration.
 _PLACES = {
-    "database_url": "DatabaseURL",
-    "meadow_url": "Meadow.ServerURL",
-    "meadow_user": "Meadow.UserID",
-    "meadow_password": "Meadow.Password",
-    "meadow_token": "Meadow.Token",
-    "destination_url": "Destination.URL",
-    "host": "Host",
-    "port": "Port",
-    "log_level": "LogLevel",
-    "allow_anonymous": "AllowAnonymous",
-    "retention_days": "RetentionDays",
-    "api_keys": "APIKeys",
-    "allowed_origins": "AllowedOrigins",
-    "auto_run": "AutoRun",
+    name: mark.place
+    for name, field in _Environment.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, _Sets)
 }
 
 

@@ -15,12 +15,13 @@ from pydantic import (
 
 from app import mapping
 from app.api.credentials import Access, ApiKey, WebhookSecret
+from app.clone.address import DestinationURL
+from app.clone.config import CloneKeys, CloneSettings, SyncOptions, TableOptions
+from app.jobs.schedule import AutoRun
 from app.meadow.config import MeadowSettings
-from app.records.admission import Limits
 from app.records.guids import set_prefix
+from app.records.limits import Limits
 from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
-from app.runs.clone import CloneSettings
-from app.runs.schedule import AutoRun
 from app.store.database import database_url
 
 _AutoRun = Annotated[
@@ -40,7 +41,9 @@ class SystemSettings(SystemOptions):
     meadow: MeadowSettings | None = None
 
 
-class Settings(AdapterOptions, CloneSettings):
+class Settings(AdapterOptions, CloneKeys):
+    """Its bases hold only keys that a configuration file has at its top level."""
+
     database_url: Annotated[SecretStr, AfterValidator(_supported)] = SecretStr("sqlite:///meadow-bridge.db")
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
@@ -67,6 +70,25 @@ class Settings(AdapterOptions, CloneSettings):
     def access(self) -> Access:
         secrets = {name: system.webhook_secret for name, system in self.systems.items() if system.webhook_secret}
         return Access(self.api_keys, self.allow_anonymous, self.allowed_origins, secrets)
+
+    @property
+    def clone(self) -> CloneSettings:
+        given = {name: getattr(self, name) for name in self.model_fields_set & CloneKeys.model_fields.keys()}
+        return CloneSettings.model_construct(database_url=self.database_url, **given)
+
+    # The next four are released members.
+
+    def check_clone(self) -> None:
+        self.clone.check_clone()
+
+    def destination_url(self) -> DestinationURL:
+        return self.clone.destination_url()
+
+    def sync_options(self) -> SyncOptions:
+        return self.clone.sync_options()
+
+    def table_options(self, table: str) -> TableOptions:
+        return self.clone.table_options(table)
 
     def system_options(self, name: str) -> SystemOptions:
         """What is in force for a system. The top-level prefix belongs to the default system alone."""

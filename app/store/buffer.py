@@ -1,6 +1,5 @@
 """Records that were accepted and are not delivered yet."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,17 +8,18 @@ from typing import Literal, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
-from app.records.admission import MIB, Admitted
 from app.records.batches import batches
+from app.records.incoming import MergedRecord, ValidatedRecord
 from app.records.jsonio import to_text
-from app.records.merging import Merged
+from app.records.limits import MIB
 from app.records.problems import Problem, storable
 from app.store import bulk, entities
+from app.store.clock import now
 from app.store.entities import Entity
 from app.store.tables import buffer, guid_map, slot, slots_of
 
-State = Literal["pending", "waiting", "failed"]
-STATES: tuple[State, ...] = ("pending", "waiting", "failed")
+BufferState = Literal["pending", "waiting", "failed"]
+STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
 
 PAGE_BYTES = 4 * MIB
 _STRETCH = 5000
@@ -31,7 +31,7 @@ _NEW = (
     "position",
     "received_at",
     "state",
-    "version",
+    "sequence",
     "is_delete",
     "size",
     "digest",
@@ -43,7 +43,7 @@ _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
 _MARK_SENT = (
     update(buffer)
     # Adding 0 keeps the planner from walking the index of positions.
-    .where(_IN_SLOTS, buffer.c.position + 0 <= bindparam("horizon"))
+    .where(_IN_SLOTS, buffer.c.position + 0 <= bindparam("high_water_mark"))
     .values(sent=True)
     .returning(buffer.c.key)
 )
@@ -53,16 +53,16 @@ class Head(NamedTuple):
     """A buffered record without its content."""
 
     key: str
-    state: State
-    version: int
+    state: BufferState
+    sequence: int
     size: int
 
 
 class Buffered(NamedTuple):
     key: str
-    state: State
+    state: BufferState
     position: int
-    version: int
+    sequence: int
     is_delete: bool
     held: bool
     sent: bool
@@ -77,12 +77,12 @@ class Buffered(NamedTuple):
         return msgspec.json.decode(self.problem_text, type=Problem) if self.problem_text else None
 
 
-class Verdict(NamedTuple):
-    """What a run made of one version of a record. Without a state to stay in, the record leaves the buffer."""
+class Conclusion(NamedTuple):
+    """What a run made of the record with this `sequence`. Without a state to stay in, it leaves the buffer."""
 
     key: str
-    version: int
-    stays: State | None
+    sequence: int
+    stays: BufferState | None
     problem: Problem | None
 
 
@@ -90,7 +90,7 @@ class Verdict(NamedTuple):
 class Selection:
     """The records that pass every filter which is given."""
 
-    state: State | None = None
+    state: BufferState | None = None
     code: str | None = None
     field: str | None = None
     keys: Sequence[str] | None = None
@@ -112,33 +112,33 @@ def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[s
     return {row[0]: Head._make(row) for row in connection.execute(_HEADS, _slots(entity_id, keys)).all()}
 
 
-def insert(connection: Connection, entity_id: int, first_version: int, records: Sequence[Admitted]) -> None:
+def insert(connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord]) -> None:
     """Records whose keys are not buffered. The caller counts them."""
-    now = time.time()
-    rows = [_row(entity_id, version, now, record) for version, record in enumerate(records, first_version)]
+    received_at = now(connection)
+    rows = [_row(entity_id, sequence, received_at, record) for sequence, record in enumerate(records, first_sequence)]
     bulk.upsert(connection, buffer, _NEW, rows)
 
 
-def replace(connection: Connection, entity_id: int, first_version: int, merges: Sequence[Merged]) -> None:
+def replace(connection: Connection, entity_id: int, first_sequence: int, merges: Sequence[MergedRecord]) -> None:
     """A key that is buffered keeps its position, and is pending again. The caller counts them."""
-    now = time.time()
+    received_at = now(connection)
     rows = [
-        (*_row(entity_id, version, now, merge.record), merge.held, merge.inherited)
-        for version, merge in enumerate(merges, first_version)
+        (*_row(entity_id, sequence, received_at, merge.record), merge.held, merge.inherited)
+        for sequence, merge in enumerate(merges, first_sequence)
     ]
     bulk.upsert(connection, buffer, _MERGED, rows, replace=_REPLACED)
 
 
-def _row(entity_id: int, version: int, now: float, record: Admitted) -> tuple[object, ...]:
+def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRecord) -> tuple[object, ...]:
     key = record.key
     return (
         slot(entity_id, key),
         entity_id,
         key,
-        version,
-        now,
+        sequence,
+        received_at,
         "pending",
-        version,
+        sequence,
         record.is_delete,
         record.size,
         record.digest,
@@ -165,17 +165,17 @@ def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[B
 def page(
     connection: Connection,
     entity_id: int,
-    state: State,
+    state: BufferState,
     after: int,
     limit: int,
-    horizon: int | None = None,
+    high_water_mark: int | None = None,
     run_id: str | None = None,
 ) -> list[Buffered]:
-    """The next records in order of arrival, up to `horizon`, without those to which `run_id` gave an outcome."""
+    """The next records in order of arrival, up to `high_water_mark`, but for those that `run_id` has dealt with."""
     wanted = [_in_state(entity_id, state), buffer.c.position > after]
     if run_id is not None:
         wanted.append(buffer.c.run_id.is_distinct_from(run_id))
-    within = [] if horizon is None else [buffer.c.position <= horizon]
+    within = [] if high_water_mark is None else [buffer.c.position <= high_water_mark]
     sizes = select(buffer.c.position, buffer.c.size).where(*wanted, *within).order_by(buffer.c.position).limit(limit)
     fitting = next(batches(connection.execute(sizes).all(), limit, PAGE_BYTES, lambda row: row[1]), None)
     if fitting is None:
@@ -183,7 +183,7 @@ def page(
     rows = _ROWS.where(*wanted, buffer.c.position <= fitting[-1].position).order_by(buffer.c.position).limit(limit)
     found = list(map(Buffered._make, connection.execute(rows).all()))
     # An empty page means the end, so it must not come from records that left between the two queries.
-    return found or page(connection, entity_id, state, fitting[-1].position, limit, horizon, run_id)
+    return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id)
 
 
 def listing(
@@ -208,7 +208,7 @@ def discard(connection: Connection, entity_id: int, selection: Selection) -> Dis
     return Discarded(-changes.total() - in_flight, in_flight)
 
 
-def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[State, ColumnElement[bool]]]:
+def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, ColumnElement[bool]]]:
     """A condition for each state, which is how the index and the counters are laid out."""
     for state in (selection.state,) if selection.state else STATES:
         part = _in_state(entity_id, state)
@@ -220,23 +220,23 @@ def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[State, Column
         yield state, part
 
 
-def mark_sent(connection: Connection, entity_id: int, keys: Iterable[str], horizon: int) -> set[str]:
-    """Returns the keys that are still there. One that was discarded and posted again lies beyond `horizon`."""
-    return set(connection.scalars(_MARK_SENT, {**_slots(entity_id, keys), "horizon": horizon}))
+def mark_sent(connection: Connection, entity_id: int, keys: Iterable[str], high_water_mark: int) -> set[str]:
+    """Returns the keys that are still there. One that was discarded and posted again lies beyond `high_water_mark`."""
+    return set(connection.scalars(_MARK_SENT, {**_slots(entity_id, keys), "high_water_mark": high_water_mark}))
 
 
 def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     connection.execute(update(buffer).where(_IN_SLOTS).values(sent=False), _slots(entity_id, keys))
 
 
-def conclude(connection: Connection, entity_id: int, run_id: str, verdicts: Sequence[Verdict]) -> None:
-    current = heads(connection, entity_id, (verdict.key for verdict in verdicts))
+def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: Sequence[Conclusion]) -> None:
+    current = heads(connection, entity_id, (conclusion.key for conclusion in conclusions))
     changes: Counter[str] = Counter()
     leaving, moved, staying = [], [], []
-    for key, version, stays, problem in verdicts:
+    for key, sequence, stays, problem in conclusions:
         if key not in current:
             continue
-        if current[key].version != version:
+        if current[key].sequence != sequence:
             moved.append(key)
             continue
         changes[current[key].state] -= 1
@@ -251,14 +251,16 @@ def conclude(connection: Connection, entity_id: int, run_id: str, verdicts: Sequ
     if staying:
         this = update(buffer).where(buffer.c.slot == bindparam("at"))
         connection.execute(this, [values | {"run_id": run_id, "sent": False} for values in staying])
-    if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond this run's horizon.
-        requeue = update(buffer).where(_IN_SLOTS).values(position=buffer.c.version, received_at=time.time(), sent=False)
+    if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond what this run takes.
+        requeue = (
+            update(buffer).where(_IN_SLOTS).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
+        )
         connection.execute(requeue, _slots(entity_id, moved))
     entities.advance(connection, entity_id, changes)
 
 
 def drop_repeats(
-    connection: Connection, entity_id: int, after: int, horizon: int, run_id: str, context: str
+    connection: Connection, entity_id: int, after: int, high_water_mark: int, run_id: str, context: str
 ) -> tuple[int, int]:
     """Remove, from the next stretch of pending records, those that repeat their last confirmed delivery to the letter.
 
@@ -268,15 +270,15 @@ def drop_repeats(
     last = connection.scalar(
         select(buffer.c.position).where(*ahead).order_by(buffer.c.position).offset(_STRETCH).limit(1)
     )
-    end = min(last or horizon, horizon)
-    delivered = select(guid_map.c.source).where(guid_map.c.slot == buffer.c.slot, guid_map.c.hash.is_not(None))
+    end = min(last or high_water_mark, high_water_mark)
+    delivered = select(guid_map.c.repeat_digest).where(guid_map.c.slot == buffer.c.slot, guid_map.c.hash.is_not(None))
     repeats = (buffer.c.run_id.is_distinct_from(run_id), delivered.scalar_subquery() == context + buffer.c.digest)
     dropped = connection.execute(delete(buffer).where(*ahead, buffer.c.position <= end, *repeats)).rowcount
     entities.advance(connection, entity_id, Counter(pending=-dropped))
     return dropped, end
 
 
-def oldest_by_state(connection: Connection, entity: Entity) -> dict[State, float]:
+def oldest_by_state(connection: Connection, entity: Entity) -> dict[BufferState, float]:
     """When the first record of each state arrived."""
     first = select(buffer.c.received_at).order_by(buffer.c.position).limit(1)
     found = {
@@ -313,5 +315,5 @@ def _slots(entity_id: int, keys: Iterable[str]) -> dict[str, str]:
     return {"slots": to_text([slot(entity_id, key) for key in keys])}
 
 
-def _in_state(entity_id: int, state: State) -> ColumnElement[bool]:
+def _in_state(entity_id: int, state: BufferState) -> ColumnElement[bool]:
     return (buffer.c.entity_id == entity_id) & (buffer.c.state == state)

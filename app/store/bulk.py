@@ -5,7 +5,7 @@ from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Insert, Table, Text, bindparam, cast, func, literal_column, select
+from sqlalchemy import Column, Connection, Insert, MetaData, Table, Text, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -72,10 +72,12 @@ def _from_json(table: Table, names: Names, replace: Names, add: Names) -> Insert
 
 @cache
 def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int) -> str:
-    one_row = _on_conflict(sqlite.insert(table), table, replace, add).compile(dialect=sqlite.dialect())
-    _, _, ending = str(one_row).partition("?)")
-    row = f"({', '.join('?' * len(names))})"
-    return f"INSERT INTO {table.name} ({_listed(names)}) VALUES {', '.join([row] * size)}{ending}"
+    """SQL that takes `size` rows as one flat tuple, which spares SQLAlchemy's work on each value."""
+    # SQLAlchemy lists the columns in their table's order, so this copy has them in the order of `names`.
+    used = dict.fromkeys([*names, *replace])
+    ordered = Table(table.name, MetaData(), *(Column(name, primary_key=name in table.primary_key) for name in used))
+    insert = sqlite.insert(ordered).values([dict.fromkeys(names, literal_column("?"))] * size)
+    return str(_on_conflict(insert, ordered, replace, add).compile(dialect=sqlite.dialect()))
 
 
 def _on_conflict(insert: _Insert, table: Table, replace: Names, add: Names) -> _Insert:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
+from app.store.clock import Clock
 from app.store.commit_group import CommitGroup
 from app.store.errors import StoreUnavailable, translated
 from app.store.locks import STALL_SECONDS, lock
@@ -56,7 +58,8 @@ def database_url(spelled: str) -> URL:
 class Database:
     """The writes of one system take turns, so they can neither deadlock nor commit out of order."""
 
-    def __init__(self, spelled_url: str) -> None:
+    def __init__(self, spelled_url: str, clock: Clock = time.time) -> None:
+        self.clock = clock
         self.url = database_url(spelled_url)
         self.is_shared = self.url.get_backend_name() == "postgresql"
         self.engine = self._engine()
@@ -124,6 +127,7 @@ class Database:
                 pool_use_lifo=True,
                 pool_pre_ping=self.is_shared,
                 hide_parameters=True,
+                execution_options={"clock": self.clock},
             )
         except ImportError:
             raise StoreUnavailable('PostgreSQL needs the "postgres" extra: pip install ".[postgres]"') from None

@@ -7,10 +7,11 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from app.records.fields import plain_name
 from app.records.jsonio import decode, to_text
 from app.store.tables import entities
 
-_COUNTERS = ("last_version", "pending", "waiting", "failed", "mapped")
+_COUNTERS = ("last_sequence", "pending", "waiting", "failed", "mapped")
 _ADVANCE = (
     update(entities)
     .where(entities.c.id == bindparam("entity_id"))
@@ -29,7 +30,7 @@ class Entity:
     guid_prefix: str | None  # Set while the GUID map holds anything.
     parents: frozenset[str]
     has_addresses: bool
-    last_version: int
+    last_sequence: int
     pending: int
     waiting: int
     failed: int
@@ -38,6 +39,10 @@ class Entity:
     @property
     def buffered(self) -> int:
         return self.pending + self.waiting + self.failed
+
+    @property
+    def is_own_parent(self) -> bool:
+        return plain_name(self.name) in self.parents
 
 
 def find(connection: Connection, system: str, name: str) -> Entity | None:

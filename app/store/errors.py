@@ -2,8 +2,10 @@
 
 from sqlalchemy import Connection, exc
 
+from app.errors import BridgeError
 
-class StoreUnavailable(Exception):
+
+class StoreUnavailable(BridgeError):
     """The database cannot be reached, opened or written. Try again later."""
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, select, update
 
+from app.records.collation import collation_key
 from app.records.jsonio import to_text
 from app.records.keys import addressed_guid
-from app.records.likeness import fold
 from app.store import bulk, entities
 from app.store.entities import Entity
 from app.store.locks import lock
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     is_new: bool = False
     run_id: str | None = None
     delivered_at: float | None = None
-    source: str | None = None  # What gave `hash`, where that can be told without marshaling.
+    repeat_digest: str | None = None  # What gave `hash`, where that can be told without marshaling.
     stamp: str | None = None  # The row's UpdateDate after that delivery.
     restoring: bool = False
 
@@ -44,7 +44,7 @@ class Owner(NamedTuple):
 _STORED = tuple("meadow_id" if name == "id" else name for name in Entry._fields)
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
 _IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
-_IN_FOLDS = bulk.Among(guid_map.c.fold, "folds")
+_IN_COLLATION_SLOTS = bulk.Among(guid_map.c.collation_key, "collation_slots")
 _BY_SLOTS = _ENTRIES.where(_IN_SLOTS)
 _COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
 
@@ -55,8 +55,11 @@ def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict
 
 
 def by_guid(connection: Connection, entity: Entity, guid: str) -> list[Entry]:
-    folds = [slot(entity.name, fold(guid)), slot(entity.id, fold(guid))]
-    rows = connection.execute(_ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_FOLDS), {"folds": to_text(folds)})
+    collation_slots = [slot(entity.name, collation_key(guid)), slot(entity.id, collation_key(guid))]
+    rows = connection.execute(
+        _ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_COLLATION_SLOTS),
+        {"collation_slots": to_text(collation_slots)},
+    )
     return [Entry._make(row[:-1]) for row in rows if row.entity_id == entity.id and row.guid == guid]
 
 
@@ -72,7 +75,7 @@ def page(connection: Connection, entity_id: int, after_key: str | None, limit: i
 
 
 def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    """By fold, the keys of any system that hold one of `guids` or a look-alike."""
+    """By collation key, the keys of any system that hold one of `guids` or a look-alike."""
     return _holders(connection, entity_name, guids)
 
 
@@ -82,11 +85,13 @@ def addresses(connection: Connection, entity_id: int, guids: Iterable[str]) -> d
 
 
 def _holders(connection: Connection, scope: str | int, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    wanted = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_FOLDS)
+    wanted = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_COLLATION_SLOTS)
     found: dict[str, list[Owner]] = {}
-    for row in connection.execute(wanted, {"folds": to_text([slot(scope, fold(guid)) for guid in guids])}).all():
+    for row in connection.execute(
+        wanted, {"collation_slots": to_text([slot(scope, collation_key(guid)) for guid in guids])}
+    ).all():
         owner = Owner._make(row)
-        found.setdefault(fold(owner.guid), []).append(owner)
+        found.setdefault(collation_key(owner.guid), []).append(owner)
     return found
 
 
@@ -115,27 +120,31 @@ def settle(connection: Connection, entity_id: int) -> None:
     connection.execute(update(guid_map).where(guid_map.c.in_flight == entity_id).values(in_flight=None))
 
 
-def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, flying: bool = False) -> None:
+def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, in_flight: bool = False) -> None:
     if not entries:
         return
     slots = [slot(entity.id, entry.key) for entry in entries]
     live_before = connection.execute(_COUNT_LIVE, {"slots": to_text(slots)}).scalar_one()
     rows = [
-        (at, entity.id, _fold_slot(entity, entry), entity.id if flying or entry.restoring else None, *entry)
+        (at, entity.id, _collation_slot(entity, entry), entity.id if in_flight or entry.restoring else None, *entry)
         for at, entry in zip(slots, entries, strict=True)
     ]
     # A GUID changes only when it is chosen for a write, and naming it in an update costs a write to its index.
-    changing = ("in_flight", *_STORED[2:], *(("guid", "fold") if flying else ()))
-    bulk.upsert(connection, guid_map, ("slot", "entity_id", "fold", "in_flight", *_STORED), rows, replace=changing)
+    changing = ("in_flight", *_STORED[2:], *(("guid", "collation_key") if in_flight else ()))
+    bulk.upsert(
+        connection, guid_map, ("slot", "entity_id", "collation_key", "in_flight", *_STORED), rows, replace=changing
+    )
     entities.advance(connection, entity.id, Counter(mapped=sum(entry.is_live for entry in entries) - live_before))
 
 
 def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[Entry, Entry]]) -> None:
     """Replace each entry with what Meadow showed, unless a run has touched it since it was read."""
-    flying = set(in_flight(connection, entity.id))
+    being_written = set(in_flight(connection, entity.id))
     current = by_keys(connection, entity.id, [old.key for old, _ in corrections])
     save(
-        connection, entity, [new for old, new in corrections if current.get(old.key) == old and old.guid not in flying]
+        connection,
+        entity,
+        [new for old, new in corrections if current.get(old.key) == old and old.guid not in being_written],
     )
 
 
@@ -159,6 +168,6 @@ def forget_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> 
     return forgotten
 
 
-def _fold_slot(entity: Entity, entry: Entry) -> str:
-    # A record that addresses a row by its GUID does not own it, so it stays out of the entity's shared folds.
-    return slot(entity.name if addressed_guid(entry.key) is None else entity.id, fold(entry.guid))
+def _collation_slot(entity: Entity, entry: Entry) -> str:
+    # A record that addresses a row by its GUID does not own it, so other systems do not see it as an owner.
+    return slot(entity.name if addressed_guid(entry.key) is None else entity.id, collation_key(entry.guid))

@@ -1,6 +1,5 @@
 """A run's entities: what it takes of each, and the counts so far."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from app.records.jsonio import Record, decode, to_text
 from app.store import bulk
+from app.store.clock import now
 from app.store.tables import OUTCOMES, run_entities
 
 
@@ -33,9 +33,9 @@ class Counts:
 class EntityProgress:
     entity: str
     counts: Counts
-    horizon: int = 0
+    high_water_mark: int = 0
     delete_budget: int | None = None
-    cursor: str | None = None  # Where a walk resumes.
+    cursor: str | None = None  # Where a reconcile or a clone resumes.
     samples: list[Record] = field(default_factory=list)
     started_at: float | None = None
     advanced_at: float | None = None
@@ -53,7 +53,7 @@ _DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTC
 def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -> None:
     for position, step in enumerate(steps):
         values = {
-            "horizon": step.horizon,
+            "high_water_mark": step.high_water_mark,
             "delete_budget": step.delete_budget,
             "total": step.counts.total,
             "samples": "[]",
@@ -71,7 +71,7 @@ def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[Entity
         step = EntityProgress(
             row.entity,
             counts,
-            row.horizon,
+            row.high_water_mark,
             row.delete_budget,
             row.cursor,
             decode(row.samples),
@@ -83,13 +83,13 @@ def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[Entity
 
 
 def start(connection: Connection, run_id: str, entity: str) -> None:
-    _change(connection, run_id, entity, started_at=func.coalesce(run_entities.c.started_at, time.time()))
+    _change(connection, run_id, entity, started_at=func.coalesce(run_entities.c.started_at, now(connection)))
 
 
 def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[str], cursor: str | None = None) -> None:
     more = {f"more_{name}": outcomes[name] for name in OUTCOMES}
     connection.execute(
-        _COUNT, {"of_run": run_id, "of_entity": entity, "advanced_at": time.time(), "cursor": cursor, **more}
+        _COUNT, {"of_run": run_id, "of_entity": entity, "advanced_at": now(connection), "cursor": cursor, **more}
     )
 
 

@@ -1,11 +1,11 @@
 """First answers to requests that carried an idempotency key."""
 
-import time
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, select
 
 from app.store import bulk
+from app.store.clock import now
 from app.store.tables import receipts, slot
 
 KEPT_SECONDS = 24 * 60 * 60
@@ -18,16 +18,16 @@ class Receipt(NamedTuple):
 
 def find(connection: Connection, system: str, key: str) -> Receipt | None:
     row = connection.execute(select(receipts).where(receipts.c.slot == slot(system, key))).first()
-    return Receipt(row.fingerprint, row.reply) if row and row.created_at > time.time() - KEPT_SECONDS else None
+    return Receipt(row.fingerprint, row.reply) if row and row.created_at > now(connection) - KEPT_SECONDS else None
 
 
 def save(connection: Connection, system: str, key: str, receipt: Receipt) -> None:
     names = (*Receipt._fields, "created_at")
-    bulk.upsert(connection, receipts, ("slot", *names), [(slot(system, key), *receipt, time.time())], replace=names)
+    bulk.upsert(connection, receipts, ("slot", *names), [(slot(system, key), *receipt, now(connection))], replace=names)
 
 
 def prune(connection: Connection, limit: int) -> int:
-    expired = receipts.c.created_at <= time.time() - KEPT_SECONDS
+    expired = receipts.c.created_at <= now(connection) - KEPT_SECONDS
     oldest = select(receipts.c.slot).where(expired).order_by(receipts.c.created_at).limit(limit)
     unlocked = oldest.with_for_update(skip_locked=True)
     return connection.execute(delete(receipts).where(receipts.c.slot.in_(list(connection.scalars(unlocked))))).rowcount

@@ -10,11 +10,12 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 
 from app.records.options import EntityName
 from app.store import jobs, progress
+from app.store.clock import now
 from app.store.progress import Counts, EntityProgress
 from app.store.tables import runs
 
-Kind = Literal["integrate", "reconcile", "clone"]
-State = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
+RunKind = Literal["integrate", "reconcile", "clone"]
+RunState = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
 
 OPEN_STATES = ("queued", "running")
 
@@ -22,7 +23,7 @@ OPEN_STATES = ("queued", "running")
 class RunRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
-    kind: Kind = "integrate"
+    kind: RunKind = "integrate"
     entities: list[EntityName] | None = Field(default=None, max_length=1000, description="Default: all.")
     dry_run: bool = Field(default=False, description="Report what would happen, and change nothing.")
     force: bool = Field(default=False, description="Send records even if they are unchanged since their last delivery.")
@@ -33,13 +34,16 @@ class RunRequest(BaseModel):
     def delivers(self) -> bool:
         return self.kind == "integrate" and not self.dry_run
 
+    def covers(self, entity: str) -> bool:
+        return self.entities is None or entity in self.entities
+
 
 @dataclass(frozen=True)
 class Run:
     id: str
     system: str
     request: RunRequest
-    state: State
+    state: RunState
     entities: list[EntityProgress]
     cancel_requested: bool
     error: str | None
@@ -61,7 +65,7 @@ _ONE = select(runs).where(runs.c.id == bindparam("run_id"))
 
 def record(connection: Connection, system: str, request: RunRequest, *, direct: bool) -> str:
     run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
-    values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": time.time()}
+    values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": now(connection)}
     asked = {"request": request.model_dump_json(), "kind": request.kind, "delivers": request.delivers, "direct": direct}
     connection.execute(insert(runs).values(id=run_id, system=system, **asked, **values))
     return run_id
@@ -96,8 +100,8 @@ def newest(
     before: str | None,
     limit: int,
     *,
-    state: State | None = None,
-    kind: Kind | None = None,
+    state: RunState | None = None,
+    kind: RunKind | None = None,
     deliveries_only: bool = False,
 ) -> list[Run]:
     wanted = select(runs).order_by(runs.c.id.desc()).limit(limit)
@@ -123,10 +127,19 @@ def is_running(connection: Connection, system: str) -> bool:
     return any(row.system == system and row.state == "running" for row in open_rows(connection))
 
 
-def cancel(connection: Connection, run_id: str) -> Run:
-    this = update(runs).where(runs.c.id == run_id).values(cancel_requested=True)
-    connection.execute(this.where(runs.c.state == "queued").values(state="cancelled", finished_at=time.time()))
-    connection.execute(this.where(runs.c.state == "running"))
+def request_cancel(connection: Connection, run_id: str) -> Run:
+    is_open = runs.c.state.in_(OPEN_STATES)
+    connection.execute(update(runs).where(runs.c.id == run_id, is_open).values(cancel_requested=True))
+    return get(connection, run_id)
+
+
+def requeue(connection: Connection, run_id: str) -> None:
+    connection.execute(update(runs).where(runs.c.id == run_id).values(state="queued"))
+
+
+def set_final_state(connection: Connection, run_id: str, state: RunState, error: str | None) -> Run:
+    this = update(runs).where(runs.c.id == run_id)
+    connection.execute(this.values(state=state, error=error, finished_at=now(connection)))
     return get(connection, run_id)
 
 

@@ -57,7 +57,7 @@ entities = Table(
     Column("guid_prefix", Text),
     Column("parents", Text, nullable=False),
     _flag("has_addresses"),  # Some record has been buffered under a Meadow GUID in place of a key.
-    Column("last_version", BigInteger, nullable=False),
+    Column("last_sequence", BigInteger, nullable=False),
     # Kept in step by every write, so that no count has to scan.
     *(Column(name, BigInteger, nullable=False) for name in ("pending", "waiting", "failed", "mapped")),
     UniqueConstraint("system", "entity", name="entities_by_name"),
@@ -69,8 +69,8 @@ buffer = Table(
     Column("slot", _Bytewise, primary_key=True),
     Column("entity_id", Integer, nullable=False),
     Column("state", Text, nullable=False),
-    Column("position", BigInteger, nullable=False),  # The version under which it entered; a merge keeps it.
-    Column("version", BigInteger, nullable=False),
+    Column("position", BigInteger, nullable=False),  # The sequence under which it entered; a merge keeps it.
+    Column("sequence", BigInteger, nullable=False),
     Column("key", Text, nullable=False),
     Column("is_delete", Boolean, nullable=False),
     Column("size", Integer, nullable=False),
@@ -94,18 +94,18 @@ guid_map = Table(
     Column("entity_id", Integer, nullable=False),
     Column("key", Text, nullable=False),
     Column("guid", _Bytewise, nullable=False),
-    Column("fold", _Bytewise, nullable=False),
+    Column("collation_key", _Bytewise, nullable=False),  # Equal for GUIDs that Meadow may take for the same.
     Column("meadow_id", BigInteger),
     Column("deleted", Boolean, nullable=False),
     Column("hash", Text),
-    Column("source", Text),
+    Column("repeat_digest", Text),
     Column("stamp", Text),
     Column("is_new", Boolean, nullable=False),  # We chose the GUID, and no run has counted the row as created yet.
     Column("in_flight", Integer),  # The entity's ID while a write may be under way.
     _flag("restoring"),  # We may have undeleted the row, for a write that is not confirmed.
     Column("run_id", Text),
     Column("delivered_at", Double),
-    Index("guid_map_by_guid", "fold", "guid", unique=True),
+    Index("guid_map_by_guid", "collation_key", "guid", unique=True),
     Index("guid_map_by_id", "meadow_id", "entity_id"),
     Index(
         "guid_map_in_flight",
@@ -152,7 +152,7 @@ run_entities = Table(
     _run_id(primary_key=True),
     Column("entity", Text, primary_key=True),
     Column("position", Integer, nullable=False),
-    Column("horizon", BigInteger, nullable=False),  # The last buffer position that the run takes.
+    Column("high_water_mark", BigInteger, nullable=False),  # The last buffer position that the run takes.
     Column("delete_budget", BigInteger),
     Column("cursor", Text),
     Column("samples", Text, nullable=False),

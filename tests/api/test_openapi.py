@@ -2,6 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_no_request_that_the_document_suggests_gives_a_500(serve, sandbox, either_database, tmp_path):
     bridge = serve()

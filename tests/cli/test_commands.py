@@ -9,6 +9,8 @@ import pytest
 from tests.lab import meadow as real
 from tests.lab.bridge import ROOT, command
 
+pytestmark = pytest.mark.slow
+
 SPLIT = {
     "MultipleGUIDUniqueness": True,
     "Solvers": ['NewRecordsGUIDUniqueness = STRINGGETSEGMENTS(IncomingRecord.authors,",")'],

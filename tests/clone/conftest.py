@@ -7,6 +7,11 @@ from tests.clone.copies import Copy
 _numbers = itertools.count()
 
 
+def pytest_itemcollected(item):
+    if "lab" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture
 def meadow(lab):
     """The sandbox has neither pages nor counts."""

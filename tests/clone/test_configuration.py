@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from app.runs.conductor import RunFailure
+from app.errors import RunFailure
 from app.settings import BadSetting, Settings, load_settings
 from tests.clone.copies import add_books, clone
 from tests.lab.bridge import Bridge, command

@@ -105,7 +105,7 @@ def test_a_killed_reconcile_goes_on_where_it_was(launch, proxy, dry_run):
     hold.released.set()
     proxy.calls.clear()
 
-    process.start()
+    process.start_after_lease()
 
     assert counts(process.api.wait(run)) == {"unchanged": 2}
     assert [call.path for call in proxy.calls if call.path.startswith("Authors/")] == []

@@ -111,7 +111,7 @@ def test_the_same_run_resumes_after_a_signal(launch, meadow, proxy, number):
     hold.released.set()
     assert service.process.wait(30) == (0 if number == signal.SIGTERM else -number)
     assert len(meadow.rows("Customer")) == 30
-    service.start()
+    service.start_after_lease()
 
     run = service.api.wait(run)
     assert (run["state"], counts(run), len(meadow.rows("Customer"))) == ("succeeded", {"created": 60}, 60)
@@ -134,12 +134,12 @@ def test_a_cancel_stops_the_retries_and_is_not_undone_by_automatic_runs(serve, m
         {"remaining": 20},
         20,
     )
-    time.sleep(1.5)
+    bridge.start_due_runs()
     assert (len(bridge.items("/v1/runs")), bridge.items("/v1/systems")[0]["auto_run_paused"]) == (1, True)
 
 
 def test_no_batch_starts_once_the_runs_own_process_has_accepted_a_cancel(serve, meadow, proxy, monkeypatch):
-    monkeypatch.setattr("app.runs.conductor._WATCH_SECONDS", 60)
+    monkeypatch.setattr("app.runs.executor._WATCH_SECONDS", 60)
     bridge, hold = serve(RecordThresholdForBulkUpsert=0, BulkUpsertBatchSize=10, Meadow={"Concurrency": 1}), Hold()
     proxy.once(is_write, hold)
     run = bridge.post("Customer", customers(60), run=True)["run"]

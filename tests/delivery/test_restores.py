@@ -45,7 +45,7 @@ def test_a_run_that_dies_after_an_undelete_ends_with_the_new_values_or_the_row_d
     service.kill()
     hold.released.set()
 
-    service.start()
+    service.start_after_lease()
 
     service.api.wait(run)
     assert (live_codes(meadow), service.api.overview("Coupon")["mapped"]) == (live, len(live))

@@ -12,6 +12,8 @@ from tests.lab.bridge import counts
 from tests.lab.processes import eventually
 from tests.lab.proxy import Hold, lose_reply
 
+pytestmark = pytest.mark.slow
+
 KEYS = {"Customer": list("abcdef"), "Order": list("123456")}
 BLANK = {"Customer": {"Name": "", "Email": "", "Active": 0}, "Order": {"Status": "", "Total": 0, "customer": None}}
 STEPS = {

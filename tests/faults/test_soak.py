@@ -2,6 +2,8 @@ import pytest
 
 from tests.faults.soak import KINDS, Soak
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(900)
 def test_nothing_is_lost_duplicated_or_mislinked_through_every_kind_of_fault(lab, either_database, tmp_path):

@@ -8,7 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import psycopg
 
+from app.jobs import schedule
 from tests.lab.processes import free_port, spawn
 
 COMMAND = [sys.executable, "-m", "app.cli"]
@@ -37,7 +39,7 @@ class Bridge:
     def __init__(self, address, system="default", headers=None):
         self.address, self.system = address, system
         self.http = httpx.Client(
-            base_url=address, timeout=120, headers=headers, limits=httpx.Limits(keepalive_expiry=2)
+            base_url=address, timeout=120, headers=headers, verify=False, limits=httpx.Limits(keepalive_expiry=2)
         )
 
     def of(self, system):
@@ -97,12 +99,28 @@ class Bridge:
         return next(item for item in self.items(f"/v1/systems/{self.system}/entities") if item["entity"] == entity)
 
 
+class ServedBridge(Bridge):
+    """One that is served from a thread of this process."""
+
+    def __init__(self, address, app):
+        super().__init__(address)
+        self._bridge = app.state.bridge
+
+    def start_due_runs(self):
+        """One round of the scheduler, now, so that a test can tell that nothing starts."""
+        for system, auto_run in self._bridge.worker.auto_runs.items():
+            if auto_run:
+                with self._bridge.database.writing(system) as connection:
+                    schedule.start_if_due(connection, system, auto_run)
+
+
 class BridgeProcess(ExitStack):
     """`meadow-bridge serve` or `worker` in `folder`, where its configuration and its log are."""
 
     def __init__(self, folder, config, *arguments, **variables):
         super().__init__()
         self.folder, self.port, self._variables = Path(folder), free_port(), variables
+        self._database_url = config.get("DatabaseURL", "")
         self.log = self.folder / f"{self.port}.log"
         file = self.folder / f"{self.port}.json"
         file.write_text(json.dumps(config))
@@ -119,6 +137,14 @@ class BridgeProcess(ExitStack):
         with self.log.open("a") as log:
             options = {"cwd": self.folder, "env": environment(**self._variables), "stdout": log, "stderr": log}
             self.process = spawn(self, self._command, self.port, **options)
+
+    def start_after_lease(self):
+        """For the only process of a database, which would otherwise wait for the lease of its killed self to end."""
+        if self._database_url.startswith("postgresql"):
+            with psycopg.connect(self._database_url) as connection:
+                connection.execute("UPDATE runs SET heartbeat_at = heartbeat_at - 60")
+                connection.execute("UPDATE procrastinate_workers SET last_heartbeat = last_heartbeat - interval '60 s'")
+        self.start()
 
     def kill(self):
         self.process.kill()

@@ -112,9 +112,9 @@ class RealMeadow(ExitStack):
             self.start_database()
         if self.server.poll() is not None:
             self.start_server()
-        for entity in MODEL:
-            if self.sql(f"SELECT 1 FROM `{entity}` LIMIT 1"):
-                self.sql(f"TRUNCATE `{entity}`")
+        filled = " UNION ".join(f"(SELECT '{entity}' AS entity FROM `{entity}` LIMIT 1)" for entity in MODEL)
+        for row in self.sql(filled):
+            self.sql(f"TRUNCATE `{row['entity']}`")
 
 
 if __name__ == "__main__":

@@ -38,10 +38,10 @@ class Postgres(ExitStack):
     def crash(self):
         self._control("stop", "--mode=immediate")
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name, server = f"db{next(self._names)}", f"postgresql://bridge@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
 
     def _control(self, *arguments):

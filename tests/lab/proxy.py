@@ -65,7 +65,9 @@ class Proxy:
     async def __call__(self, scope, receive, send):
         if scope["type"] == "lifespan":
             await receive()
-            async with httpx.AsyncClient(timeout=120, limits=httpx.Limits(keepalive_expiry=2)) as self._http:
+            async with httpx.AsyncClient(
+                timeout=120, verify=False, limits=httpx.Limits(keepalive_expiry=2)
+            ) as self._http:
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
             await send({"type": "lifespan.shutdown.complete"})

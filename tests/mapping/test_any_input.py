@@ -1,4 +1,4 @@
-"""Whatever comes in, the answer can be written as JSON, or is one of the package's two refusals."""
+"""Whatever comes in, the answer can be written as JSON or is a refusal, and what is good beside it still arrives."""
 
 import io
 from contextlib import suppress
@@ -53,10 +53,18 @@ mappings = st.fixed_dictionaries({}, optional=KEYS) | st.dictionaries(st.sampled
 @thorough
 @given(mappings, rows, st.sampled_from(".,"))
 def test_any_mapping_over_any_rows(configuration, given_rows, separator):
+    numbered = [Row(*row) for row in enumerate([*given_rows, {"a": "good", "b": "row"}])]
     with suppress(BadMapping):
         transform = Transform([mapping.compile_mapping(configuration)], decimal_separator=separator)
-        encode(transform.comprehension(Row(*row) for row in enumerate(given_rows)))
+        encode(transform.comprehension(numbered))
         encode([transform.warnings, transform.bad_rows])
+        not_objects = {row.position for row in numbered if not isinstance(row.value, dict)}
+        assert not_objects <= {bad.position for bad in transform.bad_rows}
+
+    plain = {"Entity": "Pet", "GUIDTemplate": "{~D:Record.a~}", "Mappings": {"Name": "{~D:Record.b~}"}}
+    records = list(Transform([mapping.compile_mapping(plain)], decimal_separator=separator).records(numbered))
+    assert [one.position for one in records] == list(range(len(numbered)))
+    assert records[-1].record == {"GUIDPet": "good", "Name": "row"}
 
 
 @thorough
@@ -74,13 +82,19 @@ def test_any_bytes_as_a_file(content, format, charset, header_row, delimiter):
         encode(mapping.check_rows(mapping.read_rows(source, ["a"]), "file"))
         encode(Transform([]).comprehension(mapping.read_rows(source)))
 
+    # The same bytes as one value of a well-formed file arrive exactly.
+    cell = f"<{content.decode('latin-1').replace(chr(0), '')}>"
+    as_csv = 'a,b\n1,"{}"\n'.format(cell.replace('"', '""')).encode()
+    for kind, written in (("csv", as_csv), ("ndjson", encode({"a": "1", "b": cell}))):
+        assert [row.value for row in mapping.read_rows(Source(io.BytesIO(written), kind))] == [{"a": "1", "b": cell}]
+
 
 @thorough
 @given(values | st.dictionaries(names, rows | st.dictionaries(names, values)))
 def test_any_document_as_a_comprehension(document):
     mapping.is_comprehension(document)
     for operation in (
-        lambda: [(offer.entity, offer.place, offer.problem) for offer in mapping.comprehension_offers(document)],
+        lambda: [(one.entity, one.place, one.problem) for one in mapping.comprehension_records(document)],
         lambda: mapping.merge_comprehensions(document, document),
         lambda: mapping.to_array(document),
         lambda: list(mapping.to_csv(document)),
@@ -89,3 +103,10 @@ def test_any_document_as_a_comprehension(document):
     ):
         with suppress(UnreadableInput):
             encode(operation())
+
+    good = {"GUIDPet": "good", "Name": "Rex"}
+    first, second = mapping.comprehension_records({"Pet": [document, good]})
+    assert (first.position, second.position, second.record, second.problem) == (0, 1, good, None)
+    assert first.problem or isinstance(document, dict)
+    checked = mapping.check_rows([Row(0, document), Row(1, good)], "file")
+    assert (checked["RowCount"] + checked["BadRowCount"], checked["LastRow"]) == (2, good)

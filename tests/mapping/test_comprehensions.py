@@ -6,7 +6,7 @@ from app.mapping import (
     Row,
     UnreadableInput,
     check_rows,
-    comprehension_offers,
+    comprehension_records,
     csv_line,
     is_comprehension,
     merge_comprehensions,
@@ -26,10 +26,8 @@ def test_a_comprehension_is_told_from_records():
 
 def test_identity_comes_from_the_record_and_else_from_its_key():
     pets = {"a": {"GUIDPet": "own"}, "b": {"_GUIDPet": "stored"}, "c": {"PetKey": "c"}, "d": None}
-    offers = list(comprehension_offers({"Pet": pets, "Toy": [{"Name": "Ball"}]}))
-    assert [
-        (offer.position, offer.place, offer.problem.code if offer.problem else offer.record) for offer in offers
-    ] == [
+    records = list(comprehension_records({"Pet": pets, "Toy": [{"Name": "Ball"}]}))
+    assert [(one.position, one.place, one.problem.code if one.problem else one.record) for one in records] == [
         (0, 'Pet["a"]', {"GUIDPet": "own"}),
         (1, 'Pet["b"]', {"_GUIDPet": "stored"}),
         (2, 'Pet["c"]', {"GUIDPet": "c", "PetKey": "c"}),

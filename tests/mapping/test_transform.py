@@ -23,7 +23,7 @@ def run(given, *mappings, **options):
         rows = read_rows(Source(io.BytesIO(given.encode()), "csv"), transform.expected_columns)
     else:
         rows = (Row(*row) for row in enumerate(given))
-    return [offer.problem.code if offer.problem else offer.record for offer in transform.offers(rows)], transform
+    return [one.problem.code if one.problem else one.record for one in transform.records(rows)], transform
 
 
 def codes(transform):
@@ -209,7 +209,7 @@ def test_hooks_see_the_layers_before_and_the_whole_after_and_leave_the_mapping_a
     ("name", "identity"),
     [("Key", {"Key": "I1", "GUIDItem": "I1"}), ("GUIDOld", {"GUIDItem": "I1"}), ("_GUIDItem", {"_GUIDItem": "I1"})],
 )
-def test_an_offer_has_an_identity_whatever_the_guid_name(name, identity):
+def test_a_record_has_an_identity_whatever_the_guid_name(name, identity):
     assert run([{"id": 1, "v": "x"}], ITEM | {"GUIDName": name})[0] == [identity | {"V": "x"}]
 
 

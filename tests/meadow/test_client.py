@@ -5,10 +5,10 @@ import time
 import httpx
 import pytest
 
+from app.meadow.cancellation import Cancellation
 from app.meadow.client import MeadowClient
 from app.meadow.config import MeadowSettings
 from app.meadow.errors import MeadowFailure, TryAgain
-from app.meadow.lifeline import Lifeline
 from app.telemetry.meter import Meter
 from tests.lab.bridge import counts
 from tests.lab.proxy import Proxy
@@ -39,7 +39,7 @@ def with_client(url, work, **settings):
     async def main():
         client = MeadowClient(url, MeadowSettings(**settings), Meter())
         try:
-            return await work(lambda path="Book/Schema": client.request("GET", path, Lifeline()))
+            return await work(lambda path="Book/Schema": client.request("GET", path, Cancellation()))
         finally:
             await client.aclose()
 

@@ -20,6 +20,8 @@ from tests.clone.copies import Copy
 from tests.lab.bridge import counts
 from tests.lab.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 MIB = 1024 * 1024
 RECORDS = "/v1/systems/default/entities/Customer/records"
 
@@ -34,15 +36,15 @@ def peak_megabytes(service):
 
 @pytest.mark.parametrize("system", ["default", "crm"])
 def test_a_post_is_stored_while_a_large_upload_is_being_read(serve, either_database, monkeypatch, system):
-    reached, released, offer = threading.Event(), threading.Event(), Row.offer
+    reached, released, as_record = threading.Event(), threading.Event(), Row.as_record
 
     def slow_near_the_end(row, entity):
         if row.position == 99_000:
             reached.set()
             released.wait(60)
-        return offer(row, entity)
+        return as_record(row, entity)
 
-    monkeypatch.setattr(Row, "offer", slow_near_the_end)
+    monkeypatch.setattr(Row, "as_record", slow_near_the_end)
     bridge, table = serve(worker=False, Systems={"crm": {}}), "GUIDCustomer\n" + "\n".join(map(str, range(100_000)))
     with ThreadPoolExecutor(1) as pool:
         upload = pool.submit(bridge.http.post, f"{RECORDS}?format=csv", content=table)

@@ -10,6 +10,8 @@ from tests.lab.bridge import command, counts
 from tests.lab.processes import eventually, free_port
 from tests.lab.proxy import Proxy
 
+pytestmark = pytest.mark.slow
+
 
 def sql(url, statement):
     with psycopg.connect(url, autocommit=True) as connection:

@@ -1,5 +1,4 @@
 import asyncio
-import time
 from datetime import datetime
 
 import httpx
@@ -12,13 +11,14 @@ def states(bridge):
     return [run["state"] for run in bridge.items("/v1/runs")]
 
 
-def test_runs_start_after_the_interval_and_not_while_nothing_can_move(serve, meadow, either_database):
+def test_runs_start_after_the_interval_and_not_while_nothing_can_move(serve, meadow, clock, either_database):
     bridge = serve(AutoRun={"IntervalSeconds": 0.2})
     bridge.post("Order", [{"GUIDOrder": 1}, {"GUIDOrder": 2, "GUIDCustomer": "absent"}, {"GUIDOrder": 3, "Total": "?"}])
 
     eventually(lambda: states(bridge) == ["partial"])
 
-    time.sleep(1.5)
+    clock.advance(600)
+    bridge.start_due_runs()
     assert (states(bridge), len(meadow.rows("Order"))) == (["partial"], 1)
 
 
@@ -26,7 +26,7 @@ def test_runs_start_once_enough_records_are_pending_and_only_where_asked(serve, 
     bridge = serve(Systems={"crm": {"AutoRun": {"PendingRecords": 2}}})
     bridge.post("Book", [{"GUIDBook": 1}, {"GUIDBook": 2}])
     bridge.of("crm").post("Book", {"GUIDBook": 1})
-    time.sleep(1.2)
+    bridge.start_due_runs()
     assert states(bridge) == []
 
     bridge.of("crm").post("Book", {"GUIDBook": 2})
@@ -46,12 +46,18 @@ def test_a_parent_from_another_system_wakes_its_waiting_child(serve, meadow):
     assert eventually(lambda: meadow.rows("Order"))[0]["IDCustomer"] == 1
 
 
-def test_automatic_runs_back_off_while_they_fail(serve, proxy):
+def test_automatic_runs_back_off_while_they_fail(serve, proxy, clock):
+    clock.stop()
     proxy.fault = lambda call: asyncio.sleep(0, httpx.Response(503))
     bridge = serve(AutoRun={"PendingRecords": 1}, RecordPushRetryThreshold=0)
     bridge.post("Book", {"GUIDBook": 1})
     eventually(lambda: states(bridge) == ["failed"])
     proxy.fault = None
+    clock.advance(4.9)
+    bridge.start_due_runs()
+    assert states(bridge) == ["failed"]
+
+    clock.advance(0.2)
 
     eventually(lambda: states(bridge) == ["succeeded", "failed"])
 
@@ -91,11 +97,13 @@ def test_a_parent_from_a_limited_run_wakes_its_waiting_child(serve, meadow):
     assert eventually(lambda: meadow.rows("Order"))[0]["IDCustomer"] == 1
 
 
-def test_failed_records_get_a_second_chance_after_a_while(serve, meadow, proxy, monkeypatch):
-    monkeypatch.setattr("app.runs.schedule._SECOND_CHANCE", 1)
+def test_failed_records_get_a_second_chance_after_a_while(serve, meadow, proxy, clock):
     proxy.once(lambda call: True, lambda call: asyncio.sleep(0, httpx.Response(404)))
     bridge = serve(AutoRun={"PendingRecords": 1})
 
     bridge.post("Book", {"GUIDBook": 1})
+    eventually(lambda: states(bridge) == ["partial"])
+
+    clock.advance(900)
 
     eventually(lambda: states(bridge) == ["succeeded", "partial"])

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from app.records.collation import collation_key
 from app.records.guids import GuidRule, guid_prefix
 from app.records.keys import canonical_key, composite_key, reference_key
-from app.records.likeness import fold
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord
 
@@ -53,7 +53,7 @@ def test_guids_fit_are_safe_and_differ_for_different_keys(key, other, size, pref
         assert guid == guid.rstrip()
         assert "~" not in guid
         assert guid in rule.adoptable(key)
-    assert fold(rule.hashed(key)) != fold(rule.hashed(other))
+    assert collation_key(rule.hashed(key)) != collation_key(rule.hashed(other))
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,6 @@ def test_the_fold_equates_every_character_that_the_database_does(lab):
     }
 
     assert len(twins) > 5000
-    assert [character for character, twin in twins.items() if fold(f"{character}x") != fold(f"{twin}x")] == []
+    assert [
+        character for character, twin in twins.items() if collation_key(f"{character}x") != collation_key(f"{twin}x")
+    ] == []

@@ -122,8 +122,8 @@ def _flags():
 
 
 def _python():
-    packages = [found.name for found in pkgutil.walk_packages(app.__path__, "app.") if found.ispkg]
-    for module in map(importlib.import_module, ["app", *packages]):
+    names = [found.name for found in pkgutil.walk_packages(app.__path__, "app.") if not found.name.endswith("__main__")]
+    for module in map(importlib.import_module, ["app", *names]):
         for name in getattr(module, "__all__", ()):
             yield from _object(f"{module.__name__}.{name}", getattr(module, name))
     yield from _object("app.main.create_app", create_app)

@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import Engine, event, text
 
 from app.main import open_bridge
+from app.runs import lifecycle
 from app.settings import Settings
 from app.store import Database, StoreUnavailable, claims, entities, receipts, runs
 from app.store.claims import Superseded, SystemBusy
@@ -64,15 +65,15 @@ def test_a_run_cannot_be_recorded_without_its_job(postgres):
 
 def test_a_replaced_worker_can_write_nothing(database):
     write(database, runs.enqueue, "default", RunRequest())
-    first = write(database, claims.claim_next, "default")
+    first = write(database, lifecycle.claim_next, "default")
     with pytest.raises(SystemBusy):
-        write(database, claims.claim_next, "default")
+        write(database, lifecycle.claim_next, "default")
     write(database, lambda connection: connection.execute(text("UPDATE runs SET heartbeat_at = heartbeat_at - 60")))
 
-    second = write(database, claims.claim_next, "default")
+    second = write(database, lifecycle.claim_next, "default")
 
     assert (second.run_id, second.attempt) == (first.run_id, 2)
-    for step, arguments in [(claims.check, ()), (claims.heartbeat, ()), (claims.finish, (None, None))]:
+    for step, arguments in [(claims.check, ()), (claims.heartbeat, ()), (lifecycle.finish, (None, None))]:
         with pytest.raises(Superseded):
             write(database, step, first, *arguments)
 

@@ -1,0 +1,46 @@
+"""Where one record stands, found by its key, GUID or ID."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from app.records.guids import guid_prefix
+from app.records.keys import ADDRESS_MARK, reference_key
+from app.records.problems import BadRecord
+from app.store import Connection, buffer, entities, guid_map
+from app.store.buffer import Buffered
+from app.store.entities import Entity
+from app.store.guid_map import Entry
+from app.systems import System
+
+_LONGEST_ID = 18
+
+
+@dataclass(frozen=True)
+class Finding:
+    entity: str
+    key: str
+    buffered: Buffered | None
+    entry: Entry | None
+
+
+def search(connection: Connection, system: System, text: str, only_entity: str | None) -> list[Finding]:
+    findings = []
+    for entity in entities.of_system(connection, system.name):
+        if only_entity in (None, entity.name):
+            keys = _keys_meant(connection, system, entity, text)
+            entries = guid_map.by_keys(connection, entity.id, keys)
+            buffered = {row.key: row for row in buffer.fetch(connection, entity.id, keys)}
+            known = (key for key in keys if key in buffered or (key in entries and entries[key].id))
+            findings += [Finding(entity.name, key, buffered.get(key), entries.get(key)) for key in known]
+    return sorted(findings, key=lambda finding: finding.key != text)
+
+
+def _keys_meant(connection: Connection, system: System, entity: Entity, text: str) -> list[str]:
+    options = system.options_for(entity.name)
+    keys = [text, text.strip(), ADDRESS_MARK + text, text.removeprefix(guid_prefix(entity.name, options))]
+    with suppress(BadRecord):
+        keys.append(reference_key(text, options.key_fields, "q"))
+    mapped = guid_map.by_guid(connection, entity, text.strip())
+    if text.strip().isdecimal() and len(text) <= _LONGEST_ID:
+        mapped += guid_map.by_id(connection, entity.id, int(text))
+    return list(dict.fromkeys([*keys, *(entry.key for entry in mapped)]))

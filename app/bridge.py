@@ -1,0 +1,21 @@
+"""An open Meadow Bridge: what the service, the commands and other programs work with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from app import mapping
+from app.adapter import AdapterSet
+from app.jobs.worker import Worker
+from app.records.limits import Limits
+from app.store import Database
+
+
+@dataclass(frozen=True)
+class Bridge:
+    database: Database
+    systems: Mapping[str, AdapterSet]
+    worker: Worker
+    limits: Limits
+    mappings: Mapping[str, mapping.Mapping]
+    compile_mapping: Callable[[object], mapping.Mapping]
+    check_clone: Callable[[], None]

@@ -1,0 +1,1 @@
+"""Copies Meadow's tables into a SQL database."""

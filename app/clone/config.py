@@ -1,0 +1,85 @@
+"""The clone's configuration, under the keys of meadow-integration's `.meadow.config.json`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, SecretStr, StringConstraints
+from sqlalchemy import URL
+
+from app.clone.address import DestinationSettings, usable_url
+from app.clone.scans import Mode
+from app.clone.schema_file import read_schema_file
+from app.errors import RunFailure
+from app.records.options import Configuration, EntityName, FalseIsUnset
+
+
+def _nearest_mode(mode: object) -> object:
+    if mode == "ComparisonOnly":
+        raise ValueError("use a dry run of TrueUp in place of ComparisonOnly")
+    return "Ongoing" if mode == "OngoingEventualConsistency" else mode or None
+
+
+_Size = Annotated[Annotated[int, Field(ge=1)] | None, FalseIsUnset]
+_QueryString = Annotated[str, StringConstraints(pattern=r'^[!"$-~]*$')]
+
+
+class TableOptions(Configuration):
+    page_size: _Size = None
+    true_up_page_size: _Size = None
+    sync_deleted_records: bool = False
+    sync_deleted_records_query_string: Annotated[_QueryString | None, FalseIsUnset] = None
+    max_records_per_entity: int = Field(default=0, ge=0)
+    overlap_seconds: int = Field(default=60, ge=60, le=366 * 24 * 60 * 60)
+
+    # These tune meadow-integration's offset paging and bisection, which have no counterpart here.
+    use_advanced_id_pagination: Any = Field(default=None, alias="UseAdvancedIDPagination")
+    date_time_precision_ms: Any = Field(default=None, alias="DateTimePrecisionMS")
+    bisect_min_range_size: Any = None
+    back_sync_time_limit: Any = None
+    delete_cursor_state_path: Any = None
+    delete_resweep_interval_hours: Any = None
+
+
+class SyncOptions(TableOptions):
+    default_sync_mode: Annotated[Mode | None, BeforeValidator(_nearest_mode)] = None
+    sync_entity_list: Annotated[list[EntityName] | None, FalseIsUnset] = None
+    sync_entity_options: Annotated[dict[EntityName, TableOptions] | None, FalseIsUnset] = None
+
+
+class CloneKeys(SyncOptions):
+    """The keys at the top level of a configuration file that concern the clone."""
+
+    destination: Annotated[DestinationSettings | None, FalseIsUnset] = None
+    schema_path: Annotated[Path | None, FalseIsUnset] = None
+    sync: Annotated[SyncOptions | None, FalseIsUnset] = None
+
+
+class CloneSettings(CloneKeys):
+    database_url: SecretStr  # The bridge's own, which the destination must not be.
+
+    def check_clone(self) -> None:
+        """Refuse what can be seen to be wrong without a connection."""
+        self.destination_url()
+        if self.schema_path:
+            read_schema_file(self.schema_path)
+
+    def destination_url(self) -> URL:
+        if self.destination is None:
+            raise RunFailure(
+                "No clone destination is configured. Set Destination.URL, BRIDGE_DESTINATION_URL or --destination."
+            )
+        return usable_url(self.destination, self.database_url.get_secret_value())
+
+    def sync_options(self) -> SyncOptions:
+        """A key at the top level wins over the same key in `Sync`, as in meadow-integration."""
+        return SyncOptions(**_given(self.sync, SyncOptions) | _given(self, SyncOptions))
+
+    def table_options(self, table: str) -> TableOptions:
+        sync = self.sync_options()
+        own = (sync.sync_entity_options or {}).get(table)
+        return TableOptions(**_given(sync, TableOptions) | _given(own, TableOptions))
+
+
+def _given(block: TableOptions | None, shape: type[TableOptions]) -> dict[str, Any]:
+    names = block.model_fields_set & shape.model_fields.keys() if block else ()
+    return {name: value for name in names if (value := getattr(block, name)) is not None}

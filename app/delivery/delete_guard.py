@@ -1,0 +1,42 @@
+"""The delete guard: one run may delete only a share of an entity's mapped rows, unless it has consent."""
+
+from app.records.options import AdapterOptions
+from app.records.problems import Problem, warning
+from app.store import Connection, buffer
+from app.store.entities import Entity
+from app.store.runs import RunRequest
+
+
+def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
+    """How many rows the run may delete. If the buffer has more, or some are held already, all of them are held."""
+    if options.max_delete_fraction is None or request.allow_deletes or not options.perform_deletes:
+        return None
+    share = int(round(options.max_delete_fraction * entity.mapped, 6))
+    if buffer.count_live_deletes(connection, entity.id) <= share and not buffer.has_held_deletes(connection, entity.id):
+        return share
+    if not request.dry_run:
+        buffer.hold_live_deletes(connection, entity.id)
+    return 0
+
+
+def deletes_held(entity: str, options: AdapterOptions) -> Problem:
+    share = "" if options.max_delete_fraction is None else f" ({options.max_delete_fraction})"
+    detail = (
+        f"The deletes of {entity} went beyond MaxDeleteFraction{share} of its mapped rows, and are held. "
+        'If they are meant, start a run with "allow_deletes": true.'
+    )
+    return warning("deletes_held", detail)
+
+
+class DeleteGuard:
+    """Spends the budget, which also covers deletes that arrive during the run or find a row that was not mapped."""
+
+    def __init__(self, budget: int | None, held: Problem) -> None:
+        self._budget, self._held = budget, held
+
+    def objection(self) -> Problem | None:
+        """Call it once for each delete. None lets that one go ahead."""
+        if self._budget is None:
+            return None
+        self._budget -= 1
+        return self._held if self._budget < 0 else None

@@ -1,0 +1,76 @@
+"""The writer of a dry run. It changes nothing, and keeps in memory what later stages would read back."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+
+from app.delivery import remembering
+from app.delivery.finder import Location
+from app.delivery.options import Target
+from app.delivery.owners import Owners, read_owners
+from app.delivery.references import ReferenceResolver
+from app.delivery.values import Result, Write
+from app.delivery.writer import Report
+from app.meadow.reads import MeadowRow
+from app.records.jsonio import Record, encode
+from app.runs.recorder import RunRecorder
+from app.store import Connection, progress
+from app.store.entities import Entity
+from app.store.guid_map import Owner
+
+_SAMPLES = 5
+_SAMPLE_BYTES = 10_000
+
+
+class DryRunWriter:
+    """Each payload goes to `on_payload`. Without that, the first few of each entity become the run's samples."""
+
+    def __init__(
+        self, recorder: RunRecorder, resolver: ReferenceResolver, on_payload: Callable[[Write, Record], None] | None
+    ) -> None:
+        self._run_id, self._resolver, self._on_payload = recorder.run_id, resolver, on_payload
+        self._chosen: defaultdict[int, dict[str, list[Owner]]] = defaultdict(dict)
+        self._samples: defaultdict[str, list[Record]] = defaultdict(list)
+        self._new_ids = count(-1, -1)  # Negative, so that none can be taken for a real row's.
+
+    async def begin_run(self) -> None:
+        """What an interrupted run left is for the next real one to put right."""
+
+    async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
+        """Every record goes through the stages, since the shortcut for repeats removes them from the buffer."""
+
+    def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
+        stored = read_owners(connection, target.entity.name, target.entity.id, locations)
+        return replace(stored, unstored=self._chosen[target.entity.id])
+
+    def reserve(
+        self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
+    ) -> None:
+        """The chosen GUIDs are already kept, in the `unstored` that `owners` handed out."""
+
+    async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
+        results = []
+        for write in writes:
+            row = write.location.row or MeadowRow(next(self._new_ids), write.entry.guid, deleted=False)
+            entry = remembering.after_write(write.entry, write.record, row, self._run_id, time.time())
+            results.append(write.confirmed(entry, was_new=write.entry.is_new))
+            if target.is_parent:
+                self._resolver.assume(target.entity.name, entry)
+            if not write.record.linked.needs_patch:
+                self._show(target, write)
+        report(results)
+
+    def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
+        progress.set_samples(connection, self._run_id, entity.name, list(self._samples[entity.name]))
+
+    def _show(self, target: Target, write: Write) -> None:
+        linked, samples = write.record.linked, self._samples[target.entity.name]
+        new_parents = {column: "(new)" for column in linked.link_columns if linked.values.get(column, 0) < 0}
+        values = {"Deleted": True} if write.taken.is_delete else write.record.values | new_parents
+        payload = {target.finder.schema.guid_name: write.entry.guid, **values}
+        if self._on_payload:
+            self._on_payload(write, payload)
+        elif len(samples) < _SAMPLES and len(encode(payload)) <= _SAMPLE_BYTES:
+            samples.append(payload)

@@ -1,0 +1,47 @@
+"""One run's row finders. Each is made when it is first needed, from its table's schema."""
+
+from functools import partial
+
+from app.delivery.finder import RowFinder
+from app.meadow.cancellation import Cancellation
+from app.meadow.reads import TableReader
+from app.meadow.schemas import fetch_schema
+from app.records.guids import GuidRule
+from app.records.problems import BadRecord, Problem
+from app.store import entities
+from app.systems import System
+
+
+class RowFinders:
+    def __init__(self, system: System, cancellation: Cancellation) -> None:
+        self._system, self._cancellation = system, cancellation
+        self._known: dict[tuple[str, str], RowFinder | Problem] = {}
+
+    async def of(self, system: str, entity: str) -> RowFinder:
+        """Raises `BadRecord` for an entity that Meadow lacks, or whose rows cannot be identified."""
+        if (system, entity) not in self._known:
+            try:
+                self._known[system, entity] = await self._new(self._system.systems[system], entity)
+            except BadRecord as unusable:
+                self._known[system, entity] = unusable.problem
+        found = self._known[system, entity]
+        if isinstance(found, Problem):
+            raise BadRecord(found.code, found.detail)
+        return found
+
+    async def _new(self, system: System, entity: str) -> RowFinder:
+        options, session = system.options_for(entity), system.session(entity, self._cancellation)
+        schema = await fetch_schema(session, entity, options.date_fields, partial(self._posted_to, session.url))
+        system.schemas[session.url, entity] = schema
+        if schema.guid_column is None:
+            raise BadRecord("no_guid_column", f"{entity} has no {schema.guid_name} column to identify rows by.")
+        return RowFinder(TableReader(session, schema), GuidRule.of(entity, options, schema.guid_column.size))
+
+    async def _posted_to(self, url: str) -> dict[str, bool]:
+        """The entities of that server that we know of, and whether any system has written to them."""
+        written: dict[str, bool] = {}
+        for system in self._system.systems.values():
+            for entity in await system.database.read(entities.of_system, system.name):
+                if system.server_url(entity.name) == url:
+                    written[entity.name] = written.get(entity.name, False) or entity.guid_prefix is not None
+        return written

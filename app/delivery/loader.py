@@ -1,0 +1,132 @@
+"""One entity in one run. `EntityLoader._load` is the way of a page of records, stage by stage."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from app.delivery import remembering
+from app.delivery.deferral import Pass
+from app.delivery.delete_guard import DeleteGuard, deletes_held
+from app.delivery.finder import FirstLoad, KeyQuery, Location
+from app.delivery.identify import identify
+from app.delivery.marshal import PageMarshaler
+from app.delivery.missing_parents import MissingParentPolicy
+from app.delivery.options import Target
+from app.delivery.ordering import in_turns
+from app.delivery.references import ReferenceResolver
+from app.delivery.request_queue import RequestQueue
+from app.delivery.results import ResultLog
+from app.delivery.take import take
+from app.delivery.unchanged import skip_unchanged
+from app.delivery.values import Marshaled, Result, Write
+from app.delivery.writer import Writer
+from app.records.batches import batches
+from app.runs.recorder import RunRecorder
+from app.store import Connection
+from app.store.buffer import Buffered
+
+
+@dataclass(frozen=True)
+class DeliveryState:
+    """What the loaders of one run share."""
+
+    recorder: RunRecorder
+    resolver: ReferenceResolver
+    missing_parents: MissingParentPolicy
+    writer: Writer
+    results: ResultLog
+
+
+class EntityLoader:
+    def __init__(self, run: DeliveryState, target: Target) -> None:
+        entity, finder, options = target.entity, target.finder, target.options
+        self.target = target
+        self.awaiting_patch: set[str] = set()
+        self._run = run
+        self._marshaler = PageMarshaler(finder, options.adapter, options.hooks)
+        self._first_load = FirstLoad(finder, is_possible=options.bulk and not entity.mapped)
+        self._guard = DeleteGuard(options.delete_budget, deletes_held(entity.name, options.adapter))
+        self._requests = RequestQueue(finder.session.settings.concurrency, run.recorder.cancellation)
+
+    async def begin(self) -> None:
+        await self._run.writer.begin_entity(self.target, self._marshaler.repeat_prefix)
+
+    async def load(self, page: list[Buffered], this_pass: Pass) -> None:
+        """It may return while the page's requests are in flight."""
+        is_own_parent = self.target.entity.is_own_parent
+        turns = in_turns(page, self.target.finder.rule, deletes_first=is_own_parent)
+        for turn in turns.groups:
+            if is_own_parent or turns.are_exclusive:  # A parent, or another write to the same row, may be in flight.
+                await self.drain()
+            await self._load(turn, this_pass)
+        if turns.are_exclusive:
+            await self.drain()
+
+    async def drain(self) -> None:
+        await self._requests.drain()
+        await self._run.results.flush()
+
+    def abandon(self) -> None:
+        self._requests.abandon()
+
+    async def _load(self, page: list[Buffered], this_pass: Pass) -> None:
+        run, target = self._run, self.target
+        await run.recorder.cancellation.check()
+        taken, not_taken = await run.recorder.database.read(take, target, page)
+        drafted, invalid = await asyncio.to_thread(self._marshaler.draft, taken)
+        resolved, badly_linked = await run.resolver.resolve(drafted)
+        linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)
+        marshaled, refused_by_hook = await self._marshaler.finish(linked)
+        changed, unchanged = (marshaled, []) if target.options.request.force else skip_unchanged(marshaled)
+        writes, not_written = await self._identify(changed)
+        writes, refused_with_guid = await self._show_hooks_final_guids(writes)
+        ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged + not_written
+        run.results.add(target.entity, sorted(ended + refused_with_guid, key=lambda result: result.position))
+        await self._send(writes)
+
+    async def _identify(self, records: list[Marshaled]) -> tuple[list[Write], list[Result]]:
+        if not records:
+            return [], []
+        queries = [KeyQuery(taken.key, taken.entry, taken.rounded_key) for taken in (one.taken for one in records)]
+        return await self._run.recorder.write(self._choose_guids, records, await self._first_load.locate(queries))
+
+    def _choose_guids(
+        self, connection: Connection, records: Sequence[Marshaled], locations: Sequence[Location]
+    ) -> tuple[list[Write], list[Result]]:
+        writer, target = self._run.writer, self.target
+        owners = writer.owners(connection, target, locations)
+        writes, results = identify(records, locations, target.finder.rule, owners, self._guard)
+        writer.reserve(connection, target, owners, writes, results)
+        return writes, results
+
+    async def _show_hooks_final_guids(self, writes: list[Write]) -> tuple[list[Write], list[Result]]:
+        """A hook may build on the GUID, so it runs again for a record that got another one than it was shown."""
+        misled = {one.entry.key: one for one in writes if one.record.hook_guid not in (None, one.entry.guid)}
+        if not misled:
+            return writes, []
+        guids = {key: write.entry.guid for key, write in misled.items()}
+        marshaled, failed = await self._marshaler.finish([write.record.linked for write in misled.values()], guids)
+        again = {record.taken.key: record for record in marshaled}
+        passed = (write for write in writes if write.entry.key in again or write.entry.key not in misled)
+        return [replace(write, record=again.get(write.entry.key, write.record)) for write in passed], [
+            replace(one, entry=remembering.after_failure(misled[one.key].entry, misled[one.key].location.row))
+            for one in failed
+        ]
+
+    async def _send(self, writes: list[Write]) -> None:
+        target, most_bytes = self.target, self.target.finder.session.traits.body_bytes
+        upserts = (write for write in writes if not write.taken.is_delete)
+        requests = [
+            *batches(upserts, target.options.batch_size, most_bytes, lambda write: write.taken.size),
+            *([write] for write in writes if write.taken.is_delete),
+        ]
+        await self._requests.add_page([partial(self._run.writer.send, target, one, self._report) for one in requests])
+
+    def _report(self, results: list[Result]) -> None:
+        self.awaiting_patch.update(result.key for result in results if result.awaits_patch)
+        if self.target.is_parent:
+            self._run.resolver.learn(self.target.entity.name, results)
+        self._run.results.add(self.target.entity, results)

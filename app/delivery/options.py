@@ -1,0 +1,61 @@
+"""How one entity is to be delivered in one run."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from app.delivery.finder import RowFinder
+from app.delivery.hooks import Hooks
+from app.delivery.values import Write
+from app.records.jsonio import Record
+from app.records.options import AdapterOptions, MarshalHook
+from app.store.entities import Entity
+from app.store.progress import EntityProgress
+from app.store.runs import RunRequest
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What a program that calls an adapter itself can ask for, beyond a run's request."""
+
+    hook: MarshalHook | None = None
+    keys: Collection[str] | None = None
+    bulk: bool | None = None
+    on_payload: Callable[[Write, Record], None] | None = None  # Gets all that a dry run would send.
+    edits: Mapping[str, MarshalHook] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    adapter: AdapterOptions
+    request: RunRequest
+    hooks: Hooks
+    bulk: bool
+    high_water_mark: int
+    delete_budget: int | None
+
+    @classmethod
+    def of(cls, adapter: AdapterOptions, request: RunRequest, step: EntityProgress, overrides: Overrides) -> Self:
+        is_large = step.counts.total > adapter.record_threshold_for_bulk_upsert
+        return cls(
+            adapter,
+            request,
+            Hooks(overrides.hook or adapter.marshal_hook, overrides.edits),
+            is_large if overrides.bulk is None else overrides.bulk,
+            step.high_water_mark,
+            None if step.delete_budget is None else step.delete_budget - step.counts.deleted,
+        )
+
+    @property
+    def batch_size(self) -> int:
+        return self.adapter.bulk_upsert_batch_size if self.bulk else 1
+
+
+@dataclass(frozen=True)
+class Target:
+    """An entity and its table in Meadow. `is_parent` tells that some record of the run may refer to it."""
+
+    entity: Entity
+    finder: RowFinder
+    options: LoadOptions
+    is_parent: bool

@@ -1,0 +1,38 @@
+"""A dry run of records that are not buffered, on a scratch copy of the database."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from tempfile import TemporaryDirectory
+
+from app.delivery.passes import integrate
+from app.ingest.batch import IngestBatch
+from app.records.incoming import IncomingRecord
+from app.runs.executor import RunExecutor
+from app.store import Database, problems, scratch
+from app.store.problems import ProblemGroup
+from app.store.runs import Run, RunRequest
+from app.systems import System
+from app.telemetry.meter import Meter
+
+
+@dataclass(frozen=True)
+class Preview:
+    batch: IngestBatch
+    run: Run
+    problems: list[ProblemGroup]
+
+
+async def preview(
+    system: System, incoming: Iterable[IncomingRecord], request: RunRequest, *, lenient: bool, confined: bool = False
+) -> Preview:
+    with TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/scratch.db")) as database:
+        await asyncio.to_thread(scratch.copy, system.database, database)
+        copy = system.on_database(database)
+        batch = await asyncio.to_thread(IngestBatch, copy, incoming, lenient, confined)
+        await database.write(copy.name, batch.store)
+        request = request.model_copy(update={"entities": sorted(batch.entities), "dry_run": True})
+        run = await RunExecutor(database, Meter()).run_now(copy.name, request, partial(integrate, copy))
+        return Preview(batch, run, await database.read(problems.groups, run.id))

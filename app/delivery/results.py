@@ -1,0 +1,48 @@
+"""Stage 8: results go into our database, those of a fraction of a second in one transaction."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from app.delivery.values import Result
+from app.delivery.writer import Writer
+from app.runs.recorder import RunRecorder
+from app.store import Connection
+from app.store.entities import Entity
+
+_GATHER_SECONDS = 0.3
+
+
+class ResultLog:
+    def __init__(self, recorder: RunRecorder, writer: Writer) -> None:
+        self._recorder, self._writer = recorder, writer
+        self._unsaved: dict[Entity, list[Result]] = {}
+        self._flushing = asyncio.Lock()
+        self._timer: asyncio.Task[None] | None = None
+
+    def add(self, entity: Entity, results: Sequence[Result]) -> None:
+        if results:
+            self._unsaved.setdefault(entity, []).extend(results)
+            self._timer = self._timer or asyncio.create_task(self._flush_soon())
+
+    async def flush(self) -> None:
+        """A failure cancels the run, since no caller may be waiting to hear of it."""
+        async with self._flushing:
+            unsaved, self._unsaved = self._unsaved, {}
+            try:
+                for entity, results in unsaved.items():
+                    await self._recorder.write(self._save, entity, results)
+            except Exception as error:
+                self._recorder.cancellation.cancel(error)
+
+    async def _flush_soon(self) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        self._timer = None
+        await self.flush()
+
+    def _save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
+        self._writer.save(connection, entity, results)
+        final = [result for result in results if result.is_final]
+        found = [(result.key, result.problem) for result in final if result.problem]
+        found += [(result.key, warning) for result in final for warning in result.warnings]
+        self._recorder.count(connection, entity.name, Counter[str](result.outcome for result in final), found)

@@ -1,0 +1,220 @@
+"""Sends one batch to Meadow until each of its records is confirmed, refused or discarded."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Literal
+
+from app.delivery import remembering
+from app.delivery.finder import KeyQuery, RowFinder
+from app.delivery.guid_choice import guid_conflict
+from app.delivery.restores import delete_again
+from app.delivery.send_log import SendLog
+from app.delivery.values import Result, Write
+from app.meadow.errors import DatabaseHungUp, TryAgain
+from app.meadow.reads import MeadowRow
+from app.meadow.writes import TableWriter
+from app.records.jsonio import Record, encode
+from app.records.problems import BadRecord, Problem
+
+_UNMATCHED = Problem(
+    "unmatched_reply",
+    "Meadow answered with a row under a GUID that was not sent, and none for this record. "
+    "Look for a server hook or trigger that rewrites GUIDs, and for the row that it left.",
+)
+_MOST_HANG_UPS = 3
+_ALWAYS_FITS = 1024  # No database refuses a statement for the size of so short a record.
+
+
+class _Withdrawn(Exception):
+    """Some records of the request were discarded, so it was not sent. Send the others again."""
+
+
+class _Sending:
+    """One record while it is being sent. Only this module sees it."""
+
+    __slots__ = ("end", "entry", "location", "may_have_landed", "restored", "row", "write")
+
+    def __init__(self, write: Write) -> None:
+        self.write, self.entry, self.location, self.row = write, write.entry, write.location, write.location.row
+        self.may_have_landed = write.taken.sent
+        self.restored = False  # Its deleted row may have been undeleted for it.
+        self.end: Literal["confirmed", "discarded"] | Problem | None = None
+
+    def confirm(self, row: MeadowRow | None) -> None:
+        self.row, self.end = row, "confirmed"
+
+    def result(self, run_id: str, now: float) -> Result:
+        if self.end == "confirmed":
+            entry = remembering.after_write(self.entry, self.write.record, self.row, run_id, now)
+            return self.write.confirmed(entry, was_new=self.entry.is_new)
+        entry = remembering.after_failure(self.entry, self.row, restoring=self.restored)
+        if isinstance(self.end, Problem):
+            return self.write.taken.result("failed", self.end, entry=entry)
+        return self.write.taken.result("discarded", entry=entry)
+
+
+def _open(records: Iterable[_Sending]) -> list[_Sending]:
+    return [one for one in records if one.end is None]
+
+
+class BatchSender:
+    def __init__(self, finder: RowFinder, send_log: SendLog, writes: Sequence[Write]) -> None:
+        self._finder, self._session, self._send_log = finder, finder.session, send_log
+        self._records = list(map(_Sending, writes))
+
+    def results(self, run_id: str) -> list[Result]:
+        now = time.time()
+        return [one.result(run_id, now) for one in self._records if one.end]
+
+    async def upsert(self, *, bulk: bool) -> None:
+        # Meadow leaves a record out of its reply both when it is bad and when the database is down. So retry the batch
+        # once first: single creates, which name the cause, are slow, and crash Meadow while its database is down.
+        for _ in range(2):
+            await self._with_retries(self._records, partial(self._upsert, bulk=bulk))
+            if not _open(self._records):
+                break
+            await self._look_again(_open(self._records))
+        for one in _open(self._records):
+            await self._with_retries([one], self._write_alone)
+        for one in self._records:
+            if one.restored and one.end != "confirmed":
+                one.row, one.restored = await delete_again(self._finder, one.entry), False
+
+    async def delete(self) -> None:
+        await self._with_retries(self._records, self._delete)
+
+    async def _with_retries(
+        self, records: list[_Sending], attempt: Callable[[list[_Sending]], Awaitable[None]]
+    ) -> None:
+        uncertain = False  # Meadow may still be working on the last try.
+
+        async def one_try() -> None:
+            nonlocal uncertain
+            if uncertain:
+                await self._finder.reader.settle([one.entry.guid for one in _open(records)])
+            if uncertain or any(self._finder.is_stale(one.location) for one in records):
+                await self._look_again(_open(records))
+            while True:
+                try:
+                    return await attempt(_open(records))
+                except _Withdrawn:
+                    continue
+                except TryAgain as error:
+                    uncertain = error.uncertain
+                    for one in records:
+                        one.may_have_landed |= uncertain or one.restored
+                    await self._send_log.take_back([one.entry.key for one in _open(records) if not one.may_have_landed])
+                    raise
+
+        await self._session.with_retries(one_try)
+
+    def _table(self, records: list[_Sending]) -> TableWriter:
+        async def before_sending() -> None:
+            restoring = [one.entry.key for one in records if one.row and one.row.deleted]
+            if discarded := await self._send_log.note([one.entry.key for one in records], restoring):
+                for one in records:
+                    if one.entry.key in discarded:
+                        one.end = "discarded"
+                raise _Withdrawn
+
+        return TableWriter(self._finder.reader, before_sending)
+
+    async def _look_again(self, records: list[_Sending]) -> None:
+        locations = await self._finder.locate([KeyQuery(one.entry.key, one.entry) for one in records], adopting=False)
+        for one, location in zip(records, locations, strict=True):
+            one.location, one.row = location, location.row
+            one.entry = remembering.after_lookup(one.entry, one.row)
+            if one.row is None and location.by_guid.get(one.entry.guid) and not one.write.taken.is_delete:
+                one.end = guid_conflict(one.entry.guid).problem
+
+    async def _upsert(self, records: list[_Sending], *, bulk: bool) -> None:
+        for one in records:
+            await self._restore(one)
+        if not (records := _open(records)):
+            return
+        confirmed = await self._table(records).upsert(list(map(self._payload, records)), bulk=bulk)
+        # Should two GUIDs have landed on one row, it is the later record's.
+        rows = {row.guid: row for row in {row.id: row for row in confirmed}.values()}
+        for one in records:
+            if row := rows.pop(one.entry.guid, None):
+                one.confirm(row)
+        if rows:  # Another try could only add another stray row.
+            for one in _open(records):
+                one.end = _UNMATCHED
+
+    async def _write_alone(self, records: list[_Sending]) -> None:
+        """A lookup before each try shows that the database is up. If it hangs up each time, the record is too large."""
+        for one in records:
+            size = len(encode(one.write.record.values))
+            for _ in range(_MOST_HANG_UPS):
+                try:
+                    await self._create_or_update(one)
+                    return
+                except DatabaseHungUp:
+                    if size <= _ALWAYS_FITS:
+                        raise
+            await self._look_again([one])
+            one.end = one.end or _too_large(size)
+
+    async def _create_or_update(self, one: _Sending) -> None:
+        await self._look_again([one])
+        await self._restore(one)
+        if one.end:
+            return
+        try:
+            row = await self._table([one]).write_alone(self._payload(one))
+        except BadRecord as refusal:
+            one.end = refusal.problem
+            return
+        if row.guid == one.entry.guid:
+            one.confirm(row)
+        else:
+            one.end = _UNMATCHED
+
+    async def _restore(self, one: _Sending) -> None:
+        if not (one.row and one.row.deleted):
+            return
+        was_restored, one.restored = one.restored, True  # Until a reply says otherwise, since a reply can be lost.
+        try:
+            if await self._table([one]).undelete(one.row.id):
+                one.row = one.row._replace(deleted=False)
+                return
+        except BadRecord as refusal:
+            one.restored, one.end = was_restored, refusal.problem
+            return
+        except _Withdrawn:
+            one.restored = was_restored
+            raise
+        one.restored = was_restored
+        await self._look_again([one])
+        if one.row and one.row.deleted:
+            raise TryAgain(f"Meadow at {self._session.url} did not restore a deleted row.")
+
+    async def _delete(self, records: list[_Sending]) -> None:
+        for one in records:
+            try:
+                if one.row and not one.row.deleted and not await self._table([one]).delete(one.row.id):
+                    await self._look_again([one])
+                    if one.row and not one.row.deleted:
+                        raise TryAgain(f"Meadow at {self._session.url} did not delete a row that it has.")
+                one.confirm(one.row)
+            except BadRecord as refusal:
+                one.end = refusal.problem
+
+    def _payload(self, one: _Sending) -> Record:
+        """The ID spares Meadow a scan where GUIDs have no index, and the GUID keeps a stale ID harmless."""
+        schema, record = self._finder.schema, one.write.record
+        if one.row:
+            return {schema.id_name: one.row.id, schema.guid_name: one.entry.guid, **record.values}
+        # A create would fill a missing IDCustomer from the login, so links that are left out are sent as 0.
+        left_out = {missing.reference.column: 0 for missing in record.linked.missing}
+        return {**left_out, schema.guid_name: one.entry.guid, **record.values}
+
+
+def _too_large(size: int) -> Problem:
+    detail = (
+        f"Meadow's database closes its connection whenever it gets this record of {size:,} bytes, and answers "
+        "otherwise. Shorten the record, or raise the database's limit, such as max_allowed_packet."
+    )
+    return Problem("refused", detail)

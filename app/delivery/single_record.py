@@ -1,0 +1,44 @@
+"""One record through the stages up to its final values, outside any run. Nothing is stored or sent."""
+
+from typing import TypeVar
+
+from app.delivery.finders import RowFinders
+from app.delivery.hooks import Hooks
+from app.delivery.marshal import PageMarshaler
+from app.delivery.references import ReferenceResolver
+from app.delivery.values import Result, Taken
+from app.meadow.cancellation import Cancellation
+from app.records.jsonio import Record, decode
+from app.records.problems import BadRecord, Problem
+from app.records.rounded_keys import roundings
+from app.store import entities, guid_map
+from app.systems import System
+
+T = TypeVar("T")
+
+
+async def marshal_one(system: System, entity: str, record: object, hooks: Hooks) -> Record:
+    valid, options = system.validator(entity).validate(record), system.options_for(entity)
+    finders = RowFinders(system, Cancellation())
+    finder = await finders.of(system.name, entity)
+    stored = await system.database.read(entities.find, system.name, entity)
+    entry = (await system.database.read(guid_map.by_keys, stored.id, [valid.key])).get(valid.key) if stored else None
+    marshaler = PageMarshaler(finder, options, hooks)
+    taken = Taken(valid.key, valid.text, entry, roundings(decode(valid.text)), valid.rounded_key)
+    drafted = _only(*marshaler.draft([taken]))
+    linked = _only(*await ReferenceResolver(system, finders).resolve([drafted]))
+    if linked.missing and options.on_missing_reference != "omit":
+        raise _error(linked.missing[0].problem("error", "Deliver it first."))
+    marshaled = _only(*await marshaler.finish([linked]))
+    return {finder.schema.guid_name: entry.guid if entry else finder.rule.preferred(valid.key), **marshaled.values}
+
+
+def _only(passed: list[T], failed: list[Result]) -> T:
+    for result in failed:
+        if result.problem:
+            raise _error(result.problem)
+    return passed[0]
+
+
+def _error(problem: Problem) -> BadRecord:
+    return BadRecord(problem.code, problem.detail, problem.field)

@@ -1,0 +1,39 @@
+"""Stage 5: a record that equals its key's last confirmed delivery is not sent again."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from app.delivery.options import Target
+from app.delivery.values import Marshaled, Result
+from app.runs.recorder import RunRecorder
+from app.store import Connection, buffer
+
+
+def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[Result]]:
+    changed, unchanged = [], []
+    for record in records:
+        entry = record.taken.entry
+        if entry is None or record.hash is None or entry.hash != record.hash:
+            changed.append(record)
+            continue
+        # The other warnings were given when these values were delivered.
+        warnings = [one for one in record.warnings if one.code == "missing_reference"]
+        is_respelled = entry.repeat_digest != record.repeat_digest
+        updated = entry._replace(repeat_digest=record.repeat_digest) if is_respelled else None
+        unchanged.append(record.taken.result("unchanged", None, warnings, updated))
+    return changed, unchanged
+
+
+async def drop_repeats(recorder: RunRecorder, target: Target, repeat_prefix: str) -> None:
+    """A shortcut past all stages: SQL removes the records whose very text was last delivered, and counts them."""
+    entity, last = target.entity, target.options.high_water_mark
+
+    def drop_some(connection: Connection, after: int) -> int:
+        dropped, end = buffer.drop_repeats(connection, entity.id, after, last, recorder.run_id, repeat_prefix)
+        recorder.count(connection, entity.name, Counter(unchanged=dropped), ())
+        return end
+
+    position = 0
+    while position < last:
+        await recorder.cancellation.check()
+        position = await recorder.write(drop_some, position)

@@ -1,0 +1,33 @@
+"""Stage 7, and all else that a run changes. A real run and a dry run differ only in their writer."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from app.delivery.finder import Location
+from app.delivery.options import Target
+from app.delivery.owners import Owners
+from app.delivery.values import Result, Write
+from app.store import Connection
+from app.store.entities import Entity
+
+Report = Callable[[list[Result]], None]
+
+
+class Writer(Protocol):
+    async def begin_run(self) -> None: ...
+
+    async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None: ...
+
+    def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
+        """Who holds the GUIDs in `locations`. No other run chooses among them until the transaction ends."""
+
+    def reserve(
+        self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
+    ) -> None:
+        """Keep what `identify` decided, before anything is sent."""
+
+    async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
+        """One batch of upserts, or one delete. The results so far are reported even if it raises."""
+
+    def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
+        """Bring the map and the buffer up to date."""

@@ -1,0 +1,1 @@
+"""Bytes to rows: JSON, NDJSON, CSV, TSV and workbooks."""

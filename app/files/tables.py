@@ -1,0 +1,146 @@
+"""From lines of cells to rows with names: finding the header, and holding each row to it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+from app.files.errors import UnreadableInput
+from app.files.sources import Row
+from app.records.fields import plain_name
+from app.records.problems import Problem, quoted
+
+SAMPLE_LINES = 50
+MOST_COLUMNS = 16_384
+_MOST_TITLE_LINES = 10  # Without an expected column to confirm the header.
+
+
+class Line(NamedTuple):
+    """`respelled` has, by index, the cells that meadow-integration's CSV reader would have changed."""
+
+    number: int
+    cells: Sequence[Any]
+    problem: Problem | None = None
+    respelled: Mapping[int, str] | None = None
+
+
+class TableRow(dict[str, Any]):
+    """A row's cells by column. A short row lacks some of `columns`."""
+
+    __slots__ = ("columns", "respelled")
+    columns: tuple[str, ...]
+    respelled: Mapping[str, str]
+
+
+def is_blank(cell: object) -> bool:
+    return isinstance(cell, str) and not cell.strip()
+
+
+def filled(line: Line) -> int:
+    return sum(not is_blank(cell) for cell in line.cells)
+
+
+def has_content(cells: Sequence[Any]) -> bool:
+    """Counting first spares a call for each cell of a wide, empty line."""
+    return (not cells or cells[0] != "" or cells.count("") < len(cells)) and not all(map(is_blank, cells))
+
+
+def with_content(lines: Iterable[Line]) -> Iterator[Line]:
+    return (line for line in lines if line.problem or has_content(line.cells))
+
+
+def matches(line: Line, expected: Collection[str]) -> int:
+    return len({plain_name(str(cell)) for cell in line.cells} & set(map(plain_name, expected)))
+
+
+def find_header(sample: Sequence[Line], expected: Collection[str]) -> int:
+    """The header's index among the first lines with content. Only narrower lines are passed over as titles."""
+    widths = [filled(line) for line in sample]
+    possible = [index for index, width in enumerate(widths) if width > max(widths[:index], default=-1)]
+    scores = {index: matches(sample[index], expected) for index in possible}
+    if any(scores.values()):
+        return max(possible, key=lambda index: (scores[index], widths[index] > 1))
+    for index, wider in pairwise(possible):
+        stands_apart = sample[index + 1].number > sample[index].number + 1
+        below = [width > widths[index] for width in widths[wider:]]
+        is_title = (widths[index] <= 1 or stands_apart) and sum(below) >= max(2, len(below) / 2)
+        if not is_title or wider > _MOST_TITLE_LINES:
+            return index
+    return possible[-1]
+
+
+def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expected: Collection[str]) -> Iterator[Row]:
+    """`unit` is what the file's lines are called in messages."""
+    header, body = _split(with_content(lines), unit, header_row, expected)
+    if header is None:
+        return
+    names = _names(header, unit)
+    columns = tuple(name for name in names if name)
+    unnamed = [index for index, name in enumerate(names) if not name]
+    keys = [name or f"Column {index + 1}" for index, name in enumerate(names)]
+    _refuse_repeats(keys, header, unit)
+    for position, line in enumerate(body):
+        place = f"{unit} {line.number}"
+        if problem := line.problem or _misfit(line, names, header, unit):
+            yield Row(position, None, problem, place)
+            continue
+        row = TableRow(zip(keys, line.cells, strict=False))
+        for index in unnamed:
+            if is_blank(row.get(keys[index])):
+                del row[keys[index]]
+        row.columns = columns
+        row.respelled = {keys[at]: text for at, text in (line.respelled or {}).items() if at < len(keys)}
+        yield Row(position, row, None, place)
+
+
+def _split(
+    lines: Iterator[Line], unit: str, header_row: int | None, expected: Collection[str]
+) -> tuple[Line | None, Iterator[Line]]:
+    if header_row is not None:
+        header = next((line for line in lines if line.number >= header_row), None)
+        if header is None or header.number != header_row:
+            raise UnreadableInput(f"The option header_row names an empty {unit}, or none. The first {unit} is 1.")
+        return header, lines
+    if not (sample := list(islice(lines, SAMPLE_LINES))):
+        return None, lines
+    index = find_header(sample, expected)
+    # A line that could not be read may be the header or a record, so it is not passed over.
+    index = next((at for at in range(index) if sample[at].problem), index)
+    return sample[index], chain(sample[index + 1 :], lines)
+
+
+def _names(header: Line, unit: str) -> list[str]:
+    if header.problem:
+        raise UnreadableInput(f"{header.problem.detail} If the header is further down, give the option header_row.")
+    names = [str(cell).strip() for cell in header.cells]
+    while not names[-1]:
+        names.pop()
+    if any("\0" in name for name in names):
+        raise UnreadableInput(
+            f"The header in {unit} {header.number} holds NUL characters, so this is not a text table in the "
+            "expected encoding. Name the encoding with the option charset, such as utf-16-le."
+        )
+    return names
+
+
+def _refuse_repeats(names: list[str], header: Line, unit: str) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise UnreadableInput(
+            f"The header in {unit} {header.number} has the column {quoted(name)} {count} times. Give each column "
+            "its own name, or give the option header_row if this is not the header."
+        )
+
+
+def _misfit(line: Line, names: list[str], header: Line, unit: str) -> Problem | None:
+    cells = line.cells
+    if len(cells) > len(names) and has_content(cells[len(names) :]):
+        return Problem(
+            "surplus_cells",
+            f"{unit.capitalize()} {line.number} has values beyond the {len(names)} columns of the header in {unit} "
+            f"{header.number}. Quote any cell that holds the delimiter, name every column, or give the option "
+            "delimiter or header_row.",
+        )
+    if cells[0] == header.cells[0] and len(names) > 1 and cells == header.cells:
+        return Problem("repeated_header", f"{unit.capitalize()} {line.number} repeats the header. Remove it.")
+    return None

@@ -1,0 +1,145 @@
+"""A look at a workbook's XML before calamine reads it.
+
+calamine allocates the whole rectangle between a sheet's outermost cells and copies a shared string into each cell
+that uses it. A few kilobytes can so ask for more memory than there is, which ends the process without an exception.
+"""
+
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from xml.etree.ElementTree import Element, iterparse
+from zipfile import ZipFile
+
+from app.files.errors import InputTooLarge
+from app.files.tables import MOST_COLUMNS
+from app.records.problems import quoted
+
+_CELL_BYTES = 8
+_TEXT_BYTES = 32  # The least XML for a shared string and a cell that uses it.
+_MOST_CELLS = 20_000_000
+# Each cell of the rectangle takes about 60 bytes, filled or not, so a file must pay for a large one with content.
+_FREE_CELLS = 2_000_000
+_CELLS_A_FILLED_ONE = 20
+_MOST_ELEMENTS = 16 * MOST_COLUMNS  # That are kept at once, such as those of one row.
+_REFERENCE = re.compile(r"([A-Za-z]{1,3})([0-9]{1,7})")
+
+
+@dataclass(slots=True)
+class Faults:
+    """The cells that calamine reads as empty although they are not."""
+
+    errors: dict[tuple[int, int], str] = field(default_factory=dict)
+    uncalculated: dict[int, str] = field(default_factory=dict)
+
+
+class Survey:
+    def __init__(self, archive: ZipFile, max_bytes: int) -> None:
+        self._archive = archive
+        self._max_bytes = max_bytes
+        self._cells = self._filled = self._text = 0
+        if sum(part.file_size for part in archive.infolist()) > max_bytes:
+            raise self._too_large()
+        self._parts = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+        if len(self._parts) < len(archive.namelist()) or {"content.xml", "xl/workbook.bin"} & self._parts.keys():
+            raise ValueError("calamine might read other parts than those surveyed")
+        targets = {
+            link.get("Id"): link.get("Target", "") for link in self._find("xl/_rels/workbook.xml.rels", "Relationship")
+        }
+        self._sheets = {
+            sheet.get("name"): targets.get(next(value for key, value in sheet.items() if _local(key) == "id"), "")
+            for sheet in self._find("xl/workbook.xml", "sheet")
+        }
+        self._shared = self._shared_lengths()
+
+    def sheet(self, name: str) -> Faults:
+        target = self._sheets[name].lstrip("/").lower()
+        faults = Faults()
+        number = height = width = 0
+        for row in self._find(target if target.startswith("xl/") else f"xl/{target}", "row", "c"):
+            if _local(row.tag) == "c":
+                raise ValueError("a cell outside any row")
+            number, column = int(row.get("r", number + 1)), 0
+            for cell in _cells(row):
+                line, column = _position(cell.get("r"), number, column + 1)
+                if len(cell):
+                    height, width = max(height, line), max(width, column)
+                    self._filled += 1
+                    self._note(cell, line, column, faults)
+        self._cells += height * width
+        paid_for = _FREE_CELLS + self._filled * _CELLS_A_FILLED_ONE
+        if self._cells > min(_MOST_CELLS, self._max_bytes // _CELL_BYTES, paid_for) or width > MOST_COLUMNS:
+            raise InputTooLarge(
+                f"The sheet {quoted(name)} spans {height:,} rows and {width:,} columns, which is too many. "
+                "Delete stray cells outside the table, name one sheet with the option sheet, or send CSV."
+            )
+        return faults
+
+    def _note(self, cell: Element, line: int, column: int, faults: Faults) -> None:
+        kind = cell.get("t")
+        content = {_local(child.tag): child.text for child in cell}
+        value = content.get("v")
+        if kind == "s" and value:
+            self._text += self._shared[int(value)]
+            if self._text > self._max_bytes:
+                raise self._too_large()
+        elif kind == "e":
+            faults.errors[line, column] = value or "#N/A"
+        elif "f" in content and not value and kind not in ("str", "inlineStr"):
+            faults.uncalculated[line] = cell.get("r", f"{column} of row {line}")
+
+    def _shared_lengths(self) -> Sequence[int]:
+        if "xl/sharedstrings.xml" not in self._parts:
+            return []
+        with self._archive.open(self._parts["xl/sharedstrings.xml"]) as stream:
+            _, table = next(iterparse(stream, ["start"]))
+        lengths = array("L", (sum(map(len, one.itertext())) for one in self._find("xl/sharedstrings.xml", "si")))
+        if max(len(lengths), int(table.get("uniqueCount", 0))) > min(_MOST_CELLS, self._max_bytes // _TEXT_BYTES):
+            raise self._too_large()
+        return lengths
+
+    def _find(self, part: str, *names: str) -> Iterator[Element]:
+        """The outermost elements with those names. All else is dropped as soon as it ends."""
+        path: list[Element] = []
+        wanted: Element | None = None
+        kept = 0
+        with self._archive.open(self._parts[part]) as stream:
+            for event, element in iterparse(stream, ["start", "end"]):
+                if event == "start":
+                    path.append(element)
+                    if wanted is None and _local(element.tag) in names:
+                        wanted, kept = element, 0
+                    kept += wanted is not None
+                    if kept + len(path) > _MOST_ELEMENTS:
+                        raise self._too_large()
+                    continue
+                path.pop()
+                if wanted is not None and element is wanted:
+                    yield wanted
+                    wanted = None
+                if wanted is None and path:
+                    path[-1].remove(element)
+
+    def _too_large(self) -> InputTooLarge:
+        return InputTooLarge(f"The workbook unpacks to more than {self._max_bytes:,} bytes. Split it, or send CSV.")
+
+
+@lru_cache(maxsize=256)
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def _cells(holder: Element) -> list[Element]:
+    return [element for element in holder.iter() if _local(element.tag) == "c"]
+
+
+def _position(reference: str | None, line: int, column: int) -> tuple[int, int]:
+    if reference is None:
+        return line, column
+    if not (parts := _REFERENCE.fullmatch(reference)):
+        raise ValueError("not a cell reference")
+    column = 0
+    for letter in parts[1].upper():
+        column = column * 26 + ord(letter) - ord("A") + 1
+    return int(parts[2]), column

@@ -1,0 +1,110 @@
+"""Checked records enter one entity's buffer, merged over whatever it holds for their keys."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from app.ingest.addresses import own_keys
+from app.ingest.merging import merge
+from app.records.batches import batches
+from app.records.guids import GuidRule
+from app.records.incoming import MergedRecord, ValidatedRecord
+from app.records.keys import ADDRESS_MARK
+from app.records.rounded_keys import MAY_BE_ROUNDED
+from app.store import Connection, buffer, entities, guid_map, rounded_keys
+from app.store.buffer import PAGE_BYTES, Head
+from app.store.entities import Entity
+from app.systems import System
+
+
+@dataclass(frozen=True)
+class Added:
+    """`corrects` tells that a waiting or failed record was posted again."""
+
+    new_keys: int
+    corrects: bool
+    too_large: list[ValidatedRecord]
+
+
+def add(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
+    records = _under_own_keys(connection, system, entity, records)
+    _continue_rounded_keys(connection, entity, records)
+    by_key: dict[str, list[ValidatedRecord]] = {}
+    for record in records:
+        by_key.setdefault(record.key, []).append(record)
+    heads = buffer.heads(connection, entity.id, by_key)
+    sequence, too_large = entity.last_sequence + 1, list[ValidatedRecord]()
+    if not heads and len(by_key) == len(records):
+        buffer.insert(connection, entity.id, sequence, records)
+        changes = Counter(pending=len(records))
+    else:
+        changes = Counter()
+        for merges in _merges(connection, system, entity, by_key, heads, too_large):
+            buffer.replace(connection, entity.id, sequence, merges)
+            sequence += len(merges)
+            changes["pending"] += len(merges)
+            changes.subtract(heads[merged.record.key].state for merged in merges if merged.record.key in heads)
+    entities.advance(connection, entity.id, Counter({**changes, "last_sequence": len(records)}))
+    return Added(len(by_key) - len(heads), changes["waiting"] + changes["failed"] < 0, too_large)
+
+
+def _merges(
+    connection: Connection,
+    system: System,
+    entity: Entity,
+    by_key: dict[str, list[ValidatedRecord]],
+    heads: dict[str, Head],
+    too_large: list[ValidatedRecord],
+) -> Iterator[list[MergedRecord]]:
+    """A page at a time, since what is buffered for a few small posts may be large."""
+    fields, deletes_replace = system.validator(entity.name).fields, system.options_for(entity.name).perform_deletes
+    for keys in batches(by_key, len(by_key), PAGE_BYTES, lambda key: heads[key].size if key in heads else 0):
+        buffered = {
+            row.key: MergedRecord(
+                ValidatedRecord.of(row.key, row.text.encode(), row.is_delete), row.held, row.inherited
+            )
+            for row in buffer.fetch(connection, entity.id, filter(heads.__contains__, keys))
+        }
+        merges = []
+        for key in keys:
+            posts, most_bytes = by_key[key], system.limits.record_bytes
+            merged, left_out = merge(fields, buffered.get(key), posts, most_bytes, deletes_replace=deletes_replace)
+            too_large += left_out
+            if len(left_out) < len(posts):
+                merges.append(merged)
+        yield merges
+
+
+def _under_own_keys(
+    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]
+) -> list[ValidatedRecord]:
+    keys = dict.fromkeys(record.key for record in records)
+    if not entity.has_addresses:
+        if not any(key.startswith(ADDRESS_MARK) for key in keys):
+            return records
+        entities.set_has_addresses(connection, entity.id)
+    own = own_keys(connection, entity, GuidRule.before_schema(entity.name, system.options_for(entity.name)), keys)
+    _rename(connection, entity, own)
+    return [replace(record, key=own[record.key]) if record.key in own else record for record in records]
+
+
+def _continue_rounded_keys(connection: Connection, entity: Entity, records: list[ValidatedRecord]) -> None:
+    """A record that format 1 buffered under a rounded key becomes the older post of the exact one."""
+    # A key that is posted as it stands is exact, whatever it looks like.
+    rounded_keys.remove(connection, entity.id, [record.key for record in records if MAY_BE_ROUNDED.search(record.key)])
+    exact = {record.rounded_key: record.key for record in reversed(records) if record.rounded_key}
+    if stored := rounded_keys.among(connection, entity.id, exact):
+        mapped = guid_map.by_keys(connection, entity.id, exact.values())
+        _rename(connection, entity, {key: exact[key] for key in stored if exact[key] not in mapped})
+
+
+def _rename(connection: Connection, entity: Entity, new_keys: dict[str, str]) -> None:
+    if not new_keys:
+        return
+    buffered = set(buffer.heads(connection, entity.id, [*new_keys, *new_keys.values()]))
+    for old, new in new_keys.items():
+        if old in buffered and new not in buffered:
+            buffer.rename(connection, entity.id, old, new)
+            buffered.add(new)

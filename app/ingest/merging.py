@@ -1,0 +1,68 @@
+"""How the posts for one key become the one record that is buffered."""
+
+from collections.abc import Sequence
+
+from app.records.fields import Fields, spell_out
+from app.records.incoming import MergedRecord, ValidatedRecord
+from app.records.jsonio import Record, decode, encode
+
+
+class _Draft:
+    """A record by target column, with its size kept up to date, so that a small post costs little."""
+
+    def __init__(self, fields: Fields, record: ValidatedRecord) -> None:
+        self._fields = fields
+        self._by_target: dict[str, tuple[Record, int]] = {}
+        self._size = 1
+        self.newest_fields = 0
+        self.take(record, None)
+
+    def take(self, record: ValidatedRecord, most_bytes: int | None) -> bool:
+        """False, with no change, if the result would be too large."""
+        values, groups = spell_out(decode(record.text)), dict[str, Record]()
+        for name, value in values.items():
+            groups.setdefault(self._fields.target(name), {})[name] = value
+        # In the whole record, one comma takes the place of each group's two braces.
+        sized = {target: (group, len(encode(group)) - 1) for target, group in groups.items()}
+        replaced = self._by_target.keys() & sized.keys()
+        size = self._size + sum(one for _, one in sized.values()) - sum(self._by_target[one][1] for one in replaced)
+        if most_bytes is not None and size > most_bytes:
+            return False
+        for target in replaced:
+            del self._by_target[target]
+        self._by_target |= sized
+        self._size, self.newest_fields = size, len(values)
+        return True
+
+    def merged(self, key: str) -> MergedRecord:
+        values = {name: value for group, _ in self._by_target.values() for name, value in group.items()}
+        return MergedRecord(
+            ValidatedRecord.of(key, encode(values), is_delete=False), inherited=len(values) - self.newest_fields
+        )
+
+
+def merge(
+    fields: Fields,
+    buffered: MergedRecord | None,
+    posts: Sequence[ValidatedRecord],
+    most_bytes: int,
+    *,
+    deletes_replace: bool,
+) -> tuple[MergedRecord, list[ValidatedRecord]]:
+    """The key's record after `posts`, and those of them that were left out since they would make it too large.
+
+    A delete cuts a key off from all that came before it. Where deletes are not performed, it displaces no record.
+    """
+    current, later = (buffered, posts) if buffered else (MergedRecord(posts[0]), posts[1:])
+    draft, too_large = None, []
+    for post in later:
+        if current.record.is_delete:
+            current = MergedRecord(post, held=current.held and post.is_delete)
+        elif post.is_delete:
+            if deletes_replace:
+                current, draft = MergedRecord(post), None
+        else:
+            draft = draft or _Draft(fields, current.record)
+            if not draft.take(post, most_bytes):
+                too_large.append(post)
+    return draft.merged(posts[0].key) if draft else current, too_large

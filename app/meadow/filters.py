@@ -1,0 +1,38 @@
+"""Meadow's filter syntax, as it stands in a URL. No value in it can hold "~", nor a value of a list a comma."""
+
+from collections.abc import Iterable
+from typing import Literal
+from urllib.parse import quote
+
+Operator = Literal["EQ", "GT", "GE", "LE"]
+
+
+def compared(column: str, operator: Operator, value: object) -> str:
+    return f"FBV~{column}~{operator}~{escaped(value)}"
+
+
+def among(column: str, values: Iterable[object]) -> str:
+    return f"FBL~{column}~INN~{','.join(map(escaped, values))}"
+
+
+def resembling(column: str, text: str, *, as_prefix: bool = False) -> str:
+    """It may match more than `text`, since any character that a pattern cannot hold becomes a wildcard."""
+    pattern = "".join("_" if character in "~%\\" else character for character in text)
+    return f"FBV~{column}~LK~{escaped(pattern + '%' if as_prefix else pattern)}"
+
+
+def deleted_too(column: str) -> str:
+    """Meadow hides deleted rows unless a filter names the column that marks them."""
+    return among(column, (0, 1))
+
+
+def ascending(column: str) -> str:
+    return f"FSF~{column}~ASC~0"
+
+
+def filtered_to(*conditions: str) -> str:
+    return f"FilteredTo/{'~'.join(conditions)}"
+
+
+def escaped(value: object) -> str:
+    return str(value) if isinstance(value, int) else quote(str(value), safe="")

@@ -1,0 +1,93 @@
+"""One run's requests to a Meadow server: the one place that retries."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
+
+from app.meadow.cancellation import Cancellation
+from app.meadow.client import BeforeSending, MeadowClient
+from app.meadow.errors import MeadowFailure, TryAgain, UnstorableText
+from app.meadow.replies import Reply
+from app.telemetry.logs import log
+from app.telemetry.meter import MEADOW_RETRIES
+
+T = TypeVar("T")
+
+_LONGEST_BACKOFF = 10
+
+
+class MeadowSession:
+    def __init__(self, client: MeadowClient, cancellation: Cancellation, retries: int) -> None:
+        self.client, self.cancellation = client, cancellation
+        self.url, self.settings, self.traits = client.url, client.settings, client.traits
+        self.retry_count = 0
+        self._retries = retries
+        delay = client.settings.retry_delay / 1000
+        self._retrying = AsyncRetrying(
+            retry=retry_if_exception_type(TryAgain),
+            stop=stop_after_attempt(retries + 1),
+            wait=wait_exponential(delay, _LONGEST_BACKOFF) + wait_random(0, delay),
+            sleep=cancellation.sleep,
+            before_sleep=self._note_retry,
+            reraise=True,
+        )
+
+    async def send(self, method: str, path: str, body: object = None, before: BeforeSending | None = None) -> Reply:
+        """One try. The caller knows what must happen before a write can be repeated."""
+        return await self.client.request(method, path, self.cancellation, body, before)
+
+    async def read(self, path: str, *, exists: bool = False) -> Reply:
+        """A GET, repeated while Meadow is in trouble. A 404 is the caller's to explain, unless the route `exists`."""
+        return await self.with_retries(partial(self.read_once, path, exists=exists))
+
+    async def read_once(self, path: str, *, exists: bool = False) -> Reply:
+        reply = await self.send("GET", path)
+        if (reply.status == 404 and not exists) or (reply.ok and reply.body is not None):
+            return reply
+        if reply.code.startswith(self.traits.unstorable_text_codes):
+            raise UnstorableText(f"Meadow at {self.url} answered {reply}.")
+        if reply.ok:
+            raise MeadowFailure(f"{self.url} does not answer with JSON. Check that it is Meadow's URL.")
+        raise self.unexpected(reply)
+
+    async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await self._retrying.copy()(attempt)
+        except TryAgain as error:
+            gave_up = f" Gave up after {self._retries} retries." if self._retries else ""
+            raise MeadowFailure(f"{error}{gave_up}") from None
+
+    def unexpected(self, reply: Reply) -> Exception:
+        said = f"Meadow at {self.url} answered {reply}."
+        if reply.ok:
+            return TryAgain(f"Meadow at {self.url} sent a reply that cannot be read.", uncertain=True)
+        if reply.status == 404:  # A gateway says so of every route while it has no server behind it.
+            return TryAgain(said)
+        return TryAgain(said, uncertain=reply.body is None) if reply.status >= 500 else MeadowFailure(said)
+
+    def _note_retry(self, state: RetryCallState) -> None:
+        self.retry_count += 1
+        self.client.meter.add(MEADOW_RETRIES.counted())
+        log.warning("meadow_retry", attempt=state.attempt_number, delay=round(state.upcoming_sleep, 2))
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but the first failure ends the rest."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

@@ -1,0 +1,49 @@
+"""A record on its way into a buffer: as it came, once validated, and merged with earlier posts."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+
+from app.records.jsonio import digest
+from app.records.problems import Problem
+
+
+class IncomingRecord(msgspec.Struct, frozen=True):
+    """`position` counts the input's records or data rows from 0; one row may give several records.
+
+    `record` is whatever the input held there, object or not. With a `problem`, there is nothing to buffer.
+    `place` is how a person finds it in the file, such as "line 7".
+    """
+
+    position: int
+    entity: str
+    record: Any
+    problem: Problem | None = None
+    place: str | None = None
+
+
+class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """`position` and `place` are those of the incoming record."""
+
+    key: str
+    text: str
+    size: int
+    digest: str
+    is_delete: bool
+    rounded_key: str | None = None
+    position: int = 0
+    place: str | None = None
+
+    @classmethod
+    def of(cls, key: str, encoded: bytes, is_delete: bool) -> Self:
+        return cls(key, encoded.decode(), len(encoded), digest(encoded), is_delete)
+
+
+@dataclass(frozen=True, slots=True)
+class MergedRecord:
+    """`inherited` counts the record's first fields, which came with earlier posts than the last."""
+
+    record: ValidatedRecord
+    held: bool = False
+    inherited: int = 0

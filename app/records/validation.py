@@ -1,0 +1,132 @@
+"""The checks that a record passes to enter a buffer. None of them needs Meadow."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from app.records.fields import Fields, plain_name
+from app.records.incoming import ValidatedRecord
+from app.records.jsonio import Record, digest, encode
+from app.records.keys import ADDRESS_MARK, canonical_key, composite_key, simple_key
+from app.records.limits import Limits
+from app.records.options import AdapterOptions
+from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
+from app.records.rounded_keys import MARK, rounded_key, roundings
+from app.records.values import to_boolean
+
+_MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
+
+
+@dataclass(frozen=True, slots=True)
+class _Shape:
+    keys: tuple[str, ...]
+    addresses: tuple[str, ...]
+    deleted: str | None
+    has_roundings: bool
+
+
+class RecordValidator:
+    """Checks one entity's records, and notes which entities they refer to."""
+
+    def __init__(self, entity: str, options: AdapterOptions, limits: Limits) -> None:
+        self.fields = Fields(entity, options)
+        self.key_fields = sorted(options.key_fields)
+        self.parents: frozenset[str] = frozenset()
+        self._entity, self._key_name = entity, f"GUID{entity}"
+        self._limits = limits
+        self._shape = lru_cache(maxsize=256)(self._read_shape)
+
+    def validate(self, record: object, position: int = 0, place: str | None = None) -> ValidatedRecord:
+        if not isinstance(record, dict):
+            raise not_an_object(record)
+        encoded = self._encoded(record)
+        shape = self._shape(tuple(record))
+        if shape.addresses and not any(record[name] not in (None, "") for name in shape.keys):
+            key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
+        elif self.key_fields:
+            key, completed = composite_key(record, self.key_fields)
+            if completed is not record:
+                self._shape(tuple(completed))
+                encoded = encode(completed)
+        else:
+            key = self._key(record, shape)
+        if len(key) > self._limits.key_length:
+            detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
+            raise BadRecord("key_too_long", detail, self._key_name)
+        is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
+        rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
+        return ValidatedRecord(
+            key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place
+        )
+
+    def _key(self, record: Record, shape: _Shape) -> str:
+        name = self._key_name
+        if not shape.keys:
+            remedy = "Add it, with the value that identifies the record in your system, or use KeyFields or a mapping."
+            raise BadRecord("missing_key", f"The record has no {name}. {remedy}", name)
+        key = simple_key(record[shape.keys[0]], name)
+        for other in shape.keys[1:]:
+            if simple_key(record[other], name) != key:
+                detail = f"{quoted(shape.keys[0])} and {quoted(other)} give different keys. Send only one."
+                raise BadRecord("invalid_key", detail, name)
+        return key
+
+    def _encoded(self, record: Record) -> bytes:
+        limits = self._limits
+        try:
+            encoded = encode(record)
+        except RecursionError:
+            raise self._too_deep() from None
+        except UnicodeEncodeError:
+            field = storable(next(name for name in record if not _is_unicode({name: record[name]})))
+            raise half_a_character(field) from None
+        except TypeError as error:
+            raise BadRecord("invalid_value", f"The record cannot be written as JSON: {error}.") from None
+        if len(encoded) > limits.record_bytes:
+            detail = f"The record has {len(encoded):,} bytes; the limit is {limits.record_bytes:,}."
+            raise BadRecord("record_too_large", detail)
+        if encoded.count(b"{") + encoded.count(b"[") > limits.nesting and _depth(record) > limits.nesting:
+            raise self._too_deep()
+        return encoded
+
+    def _too_deep(self) -> BadRecord:
+        return BadRecord("too_deep", f"The record nests deeper than the limit of {self._limits.nesting} levels.")
+
+    def _read_shape(self, names: tuple[str, ...]) -> _Shape:
+        def named(wanted: str) -> tuple[str, ...]:
+            return tuple(name for name in names if plain_name(name) == plain_name(wanted))
+
+        references = filter(None, map(self.fields.reference, names))
+        self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
+        deleted = named("Deleted")
+        return _Shape(
+            named(self._key_name),
+            named(f"_{self._key_name}"),
+            deleted[-1] if deleted else None,
+            any(name.startswith(MARK) for name in names),
+        )
+
+
+def with_parents(entity: str, known: frozenset[str], more: Set[str]) -> frozenset[str]:
+    """Past the limit, a parent may just be delivered after its child, which then goes in a later pass."""
+    new = more - known
+    return known.union(islice(new, max(0, _MOST_PARENTS - len(known))), new & {plain_name(entity)}) if new else known
+
+
+def _is_unicode(value: object) -> bool:
+    try:
+        encode(value)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _depth(record: Record) -> int:
+    depth = 0
+    level: list[Record | list[object]] = [record]
+    while level:
+        depth += 1
+        members = (member for holder in level for member in (holder.values() if isinstance(holder, dict) else holder))
+        level = [member for member in members if isinstance(member, dict | list)]
+    return depth

@@ -1,0 +1,1 @@
+"""Runs that compare Meadow with what was delivered."""

@@ -1,0 +1,80 @@
+"""Every change of a run's state. Whichever way a run ends, it ends in `_end`."""
+
+from app.store import Connection, claims, progress, runs, totals, unused_entities
+from app.store.claims import Claim, SystemBusy
+from app.store.runs import Run, RunRequest, RunState
+from app.store.tables import OUTCOMES
+from app.telemetry import meter
+
+_ABANDONED = "The program that started this run ended before it. Its remaining records are still buffered."
+
+
+def claim_next(connection: Connection, system: str) -> Claim | None:
+    _take_over(connection, system)
+    waiting = next((row for row in runs.open_rows(connection) if row.system == system), None)
+    return claims.claim(connection, waiting.id) if waiting else None
+
+
+def claim_direct(connection: Connection, system: str, request: RunRequest) -> Claim:
+    _take_over(connection, system)
+    return claims.claim(connection, runs.record(connection, system, request, direct=True))
+
+
+def release(connection: Connection, claim: Claim) -> None:
+    claims.check(connection, claim)
+    _give_up(connection, claim.run_id, direct=claim.direct)
+
+
+def release_all(connection: Connection) -> None:
+    """For the only process of a database, at its start: whoever held a run is gone."""
+    for row in runs.open_rows(connection):
+        _give_up(connection, row.id, direct=row.direct)
+
+
+def cancel(connection: Connection, run_id: str) -> Run:
+    """A queued run ends at once. A running one is asked to, and its worker ends it."""
+    run = runs.request_cancel(connection, run_id)
+    return _end(connection, run_id, "cancelled", None) if run.state == "queued" else run
+
+
+def finish(connection: Connection, claim: Claim, state: RunState | None, error: str | None) -> Run:
+    """Without a `state`, the work ran to its end, and the counts decide."""
+    claims.check(connection, claim)
+    if state is None:
+        progress.complete(connection, claim.run_id)
+        counts = runs.get(connection, claim.run_id).counts
+        state = "partial" if counts.failed or counts.waiting else "succeeded"
+    return _end(connection, claim.run_id, state, error)
+
+
+def _take_over(connection: Connection, system: str) -> None:
+    """Raises `SystemBusy` unless the system's running run, if it has one, has lost its worker."""
+    for row in runs.open_rows(connection):
+        if row.system == system and row.state == "running":
+            if not claims.is_stale(connection, row.heartbeat_at):
+                raise SystemBusy
+            _give_up(connection, row.id, direct=row.direct)
+
+
+def _give_up(connection: Connection, run_id: str, *, direct: bool) -> None:
+    if direct:  # Its hooks and options were the program's own, so no worker can resume it.
+        _end(connection, run_id, "failed", _ABANDONED)
+    else:
+        runs.requeue(connection, run_id)
+
+
+def _end(connection: Connection, run_id: str, state: RunState, error: str | None) -> Run:
+    run = runs.set_final_state(connection, run_id, state, error)
+    totals.add(connection, _measurements(run))
+    unused_entities.remove(connection, run.system)
+    return run
+
+
+def _measurements(run: Run) -> meter.Increments:
+    if run.started_at is None or run.finished_at is None:
+        return []
+    measured = meter.RUN_SECONDS.observed(run.finished_at - run.started_at, run.system, run.request.kind, run.state)
+    for step in run.entities if run.request.delivers else ():
+        for outcome in OUTCOMES:
+            measured += meter.OUTCOMES.counted(run.system, step.entity, outcome, amount=getattr(step.counts, outcome))
+    return measured

@@ -1,0 +1,47 @@
+"""Everything that a run writes to our database."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Concatenate, ParamSpec, TypeVar
+
+from app.meadow.cancellation import Cancellation
+from app.records.problems import Problem
+from app.store import Connection, Database, claims, problems, progress
+from app.store.claims import Claim
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class RunRecorder:
+    """Each write first checks that the run is still this worker's, in the same transaction."""
+
+    def __init__(self, database: Database, claim: Claim, cancellation: Cancellation) -> None:
+        self.database, self.claim, self.cancellation = database, claim, cancellation
+        self.run_id, self.request = claim.run_id, claim.request
+
+    async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.write_in(self.claim.system, work, *args, **kwargs)
+
+    async def write_in(
+        self, system: str, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        def checked(connection: Connection) -> T:
+            claims.check(connection, self.claim)
+            return work(connection, *args, **kwargs)
+
+        return await self.database.write(system, checked)
+
+    def count(
+        self,
+        connection: Connection,
+        entity: str,
+        outcomes: Mapping[str, int],
+        found: Iterable[tuple[str | None, Problem]],
+        cursor: str | None = None,
+    ) -> None:
+        progress.count(connection, self.claim.run_id, entity, Counter(outcomes), cursor)
+        problems.add(connection, self.claim.run_id, entity, found)
+
+
+Work = Callable[[RunRecorder], Awaitable[None]]

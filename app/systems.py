@@ -1,0 +1,54 @@
+"""A system: one upstream sender, with its own keys, buffers, options and runs."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from app.meadow.cancellation import Cancellation
+from app.meadow.servers import MeadowServers
+from app.meadow.session import MeadowSession
+from app.records.limits import Limits
+from app.records.options import AdapterOptions, SystemOptions
+from app.records.schema import Schema
+from app.records.validation import RecordValidator
+from app.store import Database
+
+_MOST_CACHED = 1024  # A sender can make up any number of entity names.
+
+
+@dataclass(eq=False)
+class System:
+    """`systems` holds every system, this one included. `schemas` are as last fetched, by URL and entity."""
+
+    name: str
+    options: SystemOptions
+    limits: Limits
+    database: Database
+    servers: MeadowServers
+    systems: Mapping[str, "System"]
+    schemas: dict[tuple[str, str], Schema] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._configured = lru_cache(_MOST_CACHED)(self.options.for_entity)
+        self.validator = lru_cache(_MOST_CACHED)(self._validator)
+
+    def options_for(self, entity: str) -> AdapterOptions:
+        return self._configured(entity)
+
+    def server_url(self, entity: str) -> str:
+        return self.servers.url(self.options_for(entity))
+
+    def session(self, entity: str, cancellation: Cancellation) -> MeadowSession:
+        options = self.options_for(entity)
+        return MeadowSession(self.servers.client(options), cancellation, options.record_push_retry_threshold)
+
+    def on_database(self, database: Database) -> "System":
+        """This system among copies of all the others, with their records in `database`."""
+        systems = {name: copy(system) for name, system in self.systems.items()}
+        for system in systems.values():
+            system.database, system.systems = database, systems
+        return systems[self.name]
+
+    def _validator(self, entity: str) -> RecordValidator:
+        return RecordValidator(entity, self.options_for(entity), self.limits)

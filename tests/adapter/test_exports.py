@@ -1,0 +1,25 @@
+from importlib.resources import files
+
+import app
+from app import mapping
+
+
+def test_the_package_is_typed_and_all_its_errors_have_one_root():
+    exported = [getattr(module, name) for module in (app, mapping) for name in module.__all__]
+    errors = [one for one in exported if isinstance(one, type) and issubclass(one, Exception)]
+    assert len(errors) == 8
+    assert all(issubclass(error, app.BridgeError) for error in errors)
+    assert files(app).joinpath("py.typed").is_file()
+
+
+def test_a_hook_may_write_to_the_buffer_since_it_runs_outside_any_transaction(with_set, meadow):
+    async def work(system):
+        books, authors = app.IntegrationAdapter(system, "Book"), app.IntegrationAdapter(system, "Author")
+        books.add_source_record({"GUIDBook": 1})
+
+        run = await books.integrate_records(lambda source, values: authors.add_source_record({"GUIDAuthor": 1}))
+
+        assert (type(run), run.counts) == (app.Run, app.Counts(total=1, created=1))
+        assert (await authors.integrate_records()).counts.created == 1
+
+    with_set(work)
