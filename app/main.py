@@ -12,7 +12,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from app import dashboard
 from app.adapter.adapter_set import AdapterSet
-from app.api import errors, health, ingest, metrics, records, runs, systems, transforms
+from app.api import errors, health, history, ingest, metrics, records, runs, systems, transforms
 from app.api.middleware import Gate
 from app.api.parameters import refuse_ignored
 from app.api.state import ApiState
@@ -20,10 +20,12 @@ from app.bridge import Bridge
 from app.clone.run import clone
 from app.delivery.passes import integrate
 from app.errors import RunFailure
+from app.jobs.retention import SECONDS_A_DAY
 from app.jobs.worker import Worker
 from app.meadow.servers import MeadowServers
 from app.records.options import DEFAULT_SYSTEM
 from app.repair.reconcile import reconcile
+from app.repair.revert import revert
 from app.runs import lifecycle
 from app.runs.executor import RunExecutor
 from app.runs.recorder import RunRecorder, Work
@@ -35,8 +37,6 @@ from app.store.migrate import migrate
 from app.store.runs import RunKind
 from app.systems import System
 from app.telemetry.meter import Meter
-
-_SECONDS_A_DAY = 24 * 60 * 60
 
 
 @asynccontextmanager
@@ -67,6 +67,7 @@ async def open_bridge(settings: Settings | None = None, *, clock: Clock = time.t
         kinds: dict[RunKind, Callable[[System, RunRecorder], Awaitable[None]]] = {
             "integrate": integrate,
             "reconcile": reconcile,
+            "revert": revert,
             "clone": partial(clone, settings.clone),
         }
 
@@ -78,7 +79,7 @@ async def open_bridge(settings: Settings | None = None, *, clock: Clock = time.t
             )
 
         auto_runs = {name: settings.auto_run_of(name) for name in by_name}
-        worker = Worker(database, executor, work_for, auto_runs, settings.retention_days * _SECONDS_A_DAY)
+        worker = Worker(database, executor, work_for, by_name, auto_runs, settings.retention_days * SECONDS_A_DAY)
         mappings = {name: settings.compile_mapping(explicit) for name, explicit in settings.mappings.items()}
         yield Bridge(
             database,
@@ -115,7 +116,7 @@ def create_app(
         dependencies=[Depends(refuse_ignored)],
         redoc_url=None,
     )
-    for module in (ingest, runs, records, systems, transforms, health, metrics, dashboard):
+    for module in (ingest, runs, records, history, systems, transforms, health, metrics, dashboard):
         app.include_router(module.router)
     errors.install(app)
     app.add_middleware(Gate, access=settings.access)

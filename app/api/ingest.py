@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Self
 
@@ -29,6 +30,8 @@ from app.systems import System
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
 _SMALL_BYTES = 8192
+_MOST_GROWTH = 200
+_MOST_BODIES = 16
 _MOST_RECORDS_A_ROW = 10  # On average, when mappings make several of one.
 _IdempotencyKey = Annotated[
     str | None,
@@ -117,12 +120,13 @@ async def _accept(
     idempotency_key: str | None,
     transform: Transform | None = None,
 ) -> Response:
-    incoming, confined = _within(system.limits, incoming), is_confined(request, system.name)
+    limits, confined = system.limits, is_confined(request, system.name)
+    # A table's header is repeated in every record, so a small body can grow without bound.
+    most_bytes = min(max(limits.body_bytes, body.size * _MOST_GROWTH), limits.body_bytes * _MOST_BODIES)
+    submission = Submission(_within(limits, incoming), options.partial, confined=confined, most_bytes=most_bytes)
     if options.dry_run:
         async with state_of(request).preview_turn:
-            previewed = await preview(
-                system, incoming, options.run_request(), lenient=options.partial, confined=confined
-            )
+            previewed = await preview(system, submission, options.run_request())
         return json_reply(Accepted.of_preview(previewed, transform.warnings if transform else None).stated(), 202)
 
     def reply(batch: IngestBatch, run: Run | None) -> str:
@@ -133,13 +137,8 @@ async def _accept(
     key = f"webhook {request.headers['webhook-id']}" if is_signed(request, system.name) else idempotency_key
     idempotency = Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
     is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
-    text = await ingest(
-        system,
-        Submission(
-            incoming, options.partial, options.run_request() if options.run else None, idempotency, is_small, confined
-        ),
-        reply,
-    )
+    run = options.run_request() if options.run else None
+    text = await ingest(system, replace(submission, run=run, idempotency=idempotency, small=is_small), reply)
     if options.run:
         bridge_of(request).worker.wake.set()
     return Response(text, 202, media_type="application/json")

@@ -11,10 +11,11 @@ from app.api.auth import AdministeredSystem, EntityName, ReadableSystem
 from app.api.errors import ApiProblem
 from app.api.replies import Cursor, Export, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.search import Finding, search
-from app.api.views import moment
+from app.api.views import WarningView, moment
 from app.records.jsonio import decode
 from app.records.problems import Problem
-from app.store import Connection, buffer, entities, guid_map, runs, unused_entities
+from app.repair.drift import described
+from app.store import Connection, buffer, entities, forgetting, guid_map, runs, unused_entities
 from app.store.buffer import Buffered, BufferState, Discarded, Selection
 from app.store.guid_map import Entry
 
@@ -54,16 +55,21 @@ class LastDelivery:
 
 @dataclass(frozen=True)
 class RecordStatus:
-    """`record` is what is buffered, if anything. `problem.parent` is the parent that it waits for."""
+    """`record` is what is buffered, and `kept` what has been delivered. `warnings` are those of the last write.
+
+    `problem` is why a buffered record has not arrived, or else how its row was found to differ.
+    """
 
     entity: str
     key: str
-    state: Literal[BufferState, "delivered", "deleted"]
+    state: Literal[BufferState, "delivered", "deleted", "missing", "skipped"]
     guid: str | None
     id: int | None
     record: dict[str, Any] | None
     problem: Problem | None
     last_delivery: LastDelivery | None
+    kept: dict[str, Any] | None
+    warnings: list[WarningView]
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
@@ -71,13 +77,23 @@ class RecordStatus:
         return cls(
             finding.entity,
             finding.key,
-            row.state if row else "deleted" if entry and entry.deleted else "delivered",
+            row.state if row else _state_of(finding),
             entry.guid if entry else None,
             entry.id if entry else None,
             decode(row.text) if row else None,
-            row.problem if row else None,
+            row.problem if row else entry and described(entry),
             LastDelivery(entry.run_id, moment(entry.delivered_at)) if entry and entry.run_id else None,
+            finding.kept.record if finding.kept else None,
+            list(map(WarningView.of, finding.warnings)),
         )
+
+
+def _state_of(finding: Finding) -> Literal["delivered", "deleted", "missing", "skipped"]:
+    if finding.entry and finding.entry.drift == "row_gone":
+        return "missing"
+    if finding.is_skipped:
+        return "skipped"
+    return "deleted" if finding.entry and finding.entry.deleted else "delivered"
 
 
 @dataclass(frozen=True)
@@ -173,16 +189,19 @@ async def list_guid_map(
 
 @router.delete("/entities/{entity}/guid-map", response_model=Forgotten)
 async def forget_guid_map(system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
-    """Forget some keys, or the whole map, which frees the prefix and key fields to change. Meadow is left alone."""
+    """Forget some keys, with their kept records, or all, which frees the prefix and key fields to change."""
 
     def write(connection: Connection) -> int:
-        if runs.is_running(connection, system.name):
+        if runs.running(connection, system.name):
             raise ApiProblem(409, "run_in_progress", "A run is using the map. Wait for it to end, or cancel it.")
         found = entities.find(connection, system.name, entity)
         if found is None:
             return 0
+        if any(keys is None or entry.key in keys for entry in guid_map.restoring(connection, found.id)):
+            detail = "A run ended after it had undeleted a row, and the map must remember that. Start a run first."
+            raise ApiProblem(409, "restore_pending", detail)
         forgotten = (
-            guid_map.forget(connection, found.id) if keys is None else guid_map.forget_keys(connection, found.id, keys)
+            forgetting.all_keys(connection, found.id) if keys is None else forgetting.keys(connection, found.id, keys)
         )
         unused_entities.remove(connection, system.name)
         return forgotten

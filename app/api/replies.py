@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Query, Request, Response
@@ -11,7 +11,7 @@ from pydantic import StringConstraints
 
 from app.api.errors import ApiProblem
 from app.mapping import csv_line
-from app.records.jsonio import digest, encode
+from app.records.jsonio import decode, digest, encode, to_text
 
 T = TypeVar("T")
 
@@ -67,10 +67,14 @@ def from_cursor(cursor: str | None) -> str | None:
 
 
 def number_from_cursor(cursor: str | None) -> int:
-    position = from_cursor(cursor) or "0"
-    if not position.isdecimal() or len(position) > 18:
+    return numbers_from_cursor(cursor, 1)[0]
+
+
+def numbers_from_cursor(cursor: str | None, count: int) -> list[int]:
+    numbers = position.split(" ") if (position := from_cursor(cursor)) else ["0"] * count
+    if len(numbers) != count or not all(number.isdecimal() and len(number) <= 18 for number in numbers):
         raise _bad_cursor()
-    return int(position)
+    return list(map(int, numbers))
 
 
 def paged(found: Sequence[Any], limit: int, position: Callable[[Any], object], show: Callable[[Any], T]) -> Page[T]:
@@ -87,9 +91,7 @@ def export(
         cursor = None
         while True:
             page = await page_after(cursor)
-            yield b"".join(
-                csv_line(astuple(item)).encode() if kind == "csv" else encode(item) + b"\n" for item in page.items
-            )
+            yield b"".join(_csv_line(item) if kind == "csv" else encode(item) + b"\n" for item in page.items)
             if (cursor := page.next_cursor) is None:
                 return
 
@@ -97,6 +99,12 @@ def export(
     return StreamingResponse(
         lines(), headers=headers, media_type="text/csv" if kind == "csv" else "application/x-ndjson"
     )
+
+
+def _csv_line(item: object) -> bytes:
+    """Times and nested values are as in JSON."""
+    values = decode(encode(item)).values()
+    return csv_line(to_text(value) if isinstance(value, dict | list) else value for value in values).encode()
 
 
 def _bad_cursor() -> ApiProblem:

@@ -1,5 +1,7 @@
 """Routes that start, watch and cancel runs."""
 
+import json
+from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -11,12 +13,13 @@ from app.api.auth import AnyCaller, WritableSystem, require
 from app.api.bodies import received
 from app.api.credentials import Caller
 from app.api.errors import ApiProblem, describe_invalid
+from app.api.history import system_of_run
 from app.api.openapi import json_body
 from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
 from app.api.state import bridge_of
 from app.api.views import RunView
 from app.records.problems import Severity
-from app.store import problems, runs
+from app.store import Connection, problems, runs
 from app.store.problems import ProblemGroup, RunProblem
 from app.store.runs import Run, RunKind, RunRequest, RunState
 
@@ -60,15 +63,23 @@ async def start_run(
     async with received(request, _REQUEST_BYTES) as body:
         body.source.stream.seek(0)
         try:
-            asked = RunRequest.model_validate_json(body.source.stream.read().strip() or b"{}")
+            asked = RunRequest.model_validate_json(text := body.source.stream.read().strip() or b"{}")
         except ValidationError as invalid:
             raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
+    names = Counter(name for name, _ in json.loads(text, object_pairs_hook=list))
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise ApiProblem(422, "invalid_request", f"The body gives {repeated[0]} more than once.")
     in_query = parameters.model_dump(include=set(request.query_params))
     if clashing := [
         name for name in asked.model_fields_set & in_query.keys() if getattr(asked, name) != in_query[name]
     ]:
         raise ApiProblem(422, "invalid_request", f"The query and the body differ on {min(clashing)}. Give it once.")
     asked = asked.model_copy(update=in_query)
+    if contradiction := asked.contradiction:
+        raise ApiProblem(422, "invalid_request", contradiction)
+    if asked.run is not None:
+        require(caller, "admin")
+        await system.database.read(_check_revertible, system.name, asked.run)
     if asked.kind == "clone":
         require(caller, "admin", unconfined=True)
         bridge.check_clone()
@@ -153,6 +164,17 @@ async def cancel_run(request: Request, caller: AnyCaller, run_id: str) -> Respon
     require(caller, "admin")
     run = await _visible(request, caller, run_id)
     return json_reply(RunView.of(await bridge_of(request).worker.executor.cancel(run)), 202)
+
+
+def _check_revertible(connection: Connection, system: str, run_id: str) -> None:
+    if system_of_run(connection, run_id) != system:
+        raise ApiProblem(404, "unknown_run", f"{system} has no such run. A run's writes are kept for HistoryDays.")
+    if (run := runs.find(connection, run_id)) and not run.request.writes:
+        raise ApiProblem(422, "invalid_request", "That run does not write to Meadow, so there is nothing to revert.")
+    if run and run.is_open:
+        raise ApiProblem(
+            409, "run_in_progress", "That run has not ended. Wait for it, or cancel it, and then revert it."
+        )
 
 
 async def _visible(request: Request, caller: Caller, run_id: str) -> Run:

@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from app.records.guids import guid_prefix
+from app.records.kept import Kept
 from app.records.keys import ADDRESS_MARK, reference_key
-from app.records.problems import BadRecord
-from app.store import Connection, buffer, entities, guid_map
+from app.records.problems import BadRecord, Problem
+from app.store import Connection, buffer, entities, guid_map, history, kept, skipped
 from app.store.buffer import Buffered
 from app.store.entities import Entity
 from app.store.guid_map import Entry
@@ -21,6 +22,9 @@ class Finding:
     key: str
     buffered: Buffered | None
     entry: Entry | None
+    kept: Kept | None
+    is_skipped: bool
+    warnings: list[Problem]  # Of its last write.
 
 
 def search(connection: Connection, system: System, text: str, only_entity: str | None) -> list[Finding]:
@@ -30,8 +34,16 @@ def search(connection: Connection, system: System, text: str, only_entity: str |
             keys = _keys_meant(connection, system, entity, text)
             entries = guid_map.by_keys(connection, entity.id, keys)
             buffered = {row.key: row for row in buffer.fetch(connection, entity.id, keys)}
-            known = (key for key in keys if key in buffered or (key in entries and entries[key].id))
-            findings += [Finding(entity.name, key, buffered.get(key), entries.get(key)) for key in known]
+            dropped = skipped.among(connection, entity.id, keys)
+            had_row = {key for key, entry in entries.items() if entry.id or entry.drift or entry.deleted}
+            for key in (key for key in keys if key in buffered or key in had_row or key in dropped):
+                record = kept.by_keys(connection, entity.id, [key]).get(key)
+                warnings = [
+                    one for last in history.newest(connection, entity.id, [key], 0, 1)[0] for one in last.warnings
+                ]
+                findings.append(
+                    Finding(entity.name, key, buffered.get(key), entries.get(key), record, key in dropped, warnings)
+                )
     return sorted(findings, key=lambda finding: finding.key != text)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from app.delivery.preview import Preview
 from app.ingest.batch import Rejection
 from app.mapping import MappingWarning
+from app.records.problems import Problem
 from app.store.problems import ProblemGroup
 from app.store.progress import Counts
 from app.store.runs import Run, RunKind, RunRequest, RunState
@@ -15,6 +16,17 @@ from app.store.runs import Run, RunKind, RunRequest, RunState
 
 def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+@dataclass(frozen=True)
+class WarningView:
+    code: str
+    field: str | None
+    detail: str
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(problem.code, problem.field, problem.detail)
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,9 @@ class Requested:
     force: bool
     retry_failed: bool
     allow_deletes: bool
+    retry_waiting: bool = True
+    repair: bool = False
+    run: str | None = None
 
     @classmethod
     def of(cls, request: RunRequest) -> Self:

@@ -8,6 +8,7 @@ from app.bridge import Bridge
 from app.cli.display import CommandError, watch
 from app.delivery.preview import preview
 from app.ingest.batch import IngestBatch
+from app.ingest.submission import Submission
 from app.records.incoming import IncomingRecord
 from app.runs.recorder import RunRecorder
 from app.store import entities, problems, runs
@@ -31,7 +32,7 @@ class Local:
         return Accepted(batch.accepted, batch.rejected)
 
     async def preview(self, incoming: Iterable[IncomingRecord], request: RunRequest, *, partial: bool) -> Accepted:
-        return Accepted.of_preview(await preview(self._system, incoming, request, lenient=partial))
+        return Accepted.of_preview(await preview(self._system, Submission(incoming, partial), request))
 
     async def run(self, request: RunRequest) -> tuple[RunView, list[ProblemGroup]]:
         claimed: asyncio.Future[str] = asyncio.Future()

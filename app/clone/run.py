@@ -94,5 +94,6 @@ def _plan(
     steps = [EntityProgress(name, Counts(total=total)) for name, total in (totals | failed).items()]
     progress.plan(connection, recorder.run_id, steps)
     for name, problem in absent.items():
-        recorder.count(connection, name, Counter(failed=failed.get(name, 0)), [(None, problem)], DONE)
+        recorder.count(connection, name, Counter(failed=failed.get(name, 0)), [(None, problem)])
+        recorder.set_cursor(connection, name, DONE)
     return steps

@@ -1,6 +1,5 @@
 """One table's part in a run, from its checkpoint to its next."""
 
-from collections import Counter
 from contextlib import aclosing
 from dataclasses import asdict
 from datetime import timedelta
@@ -118,9 +117,8 @@ class TableCopy:
         self._count(connection, last_page)
 
     def _count(self, connection: Connection, last_page: PageOutcome) -> None:
-        self._recorder.count(
-            connection, self._name, Counter(last_page.outcomes), last_page.problems, last_page.position
-        )
+        self._recorder.count(connection, self._name, last_page.outcomes, last_page.problems)
+        self._recorder.set_cursor(connection, self._name, last_page.position)
 
     async def _retries(self, after: int, through: int, most: int) -> list[int]:
         return await self._destination.transact(checkpoints.retries, self._name, after, through, most)

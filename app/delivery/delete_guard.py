@@ -7,11 +7,17 @@ from app.store.entities import Entity
 from app.store.runs import RunRequest
 
 
-def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
-    """How many rows the run may delete. If the buffer has more, or some are held already, all of them are held."""
+def delete_share(entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
+    """How many rows a run may delete, if there is a limit."""
     if options.max_delete_fraction is None or request.allow_deletes or not options.perform_deletes:
         return None
-    share = int(round(options.max_delete_fraction * entity.mapped, 6))
+    return int(round(options.max_delete_fraction * entity.mapped, 6))
+
+
+def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
+    """The share, or nothing if the buffer has more deletes or some are held already. Then all of them are held."""
+    if (share := delete_share(entity, options, request)) is None:
+        return None
     if buffer.count_live_deletes(connection, entity.id) <= share and not buffer.has_held_deletes(connection, entity.id):
         return share
     if not request.dry_run:

@@ -65,9 +65,12 @@ class DryRunWriter:
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
         progress.set_samples(connection, self._run_id, entity.name, list(self._samples[entity.name]))
 
+    async def after_save(self, results: Sequence[Result]) -> None:
+        """No record has been left to wait, and no link made."""
+
     def _show(self, target: Target, write: Write) -> None:
         linked, samples = write.record.linked, self._samples[target.entity.name]
-        new_parents = {column: "(new)" for column in linked.link_columns if linked.values.get(column, 0) < 0}
+        new_parents = {column: "(new)" for column in linked.links if linked.values[column] < 0}
         values = {"Deleted": True} if write.taken.is_delete else write.record.values | new_parents
         payload = {target.finder.schema.guid_name: write.entry.guid, **values}
         if self._on_payload:

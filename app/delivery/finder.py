@@ -1,7 +1,7 @@
 """How a key finds its row in Meadow. This module asks Meadow, and `guid_choice` decides on the answers."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -39,6 +39,9 @@ class RowFinder:
     def __init__(self, reader: TableReader, rule: GuidRule) -> None:
         self.reader, self.rule = reader, rule
         self.session, self.schema = reader.session, reader.schema
+
+    def with_columns(self, names: Iterable[str]) -> "RowFinder":
+        return RowFinder(self.reader.with_columns(names), self.rule)
 
     async def locate(self, queries: Sequence[KeyQuery], *, adopting: bool = True) -> list[Location]:
         """In the order of `queries`. Unless `adopting`, only the GUID of a key's entry is looked for."""
@@ -94,13 +97,15 @@ class FirstLoad:
         self._applies = is_possible and not rule.cut_limits and rule.prefix.isascii()
         self._has_asked = False
 
-    async def locate(self, queries: Sequence[KeyQuery]) -> list[Location]:
+    async def locate(self, queries: Sequence[KeyQuery], columns: Iterable[str]) -> list[Location]:
         finder = self._finder
         if self._applies and not self._has_asked:
             self._has_asked = True
             self._applies = not await finder.reader.has_guids_starting(finder.rule.common_start)
         self._applies = self._applies and not finder.session.retry_count and all(map(_is_new_and_plain, queries))
-        return await (asyncio.to_thread(self._as_absent, queries) if self._applies else finder.locate(queries))
+        if self._applies:
+            return await asyncio.to_thread(self._as_absent, queries)
+        return await finder.with_columns(columns).locate(queries)
 
     def _as_absent(self, queries: Sequence[KeyQuery]) -> list[Location]:
         choices = self._finder.rule.choices

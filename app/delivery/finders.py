@@ -8,7 +8,7 @@ from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
 from app.records.guids import GuidRule
 from app.records.problems import BadRecord, Problem
-from app.store import entities
+from app.store import entities, history
 from app.systems import System
 
 
@@ -43,5 +43,8 @@ class RowFinders:
         for system in self._system.systems.values():
             for entity in await system.database.read(entities.of_system, system.name):
                 if system.server_url(entity.name) == url:
-                    written[entity.name] = written.get(entity.name, False) or entity.guid_prefix is not None
+                    was_written = entity.guid_prefix is not None or await system.database.read(
+                        history.has_any, entity.id
+                    )
+                    written[entity.name] = written.get(entity.name, False) or was_written
         return written

@@ -11,7 +11,8 @@ from app.delivery import remembering
 from app.delivery.deferral import Pass
 from app.delivery.delete_guard import DeleteGuard, deletes_held
 from app.delivery.finder import FirstLoad, KeyQuery, Location
-from app.delivery.identify import identify
+from app.delivery.identify import columns_before, identify
+from app.delivery.keeping import without_content
 from app.delivery.marshal import PageMarshaler
 from app.delivery.missing_parents import MissingParentPolicy
 from app.delivery.options import Target
@@ -22,7 +23,7 @@ from app.delivery.results import ResultLog
 from app.delivery.take import take
 from app.delivery.unchanged import skip_unchanged
 from app.delivery.values import Marshaled, Result, Write
-from app.delivery.writer import Writer
+from app.delivery.writer import Report, Writer
 from app.records.batches import batches
 from app.runs.recorder import RunRecorder
 from app.store import Connection
@@ -51,8 +52,8 @@ class EntityLoader:
         self._guard = DeleteGuard(options.delete_budget, deletes_held(entity.name, options.adapter))
         self._requests = RequestQueue(finder.session.settings.concurrency, run.recorder.cancellation)
 
-    async def begin(self) -> None:
-        await self._run.writer.begin_entity(self.target, self._marshaler.repeat_prefix)
+    async def begin(self, *, drop_repeats: bool) -> None:
+        await self._run.writer.begin_entity(self.target, self._marshaler.repeat_prefix if drop_repeats else None)
 
     async def load(self, page: list[Buffered], this_pass: Pass) -> None:
         """It may return while the page's requests are in flight."""
@@ -64,6 +65,25 @@ class EntityLoader:
             await self._load(turn, this_pass)
         if turns.are_exclusive:
             await self.drain()
+
+    async def rewrite(self, records: list[Marshaled]) -> list[Result]:
+        """The confirmed writes are recorded when it returns. All other results are the caller's to record."""
+        options = self.target.options.adapter
+        allowed = [
+            one for one in records if (options.perform_deletes if one.taken.is_delete else options.perform_upserts)
+        ]
+        keys = {one.taken.key for one in allowed}
+        writes, ended = await self._identify(allowed)
+        ended += [one.taken.result("skipped") for one in records if one.taken.key not in keys]
+
+        def report(results: list[Result]) -> None:
+            self._report([result for result in results if result.is_write])
+            ended.extend(result for result in results if not result.is_write)
+
+        await self._send(writes, report)
+        await self.drain()
+        await self._run.recorder.cancellation.check()
+        return ended
 
     async def drain(self) -> None:
         await self._requests.drain()
@@ -80,25 +100,26 @@ class EntityLoader:
         resolved, badly_linked = await run.resolver.resolve(drafted)
         linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)
         marshaled, refused_by_hook = await self._marshaler.finish(linked)
-        changed, unchanged = (marshaled, []) if target.options.request.force else skip_unchanged(marshaled)
+        changed, unchanged = (marshaled, []) if target.options.sends_unchanged else skip_unchanged(marshaled)
         writes, not_written = await self._identify(changed)
         writes, refused_with_guid = await self._show_hooks_final_guids(writes)
         ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged + not_written
-        run.results.add(target.entity, sorted(ended + refused_with_guid, key=lambda result: result.position))
-        await self._send(writes)
+        self._record(sorted(ended + refused_with_guid, key=lambda result: result.taken.position))
+        await self._send(writes, self._report)
 
     async def _identify(self, records: list[Marshaled]) -> tuple[list[Write], list[Result]]:
         if not records:
             return [], []
         queries = [KeyQuery(taken.key, taken.entry, taken.rounded_key) for taken in (one.taken for one in records)]
-        return await self._run.recorder.write(self._choose_guids, records, await self._first_load.locate(queries))
+        locations = await self._first_load.locate(queries, columns_before(records, self.target))
+        return await self._run.recorder.write(self._choose_guids, records, locations)
 
     def _choose_guids(
         self, connection: Connection, records: Sequence[Marshaled], locations: Sequence[Location]
     ) -> tuple[list[Write], list[Result]]:
         writer, target = self._run.writer, self.target
         owners = writer.owners(connection, target, locations)
-        writes, results = identify(records, locations, target.finder.rule, owners, self._guard)
+        writes, results = identify(records, locations, target, owners, self._guard)
         writer.reserve(connection, target, owners, writes, results)
         return writes, results
 
@@ -116,17 +137,21 @@ class EntityLoader:
             for one in failed
         ]
 
-    async def _send(self, writes: list[Write]) -> None:
+    async def _send(self, writes: list[Write], report: Report) -> None:
         target, most_bytes = self.target, self.target.finder.session.traits.body_bytes
         upserts = (write for write in writes if not write.taken.is_delete)
         requests = [
             *batches(upserts, target.options.batch_size, most_bytes, lambda write: write.taken.size),
             *([write] for write in writes if write.taken.is_delete),
         ]
-        await self._requests.add_page([partial(self._run.writer.send, target, one, self._report) for one in requests])
+        await self._requests.add_page([partial(self._run.writer.send, target, one, report) for one in requests])
 
     def _report(self, results: list[Result]) -> None:
         self.awaiting_patch.update(result.key for result in results if result.awaits_patch)
         if self.target.is_parent:
             self._run.resolver.learn(self.target.entity.name, results)
-        self._run.results.add(self.target.entity, results)
+        self._record(results)
+
+    def _record(self, results: list[Result]) -> None:
+        keeps_content = self.target.options.adapter.keep_records
+        self._run.results.add(self.target.entity, results if keeps_content else list(map(without_content, results)))

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from app.delivery.finder import RowFinder
 from app.delivery.hooks import HookCall, Hooks
 from app.delivery.values import Drafted, Linked, Marshaled, Result, Taken
-from app.records.jsonio import decode, digest, encode
+from app.records.jsonio import Record, decode, digest, encode
 from app.records.keys import addressed_guid
 from app.records.marshaling import Marshaler
 from app.records.options import AdapterOptions
@@ -16,15 +16,21 @@ from app.records.problems import BadRecord, Problem
 _RELEASE = version("meadow-bridge")
 
 
+def hash_of(url: str, values: Record) -> str:
+    """The URL is part of it, since what another server confirmed does not count."""
+    return digest(url.encode() + encode(values))
+
+
 class PageMarshaler:
     def __init__(self, finder: RowFinder, options: AdapterOptions, hooks: Hooks) -> None:
         self._rule, self._hooks = finder.rule, hooks
         self._marshaler = Marshaler(finder.schema, options)
-        self._server = finder.session.url.encode()  # What another server confirmed does not count.
+        self._url = finder.session.url
         # A record with no hook and no reference marshals the same under the same release, schema and options.
         # So this, with the digest of the record's text, is enough to know that it is unchanged.
         inputs = [_RELEASE, finder.session.url, finder.schema.document, options.model_dump(exclude={"marshal_hook"})]
-        self.repeat_prefix = None if hooks else digest(encode(inputs))[:12]
+        self._settings_digest = digest(encode(inputs))[:12]
+        self.repeat_prefix = None if hooks else self._settings_digest
 
     def draft(self, records: Iterable[Taken]) -> tuple[list[Drafted], list[Result]]:
         drafted, failed = [], []
@@ -86,7 +92,8 @@ class PageMarshaler:
         values_hash = repeat_digest = None
         # Other keys of ours may write a row that is addressed by its GUID, so a hash would prove nothing about it.
         if not (taken.is_delete or linked.needs_patch) and addressed_guid(taken.key) is None:
-            values_hash = digest(self._server + encode(values))
-            if self.repeat_prefix and not linked.link_columns:
-                repeat_digest = self.repeat_prefix + digest(taken.text.encode())
+            values_hash = hash_of(self._url, values)
+            # Any other record gets a digest too, which never skips it, but shows that this text is kept already.
+            is_plain = self.repeat_prefix and not (linked.links or linked.missing)
+            repeat_digest = ("" if is_plain else "!") + self._settings_digest + digest(taken.text.encode())
         return Marshaled(linked, values, warnings, values_hash, repeat_digest, call.guid if call else None)

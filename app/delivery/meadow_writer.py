@@ -1,28 +1,37 @@
 """The writer of a real run."""
 
+import time
 from collections.abc import Sequence
 
+from app.delivery import parents
 from app.delivery.finder import Location
 from app.delivery.finders import RowFinders
+from app.delivery.keeping import Keeper
 from app.delivery.options import Target
 from app.delivery.owners import Owners, read_owners
 from app.delivery.restores import undo_interrupted
 from app.delivery.send_log import SendLog
 from app.delivery.sending import BatchSender
+from app.delivery.shared_rows import yield_to_writes
 from app.delivery.unchanged import drop_repeats
 from app.delivery.values import Result, Write
 from app.delivery.writer import Report
 from app.records.keys import addressed_guid
 from app.runs.recorder import RunRecorder
-from app.store import Connection, buffer, entities, guid_map, rounded_keys
+from app.store import Connection, buffer, entities, forgetting, guid_map, progress, rounded_keys, skipped, wakeups
 from app.store.buffer import Conclusion
 from app.store.entities import Entity
 from app.store.guid_map import Entry
+from app.systems import System
+
+_CLOCK_SKEW = 5  # Seconds, between the machines of two workers.
 
 
 class MeadowWriter:
-    def __init__(self, recorder: RunRecorder, finders: RowFinders) -> None:
-        self._recorder, self._finders = recorder, finders
+    def __init__(self, system: System, recorder: RunRecorder, finders: RowFinders) -> None:
+        self._system, self._recorder, self._finders = system, recorder, finders
+        self._began = time.time() - _CLOCK_SKEW
+        self._keepers: dict[int, Keeper] = {}
         self._send_logs: dict[int, SendLog] = {}
 
     async def begin_run(self) -> None:
@@ -31,6 +40,9 @@ class MeadowWriter:
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
         entity, options = target.entity, target.options
         self._send_logs[entity.id] = SendLog(self._recorder, entity.id, options.high_water_mark)
+        self._keepers[entity.id] = Keeper(target, self._recorder.run_id)
+        if not options.adapter.keep_records:  # A dry run's samples may be the records that are delivered now.
+            await self._recorder.write(progress.remove_samples, entity.system, entity.name)
         # An earlier attempt may have left Meadow working on a request, which must end before those keys are sent.
         if guids := await self._recorder.database.read(guid_map.in_flight, entity.id):
             await target.finder.reader.settle(guids)
@@ -46,12 +58,12 @@ class MeadowWriter:
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
     ) -> None:
         entity = target.entity
-        if held := [result.key for result in results if result.outcome == "waiting"]:
+        if held := [result.key for result in results if result.outcome == "waiting" and result.taken.is_buffered]:
             buffer.hold(connection, entity.id, held)
         if owners.rounded:
             adopted = {write.entry.guid for write in writes}
             given_way = [owner.key for owner in owners.rounded if owner.guid in adopted]
-            guid_map.forget_keys(connection, entity.id, given_way)
+            forgetting.keys(connection, entity.id, given_way)
             rounded_keys.remove(connection, entity.id, given_way)
         # A write by GUID changes a row behind its key's back, so that key's next record must not be skipped.
         keys = (*(write.entry.key for write in writes), *(result.key for result in results))
@@ -70,14 +82,37 @@ class MeadowWriter:
 
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
         guid_map.save(connection, entity, [result.entry for result in results if result.entry])
-        final = [_conclusion(result) for result in results if result.is_final]
-        buffer.conclude(connection, entity.id, self._recorder.run_id, final)
+        buffered = [result for result in results if result.is_final and result.taken.is_buffered]
+        buffer.conclude(connection, entity.id, self._recorder.run_id, list(map(_conclusion, buffered)))
+        _note_skipped(connection, entity, buffered)
+        if keeper := self._keepers.get(entity.id):
+            keeper.keep(connection, results)
+        if writes := [result for result in results if result.is_write]:
+            yield_to_writes(connection, entity, writes)
+            wakeups.tell_children(connection, entity, (result.entry for result in writes if result.entry))
+
+    async def after_save(self, results: Sequence[Result]) -> None:
+        if len(self._system.systems) == 1:
+            return
+        named = {result.problem.parent for result in results if result.problem and result.problem.parent}
+        named.update(parent for result in results if result.record for parent in result.record.linked.links.values())
+        for name in self._system.systems.keys() - {self._system.name}:
+            # Under that system's lock, either its parent is committed and we see it, or it comes later and sees us.
+            if theirs := [one for one in named if one.system == name or addressed_guid(one.key) is not None]:
+                await self._recorder.write_in(name, parents.tell_again, theirs, self._began)
 
     async def correct(self, entity: Entity, stale: list[tuple[Entry, Entry]]) -> None:
         """Without this, a lost parent that is posted again would be skipped as unchanged."""
-        await self._recorder.write_in(entity.system, guid_map.correct, entity, stale)
+        await self._recorder.write_in(entity.system, parents.correct, entity, stale)
+
+
+def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
+    if results and skipped.has_any(connection, entity.id):
+        taken_up = (result.key for result in results if result.is_write or result.outcome == "unchanged")
+        skipped.remove(connection, entity.id, taken_up)
+    skipped.add(connection, entity.id, (result.key for result in results if result.outcome == "skipped"))
 
 
 def _conclusion(result: Result) -> Conclusion:
     stays = result.outcome if result.outcome == "waiting" or result.outcome == "failed" else None
-    return Conclusion(result.key, result.sequence, stays, result.problem)
+    return Conclusion(result.key, result.taken.sequence, stays, result.problem)

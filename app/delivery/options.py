@@ -50,6 +50,15 @@ class LoadOptions:
     def batch_size(self) -> int:
         return self.adapter.bulk_upsert_batch_size if self.bulk else 1
 
+    @property
+    def sends_unchanged(self) -> bool:
+        return self.request.force or self.request.repair
+
+    @property
+    def keeps_before(self) -> bool:
+        """Whether the history gets what a row held before a write."""
+        return self.adapter.keep_records and self.adapter.history_days > 0 and not self.request.dry_run
+
 
 @dataclass(frozen=True)
 class Target:

@@ -1,34 +1,63 @@
 """What a delivery takes from the buffers."""
 
 from collections.abc import Collection
+from functools import partial
 
 from app.delivery.delete_guard import delete_budget
 from app.delivery.ordering import parents_first
-from app.store import Connection
+from app.delivery.parents import wake_children
+from app.records.problems import warning
+from app.runs.planning import Plan, plan_entities
+from app.runs.recorder import RunRecorder
+from app.store import Connection, entities, problems
 from app.store.buffer import BufferState
 from app.store.entities import Entity
 from app.store.progress import Counts, EntityProgress
 from app.store.runs import RunRequest
 from app.systems import System
 
+_STILL_WAITING = (
+    "{:,} records go on waiting, and were not looked at, since none of their parents has arrived. "
+    "The buffer lists each with its reason."
+)
 
-def states_taken(request: RunRequest) -> tuple[BufferState, ...]:
+
+def states_taken(request: RunRequest) -> list[BufferState]:
     """Pending comes last, since a record that is posted again during the run moves there."""
-    return ("failed", "waiting", "pending") if request.retry_failed else ("waiting", "pending")
+    # Only a real run can single out the waiting records whose parent has arrived, so a dry one takes them all.
+    taken: dict[BufferState, bool] = {
+        "failed": request.retry_failed,
+        "waiting": request.retry_waiting or request.dry_run,
+        "pending": True,
+    }
+    return [state for state in taken if taken[state]]
 
 
-def delivery_steps(
-    system: System, request: RunRequest, keys: Collection[str] | None, connection: Connection, asked: list[Entity]
+def plan_delivery(connection: Connection, system: System, recorder: RunRecorder, keys: Collection[str] | None) -> Plan:
+    return plan_entities(connection, recorder.claim, partial(_steps, system, recorder, keys))
+
+
+def _steps(
+    system: System, recorder: RunRecorder, keys: Collection[str] | None, connection: Connection, asked: list[Entity]
 ) -> list[EntityProgress]:
-    def total(entity: Entity) -> int:
-        return sum(getattr(entity, state) for state in states_taken(request)) if keys is None else len(keys)
-
+    request, states = recorder.request, states_taken(recorder.request)
+    if not request.dry_run and any(entity.waiting for entity in asked):
+        wake_children(connection, asked, of_pending_too="waiting" not in states)
+        asked = [entity for entity in entities.of_system(connection, system.name) if request.covers(entity.name)]
+    counts = {}
+    for entity in asked:
+        taken = sum(getattr(entity, state) for state in states) if keys is None else len(keys)
+        if left := 0 if "waiting" in states else entity.waiting:
+            still_waiting = warning("still_waiting", _STILL_WAITING.format(left))
+            problems.add(connection, recorder.run_id, entity.name, [(None, still_waiting)])
+        if taken or left:
+            counts[entity] = Counts(total=taken + left, waiting=left, remaining=taken)
     return [
         EntityProgress(
             entity.name,
-            Counts(total=total(entity)),
+            counts[entity],
             entity.last_sequence,
             delete_budget(connection, entity, system.options_for(entity.name), request),
         )
-        for entity in parents_first(list(filter(total, asked)))
+        for entity in parents_first(list(counts))
     ]

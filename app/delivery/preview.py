@@ -1,7 +1,6 @@
 """A dry run of records that are not buffered, on a scratch copy of the database."""
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from app.delivery.passes import integrate
 from app.ingest.batch import IngestBatch
-from app.records.incoming import IncomingRecord
+from app.ingest.submission import Submission
 from app.runs.executor import RunExecutor
 from app.store import Database, problems, scratch
 from app.store.problems import ProblemGroup
@@ -25,13 +24,11 @@ class Preview:
     problems: list[ProblemGroup]
 
 
-async def preview(
-    system: System, incoming: Iterable[IncomingRecord], request: RunRequest, *, lenient: bool, confined: bool = False
-) -> Preview:
+async def preview(system: System, submission: Submission, request: RunRequest) -> Preview:
     with TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/scratch.db")) as database:
         await asyncio.to_thread(scratch.copy, system.database, database)
         copy = system.on_database(database)
-        batch = await asyncio.to_thread(IngestBatch, copy, incoming, lenient, confined)
+        batch = await submission.validated(copy)
         await database.write(copy.name, batch.store)
         request = request.model_copy(update={"entities": sorted(batch.entities), "dry_run": True})
         run = await RunExecutor(database, Meter()).run_now(copy.name, request, partial(integrate, copy))

@@ -9,6 +9,7 @@ from app.delivery.guid_choice import row_of
 from app.delivery.owners import Owners, read_owners
 from app.delivery.remembering import after_lookup
 from app.delivery.values import Drafted, Linked, MissingParent, Result
+from app.meadow.reads import MeadowRow
 from app.records.fields import Reference
 from app.records.keys import ADDRESS_MARK, canonical_key, reference_key
 from app.records.problems import BadRecord, Parent, Problem
@@ -51,6 +52,15 @@ class ReferenceResolver:
                 failed.append(record.taken.result("failed", bad.problem))
         return linked, failed
 
+    async def row_ids(self, parents: Iterable[Parent]) -> dict[Parent, int]:
+        """For links that exist already, to which a deleted parent is still the right one."""
+        known = (parent for parent in parents if parent.system in self._system.systems)
+        found = await self._ids(dict.fromkeys(known), deleted_too=True)
+        return {parent: row_id for parent, row_id in found.items() if isinstance(row_id, int)}
+
+    def forget(self) -> None:
+        self._cached.clear()
+
     def learn(self, entity: str, results: Iterable[Result]) -> None:
         cached = self._cached[self._system.name, entity]
         for result in results:
@@ -88,7 +98,7 @@ class ReferenceResolver:
                     parents.setdefault(parent)
         return parents
 
-    async def _ids(self, parents: Mapping[Parent, str | None]) -> _Found:
+    async def _ids(self, parents: Mapping[Parent, str | None], *, deleted_too: bool = False) -> _Found:
         ids: dict[Parent, int | Problem | None] = {}
         unknown: defaultdict[tuple[str, str], list[Parent]] = defaultdict(list)
         for parent in parents:
@@ -100,31 +110,33 @@ class ReferenceResolver:
                 unknown[parent.system, parent.entity].append(parent)
         for (system, entity), group in unknown.items():
             try:
-                found = await self._look_up(system, entity, {parent.key: parents[parent] for parent in group})
+                rows = await self._look_up(system, entity, {parent.key: parents[parent] for parent in group})
             except BadRecord as unusable:
                 ids |= dict.fromkeys(group, unusable.problem)
                 continue
-            ids |= {parent: found.get(parent.key) for parent in group}
+            found = {key: row.id for key, row in rows.items() if not row.deleted}
+            usable = {key: row.id for key, row in rows.items()} if deleted_too else found
+            ids |= {parent: usable.get(parent.key) for parent in group}
             cached = self._cached[system, entity]
             if len(cached) + len(found) > _MOST_CACHED:
                 cached.clear()
             cached |= found
         return ids
 
-    async def _look_up(self, system: str, name: str, rounded_keys: Mapping[str, str | None]) -> dict[str, int]:
-        """The IDs of those keys that have a live row."""
+    async def _look_up(self, system: str, name: str, rounded_keys: Mapping[str, str | None]) -> dict[str, MeadowRow]:
         finder, database = await self._finders.of(system, name), self._system.database
         entity = await database.read(entities.find, system, name)
         entries = await database.read(guid_map.by_keys, entity.id, rounded_keys) if entity else {}
-        # A row that was undeleted for an unconfirmed write may be deleted again, so nothing may link to it yet.
-        keys = (key for key in rounded_keys if not (key in entries and entries[key].restoring))
-        locations = await finder.locate([KeyQuery(key, entries.get(key), rounded_keys[key]) for key in keys])
+        locations = await finder.locate([KeyQuery(key, entries.get(key), rounded_keys[key]) for key in rounded_keys])
         if entity and self._on_stale and (stale := _stale_entries(locations)):
             await self._on_stale(entity, stale)
         owners = Owners(entity.id if entity else None, {})
         if adopting := [one for one in locations if not one.row and (one.rounded_rows or any(one.by_guid.values()))]:
             owners = await database.read(read_owners, name, owners.entity_id, adopting)
-        return {one.key: row.id for one in locations if (row := row_of(one, owners)) and not row.deleted}
+        # A row that was undeleted for an unconfirmed write may be deleted again, so it counts as deleted.
+        restoring = await database.read(guid_map.restoring_guids, name)
+        rows = {one.key: row for one in locations if (row := row_of(one, owners))}
+        return {key: row._replace(deleted=True) if row.guid in restoring else row for key, row in rows.items()}
 
 
 def _linked(record: Drafted, links: _Links, found: _Found) -> Linked:
@@ -140,9 +152,12 @@ def _linked(record: Drafted, links: _Links, found: _Found) -> Linked:
             missing.append(MissingParent(reference, parent))
         else:
             values[reference.column] = row_id
-    return Linked(record.taken, values, record.warnings, [reference.column for reference, _ in links], missing)
+    resolved = {reference.column: parent for reference, parent in links if parent and found[parent]}
+    return Linked(record.taken, values, record.warnings, resolved, missing)
 
 
 def _stale_entries(locations: Iterable[Location]) -> list[tuple[Entry, Entry]]:
-    compared = ((one.entry, after_lookup(one.entry, one.row)) for one in locations if one.entry)
+    compared = (
+        (one.entry, after_lookup(one.entry, one.row)) for one in locations if one.entry and not one.entry.restoring
+    )
     return [(old, new) for old, new in compared if old != new]

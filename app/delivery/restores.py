@@ -37,10 +37,13 @@ async def undo_interrupted(recorder: RunRecorder, finders: RowFinders) -> None:
         try:
             finder = await finders.of(entity.system, entity.name)
         except BadRecord:  # The entity is gone from Meadow, and so are its rows.
+            await recorder.write(
+                guid_map.save, entity, [remembering.after_undone_restore(one, None) for one in entries]
+            )
             continue
         await finder.reader.settle([entry.guid for entry in entries])
         for entry in entries:
-            undone = remembering.after_failure(entry, await delete_again(finder, entry))
+            undone = remembering.after_undone_restore(entry, await delete_again(finder, entry))
             await recorder.write(guid_map.save, entity, [undone])
 
 

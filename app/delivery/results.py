@@ -32,8 +32,18 @@ class ResultLog:
             try:
                 for entity, results in unsaved.items():
                     await self._recorder.write(self._save, entity, results)
+                    await self._writer.after_save(results)
             except Exception as error:
                 self._recorder.cancellation.cancel(error)
+
+    async def save_page(self, entity: Entity, results: Sequence[Result], cursor: str) -> None:
+        """In one transaction with the cursor, so that a run which resumes counts none of them twice."""
+
+        def save(connection: Connection) -> None:
+            self._save(connection, entity, results)
+            self._recorder.set_cursor(connection, entity.name, cursor)
+
+        await self._recorder.write(save)
 
     async def _flush_soon(self) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
@@ -45,4 +55,5 @@ class ResultLog:
         final = [result for result in results if result.is_final]
         found = [(result.key, result.problem) for result in final if result.problem]
         found += [(result.key, warning) for result in final for warning in result.warnings]
-        self._recorder.count(connection, entity.name, Counter[str](result.outcome for result in final), found)
+        outcomes = Counter[str](result.outcome for result in final if result.taken.is_counted or result.problem)
+        self._recorder.count(connection, entity.name, outcomes, found)

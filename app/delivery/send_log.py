@@ -26,7 +26,9 @@ class SendLog:
         self._next, self._turn = _Group(), asyncio.Lock()
 
     async def note(self, keys: Collection[str], restoring: Collection[str]) -> set[str]:
-        """Returns the keys that were discarded. `restoring` are those whose deleted row is about to be undeleted."""
+        """Returns those of the buffered `keys` that were discarded. `restoring` are about to be undeleted."""
+        if not (keys or restoring):
+            return set()
         group = self._next
         group.keys += keys
         group.restoring += restoring
@@ -47,5 +49,5 @@ class SendLog:
 
     def _mark(self, connection: Connection, group: _Group) -> set[str]:
         buffered = buffer.mark_sent(connection, self._entity_id, group.keys, self._high_water_mark)
-        guid_map.note_restoring(connection, self._entity_id, buffered.intersection(group.restoring))
+        guid_map.note_restoring(connection, self._entity_id, set(group.restoring) - (set(group.keys) - buffered))
         return buffered

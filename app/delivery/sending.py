@@ -82,6 +82,11 @@ class BatchSender:
                 one.row, one.restored = await delete_again(self._finder, one.entry), False
 
     async def delete(self) -> None:
+        """Of one row. A rewrite may first put back its values."""
+        [one] = self._records
+        if one.write.record.values:
+            await self.upsert(bulk=False)
+            one.end = None if one.end == "confirmed" else one.end
         await self._with_retries(self._records, self._delete)
 
     async def _with_retries(
@@ -104,7 +109,8 @@ class BatchSender:
                     uncertain = error.uncertain
                     for one in records:
                         one.may_have_landed |= uncertain or one.restored
-                    await self._send_log.take_back([one.entry.key for one in _open(records) if not one.may_have_landed])
+                    unsent = (one for one in _open(records) if one.write.taken.is_buffered and not one.may_have_landed)
+                    await self._send_log.take_back([one.entry.key for one in unsent])
                     raise
 
         await self._session.with_retries(one_try)
@@ -112,7 +118,8 @@ class BatchSender:
     def _table(self, records: list[_Sending]) -> TableWriter:
         async def before_sending() -> None:
             restoring = [one.entry.key for one in records if one.row and one.row.deleted]
-            if discarded := await self._send_log.note([one.entry.key for one in records], restoring):
+            buffered = [one.entry.key for one in records if one.write.taken.is_buffered]
+            if discarded := await self._send_log.note(buffered, restoring):
                 for one in records:
                     if one.entry.key in discarded:
                         one.end = "discarded"

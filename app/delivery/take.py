@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from app.delivery import remembering
 from app.delivery.delete_guard import deletes_held
 from app.delivery.options import Target
 from app.delivery.values import Result, Taken
@@ -24,7 +25,7 @@ def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tu
         elif options.perform_deletes if record.is_delete else options.perform_upserts:
             passed.append(record)
         else:
-            results.append(record.result("skipped"))
+            results.append(record.result("skipped", entry=remembering.after_skip(record.entry)))
     return passed, results
 
 

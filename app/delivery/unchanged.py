@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from app.delivery import remembering
 from app.delivery.options import Target
 from app.delivery.values import Marshaled, Result
 from app.runs.recorder import RunRecorder
@@ -18,9 +19,11 @@ def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[
             continue
         # The other warnings were given when these values were delivered.
         warnings = [one for one in record.warnings if one.code == "missing_reference"]
-        is_respelled = entry.repeat_digest != record.repeat_digest
-        updated = entry._replace(repeat_digest=record.repeat_digest) if is_respelled else None
-        unchanged.append(record.taken.result("unchanged", None, warnings, updated))
+        if entry.repeat_digest == record.repeat_digest:
+            unchanged.append(Result(record.taken, "unchanged", None, warnings))
+        else:  # The same values from another text, which is the one to keep.
+            respelled = remembering.after_repeat(entry, record)
+            unchanged.append(Result(record.taken, "unchanged", None, warnings, respelled, record))
     return changed, unchanged
 
 

@@ -1,6 +1,7 @@
 """What each stage of a delivery hands to the next: Taken, Drafted, Linked, Marshaled, Write, and at last Result.
 
-A record that needs no further stage, such as one that has failed, leaves as a Result at once.
+A record that needs no further stage, such as one that has failed, leaves as a Result at once. A rewrite, which comes
+from what we remember and not from the buffer, starts as Marshaled.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,8 @@ from msgspec import Struct
 
 from app.delivery.finder import Location
 from app.records.fields import Reference
-from app.records.jsonio import Record
+from app.records.jsonio import Record, encode
+from app.records.kept import Undo
 from app.records.keys import ADDRESS_MARK
 from app.records.problems import Parent, Problem, Severity, quoted
 from app.store.guid_map import Entry
@@ -19,25 +21,36 @@ Outcome = Literal["created", "updated", "unchanged", "deleted", "skipped", "wait
 
 
 class Result(Struct, frozen=True):
-    """`entry` is what to remember of the key from now on, if that changes."""
+    """`entry` is what to remember of the key from now on, if that changes, and `record` what to add to its content."""
 
-    key: str
-    position: int
-    sequence: int
+    taken: "Taken"
     outcome: Outcome
     problem: Problem | None = None
     warnings: Sequence[Problem] = ()
     entry: Entry | None = None
-    awaits_patch: bool = False  # It was written without a link that closes a cycle, and counts once that is added.
+    record: "Marshaled | None" = None
+    entry_before: Entry | None = None  # For a write: the entry that was stored while it was in flight.
+
+    @property
+    def key(self) -> str:
+        return self.taken.key
+
+    @property
+    def is_write(self) -> bool:
+        return self.outcome in ("created", "updated", "deleted")
+
+    @property
+    def awaits_patch(self) -> bool:
+        """It was written without a link that closes a cycle, and counts once that is added."""
+        return self.record is not None and self.record.linked.needs_patch
 
     @property
     def is_final(self) -> bool:
-        """Whether it counts in the run, and decides if the record stays in the buffer."""
-        return not self.awaits_patch and self.outcome != "discarded"
+        return self.outcome != "discarded" and not self.awaits_patch
 
 
 class Taken(Struct, frozen=True):
-    """A buffered record, with what we remember of its key."""
+    """A record, with its key's entry. Only a buffered one has a `text` and a `sequence`."""
 
     key: str
     text: str
@@ -50,17 +63,15 @@ class Taken(Struct, frozen=True):
     sent: bool = False  # An earlier run's request with this record may have reached Meadow.
     inherited: int = 0
     size: int = 0
+    is_counted: bool = True  # False where the run has counted the key already.
+    undo: Sequence[Undo | None] = ()  # For a revert: the steps back for the kept record, where None drops all of it.
 
-    def result(
-        self,
-        outcome: Outcome,
-        problem: Problem | None = None,
-        warnings: Sequence[Problem] = (),
-        entry: Entry | None = None,
-        *,
-        awaits_patch: bool = False,
-    ) -> Result:
-        return Result(self.key, self.position, self.sequence, outcome, problem, warnings, entry, awaits_patch)
+    @property
+    def is_buffered(self) -> bool:
+        return self.sequence > 0
+
+    def result(self, outcome: Outcome, problem: Problem | None = None, entry: Entry | None = None) -> Result:
+        return Result(self, outcome, problem, (), entry)
 
 
 class Drafted(Struct, frozen=True):
@@ -95,7 +106,7 @@ class Linked(Struct, frozen=True):
     taken: Taken
     values: Record
     warnings: Sequence[Problem]
-    link_columns: Sequence[str] = ()
+    links: Mapping[str, Parent] = {}  # By column.
     missing: Sequence[MissingParent] = ()
     needs_patch: bool = False  # A missing parent is in a cycle with it, so it is written again once both have rows.
 
@@ -131,4 +142,32 @@ class Write(Struct, frozen=True):
         record, taken = self.record, self.taken
         outcome: Outcome = "deleted" if taken.is_delete else "created" if was_new else "updated"
         warnings = [*record.warnings, *self.row_warnings] if self.row_warnings else record.warnings
-        return taken.result(outcome, None, warnings, entry, awaits_patch=record.linked.needs_patch)
+        return Result(taken, outcome, None, warnings, entry, record, self.entry)
+
+
+def rewrite(
+    entry: Entry,
+    values: Record,
+    links: Mapping[str, Parent],
+    *,
+    run_id: str,
+    is_delete: bool = False,
+    values_hash: str | None = None,
+    warnings: Sequence[Problem] = (),
+    undo: Sequence[Undo | None] = (),
+) -> Marshaled:
+    """A write of `values` to the key's row. With `is_delete`, the row is deleted afterwards."""
+    taken = Taken(
+        entry.key,
+        "",
+        entry,
+        {},
+        None,
+        is_delete=is_delete,
+        sent=entry.before is not None,
+        size=len(encode(values)),
+        is_counted=entry.run_id != run_id,
+        undo=undo,
+    )
+    sent_links = {column: parent for column, parent in links.items() if column in values}
+    return Marshaled(Linked(taken, values, warnings, sent_links), values, warnings, values_hash)

@@ -30,4 +30,7 @@ class Writer(Protocol):
         """One batch of upserts, or one delete. The results so far are reported even if it raises."""
 
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
-        """Bring the map and the buffer up to date."""
+        """Bring the buffer, and all that we remember, up to date."""
+
+    async def after_save(self, results: Sequence[Result]) -> None:
+        """Called once that transaction is committed."""

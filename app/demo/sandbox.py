@@ -53,8 +53,10 @@ class Sandbox:
                     return [row for row in table.rows.values() if not row.get("Deleted")][:_DEFAULT_CAP]
                 case ["Lite", "FilteredTo", conditions, "0", cap]:
                     return [_lite(row) for row in _filtered(table, conditions.split("~"))[: int(cap)]]
-                case ["LiteExtended", "Deleted", "FilteredTo", conditions, "0", cap]:
-                    return [_lite(row, "Deleted") for row in _filtered(table, conditions.split("~"))[: int(cap)]]
+                case ["LiteExtended", extra, "FilteredTo", conditions, "0", cap]:
+                    return [
+                        _lite(row, *extra.split(",")) for row in _filtered(table, conditions.split("~"))[: int(cap)]
+                    ]
         raise Refusal(404, "The sandbox has no such route.")
 
 
@@ -66,9 +68,9 @@ def _upserted(table: SandboxTable, records: list[Record]) -> list[Record]:
     return rows
 
 
-def _lite(row: Record, extra: str = "") -> Record:
+def _lite(row: Record, *extra: str) -> Record:
     return {
-        name: value for name, value in row.items() if name.startswith(("ID", "GUID")) or name in ("UpdateDate", extra)
+        name: value for name, value in row.items() if name.startswith(("ID", "GUID")) or name in ("UpdateDate", *extra)
     }
 
 

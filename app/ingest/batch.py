@@ -104,16 +104,21 @@ class IngestBatch:
     incoming: Iterable[IncomingRecord]
     partial: bool = False
     confined: bool = False
+    most_bytes: int | None = None  # Of all records together.
     accepted: int = 0
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._spool, self._corrects = _Spool(), False
+        self._spool, self._corrects, size = _Spool(), False, 0
         for pairs in batches(self._validated(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size):
             chunk: _Chunk = {}
             for name, record in pairs:
                 chunk.setdefault(name, []).append(record)
+                size += record.size
+            if self.most_bytes and size > self.most_bytes:
+                detail = f"As records, each with the names of its fields, the input exceeds {self.most_bytes:,} bytes."
+                raise IngestRefused("too_many_records", f"{detail} Shorten its header, or send it in parts.")
             if self.partial or not self.rejected:
                 self._spool.add(chunk)
 

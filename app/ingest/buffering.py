@@ -29,6 +29,8 @@ class Added:
 
 
 def add(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
+    # A key that is posted as it stands is exact, whatever it looks like.
+    rounded_keys.remove(connection, entity.id, [record.key for record in records if MAY_BE_ROUNDED.search(record.key)])
     records = _under_own_keys(connection, system, entity, records)
     _continue_rounded_keys(connection, entity, records)
     by_key: dict[str, list[ValidatedRecord]] = {}
@@ -92,8 +94,6 @@ def _under_own_keys(
 
 def _continue_rounded_keys(connection: Connection, entity: Entity, records: list[ValidatedRecord]) -> None:
     """A record that format 1 buffered under a rounded key becomes the older post of the exact one."""
-    # A key that is posted as it stands is exact, whatever it looks like.
-    rounded_keys.remove(connection, entity.id, [record.key for record in records if MAY_BE_ROUNDED.search(record.key)])
     exact = {record.rounded_key: record.key for record in reversed(records) if record.rounded_key}
     if stored := rounded_keys.among(connection, entity.id, exact):
         mapped = guid_map.by_keys(connection, entity.id, exact.values())

@@ -28,13 +28,16 @@ class Submission:
     idempotency: Idempotency | None = None
     small: bool = False
     confined: bool = False
+    most_bytes: int | None = None
+
+    async def validated(self, system: System) -> IngestBatch:
+        arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes)
+        return IngestBatch(*arguments) if self.small else await asyncio.to_thread(IngestBatch, *arguments)
 
 
 async def ingest(system: System, submission: Submission, reply: Callable[[IngestBatch, Run | None], str]) -> str:
     """The reply's text, which for a repeated idempotency key is that of the first request."""
-    idempotency = submission.idempotency
-    arguments = (system, submission.incoming, submission.partial, submission.confined)
-    batch = IngestBatch(*arguments) if submission.small else await asyncio.to_thread(IngestBatch, *arguments)
+    idempotency, batch = submission.idempotency, await submission.validated(system)
 
     def store(connection: Connection) -> str:
         if idempotency and (first := receipts.find(connection, system.name, idempotency.key)):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from pydantic import Field, model_validator
 
 from app.records.options import Configuration
-from app.store import Connection, buffer, entities, runs
+from app.store import Connection, buffer, entities, runs, wakeups
 from app.store.clock import now
 from app.store.runs import Run, RunRequest
 
@@ -30,11 +30,10 @@ class AutoRun(Configuration):
 
 
 class Backlog(NamedTuple):
-    """`stuck` records wait or have failed. `ready_since` is when a run first had something new to deliver."""
-
     pending: int
-    stuck: int
-    ready_since: float | None
+    failed: int
+    ready_since: float | None  # When a run first had something new to deliver.
+    stuck_since: float | None  # Since when some record has waited or been failed, with no run that tried them all.
 
 
 def deliveries(connection: Connection, system: str) -> list[Run]:
@@ -51,37 +50,36 @@ def due(connection: Connection, system: str, auto_run: AutoRun) -> RunRequest | 
     known = entities.of_system(connection, system)
     if not any(entity.buffered for entity in known) or system in runs.open_systems(connection):
         return None
-    recent, waiting = deliveries(connection, system), sum(entity.waiting for entity in known)
-    since = [moment for entity in known if (moment := buffer.oldest_by_state(connection, entity).get("pending"))]
-    last_whole = next((run for run in recent if run.request.entities is None), None)
-    if waiting and (delivered_at := _delivered_elsewhere(connection, last_whole)):
-        since.append(delivered_at)
-    pending, failed = sum(entity.pending for entity in known), sum(entity.failed for entity in known)
-    return run_due(auto_run, Backlog(pending, waiting + failed, min(since, default=None)), recent, now(connection))
+    oldest = [buffer.oldest_by_state(connection, entity) for entity in known]
+    ready = [times["pending"] for times in oldest if "pending" in times]
+    ready += filter(None, (wakeups.oldest_arrival(connection, entity.id) for entity in known if entity.waiting))
+    stuck_since = min((at for times in oldest for state, at in times.items() if state != "pending"), default=None)
+    backlog = Backlog(
+        sum(entity.pending for entity in known),
+        sum(entity.failed for entity in known),
+        min(ready, default=None),
+        stuck_since and max(stuck_since, runs.last_took_all(connection, system) or 0),
+    )
+    return run_due(auto_run, backlog, deliveries(connection, system), now(connection))
 
 
 def run_due(auto_run: AutoRun, backlog: Backlog, recent: Sequence[Run], at: float) -> RunRequest | None:
     """The run to start at that time, if any. `recent` are the system's last deliveries, newest first."""
     if is_paused(recent) or at < _backoff_end(recent, auto_run):
         return None
-    if backlog.stuck and recent and _is_time_to_retry(auto_run, recent, at):
-        return RunRequest()
     interval, since = auto_run.interval_seconds, backlog.ready_since
+    if backlog.stuck_since is not None and at - backlog.stuck_since >= max(_RETRY_SECONDS, interval or 0):
+        return RunRequest()
+    if backlog.failed and len(recent) == _RUNS_LOOKED_AT and not any(run.request.retry_failed for run in recent):
+        return RunRequest(retry_waiting=False)
     enough = auto_run.pending_records is not None and backlog.pending >= auto_run.pending_records
     overdue = interval is not None and since is not None and at - since >= interval
-    return RunRequest(retry_failed=False) if enough or overdue else None
+    return RunRequest(retry_failed=False, retry_waiting=False) if enough or overdue else None
 
 
 def start_if_due(connection: Connection, system: str, auto_run: AutoRun) -> None:
     if request := due(connection, system, auto_run):
         runs.enqueue(connection, system, request)
-
-
-def _is_time_to_retry(auto_run: AutoRun, recent: Sequence[Run], at: float) -> bool:
-    if len(recent) == _RUNS_LOOKED_AT and not any(run.request.retry_failed for run in recent):
-        return True
-    retried = next((run for run in recent if run.request.retry_failed and run.request.entities is None), recent[-1])
-    return at - retried.created_at >= max(_RETRY_SECONDS, auto_run.interval_seconds or 0)
 
 
 def _backoff_end(recent: Sequence[Run], auto_run: AutoRun) -> float:
@@ -90,14 +88,3 @@ def _backoff_end(recent: Sequence[Run], auto_run: AutoRun) -> float:
         return 0
     first = max(_FIRST_BACKOFF, auto_run.interval_seconds or 0)
     return (recent[0].finished_at or 0) + min(first * 2.0 ** (failures - 1), max(first, _LONGEST_BACKOFF))
-
-
-def _delivered_elsewhere(connection: Connection, last: Run | None) -> float | None:
-    """When a run after `last`, of another system or of some entities only, may have delivered a missing parent."""
-    others = (
-        run
-        for run in runs.newest(connection, None, None, _RUNS_LOOKED_AT, deliveries_only=True)
-        if not last or run.id != last.id
-    )
-    ends = (run.finished_at for run in others if run.finished_at and run.counts.created + run.counts.updated)
-    return min((end for end in ends if not last or end > (last.started_at or 0)), default=None)

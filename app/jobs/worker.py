@@ -5,19 +5,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from app.jobs import in_process, schedule
+from app.jobs import in_process, retention, schedule
 from app.jobs.readiness import Readiness
 from app.jobs.schedule import AutoRun
 from app.runs.executor import RunExecutor
 from app.runs.recorder import Work
-from app.store import Connection, Database, receipts, runs
+from app.store import Database, entities, receipts
 from app.store.claims import Claim
+from app.systems import System
 from app.telemetry.logs import log
 
 _SCHEDULE_SECONDS = 0.5
 _MEASURE_SECONDS = 5
 _PRUNE_SECONDS = 600
-_RUNS_PRUNED_AT_ONCE = 20
 _RECEIPTS_PRUNED_AT_ONCE = 5000
 
 
@@ -26,6 +26,7 @@ class Worker:
     database: Database
     executor: RunExecutor
     work_for: Callable[[Claim], Work]
+    systems: Mapping[str, System]
     auto_runs: Mapping[str, AutoRun | None]  # For every system.
     retention_seconds: float
     wake: asyncio.Event = field(default_factory=asyncio.Event)  # Set it when a run has been queued.
@@ -54,21 +55,15 @@ class Worker:
         self.wake.set()
 
     async def prune(self) -> None:
-        for system in self.auto_runs:
-            while await self.database.write(system, self._prune_runs, system) and not self._stop.is_set():
-                pass
-        while (
-            await self.database.write("(receipts)", receipts.prune, _RECEIPTS_PRUNED_AT_ONCE)
-            and not self._stop.is_set()
-        ):
-            pass
+        for system in self.systems.values():
+            known = await self.database.read(entities.of_system, system.name)
+            for step in retention.steps(system, known, self.retention_seconds):
+                await self._repeat(system.name, step)
+        await self._repeat("(receipts)", lambda connection: receipts.prune(connection, _RECEIPTS_PRUNED_AT_ONCE))
 
-    def _prune_runs(self, connection: Connection, system: str) -> int:
-        # The last delivery stays, since a cancel of it keeps automatic runs paused.
-        keep = next((run.id for run in schedule.deliveries(connection, system)), None)
-        return runs.prune(
-            connection, system, self.database.clock() - self.retention_seconds, keep, _RUNS_PRUNED_AT_ONCE
-        )
+    async def _repeat(self, lock: str, step: retention.Step) -> None:
+        while not self._stop.is_set() and await self.database.write(lock, step) != 0:
+            pass
 
     async def _execute(self) -> None:
         async def drain(system: str) -> None:

@@ -1,7 +1,7 @@
 """Reading one entity. Only filtered lists are used: with its database down, Meadow answers other reads with 404."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +23,7 @@ class MeadowRow(NamedTuple):
     guid: str
     deleted: bool
     stamp: str | None = None
+    values: Record | None = None  # The columns that were asked for, as far as Meadow shows them.
 
 
 @dataclass(slots=True)
@@ -36,8 +37,13 @@ class GuidLookup:
 
 
 class TableReader:
-    def __init__(self, session: MeadowSession, schema: Schema) -> None:
-        self.session, self.schema = session, schema
+    def __init__(self, session: MeadowSession, schema: Schema, columns: Sequence[str] = ()) -> None:
+        self.session, self.schema, self._columns = session, schema, columns
+        self._extra = ",".join(map(filters.escaped, ["Deleted", *columns] if schema.soft_deletes else columns))
+
+    def with_columns(self, names: Iterable[str]) -> "TableReader":
+        """A reader whose rows have the values of those of `names` that a record can set."""
+        return TableReader(self.session, self.schema, sorted(self.schema.writable.keys() & set(names)))
 
     async def by_ids(self, ids: Iterable[int]) -> dict[int, MeadowRow]:
         lists = self._lists(sorted(set(ids)))
@@ -82,8 +88,9 @@ class TableReader:
         row_id = record.get(self.schema.id_name)
         if not isinstance(row_id, int) or self.schema.guid_name not in record:
             raise MeadowFailure(f"Meadow sent a row of {self.schema.entity} without its ID or GUID.")
-        stamp = record.get("UpdateDate")
-        return MeadowRow(row_id, record[self.schema.guid_name] or "", bool(record.get("Deleted")), stamp and str(stamp))
+        guid, stamp = record[self.schema.guid_name] or "", record.get("UpdateDate")
+        values = {name: record[name] for name in self._columns if name in record} if self._columns else None
+        return MeadowRow(row_id, guid, bool(record.get("Deleted")), stamp and str(stamp), values)
 
     def _guid_lists(self, guids: Iterable[str]) -> list[list[str]]:
         wanted = dict.fromkeys(guids)
@@ -93,7 +100,8 @@ class TableReader:
 
     def _lists(self, values: Iterable[T]) -> Iterator[list[T]]:
         traits = self.session.traits
-        return batches(values, traits.list_values, traits.list_bytes, lambda value: len(filters.escaped(value)) + 1)
+        room = traits.list_bytes - min(len(self._extra), traits.column_bytes)
+        return batches(values, traits.list_values, room, lambda value: len(filters.escaped(value)) + 1)
 
     async def _look_up(self, guids: list[str]) -> dict[str, GuidLookup]:
         records = await self._with_guids(guids)
@@ -138,8 +146,8 @@ class TableReader:
         return [record for record in found if collation_key(self.row(record).guid) == collation_key(first)]
 
     async def _lite(self, condition: str, limit: int | None = None) -> list[Record]:
-        page = f"0/{limit or self.session.traits.page_size}"
-        if self.schema.soft_deletes:
-            wanted = filters.filtered_to(condition, filters.deleted_too("Deleted"))
-            return await self.records(f"LiteExtended/Deleted/{wanted}/{page}")
-        return await self.records(f"Lite/{filters.filtered_to(condition)}/{page}")
+        conditions = [condition, filters.deleted_too("Deleted")] if self.schema.soft_deletes else [condition]
+        wanted = f"{filters.filtered_to(*conditions)}/0/{limit or self.session.traits.page_size}"
+        if len(self._extra) > self.session.traits.column_bytes:  # Too many to name, so whole rows are read.
+            return await self.records(wanted)
+        return await self.records(f"LiteExtended/{self._extra}/{wanted}" if self._extra else f"Lite/{wanted}")

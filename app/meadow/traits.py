@@ -12,6 +12,7 @@ class ServerTraits:
     list_values: int = 240  # In one filter. Below `page_size`, so that a full page shows that rows were left out.
     list_bytes: int = 7000  # Proxies often stop at a URL of 8,000 bytes,
     body_bytes: int = 900_000  # and at a body of 1 MB.
+    column_bytes: int = 2000  # The part of `list_bytes` that may go to the names of columns.
     unstorable_text_codes: tuple[str, ...] = ("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING")
     hang_up_codes: tuple[str, ...] = ("ECONNRESET", "EPIPE", "PROTOCOL_CONNECTION_LOST")
     # These describe the database or the way to it, and say nothing about the record.

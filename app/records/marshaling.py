@@ -92,7 +92,7 @@ class Marshaler:
                 reference = self._reference(name)
             except BadRecord as unknown:
                 # No post can overwrite a field with a misspelt column, so a later link to its entity replaces it.
-                if position >= inherited or not self._links_again(name, names[position + 1 :]):
+                if position >= inherited or not self._links_again(name, names[inherited:]):
                     raise
                 detail = f"{unknown.problem.detail.partition('. ')[0]}. A later link has taken its place."
                 warnings.append(warning("unknown_column", detail, name))

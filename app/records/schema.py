@@ -1,6 +1,6 @@
 """An entity's columns, read from Meadow's reply to `GET <Entity>/Schema`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from app.records.fields import plain_name
@@ -36,6 +36,7 @@ class Column:
     kind: ColumnKind
     size: int | None = None
     scale: int | None = None
+    is_typed: bool = False  # The schema gives Meadow's own type for it, which tells a date from text.
 
     @classmethod
     def sized(cls, name: str, kind: ColumnKind, stated: object) -> Self:
@@ -69,6 +70,14 @@ class Schema:
     def soft_deletes(self) -> bool:
         return "deleted" in self.columns
 
+    @property
+    def writable(self) -> dict[str, Column]:
+        """The columns that a record can set, by their own names."""
+        return {column.name: column for plain, column in self.columns.items() if plain not in self.reserved}
+
+    def default(self, column: str) -> object:
+        return ((self.document.get("MeadowSchema") or {}).get("DefaultObject") or {}).get(column)
+
 
 def read_schema(entity: str, document: Record, date_fields: tuple[str, ...] = ()) -> Schema:
     stated = {entry.get("Column"): entry for entry in (document.get("MeadowSchema") or {}).get("Schema") or ()}
@@ -91,4 +100,4 @@ def _column(name: str, described: dict[str, Any], stated: dict[str, Any], is_dat
     kind = "decimal" if meadow_type == "Decimal" else _JSON_KINDS.get(str(described.get("type")), "text")
     if kind not in ("text", "decimal"):
         return Column(name, kind)
-    return Column.sized(name, kind, described.get("size") or stated.get("Size"))
+    return replace(Column.sized(name, kind, described.get("size") or stated.get("Size")), is_typed=bool(meadow_type))

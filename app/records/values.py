@@ -17,7 +17,7 @@ Converter = Callable[[object, list[Problem]], object]
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
-_EXACT_IN_JAVASCRIPT = 2**53
+EXACT_IN_JAVASCRIPT = 2**53
 _MOST_DIGITS = 65  # No SQL decimal holds more.
 _WIDE = Context(prec=3 * _MOST_DIGITS, rounding=ROUND_HALF_UP)
 
@@ -46,6 +46,11 @@ def to_boolean(value: object, name: str) -> bool:
     if isinstance(value, str) and (word := value.strip().lower()) in _BOOLEANS:
         return _BOOLEANS[word]
     raise _invalid(name, value, "true or false", "Send true, false, 1, 0, yes or no.")
+
+
+def fitted_to_scale(number: Decimal, places: int) -> Decimal:
+    """Rounded as SQL rounds it."""
+    return number.quantize(Decimal(1).scaleb(-places), context=_WIDE)
 
 
 def with_decimal_point(number: str, separator: DecimalSeparator) -> str:
@@ -128,7 +133,7 @@ def _to_integer(value: object, name: str, options: AdapterOptions, warnings: lis
         whole = int(number)
         if whole != number:
             raise _invalid(name, value, "a whole number", "Round it before sending.")
-    if abs(whole) < _EXACT_IN_JAVASCRIPT:
+    if abs(whole) < EXACT_IN_JAVASCRIPT:
         return whole
     return str(whole)
 
@@ -138,7 +143,7 @@ def _to_decimal(value: object, column: Column, options: AdapterOptions, warnings
         return None
     name, number = column.name, _to_number(value, column.name, options, warnings)
     if column.size is not None and column.scale is not None:
-        stored = number.quantize(Decimal(1).scaleb(-column.scale), context=_WIDE)
+        stored = fitted_to_scale(number, column.scale)
         room = column.size - column.scale
         if stored.copy_abs() >= 10**room:
             raise _invalid(name, value, "within the column's range", f"It holds {room} digits before the point.")
@@ -189,4 +194,4 @@ def _survives_javascript(value: object) -> bool:
         return all(map(_survives_javascript, value.values() if isinstance(value, dict) else value))
     if isinstance(value, Decimal):
         return Decimal(repr(float(value))) == value
-    return not isinstance(value, int) or abs(value) < _EXACT_IN_JAVASCRIPT
+    return not isinstance(value, int) or abs(value) < EXACT_IN_JAVASCRIPT

@@ -1,6 +1,6 @@
 """Every change of a run's state. Whichever way a run ends, it ends in `_end`."""
 
-from app.store import Connection, claims, progress, runs, totals, unused_entities
+from app.store import Connection, claims, progress, runs, totals, unused_entities, wakeups
 from app.store.claims import Claim, SystemBusy
 from app.store.runs import Run, RunRequest, RunState
 from app.store.tables import OUTCOMES
@@ -67,14 +67,23 @@ def _end(connection: Connection, run_id: str, state: RunState, error: str | None
     run = runs.set_final_state(connection, run_id, state, error)
     totals.add(connection, _measurements(run))
     unused_entities.remove(connection, run.system)
+    if run.request.writes and state in ("succeeded", "partial"):
+        _queue_relinking(connection, run.system)
     return run
+
+
+def _queue_relinking(connection: Connection, ended_in: str) -> None:
+    """Another system with rows whose parent has a new ID gets a run for them, unless a cancel has paused it."""
+    for system in {system for system, _ in wakeups.with_moved_parents(connection)} - {ended_in}:
+        if not any(run.cancel_requested for run in runs.newest(connection, system, None, 1, deliveries_only=True)):
+            runs.enqueue(connection, system, RunRequest(entities=[], retry_failed=False))
 
 
 def _measurements(run: Run) -> meter.Increments:
     if run.started_at is None or run.finished_at is None:
         return []
     measured = meter.RUN_SECONDS.observed(run.finished_at - run.started_at, run.system, run.request.kind, run.state)
-    for step in run.entities if run.request.delivers else ():
+    for step in run.entities if run.request.writes else ():
         for outcome in OUTCOMES:
             measured += meter.OUTCOMES.counted(run.system, step.entity, outcome, amount=getattr(step.counts, outcome))
     return measured

@@ -21,8 +21,8 @@ def plan_entities(connection: Connection, claim: Claim, make_steps: MakeSteps) -
 
 
 def earlier_steps(connection: Connection, claim: Claim) -> list[EntityProgress]:
-    """A dry run starts again, since it leaves no marks to resume from. Only a reconcile's stores how far it got."""
-    if claim.request.dry_run and claim.request.kind != "reconcile":
+    """A dry run starts again, since what it would have written is lost. A plain reconcile would write nothing."""
+    if claim.request.dry_run and (claim.request.kind != "reconcile" or claim.request.repair):
         progress.clear(connection, claim.run_id)
         problems.clear(connection, claim.run_id)
     return progress.of_runs(connection, [claim.run_id]).get(claim.run_id, [])

@@ -38,10 +38,12 @@ class RunRecorder:
         entity: str,
         outcomes: Mapping[str, int],
         found: Iterable[tuple[str | None, Problem]],
-        cursor: str | None = None,
     ) -> None:
-        progress.count(connection, self.claim.run_id, entity, Counter(outcomes), cursor)
-        problems.add(connection, self.claim.run_id, entity, found)
+        progress.count(connection, self.run_id, entity, Counter(outcomes))
+        problems.add(connection, self.run_id, entity, found)
+
+    def set_cursor(self, connection: Connection, entity: str, cursor: str | None) -> None:
+        progress.set_cursor(connection, self.run_id, entity, cursor)
 
 
 Work = Callable[[RunRecorder], Awaitable[None]]

@@ -16,7 +16,7 @@ from app.records.problems import Problem, storable
 from app.store import bulk, entities
 from app.store.clock import now
 from app.store.entities import Entity
-from app.store.tables import buffer, guid_map, slot, slots_of
+from app.store.tables import buffer, guid_map, parent_slot, slot, slots_of
 
 BufferState = Literal["pending", "waiting", "failed"]
 STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
@@ -38,7 +38,7 @@ _NEW = (
     "record",
 )
 _MERGED = (*_NEW, "held", "inherited")
-_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field")
+_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits")
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
 _MARK_SENT = (
     update(buffer)
@@ -109,7 +109,12 @@ _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-2], "problem", 
 
 
 def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Head]:
-    return {row[0]: Head._make(row) for row in connection.execute(_HEADS, _slots(entity_id, keys)).all()}
+    return {row[0]: Head._make(row) for row in connection.execute(_HEADS, bulk.slots(entity_id, keys)).all()}
+
+
+def in_pages(found: Sequence[Head]) -> Iterator[list[str]]:
+    """Their keys, split so that the records of each part fit in memory together."""
+    return ([head.key for head in some] for some in batches(found, len(found), PAGE_BYTES, lambda head: head.size))
 
 
 def insert(connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord]) -> None:
@@ -158,7 +163,7 @@ def keys_starting(connection: Connection, entity_id: int, start: str) -> list[st
 
 
 def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[Buffered]:
-    rows = connection.execute(_ROWS.where(_IN_SLOTS), _slots(entity_id, keys))
+    rows = connection.execute(_ROWS.where(_IN_SLOTS), bulk.slots(entity_id, keys))
     return sorted(map(Buffered._make, rows), key=lambda row: row.position)
 
 
@@ -222,11 +227,11 @@ def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, 
 
 def mark_sent(connection: Connection, entity_id: int, keys: Iterable[str], high_water_mark: int) -> set[str]:
     """Returns the keys that are still there. One that was discarded and posted again lies beyond `high_water_mark`."""
-    return set(connection.scalars(_MARK_SENT, {**_slots(entity_id, keys), "high_water_mark": high_water_mark}))
+    return set(connection.scalars(_MARK_SENT, {**bulk.slots(entity_id, keys), "high_water_mark": high_water_mark}))
 
 
 def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
-    connection.execute(update(buffer).where(_IN_SLOTS).values(sent=False), _slots(entity_id, keys))
+    connection.execute(update(buffer).where(_IN_SLOTS).values(sent=False), bulk.slots(entity_id, keys))
 
 
 def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: Sequence[Conclusion]) -> None:
@@ -243,11 +248,12 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
         if stays and problem:
             changes[stays] += 1
             cause = {"problem_code": problem.code, "problem_field": problem.field and storable(problem.field)}
+            cause["awaits"] = parent_slot(problem.parent) if problem.parent and stays == "waiting" else None
             staying.append({"at": slot(entity_id, key), "state": stays, "problem": to_text(problem), **cause})
         else:
             leaving.append(key)
     if leaving:
-        connection.execute(delete(buffer).where(_IN_SLOTS), _slots(entity_id, leaving))
+        connection.execute(delete(buffer).where(_IN_SLOTS), bulk.slots(entity_id, leaving))
     if staying:
         this = update(buffer).where(buffer.c.slot == bindparam("at"))
         connection.execute(this, [values | {"run_id": run_id, "sent": False} for values in staying])
@@ -255,7 +261,7 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
         requeue = (
             update(buffer).where(_IN_SLOTS).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
         )
-        connection.execute(requeue, _slots(entity_id, moved))
+        connection.execute(requeue, bulk.slots(entity_id, moved))
     entities.advance(connection, entity_id, changes)
 
 
@@ -303,16 +309,14 @@ def hold_live_deletes(connection: Connection, entity_id: int) -> None:
 
 def hold(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     """A key whose delete has given way to a newer record is left alone."""
-    connection.execute(update(buffer).where(_IN_SLOTS, buffer.c.is_delete).values(held=True), _slots(entity_id, keys))
+    connection.execute(
+        update(buffer).where(_IN_SLOTS, buffer.c.is_delete).values(held=True), bulk.slots(entity_id, keys)
+    )
 
 
 def _live_deletes(entity_id: int) -> ColumnElement[bool]:
     is_live = select(guid_map.c.meadow_id.is_not(None) & ~guid_map.c.deleted).where(guid_map.c.slot == buffer.c.slot)
     return (buffer.c.entity_id == entity_id) & buffer.c.is_delete & is_live.scalar_subquery()
-
-
-def _slots(entity_id: int, keys: Iterable[str]) -> dict[str, str]:
-    return {"slots": to_text([slot(entity_id, key) for key in keys])}
 
 
 def _in_state(entity_id: int, state: BufferState) -> ColumnElement[bool]:

@@ -1,6 +1,6 @@
 """Statements over whole batches, which cost neither a round trip nor a turn at the interpreter lock for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from app.records.jsonio import to_text
 from app.store.errors import from_driver
+from app.store.tables import slot
 
 Names = tuple[str, ...]
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
@@ -88,6 +89,11 @@ def _on_conflict(insert: _Insert, table: Table, replace: Names, add: Names) -> _
         if changes or sums
         else insert
     )
+
+
+def slots(entity_id: int, keys: Iterable[str]) -> dict[str, str]:
+    """The parameter for `Among(table.c.slot, "slots")`."""
+    return {"slots": to_text([slot(entity_id, key) for key in keys])}
 
 
 class Among(FunctionElement[bool]):

@@ -35,6 +35,8 @@ class Entity:
     waiting: int
     failed: int
     mapped: int
+    history_pruned: int = 0
+    history_blanked: int = 0
 
     @property
     def buffered(self) -> int:
@@ -86,10 +88,16 @@ def with_stuck_records(connection: Connection) -> list[Entity]:
     return list(map(_entity, connection.execute(select(entities).where(entities.c.waiting + entities.c.failed > 0))))
 
 
-def remove_unused(connection: Connection, system: str) -> list[Entity]:
-    is_unused = entities.c.guid_prefix.is_(None) & (entities.c.pending + entities.c.waiting + entities.c.failed == 0)
-    removal = delete(entities).where(entities.c.system == system, is_unused).returning(entities)
-    return list(map(_entity, connection.execute(removal)))
+def all_systems(connection: Connection) -> list[Entity]:
+    return list(map(_entity, connection.execute(select(entities))))
+
+
+def remove(connection: Connection, entity_id: int) -> None:
+    connection.execute(delete(entities).where(entities.c.id == entity_id))
+
+
+def set_history_marks(connection: Connection, entity_id: int, **marks: int) -> None:
+    _set(connection, entity_id, **marks)
 
 
 def clear_map(connection: Connection, entity_id: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, delete, func, select, update
 
@@ -12,7 +12,10 @@ from app.records.keys import addressed_guid
 from app.store import bulk, entities
 from app.store.entities import Entity
 from app.store.locks import lock
+from app.store.tables import entities as entity_table
 from app.store.tables import guid_map, slot, slots_of
+
+Drift = Literal["row_gone", "row_deleted", "row_restored", "row_edited"]
 
 
 class Entry(NamedTuple):
@@ -29,6 +32,16 @@ class Entry(NamedTuple):
     repeat_digest: str | None = None  # What gave `hash`, where that can be told without marshaling.
     stamp: str | None = None  # The row's UpdateDate after that delivery.
     restoring: bool = False
+    drift: Drift | None = None  # `id` and `deleted` follow Meadow, and this says how they differ from what we want.
+    before: str | None = None  # As JSON, what the row held before a write that is not confirmed yet.
+
+    @property
+    def should_be_deleted(self) -> bool:
+        return self.drift == "row_restored" or (self.deleted and self.drift != "row_deleted")
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        return self.is_new or self.before is not None
 
     @property
     def is_live(self) -> bool:
@@ -45,12 +58,14 @@ _STORED = tuple("meadow_id" if name == "id" else name for name in Entry._fields)
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
 _IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
 _IN_COLLATION_SLOTS = bulk.Among(guid_map.c.collation_key, "collation_slots")
+_HAS_ROW = guid_map.c.meadow_id.is_not(None)
+_HAD_ROW = _HAS_ROW | guid_map.c.drift.is_not(None)
 _BY_SLOTS = _ENTRIES.where(_IN_SLOTS)
 _COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
 
 
 def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Entry]:
-    rows = connection.execute(_BY_SLOTS, {"slots": to_text([slot(entity_id, key) for key in keys])}).all()
+    rows = connection.execute(_BY_SLOTS, bulk.slots(entity_id, keys)).all()
     return {row[0]: Entry._make(row) for row in rows}
 
 
@@ -68,10 +83,17 @@ def by_id(connection: Connection, entity_id: int, meadow_id: int) -> list[Entry]
     return list(map(Entry._make, connection.execute(found)))
 
 
-def page(connection: Connection, entity_id: int, after_key: str | None, limit: int) -> list[Entry]:
-    """The keys that have, or had, a row."""
-    wanted = _ENTRIES.where(slots_of(guid_map, entity_id, after_key or ""), guid_map.c.meadow_id.is_not(None))
+def page(
+    connection: Connection, entity_id: int, after_key: str | None, limit: int, *, missing_too: bool = False
+) -> list[Entry]:
+    """The keys that have a row, live or deleted. `missing_too` adds those whose row is gone."""
+    wanted = _ENTRIES.where(slots_of(guid_map, entity_id, after_key or ""), _HAD_ROW if missing_too else _HAS_ROW)
     return list(map(Entry._make, connection.execute(wanted.order_by(guid_map.c.slot).limit(limit)).all()))
+
+
+def count(connection: Connection, entity_id: int) -> int:
+    """Of the keys that have a row or have lost it."""
+    return connection.execute(select(func.count()).where(slots_of(guid_map, entity_id), _HAD_ROW)).scalar_one()
 
 
 def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> dict[str, list[Owner]]:
@@ -116,6 +138,12 @@ def restoring(connection: Connection, entity_id: int) -> list[Entry]:
     )
 
 
+def restoring_guids(connection: Connection, entity_name: str) -> set[str]:
+    """Those of any system."""
+    named = select(entity_table.c.id).where(entity_table.c.entity == entity_name)
+    return set(connection.scalars(select(guid_map.c.guid).where(guid_map.c.in_flight.in_(named), guid_map.c.restoring)))
+
+
 def settle(connection: Connection, entity_id: int) -> None:
     connection.execute(update(guid_map).where(guid_map.c.in_flight == entity_id).values(in_flight=None))
 
@@ -137,15 +165,24 @@ def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, in
     entities.advance(connection, entity.id, Counter(mapped=sum(entry.is_live for entry in entries) - live_before))
 
 
-def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[Entry, Entry]]) -> None:
-    """Replace each entry with what Meadow showed, unless a run has touched it since it was read."""
+def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[Entry, Entry]]) -> list[Entry]:
+    """Replace each entry with what Meadow showed, unless a run has touched it since it was read. Returns the new."""
     being_written = set(in_flight(connection, entity.id))
     current = by_keys(connection, entity.id, [old.key for old, _ in corrections])
-    save(
-        connection,
-        entity,
-        [new for old, new in corrections if current.get(old.key) == old and old.guid not in being_written],
-    )
+    applied = [new for old, new in corrections if current.get(old.key) == old and old.guid not in being_written]
+    save(connection, entity, applied)
+    return applied
+
+
+def forget_content(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    """Without its digest, a repeat of the record goes through the stages, and is kept again."""
+    slots = bulk.slots(entity_id, keys)
+    connection.execute(update(guid_map).where(_IN_SLOTS).values(before=None, repeat_digest=None), slots)
+
+
+def is_in_flight(connection: Connection, entity_id: int, keys: Iterable[str]) -> bool:
+    slots = bulk.slots(entity_id, keys)
+    return bool(connection.scalar(select(func.count(guid_map.c.in_flight)).where(_IN_SLOTS), slots))
 
 
 def clear_hashes(connection: Connection, holders: Iterable[Owner]) -> None:
@@ -160,7 +197,7 @@ def forget(connection: Connection, entity_id: int) -> int:
 
 
 def forget_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
-    slots = {"slots": to_text([slot(entity_id, key) for key in keys])}
+    slots = bulk.slots(entity_id, keys)
     entities.advance(connection, entity_id, Counter(mapped=-connection.execute(_COUNT_LIVE, slots).scalar_one()))
     forgotten = connection.execute(delete(guid_map).where(_IN_SLOTS), slots).rowcount
     if connection.scalar(select(guid_map.c.slot).where(slots_of(guid_map, entity_id)).limit(1)) is None:

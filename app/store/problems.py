@@ -4,11 +4,11 @@ A record that fails again has the same problem again. That is stored once, and e
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
 from app.records.jsonio import decode, digest, encode, to_text
 from app.records.problems import Problem, Severity, storable
@@ -117,6 +117,30 @@ def groups(connection: Connection, run_id: str) -> list[ProblemGroup]:
         for _, entity, severity, code, field, count, examples in rows
     ]
     return sorted(found, key=lambda group: (group.severity, -group.count))
+
+
+def replace_details(connection: Connection, system: str, entity: str, keys: Sequence[str] | None, detail: str) -> None:
+    """In all problems of those keys, or without `keys` in all of the entity's warnings."""
+
+    def ours(table: Table) -> ColumnElement[bool]:
+        of_entity = table.c.run_id.in_(select(runs.c.id).where(runs.c.system == system)) & (table.c.entity == entity)
+        return of_entity & (table.c.severity == "warning") if keys is None else of_entity
+
+    theirs = problems.c.key.is_not(None) if keys is None else problems.c.key.in_(keys)
+    connection.execute(update(problems).where(ours(problems), theirs).values(detail=detail, digest=None))
+    changed = []
+    for *kind, count, text in connection.execute(select(problem_groups).where(ours(problem_groups))):
+        examples = [[key, detail if key and (keys is None or key in keys) else old] for key, old in decode(text)]
+        if examples != decode(text):
+            changed.append((*kind, count, to_text(examples)))
+    bulk.upsert(connection, problem_groups, (*_KIND, "count", "examples"), changed, replace=("examples",))
+
+
+def keys_with(connection: Connection, run_id: str, codes: Sequence[str]) -> set[tuple[str, str]]:
+    """The entity and key of the run's errors, and of its problems with one of `codes`."""
+    wanted = (problems.c.severity == "error") | problems.c.code.in_(codes)
+    found = select(problems.c.entity, problems.c.key).where(problems.c.run_id == run_id, wanted)
+    return {(entity, key) for entity, key in connection.execute(found)}
 
 
 def clear(connection: Connection, run_id: str) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import add
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, literal_column, select, update
 
 from app.records.jsonio import Record, decode, to_text
 from app.store import bulk
 from app.store.clock import now
-from app.store.tables import OUTCOMES, run_entities
+from app.store.tables import OUTCOMES, run_entities, runs
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class EntityProgress:
     counts: Counts
     high_water_mark: int = 0
     delete_budget: int | None = None
-    cursor: str | None = None  # Where a reconcile or a clone resumes.
+    cursor: str | None = None  # Where a run that does not take from the buffer resumes.
     samples: list[Record] = field(default_factory=list)
     started_at: float | None = None
     advanced_at: float | None = None
@@ -51,14 +51,17 @@ _DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTC
 
 
 def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -> None:
-    for position, step in enumerate(steps):
+    """The steps go after any that the run has already."""
+    first = connection.execute(select(func.count()).where(run_entities.c.run_id == run_id)).scalar_one()
+    for position, step in enumerate(steps, first):
         values = {
             "high_water_mark": step.high_water_mark,
             "delete_budget": step.delete_budget,
             "total": step.counts.total,
             "samples": "[]",
         }
-        row = {"run_id": run_id, "entity": step.entity, "position": position, **values, **dict.fromkeys(OUTCOMES, 0)}
+        outcomes = {name: getattr(step.counts, name) for name in OUTCOMES}
+        row = {"run_id": run_id, "entity": step.entity, "position": position, **values, **outcomes}
         connection.execute(insert(run_entities), row)
 
 
@@ -86,11 +89,19 @@ def start(connection: Connection, run_id: str, entity: str) -> None:
     _change(connection, run_id, entity, started_at=func.coalesce(run_entities.c.started_at, now(connection)))
 
 
-def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[str], cursor: str | None = None) -> None:
+def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[str]) -> None:
     more = {f"more_{name}": outcomes[name] for name in OUTCOMES}
-    connection.execute(
-        _COUNT, {"of_run": run_id, "of_entity": entity, "advanced_at": now(connection), "cursor": cursor, **more}
-    )
+    connection.execute(_COUNT, {"of_run": run_id, "of_entity": entity, "advanced_at": now(connection), **more})
+
+
+def set_cursor(connection: Connection, run_id: str, entity: str, cursor: str | None) -> None:
+    _change(connection, run_id, entity, cursor=cursor)
+
+
+def remove_samples(connection: Connection, system: str, entity: str) -> None:
+    of_system = select(runs.c.system).where(runs.c.id == run_entities.c.run_id).scalar_subquery() == system
+    with_samples = (run_entities.c.entity == entity) & (run_entities.c.samples != literal_column("'[]'"))
+    connection.execute(update(run_entities).where(with_samples, of_system).values(samples="[]"))
 
 
 def set_samples(connection: Connection, run_id: str, entity: str, samples: Sequence[Record]) -> None:

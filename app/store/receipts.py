@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, update
 
+from app.records.jsonio import decode, to_text
 from app.store import bulk
 from app.store.clock import now
-from app.store.tables import receipts, slot
+from app.store.tables import receipts, slot, slots_of
 
 KEPT_SECONDS = 24 * 60 * 60
 
@@ -26,8 +27,21 @@ def save(connection: Connection, system: str, key: str, receipt: Receipt) -> Non
     bulk.upsert(connection, receipts, ("slot", *names), [(slot(system, key), *receipt, now(connection))], replace=names)
 
 
+def replace_details(connection: Connection, system: str, entity: str, detail: str) -> None:
+    """In the rejections and warnings of that entity, which can quote a value."""
+    quoting = select(receipts.c.slot, receipts.c.reply).where(
+        slots_of(receipts, system), receipts.c.reply.contains('"detail"')
+    )
+    for at, text in connection.execute(quoting).all():
+        reply = decode(text)
+        for one in (*reply.get("rejected", ()), *reply.get("warnings", ())):
+            one["detail"] = detail if one["entity"] == entity else one["detail"]
+        connection.execute(update(receipts).where(receipts.c.slot == at).values(reply=to_text(reply)))
+
+
 def prune(connection: Connection, limit: int) -> int:
     expired = receipts.c.created_at <= now(connection) - KEPT_SECONDS
     oldest = select(receipts.c.slot).where(expired).order_by(receipts.c.created_at).limit(limit)
     unlocked = oldest.with_for_update(skip_locked=True)
-    return connection.execute(delete(receipts).where(receipts.c.slot.in_(list(connection.scalars(unlocked))))).rowcount
+    slots = list(connection.scalars(unlocked))
+    return connection.execute(delete(receipts).where(receipts.c.slot.in_(slots))).rowcount if slots else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, true, update
 
 from app.records.options import EntityName
 from app.store import jobs, progress
@@ -14,7 +14,7 @@ from app.store.clock import now
 from app.store.progress import Counts, EntityProgress
 from app.store.tables import runs
 
-RunKind = Literal["integrate", "reconcile", "clone"]
+RunKind = Literal["integrate", "reconcile", "clone", "revert"]
 RunState = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
 
 OPEN_STATES = ("queued", "running")
@@ -29,6 +29,26 @@ class RunRequest(BaseModel):
     force: bool = Field(default=False, description="Send records even if they are unchanged since their last delivery.")
     retry_failed: bool = Field(default=True, description="Take the failed records too.")
     allow_deletes: bool = Field(default=False, description="Consent to more deletes than `MaxDeleteFraction` allows.")
+    retry_waiting: bool = Field(default=True, description="Take all waiting records, also if no parent has arrived.")
+    repair: bool = Field(default=False, description="For a reconcile: also make Meadow agree with what we remember.")
+    run: str | None = Field(default=None, pattern=r"^[0-9A-Za-z]{1,64}$", description="For a revert: the run to undo.")
+
+    @property
+    def contradiction(self) -> str | None:
+        if self.repair and self.kind != "reconcile":
+            return 'repair goes with "kind": "reconcile".'
+        if (self.run is not None) != (self.kind == "revert"):
+            return '"kind": "revert" and run, the ID of the run to undo, go together.'
+        return None
+
+    @property
+    def writes(self) -> bool:
+        """Whether it may change Meadow."""
+        return (self.kind in ("integrate", "revert") or self.repair) and not self.dry_run
+
+    @property
+    def takes_all(self) -> bool:
+        return self.delivers and self.retry_failed and self.retry_waiting and self.entities is None
 
     @property
     def delivers(self) -> bool:
@@ -67,7 +87,7 @@ def record(connection: Connection, system: str, request: RunRequest, *, direct: 
     run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
     values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": now(connection)}
     asked = {"request": request.model_dump_json(), "kind": request.kind, "delivers": request.delivers, "direct": direct}
-    connection.execute(insert(runs).values(id=run_id, system=system, **asked, **values))
+    connection.execute(insert(runs).values(id=run_id, system=system, takes_all=request.takes_all, **asked, **values))
     return run_id
 
 
@@ -123,8 +143,15 @@ def open_systems(connection: Connection) -> set[str]:
     return {row.system for row in open_rows(connection)}
 
 
-def is_running(connection: Connection, system: str) -> bool:
-    return any(row.system == system and row.state == "running" for row in open_rows(connection))
+def running(connection: Connection, system: str) -> RunRequest | None:
+    requests = (row.request for row in open_rows(connection) if row.system == system and row.state == "running")
+    return next(map(RunRequest.model_validate_json, requests), None)
+
+
+def last_took_all(connection: Connection, system: str) -> float | None:
+    wanted = select(runs.c.created_at).where(runs.c.takes_all == true(), runs.c.system == system)
+    created_at: float | None = connection.scalar(wanted.order_by(runs.c.id.desc()).limit(1))
+    return created_at
 
 
 def request_cancel(connection: Connection, run_id: str) -> Run:

@@ -23,6 +23,9 @@ from sqlalchemy import (
     text,
 )
 
+from app.records.keys import ADDRESS_MARK
+from app.records.problems import Parent
+
 OUTCOMES = ("created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed")
 
 _LONGEST_INDEXED = 200
@@ -37,12 +40,21 @@ def slot(scope: object, name: str) -> str:
     return f"{scope}:{name}"
 
 
-def slots_of(table: Table, entity_id: int, after_key: str = "") -> ColumnElement[bool]:
-    return (table.c.slot > slot(entity_id, after_key)) & (table.c.slot < f"{entity_id};")  # ";" follows ":".
+def parent_slot(parent: Parent) -> str:
+    """A parent that is named by its GUID is the same in every system."""
+    return slot(f"{'' if parent.key.startswith(ADDRESS_MARK) else parent.system}:{parent.entity}", parent.key)
+
+
+def slots_of(table: Table, scope: object, after_key: str = "") -> ColumnElement[bool]:
+    return (table.c.slot > slot(scope, after_key)) & (table.c.slot < f"{scope};")  # ";" follows ":".
 
 
 def _flag(name: str) -> Column[bool]:
     return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _partial_index(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 metadata = MetaData()
@@ -60,6 +72,8 @@ entities = Table(
     Column("last_sequence", BigInteger, nullable=False),
     # Kept in step by every write, so that no count has to scan.
     *(Column(name, BigInteger, nullable=False) for name in ("pending", "waiting", "failed", "mapped")),
+    # The last ID of its history that has been pruned, and the last whose content has been removed.
+    *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("history_pruned", "history_blanked")),
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
 
@@ -83,8 +97,10 @@ buffer = Table(
     _flag("held"),  # A delete that needs consent.
     _flag("sent"),  # A request with this record may have reached Meadow, and its outcome is not recorded.
     Column("inherited", Integer, nullable=False, server_default="0"),  # How many fields came with earlier posts.
+    Column("awaits", _Bytewise),  # The `parent_slot` of the parent that it waits for.
     Column("record", Text, nullable=False),
     Index("buffer_in_order", "entity_id", "state", "position"),
+    _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),
 )
 
 guid_map = Table(
@@ -105,18 +121,72 @@ guid_map = Table(
     _flag("restoring"),  # We may have undeleted the row, for a write that is not confirmed.
     Column("run_id", Text),
     Column("delivered_at", Double),
+    Column("drift", Text),  # How its row is known to differ from what we delivered.
+    Column("before", Text),  # What the row held before the write that is in flight.
     Index("guid_map_by_guid", "collation_key", "guid", unique=True),
     Index("guid_map_by_id", "meadow_id", "entity_id"),
-    Index(
-        "guid_map_in_flight",
-        "in_flight",
-        sqlite_where=text("in_flight IS NOT NULL"),
-        postgresql_where=text("in_flight IS NOT NULL"),
-    ),
+    _partial_index("guid_map_in_flight", "in_flight IS NOT NULL", "in_flight"),
     sqlite_with_rowid=False,
 )
 
 rounded_keys = Table("rounded_keys", metadata, Column("slot", _Bytewise, primary_key=True))
+
+kept = Table(
+    "kept",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("content", Text, nullable=False),
+)
+
+# An index of the links in `kept`, by parent.
+links = Table(
+    "links",
+    metadata,
+    Column("parent", _Bytewise, primary_key=True),
+    Column("child", _Bytewise, primary_key=True),
+    Column("column_name", _Bytewise, primary_key=True),
+    Column("entity_id", Integer, nullable=False),
+    Column("linked_id", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Children whose parent has arrived, or has a new ID. Any system adds rows, and only the child's own removes them.
+wakeups = Table(
+    "wakeups",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("entity_id", Integer, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("child", _Bytewise, nullable=False),
+    Column("at", Double, nullable=False),
+    Index("wakeups_by_entity", "entity_id", "reason", "id"),
+)
+
+# Keys whose last post an option dropped.
+skipped = Table("skipped", metadata, Column("slot", _Bytewise, primary_key=True), sqlite_with_rowid=False)
+
+history = Table(
+    "history",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("system", _Bytewise, nullable=False),
+    Column("entity_id", Integer, nullable=False),
+    Column("slot", _Bytewise, nullable=False),
+    Column("run_id", _Bytewise, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("guid", Text, nullable=False),
+    Column("meadow_id", BigInteger),
+    Column("at", Double, nullable=False),
+    Column("outcome", Text, nullable=False),
+    *(Column(name, Text) for name in ("sent", "before", "warnings", "undo")),
+    Index("history_by_system", "system", "id"),
+    Index("history_by_entity", "entity_id", "id"),
+    Index("history_by_key", "slot", "id"),
+    Index("history_by_run", "run_id", "id"),
+    sqlite_autoincrement=True,  # Clients hold IDs as cursors, so none may be used twice.
+)
 
 runs = Table(
     "runs",
@@ -127,6 +197,7 @@ runs = Table(
     Column("request", Text, nullable=False),
     Column("kind", Text, nullable=False, server_default="integrate"),
     Column("delivers", Boolean, nullable=False),
+    _flag("takes_all"),  # It delivers, and takes every buffered record of its system.
     Column("direct", Boolean, nullable=False),  # Executed by the program that asked for it, and never resumed.
     Column("attempt", Integer, nullable=False),
     Column("cancel_requested", Boolean, nullable=False),
@@ -137,6 +208,7 @@ runs = Table(
     Column("finished_at", Double),
     Index("runs_by_system", "system", "id"),
     Index("runs_by_state", "state", "id"),
+    Index("runs_taking_all", "takes_all", "system", "id"),
 )
 
 
@@ -159,6 +231,7 @@ run_entities = Table(
     Column("started_at", Double),
     Column("advanced_at", Double),
     *(Column(name, BigInteger, nullable=False) for name in ("total", *OUTCOMES)),
+    _partial_index("run_entities_with_samples", "samples <> '[]'", "entity"),
 )
 
 problem_groups = Table(

@@ -1,16 +1,25 @@
-"""An entity with nothing buffered and nothing mapped goes, so that a misspelt name does not stay for ever."""
+"""An entity with nothing buffered and nothing remembered goes, so that a misspelt name does not stay for ever."""
 
 from sqlalchemy import Connection
 
-from app.store import entities, rounded_keys, runs, totals
+from app.store import entities, history, rounded_keys, runs, skipped, totals, wakeups
+from app.store.entities import Entity
 
 
 def remove(connection: Connection, system: str) -> None:
     """Not while a run is under way, whose plan may name them. Its end calls this again."""
     if any(row.system == system and row.started_at for row in runs.open_rows(connection)):
         return
-    removed = entities.remove_unused(connection, system)
+    removed = [entity for entity in entities.of_system(connection, system) if _is_unused(connection, entity)]
     for entity in removed:
+        entities.remove(connection, entity.id)
         rounded_keys.remove_all(connection, entity.id)
+        wakeups.remove_all(connection, entity.id)
     if removed:
         totals.remove_failures(connection, system, {entity.name for entity in removed})
+
+
+def _is_unused(connection: Connection, entity: Entity) -> bool:
+    if entity.buffered or entity.guid_prefix is not None or entity.history_pruned:
+        return False
+    return not (history.has_any(connection, entity.id) or skipped.has_any(connection, entity.id))

@@ -53,7 +53,8 @@ def test_a_runs_fields_work_as_parameters(bridge, meadow):
     assert [row["Deleted"] for row in meadow.rows("Order")] == [0, 0, 0]
     assert counts(run)["deleted"] == 1
     asked = {"entities": ["Order", "Book"], "dry_run": True, "force": True}
-    assert run["request"] == {"kind": "integrate", "retry_failed": True, "allow_deletes": False, **asked}
+    defaults = {"retry_failed": True, "retry_waiting": True, "allow_deletes": False, "repair": False, "run": None}
+    assert run["request"] == {"kind": "integrate", **defaults, **asked}
 
 
 @pytest.mark.parametrize(
@@ -121,3 +122,8 @@ def test_runs_are_listed_by_state_and_kind(bridge):
     assert bridge.items("/v1/runs", kind="reconcile") == [reconcile]
     assert bridge.items("/v1/runs", kind="integrate", system="default") == [first]
     assert bridge.items("/v1/runs", kind="reconcile", state="partial") == []
+
+
+def test_a_field_that_the_body_gives_twice_starts_no_run(bridge):
+    reply = bridge.http.post(RUNS, content='{"dry_run": true, "dry_run": false}')
+    assert (reply.status_code, len(bridge.items("/v1/runs"))) == (422, 1)

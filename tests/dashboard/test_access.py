@@ -53,7 +53,7 @@ def test_signing_in_keeps_the_address_and_signing_out_leaves_nothing(bridge, pag
 
 def test_each_role_is_offered_only_what_it_may_do(bridge, page):
     leave_trouble(bridge)
-    starts = ["Run", "Dry run", "Retry failed", "Reconcile"]
+    starts = ["Run", "Dry run", "Retry failed", "Reconcile", "Repair…"]
     offers = {"read": ([], []), "ingest": (starts, ["Retry"]), "admin": (starts, ["Retry", "Discard…"])}
     page.goto(bridge.address)
 

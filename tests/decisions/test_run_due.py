@@ -4,8 +4,8 @@ from app.jobs.schedule import AutoRun, Backlog, run_due
 from app.store.runs import Run, RunRequest
 
 EVERY_10 = AutoRun(IntervalSeconds=10)
-NEW_ONLY, WITH_FAILED = RunRequest(retry_failed=False), RunRequest()
-ONE_PENDING = Backlog(pending=1, stuck=0, ready_since=0)
+NEW_ONLY = RunRequest(retry_failed=False, retry_waiting=False)
+ONE_PENDING = Backlog(pending=1, failed=0, ready_since=0, stuck_since=None)
 
 
 def ended(state="succeeded", at=0, request=NEW_ONLY, cancelled=False):
@@ -18,7 +18,7 @@ def test_the_interval_counts_from_the_oldest_pending_record():
 
 def test_enough_records_do_not_wait_for_the_interval():
     auto_run = AutoRun(IntervalSeconds=10, PendingRecords=3)
-    assert [run_due(auto_run, Backlog(pending, 0, 0), [], 1) for pending in (2, 3)] == [None, NEW_ONLY]
+    assert [run_due(auto_run, Backlog(pending, 0, 0, None), [], 1) for pending in (2, 3)] == [None, NEW_ONLY]
 
 
 def test_a_cancel_pauses_until_someone_starts_a_run():
@@ -34,9 +34,13 @@ def test_each_failed_run_doubles_the_pause_up_to_a_limit(failures, seconds):
 
 
 def test_stuck_records_are_retried_a_quarter_of_an_hour_after_their_last_try():
-    stuck, recent = Backlog(0, 1, None), [ended(at=500), ended(at=100, request=WITH_FAILED), ended(at=0)]
-    assert [run_due(EVERY_10, stuck, recent, at) for at in (999, 1000)] == [None, WITH_FAILED]
+    stuck = Backlog(0, 0, None, stuck_since=100)
+    assert [run_due(EVERY_10, stuck, [ended(at=500)], at) for at in (999, 1000)] == [None, RunRequest()]
 
 
-def test_a_busy_system_retries_stuck_records_every_twentieth_run():
-    assert [run_due(EVERY_10, Backlog(0, 1, None), [ended()] * runs, 1) for runs in (19, 20)] == [None, WITH_FAILED]
+def test_a_busy_system_retries_failed_records_every_twentieth_run_but_not_waiting_ones():
+    due = [
+        run_due(EVERY_10, Backlog(0, failed, None, 0), [ended()] * runs, 1)
+        for failed, runs in ((1, 19), (1, 20), (0, 20))
+    ]
+    assert due == [None, RunRequest(retry_waiting=False), None]

@@ -127,3 +127,12 @@ def test_a_misspelt_link_is_not_dropped_for_a_post_that_does_not_replace_it(serv
     bridge.deliver("Order", MISSPELT)
 
     assert (counts(bridge.deliver("Order", later)), meadow.rows("Order")) == ({"failed": 1}, [])
+
+
+def test_a_post_without_a_link_does_not_excuse_a_misspelt_one(serve, meadow):
+    bridge = serve()
+    bridge.post("Customer", {"GUIDCustomer": "c"})
+    bridge.deliver(
+        "Order", {"GUIDOrder": 1, "_Dest_IDEntity_IDBilingCustomer_Via_KeyCustomer": "c", "GUIDCustomer": "c"}
+    )
+    assert counts(bridge.deliver("Order", {"GUIDOrder": 1, "Total": 5})) == {"failed": 1}

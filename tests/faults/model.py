@@ -1,5 +1,6 @@
-"""What Meadow must hold after any sequence of posts, discards and runs, as plainly as it can be said."""
+"""What Meadow must hold after any sequence of posts, discards, runs, repairs and reverts, said plainly."""
 
+import copy
 import itertools
 from dataclasses import dataclass, field
 
@@ -24,10 +25,19 @@ class Row:
     deleted: bool = False
 
 
+@dataclass
+class Memory:
+    """What was delivered for a key. Here a link holds its parent's key."""
+
+    fields: dict = field(default_factory=dict)
+    deleted: bool = False
+
+
 class Model:
     def __init__(self):
         self.buffer = {"Customer": {}, "Order": {}}
         self.rows = {"Customer": {}, "Order": {}}
+        self.kept = {"Customer": {}, "Order": {}}
         self._serials = itertools.count(1)
 
     def post(self, entity, key, fields):
@@ -56,17 +66,45 @@ class Model:
                 key: post for key, post in posts.items() if not self._deliver(entity, key, post, consent)
             }
 
+    def repair(self):
+        """For a buffer with nothing pending."""
+        for entity, memories in self.kept.items():
+            for key, memory in memories.items():
+                row = self.rows[entity].get(key)
+                if not memory.deleted or (row and not row.deleted):
+                    self._write(entity, key, memory.fields).deleted = memory.deleted
+
+    def snapshot(self):
+        return copy.deepcopy((self.rows, self.kept))
+
+    def revert_to(self, snapshot):
+        """For the last run, with nothing done since. The rows that it created stay, deleted."""
+        rows, kept = snapshot
+        for entity in rows:
+            for key, row in self.rows[entity].items():
+                if key not in rows[entity]:
+                    rows[entity][key] = Row(row.serial, row.fields, deleted=True)
+                    kept[entity][key] = Memory(kept[entity].get(key, Memory()).fields, deleted=True)
+        self.rows, self.kept = rows, kept
+
     def _deliver(self, entity, key, post, consent):
-        rows = self.rows[entity]
         if post.fields is None:
-            if key in rows and (consent or not post.held):
-                rows[key].deleted = True
+            if key in self.kept[entity] and (consent or not post.held):
+                self.kept[entity][key].deleted = True
+                self.rows[entity].get(key, Row(0)).deleted = True
             return consent or not post.held
-        fields, parents = dict(post.fields), self.live("Customer")
-        if BAD in fields.values() or fields.get("customer") not in (None, *parents):
+        if BAD in post.fields.values() or post.fields.get("customer") not in (None, *self.live("Customer")):
             return False
-        if fields.get("customer") is not None:
-            fields["customer"] = parents[fields["customer"]].serial
-        row = rows[key] = rows.get(key) or Row(next(self._serials))
-        row.fields, row.deleted = row.fields | fields, False
+        kept = self.kept[entity][key] = Memory(self.kept[entity].get(key, Memory()).fields | post.fields)
+        # A row that was deleted while its parent got a new ID follows when it is restored.
+        link = {"customer": kept.fields["customer"]} if kept.fields.get("customer") in self.live("Customer") else {}
+        self._write(entity, key, link | post.fields)
         return True
+
+    def _write(self, entity, key, fields):
+        row = self.rows[entity][key] = self.rows[entity].get(key) or Row(next(self._serials))
+        if fields.get("customer") is not None:
+            parent = self.rows["Customer"].get(fields["customer"])
+            fields = fields | {"customer": parent and parent.serial}
+        row.fields, row.deleted = row.fields | fields, False
+        return row

@@ -17,15 +17,17 @@ pytestmark = pytest.mark.slow
 KEYS = {"Customer": list("abcdef"), "Order": list("123456")}
 BLANK = {"Customer": {"Name": "", "Email": "", "Active": 0}, "Order": {"Status": "", "Total": 0, "customer": None}}
 STEPS = {
-    "post": 14,
+    "post": 18,
     "delete": 4,
     "discard": 1,
     "run": 2,
     "consent": 1,
     "dry_run": 1,
     "fault": 2,
-    "interrupt": 2,
+    "interrupt": 4,
     "drift": 1,
+    "repair": 1,
+    "revert": 2,
 }
 
 
@@ -110,24 +112,47 @@ class User:
         self._finish(self.bridge.start() if self.bridge.wait(run)["state"] == "cancelled" else run)
 
     def drift(self):
-        """Someone removes, deletes or edits a row in SQL, and a reconcile finds out."""
-        entity, key = self._any_key()
-        if row := self.model.rows[entity].get(key):
-            change, where = (
-                self.pick.choice(["remove", "delete", "edit"]),
-                f"WHERE GUID{entity} = '{guid(entity, key)}'",
-            )
-            column = next(iter(BLANK[entity]))
-            if change == "remove":
-                self.lab.sql(f"DELETE FROM `{entity}` {where}")
-                del self.model.rows[entity][key]
-            elif change == "delete":
-                self.lab.sql(f"UPDATE `{entity}` SET Deleted = 1 {where}")
-                row.deleted = True
-            else:
-                self.lab.sql(f"UPDATE `{entity}` SET {column} = 'edited' {where}")
-                row.fields[column] = "edited"
+        """Someone deletes or edits a row in SQL, and a reconcile finds out."""
+        self._damage(["delete", "edit"])
         self.bridge.run(kind="reconcile", force=True)
+
+    def repair(self):
+        """Rows are damaged or lost with nobody noticing, and one repair mends all drift so far."""
+        self.consent()
+        for _ in range(3):
+            self._damage(["remove", "remove", "delete", "edit"])
+        run = self.bridge.repair(allow_deletes=True)
+        assert (run["state"], self.bridge.reconcile()) == ("succeeded", [])
+        self.seen["repairs"] += run["counts"]["total"] > run["counts"]["unchanged"]
+        self.model.repair()
+
+    def revert(self):
+        snapshot, run = self.model.snapshot(), self.bridge.start(allow_deletes=True)
+        self._finish(run, consent=True)
+        reverted = self.bridge.revert(run, allow_deletes=True, force=True)
+        assert reverted["state"] == "succeeded"
+        self.seen["reverts"] += reverted["counts"]["total"] > 0
+        self.model.revert_to(snapshot)
+
+    def _damage(self, changes):
+        entity, key = self._any_key()
+        if not (row := self.model.live(entity).get(key)) or self.model.kept[entity][key].deleted:
+            return
+        change, where, column = (
+            self.pick.choice(changes),
+            f"WHERE GUID{entity} = '{guid(entity, key)}'",
+            next(iter(BLANK[entity])),
+        )
+        print(change, entity, key)
+        if change == "remove":
+            self.lab.sql(f"DELETE FROM `{entity}` {where}")
+            del self.model.rows[entity][key]
+        elif change == "delete":
+            self.lab.sql(f"UPDATE `{entity}` SET Deleted = 1 {where}")
+            row.deleted = True
+        else:
+            self.lab.sql(f"UPDATE `{entity}` SET {column} = 'edited' {where}")
+            row.fields[column] = "edited"
 
     def compare(self):
         for entity, rows in self.model.rows.items():
@@ -174,10 +199,10 @@ def test_meadow_holds_what_the_model_says_after_every_step(serve, lab, proxy, ei
     bridge = serve(Systems=guarded, Meadow={"Concurrency": 1, "SettleTime": 50})
     user = User(bridge, lab, proxy, seed)
 
-    for step in user.pick.choices(list(STEPS), list(STEPS.values()), k=200):
+    for step in user.pick.choices(list(STEPS), list(STEPS.values()), k=260):
         print(step, end=" ")
         getattr(user, step)()
         user.compare()
 
     outcomes = {"created", "updated", "deleted", "waiting", "failed"}
-    assert (+user.seen).keys() >= {*outcomes, "faults", "holds", "cancels", "discards in a run"}
+    assert (+user.seen).keys() >= {*outcomes, "faults", "holds", "cancels", "discards in a run", "repairs", "reverts"}

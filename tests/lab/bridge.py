@@ -1,5 +1,6 @@
 """Meadow Bridge as its users meet it: over HTTP, served from a thread or as a process of its own."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import httpx
 import psycopg
 
 from app.jobs import schedule
+from app.store.tables import metadata
 from tests.lab.processes import free_port, spawn
 
 COMMAND = [sys.executable, "-m", "app.cli"]
@@ -95,6 +97,25 @@ class Bridge:
     def guid_map(self, entity, **params):
         return {item["key"]: item for item in self.items(f"{self.entity(entity)}/guid-map", **params)}
 
+    def history(self, entity, key):
+        return self.items(f"{self.entity(entity)}/history", key=key)
+
+    def find(self, entity, key):
+        found = self.items(f"/v1/systems/{self.system}/search", q=key, entity=entity)
+        return next((item for item in found if item["key"] == str(key)), None)
+
+    def reconcile(self, **request):
+        """The key, code and field of each difference."""
+        run = self.run(kind="reconcile", **request)
+        assert run["state"] in ("succeeded", "partial"), run["error"]
+        return sorted((one["key"], one["code"], one["field"] or "") for one in self.problems(run))
+
+    def repair(self, **request):
+        return self.run(kind="reconcile", repair=True, **request)
+
+    def revert(self, run, **request):
+        return self.run(kind="revert", run=run["id"], **request)
+
     def overview(self, entity):
         return next(item for item in self.items(f"/v1/systems/{self.system}/entities") if item["entity"] == entity)
 
@@ -105,6 +126,16 @@ class ServedBridge(Bridge):
     def __init__(self, address, app):
         super().__init__(address)
         self._bridge = app.state.bridge
+
+    def prune(self):
+        asyncio.run(self._bridge.worker.prune())
+
+    def stored_text(self):
+        """All that our own database holds."""
+        with self._bridge.database.reading() as connection:
+            return " ".join(
+                str(row) for table in metadata.tables.values() for row in connection.execute(table.select())
+            )
 
     def start_due_runs(self):
         """One round of the scheduler, now, so that a test can tell that nothing starts."""

@@ -66,6 +66,9 @@ class RealMeadow(ExitStack):
         try:
             self._folder = self.enter_context(tempfile.TemporaryDirectory())
             self._db_options = ["--no-defaults", f"--datadir={self._folder}/data", f"--user={getpass.getuser()}"]
+            self._db_options.append(
+                f"--tmpdir={self._folder}"
+            )  # At its start, MariaDB clears others' temporary tables.
             open_root = "--auth-root-authentication-method=normal"
             subprocess.run(["mariadb-install-db", *self._db_options, open_root], check=True, **QUIET)
             self.start_database()

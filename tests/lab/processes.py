@@ -1,20 +1,29 @@
 """Servers on loopback that do not outlive their test."""
 
+import itertools
+import os
+import random
 import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
+# Below the ports that the system hands out, and apart for each pytest worker, so that none is taken before it is used.
+_FIRST_PORT = 11_000 + 2000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 20_000
+_ports = (_FIRST_PORT + n % 2000 for n in itertools.count(random.randrange(2000)))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", next(_ports)))
+            return probe.getsockname()[1]
 
 
 def eventually(condition, seconds=60, what="the condition"):

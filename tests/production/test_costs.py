@@ -204,3 +204,14 @@ def test_fields_without_end_make_a_bounded_number_of_groups(serve, meadow, eithe
     groups = bridge.items(f"/v1/runs/{run['id']}/problem-groups")
     assert (len(groups), sum(group["count"] for group in groups)) == (101, 3000)
     assert stored_rows(either_database) < 400
+
+
+def test_a_long_header_cannot_multiply_a_small_upload(serve):
+    bridge = serve(worker=False)
+    table = f"GUIDCustomer,{'x' * 100_000}\n" + "".join(f"{n},1\n" for n in range(5000))
+    reply = bridge.http.post(f"{RECORDS}?format=csv", content=table)
+    assert (reply.status_code, "Shorten its header" in reply.json()["detail"], bridge.buffer("Customer")) == (
+        413,
+        True,
+        [],
+    )

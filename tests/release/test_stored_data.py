@@ -82,6 +82,32 @@ def test_plain_hashed_and_composite_keys_keep_their_rows_and_count_as_unchanged(
     assert [lab.rows(entity) for entity in ("Customer", "Product", "OrderLine")] == before
 
 
+def test_a_key_gains_its_record_when_it_is_next_posted_and_says_so_until_then(released, lab):
+    bridge = released()
+    record = {"GUIDBook": 0, "Title": "Book 0"}
+    assert bridge.find("Book", 0)["kept"] is None
+    bridge.post("Book", record)
+
+    assert (counts(bridge.run(entities=["Book"])), bridge.history("Book", 0)) == ({"unchanged": 1}, [])
+
+    assert bridge.find("Book", 0)["kept"] == record
+    lab.sql("DELETE FROM Book")
+    run = bridge.repair(entities=["Book"])
+    assert {(one["key"], one["code"]) for one in bridge.problems(run)} == {
+        ("0", "row_gone"),
+        ("1", "not_kept"),
+        ("2", "not_kept"),
+    }
+    assert [row["Title"] for row in lab.rows("Book")] == ["Book 0"]
+
+
+def test_a_waiting_record_is_woken_by_its_parent(released):
+    bridge = released()
+    bridge.post("Customer", {"GUIDCustomer": "late"})
+    bridge.run(retry_failed=False, retry_waiting=False)
+    assert list(states(bridge, "Order")) == ["failed"]
+
+
 def test_a_row_under_a_rounded_key_goes_to_the_first_exact_key(released, lab):
     bridge = released()
     assert list(bridge.guid_map("Category")) == [ROUNDED_KEY]
@@ -125,3 +151,12 @@ def test_the_clone_goes_on_from_its_checkpoint(released, lab, tmp_path):
     assert counts(bridge.run(kind="clone")) == {"updated": 1}
     with Copy(f"sqlite:///{tmp_path}/clone.db", lab) as copy:
         copy.assert_equal("Book")
+
+
+def test_a_write_by_guid_leaves_a_rounded_row_for_its_exact_key(released, lab):
+    bridge = released()
+    bridge.post("Category", {"_GUIDCategory": lab.rows("Category")[0]["GUIDCategory"], "Name": "by GUID"})
+    bridge.run(entities=["Category"])
+    bridge.post("Category", {"id": 820982911946154508, "name": "exact"}, mapping="shop")
+    bridge.run(entities=["Category"])
+    assert [row["Name"] for row in lab.rows("Category")] == ["exact"]

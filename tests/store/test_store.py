@@ -21,7 +21,7 @@ from app.store.runs import RunRequest
 from app.store.tables import metadata
 from tests.lab.bridge import COMMAND, environment
 
-GROWING = "buffer|guid_map|runs|run_entities|problems|problem_groups|receipts"
+GROWING = "buffer|guid_map|runs|run_entities|problems|problem_groups|receipts|kept|links|history|wakeups"
 
 
 @pytest.fixture
@@ -211,6 +211,14 @@ def test_no_query_scans_or_sorts_a_table_that_grows(serve, meadow, either_databa
         bridge.post("Customer", [{"GUIDCustomer": n, "Odd": 1} for n in range(1100)])
         run = bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": -n} for n in range(3)])
         bridge.run(kind="reconcile")
+        bridge.post("Customer", {"GUIDCustomer": -1})
+        bridge.run(retry_waiting=False)
+        bridge.repair()
+        cursor = bridge.get("/v1/systems/default/changes")["next_cursor"]
+        bridge.get("/v1/systems/default/changes", cursor=cursor)
+        bridge.history("Order", 1)
+        bridge.items(f"/v1/runs/{run['id']}/records", outcome="created")
+        bridge.prune()
         for path in ("/v1/runs", "/v1/systems", f"/v1/runs/{run['id']}/problems", f"{bridge.entity('Order')}/records"):
             bridge.items(path, limit=1)
         bridge.items("/v1/runs", system="default", limit=1)

@@ -1,10 +1,11 @@
 // The buttons. Each is absent for a key whose role may not press it.
 
-import { file, post, remove, Unreachable } from "./api.js";
+import { file, get, post, remove, Unreachable } from "./api.js";
 import { confirmed } from "./confirmation.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { announce } from "./notices.js";
+import { isOpen, summary } from "./outcomes.js";
 import { go, to } from "./routes.js";
 import { may } from "./session.js";
 import { reload } from "./signals.js";
@@ -29,6 +30,22 @@ export function retryButton(system, entities) {
 export function reconcileButton(system, entities) {
   const title = "Check the GUID map against Meadow and correct the map; Meadow is not written to";
   return button("ingest", "Reconcile", { title }, () => open(system, { entities, kind: "reconcile" }));
+}
+
+export function repairButton(system, entities) {
+  const title = "Send again what Meadow has lost or changed";
+  const consequence = "Lost rows return, edits made in Meadow to the columns that we write are overwritten, and rows that we deleted are deleted again.";
+  return button("ingest", "Repair…", { title }, () =>
+    afterDryRun(system, { entities, kind: "reconcile", repair: true }, `Repair ${system}?`, consequence, "Repair"),
+  );
+}
+
+export function revertButton(run) {
+  const title = "Undo this run’s writes in Meadow";
+  const consequence = "Old values and deleted rows return, and the rows that the run created are deleted. A row that has changed since is left alone.";
+  return button("admin", "Revert…", { title, class: "danger" }, () =>
+    afterDryRun(run.system, { kind: "revert", run: run.id }, "Revert this run?", consequence, "Revert"),
+  );
 }
 
 /** Stays on the view, where the record can be seen to land. A parent that has been posted since goes along. */
@@ -68,10 +85,10 @@ export function discardAllButton(system, entity, state, count) {
 }
 
 /** A plain link could not send the key. */
-export function downloadButton(run) {
-  return button("read", "Download CSV", {}, async () => {
-    const href = URL.createObjectURL(await file(["runs", run.id, "problems"], { format: "csv" }));
-    Object.assign(document.createElement("a"), { href, download: `problems-${run.id}.csv` }).click();
+export function downloadButton(run, list = "problems", label = "Download CSV") {
+  return button("read", label, {}, async () => {
+    const href = URL.createObjectURL(await file(["runs", run.id, list], { format: "csv" }));
+    Object.assign(document.createElement("a"), { href, download: `${list}-${run.id}.csv` }).click();
     setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
   });
 }
@@ -80,6 +97,20 @@ const start = (system, request) => post(["systems", system, "runs"], request);
 
 async function open(system, request) {
   go(to.run((await start(system, request)).id));
+}
+
+/** Asks with the counts of a dry run. Someone who leaves the view meanwhile is not asked. */
+async function afterDryRun(system, request, question, consequence, verb) {
+  const view = location.hash;
+  let run = await start(system, { ...request, dry_run: true });
+  while (isOpen(run) && location.hash === view) {
+    announce({ run });
+    run = await get(["runs", run.id], { wait: 5 });
+  }
+  if (location.hash !== view) return;
+  announce({ run });
+  if (!["succeeded", "partial"].includes(run.state)) return;
+  if (await confirmed(question, `A dry run expects: ${summary(run)}. ${consequence}`, verb)) await open(system, request);
 }
 
 async function discard(system, entity, which, question) {

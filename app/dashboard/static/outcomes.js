@@ -4,21 +4,23 @@ import { secondsBetween } from "./clock.js";
 import { number } from "./format.js";
 
 const OUTCOMES = ["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "remaining"];
-const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone" };
+const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone", revert: "Revert" };
 const RECONCILED = { unchanged: "in agreement", failed: "different" };
 
 export const isOpen = (run) => run.state === "queued" || run.state === "running";
 export const delivers = (run) => run.kind === "integrate" && !run.dry_run;
+export const onlyCompares = (run) => run.kind === "reconcile" && !run.request.repair;
+export const writes = (run) => !run.dry_run && run.kind !== "clone" && !onlyCompares(run);
 export const stateOf = (run) => (isOpen(run) && run.cancel_requested ? "cancelling" : run.state);
 
 export function kindOf(run) {
-  const kind = KINDS[run.kind] ?? run.kind;
+  const kind = run.request.repair ? "Repair" : (KINDS[run.kind] ?? run.kind);
   return run.dry_run ? `Dry ${kind.toLowerCase()}` : kind;
 }
 
 /** The counts that are not zero. */
 export function outcomes(run, counts = run.counts) {
-  const labels = run.kind === "reconcile" ? RECONCILED : {};
+  const labels = onlyCompares(run) ? RECONCILED : {};
   return OUTCOMES.filter((name) => counts[name]).map((name) => ({ name, label: labels[name] ?? name, count: counts[name] }));
 }
 

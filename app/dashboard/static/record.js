@@ -1,11 +1,13 @@
 // One record: where it stands, why, and what can be done about it.
 
-import { consentButton, deliverButton, discardButton } from "./actions.js";
+import { consentButton, deliverButton, discardButton, repairButton } from "./actions.js";
 import { h } from "./dom.js";
+import { counted } from "./format.js";
 import { stringify } from "./json.js";
 import { actions, age, badge, facts, jsonBlock, literal } from "./parts.js";
 import { to } from "./routes.js";
 import { maySee } from "./session.js";
+import { timeline } from "./timeline.js";
 
 const ADDRESS_MARK = "_GUID:"; // Starts the key of a record that is named by its Meadow GUID.
 
@@ -13,18 +15,21 @@ const MEANINGS = {
   pending: "Accepted and stored. The next run delivers it.",
   delivered: "It is in Meadow, and nothing newer is buffered.",
   deleted: "Its row in Meadow is deleted. Posting the record again restores it.",
+  skipped: "Its last post was dropped, since PerformUpserts or PerformDeletes is off.",
 };
 
 /** `found` is a search result, or a buffered record with its `entity`. */
-export function recordCard(system, found, { open = false, note } = {}) {
+export function recordCard(system, found, { open = false, note, history } = {}) {
   const { entity, key, state, problem, record, last_delivery: last } = found;
   const isHeld = problem?.code === "deletes_held";
   return h("article", { class: "card", key: JSON.stringify([system, entity, key]), "aria-label": `${entity} ${key}` },
     h("div", { class: "heading" },
       h("h2", null, `${entity} `, h("a", { href: to.record(system, entity, key) }, literal(key))),
       badge(state),
+      found.warnings?.length > 0 && badge("warning", counted(found.warnings.length, "warning")),
       note && h("span", { class: "muted" }, note),
       record && actions(isHeld ? consentButton(system, entity) : deliverButton(system, found), discardButton(system, found)),
+      !record && problem && actions(repairButton(system, [entity])),
     ),
     problem ? reason(problem, state) : h("p", null, MEANINGS[state]),
     facts({
@@ -37,11 +42,13 @@ export function recordCard(system, found, { open = false, note } = {}) {
       "Last delivery": last !== undefined && lastDelivery(last),
     }),
     record && jsonBlock("Buffered record", record, open),
+    found.kept && jsonBlock("Delivered record", found.kept, false),
+    history && timeline(history),
   );
 }
 
 function reason({ code, field, detail }, state) {
-  return h("div", { class: `reason ${state}` },
+  return h("div", { class: `reason ${state === "missing" ? "failed" : state}` },
     h("p", null, detail),
     h("p", { class: "muted" }, literal(code), field !== null && [" in the field ", literal(field)]),
   );

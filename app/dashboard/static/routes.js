@@ -13,7 +13,7 @@ const PATTERNS = {
 export const to = {
   overview: () => "#/",
   runs: (query) => `#/runs${queryString(query)}`,
-  run: (id) => `#/runs/${id}`,
+  run: (id, query) => `#/runs/${id}${queryString(query)}`,
   records: (system, entity, query) =>
     `#/systems/${encodeURIComponent(system)}/entities/${encodeURIComponent(entity)}${queryString(query)}`,
   search: (query) => `#/search${queryString(query)}`,

@@ -1,6 +1,6 @@
 // Each system: its Meadow, its buffers by entity, and its recent runs.
 
-import { dryRunButton, reconcileButton, retryButton, runButton } from "../actions.js";
+import { dryRunButton, reconcileButton, repairButton, retryButton, runButton } from "../actions.js";
 import { items } from "../api.js";
 import { chart, CHARTED_RUNS } from "../chart.js";
 import { h } from "../dom.js";
@@ -48,7 +48,8 @@ function systemCard(view) {
         runButton(system),
         dryRunButton(system),
         withFailures.length > 0 && retryButton(system, withFailures),
-        view.mapped > 0 && reconcileButton(system),
+        reconcileButton(system),
+        repairButton(system),
       ),
     ),
     meadowLine(view),

@@ -1,26 +1,33 @@
 // One run: progress by entity, problems by cause, and a dry run's payloads.
 
-import { cancelButton, consentButton, downloadButton, retryButton, runButton } from "../actions.js";
+import { cancelButton, consentButton, downloadButton, repairButton, retryButton, revertButton, runButton } from "../actions.js";
 import { get, items } from "../api.js";
 import { bar, legend } from "../chart.js";
 import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
 import { capitalised, counted, duration, number, rate } from "../format.js";
-import { isOpen, kindOf, outcomes, pace, stateOf, summary } from "../outcomes.js";
-import { actions, age, badge, empty, facts, figures, heading, jsonBlock, literal, nothing, table } from "../parts.js";
+import { stringify } from "../json.js";
+import { isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, writes } from "../outcomes.js";
+import { actions, age, badge, empty, facts, figures, heading, jsonBlock, literal, nothing, pager, table } from "../parts.js";
 import { to } from "../routes.js";
+
+const RECORDS = 25;
+const WRITE_OUTCOMES = ["created", "updated", "deleted"];
+
+const hasWritten = (run) => writes(run) && WRITE_OUTCOMES.some((outcome) => run.counts[outcome]);
 
 export const title = ({ id }) => `Run ${id.slice(-8)}`;
 export const isLive = ({ run }) => isOpen(run);
 
-export async function load({ id }) {
+export async function load({ id, outcome, cursor }) {
   // The run first: once it is seen to have ended, what follows is final too.
   const run = await get(["runs", id]);
   const [groups, buffers] = await Promise.all([items(["runs", id, "problem-groups"]), items(["systems", run.system, "entities"])]);
-  return { run, groups, buffers };
+  const written = writes(run) && (await get(["runs", id, "records"], { outcome, cursor, limit: RECORDS }));
+  return { run, groups, buffers, written };
 }
 
-export function draw({ run, groups, buffers }) {
+export function draw({ run, groups, buffers, written }, params) {
   const took = run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
   const meaning = meaningOf(run);
   return [
@@ -33,6 +40,7 @@ export function draw({ run, groups, buffers }) {
     ),
     run.entities.length > 0 && progress(run),
     (run.entities.length > 0 || groups.length > 0) && problems(run, groups, buffers),
+    hasWritten(run) && records(run, written, params),
     samples(run),
   ];
 }
@@ -41,8 +49,12 @@ function meaningOf(run) {
   if (run.state === "queued") return "Queued. It starts when a worker is free and the system’s earlier runs have ended.";
   if (stateOf(run) === "cancelling") return "Stopping after the requests in flight.";
   if (run.kind === "clone") return "A clone copies Meadow’s tables into another database. It never writes to Meadow.";
-  if (run.kind === "reconcile") {
-    return `A reconcile checks the GUID map against Meadow${run.dry_run ? "" : " and corrects the map"}. It never writes to Meadow.`;
+  if (onlyCompares(run)) {
+    return `A reconcile compares Meadow with what was delivered${run.dry_run ? "" : ", and corrects the map"}. It never writes to Meadow.`;
+  }
+  if (run.kind !== "integrate" && !run.dry_run) {
+    const what = run.kind === "revert" ? ["It undoes ", h("a", { href: to.run(run.request.run) }, "this run"), "."] : "It sends again what Meadow has lost or changed.";
+    return [what, run.state !== "succeeded" && !isOpen(run) && " Some rows were left as they are; start it again once the cause is mended."];
   }
   if (run.state === "succeeded" && !run.counts.total) return "There was nothing to deliver. Failed records are only taken by a retry.";
   if (run.dry_run) return "Nothing is written to Meadow, the buffer or the map. These are the outcomes that a real run would have.";
@@ -57,12 +69,15 @@ function meaningOf(run) {
 /** By what is buffered now, which may be less than the run left behind. */
 function nextSteps(run, buffers) {
   if (isOpen(run)) return [cancelButton(run)];
-  if (run.kind !== "integrate") return [];
+  if (onlyCompares(run)) return [run.counts.failed > 0 && repairButton(run.system, run.request.entities ?? undefined)];
+  const revert = hasWritten(run) && revertButton(run);
+  if (run.kind !== "integrate") return [revert];
   const ours = buffers.filter(({ entity }) => !run.entities.length || run.entities.some((step) => step.entity === entity));
   const withFailures = ours.filter(({ failed }) => failed).map(({ entity }) => entity);
   return [
     ours.some(({ pending, waiting }) => pending + waiting) && runButton(run.system, run.dry_run ? ours.map(({ entity }) => entity) : undefined),
     withFailures.length > 0 && retryButton(run.system, withFailures),
+    revert,
   ];
 }
 
@@ -82,7 +97,7 @@ function progress(run) {
     isOpen(run) && { name: "Time left", class: "number", show: measure("secondsLeft", duration) },
   ];
   return h("section", { class: "card", "aria-label": "Progress" },
-    h("div", { class: "heading" }, h("h2", null, "Progress"), actions(legend(run.kind === "reconcile" ? { failed: "different" } : {}))),
+    h("div", { class: "heading" }, h("h2", null, "Progress"), actions(legend(onlyCompares(run) ? { failed: "different" } : {}))),
     table("Progress by entity", columns.filter(Boolean), run.entities, ({ entity }) => entity),
   );
 }
@@ -97,7 +112,7 @@ function problems(run, groups, buffers) {
 }
 
 function problemGroup(run, { entity, severity, code, field, count, examples }, buffers) {
-  const isHeld = code === "deletes_held" && buffers.some((buffer) => buffer.entity === entity && buffer.waiting);
+  const isHeld = code === "deletes_held" && run.kind === "integrate" && buffers.some((buffer) => buffer.entity === entity && buffer.waiting);
   const keyLink = (key) => (run.kind === "clone" ? literal(key) : h("a", { href: to.record(run.system, entity, key) }, literal(key)));
   return h("div", { class: "group", key: JSON.stringify([entity, severity, code, field]) },
     h("div", { class: "heading" },
@@ -112,6 +127,27 @@ function problemGroup(run, { entity, severity, code, field, count, examples }, b
     count > examples.length && h("p", { class: "muted" },
       `And ${number(count - examples.length)} more. The CSV has ${severity === "error" ? "them all" : "up to 100 of this warning"}.`,
     ),
+  );
+}
+
+function records(run, { items, next_cursor: next }, { outcome, cursor }) {
+  const tab = (name, label) => h("a", { href: to.run(run.id, { outcome: name }), "aria-current": name === outcome && "page" }, label);
+  const columns = [
+    { name: "Record", show: ({ entity, key }) => h("a", { href: to.record(run.system, entity, key) }, `${entity} `, literal(key)) },
+    { name: "Outcome", class: "half", show: (write) => [badge(write.outcome), write.warnings.length > 0 && [" ", badge("warning")]] },
+    { name: "ID", class: "number half", show: ({ id }) => stringify(id) },
+    { name: "Columns", class: "wide", show: ({ sent }) => (sent ? Object.keys(sent).join(", ") : nothing) },
+  ];
+  return h("section", { class: "card", "aria-label": "Records" },
+    h("div", { class: "heading" }, h("h2", null, "Records"), actions(downloadButton(run, "records", "Download records"))),
+    h("nav", { class: "tabs", "aria-label": "Outcomes" },
+      tab(undefined, "All"),
+      WRITE_OUTCOMES.filter((name) => run.counts[name]).map((name) => tab(name, capitalised(name))),
+    ),
+    items.length
+      ? table("Written records", columns, items, (write) => `${write.entity} ${write.key} ${write.at}`)
+      : h("p", { class: "muted" }, "The history has none of them. It is kept for HistoryDays."),
+    pager(cursor && to.run(run.id, { outcome }), next && to.run(run.id, { outcome, cursor: next }), ["First records", "More records"]),
   );
 }
 

@@ -1,11 +1,13 @@
 // Whether a record has arrived, and if not, why. `q` is a key, a GUID or an ID; `key` is only a key.
 
-import { items } from "../api.js";
+import { get, items } from "../api.js";
 import { h } from "../dom.js";
 import { stringify } from "../json.js";
 import { empty, heading, literal } from "../parts.js";
 import { recordCard } from "../record.js";
 import { to } from "../routes.js";
+
+const WRITES = 20;
 
 export const title = () => "Search";
 
@@ -15,7 +17,9 @@ export async function load({ key, q = key, system, entity }) {
   const results = await Promise.all(
     systems.map(async (name) => (await items(["systems", name, "search"], { q, entity })).map((found) => ({ system: name, found }))),
   );
-  return results.flat().filter(({ found }) => key === undefined || found.key === key);
+  const wanted = results.flat().filter(({ found }) => key === undefined || found.key === key);
+  const historyOf = ({ system, found }) => get(["systems", system, "entities", found.entity, "history"], { key: found.key, limit: WRITES });
+  return Promise.all(wanted.map(async (result) => ({ ...result, history: await historyOf(result) })));
 }
 
 export function draw(results, { key, q = key, system, entity }) {
@@ -27,7 +31,7 @@ export function draw(results, { key, q = key, system, entity }) {
   return [
     heading(["Search for ", literal(q)], widen || null),
     results.length
-      ? results.map(({ system, found }) => recordCard(system, found, { open: true, note: matchedBy(found, q.trim()) }))
+      ? results.map(({ system, found, history }) => recordCard(system, found, { open: true, history, note: matchedBy(found, q.trim()) }))
       : h("div", { class: "card" }, notFound(entity)),
   ];
 }

@@ -1,0 +1,96 @@
+"""Stores the content of what was delivered: each key's kept record, and a row of history for each write."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from app.delivery.options import Target
+from app.delivery.values import Marshaled, Result
+from app.records.fields import Fields
+from app.records.jsonio import decode, to_text
+from app.records.kept import Kept, Undo
+from app.records.problems import Problem
+from app.store import Connection, history, kept, wakeups
+from app.store.clock import now
+from app.store.history import NewWrite
+
+_NOTHING = Kept()
+_WITHOUT_VALUES = {
+    "truncated",
+    "unknown_field",
+    "duplicate_field",
+    "raw_id",
+    "duplicate_guid",
+    "guid_changed",
+    "row_gone",
+}
+
+
+class Keeper:
+    def __init__(self, target: Target, run_id: str) -> None:
+        self._entity, self._options, self._run_id = target.entity, target.options.adapter, run_id
+        self._soft_deletes = target.finder.schema.soft_deletes
+        self._fields = Fields(target.entity.name, self._options)
+
+    def keep(self, connection: Connection, results: Sequence[Result]) -> None:
+        delivered = [(result, result.record) for result in results if result.record and result.is_final]
+        if not delivered:
+            return
+        known = [result.key for result, _ in delivered if result.taken.entry]  # Only a key in the map has a record.
+        old = kept.by_keys(connection, self._entity.id, known) if known else {}
+        new, writes, at = {}, [], now(connection)
+        for result, record in delivered:
+            before = old.get(result.key)
+            after = self._kept_after(before or _NOTHING, record) if self._options.keep_records else _NOTHING
+            if after != (before or _NOTHING):
+                new[result.key] = after
+            if result.is_write and self._options.history_days:
+                writes.append(self._write(result, record, before, after, at))
+        kept.save(connection, self._entity.id, new, old)
+        history.add(connection, self._entity, self._run_id, writes)
+        if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
+            wakeups.check_links_of(connection, self._entity.id, unsure)
+
+    def _kept_after(self, before: Kept, record: Marshaled) -> Kept:
+        taken, linked = record.taken, record.linked
+        if taken.undo:
+            for undo in taken.undo:
+                before = undo.applied_to(before) if undo else _NOTHING
+            links = {column: parent for column, parent in linked.links.items() if column in before.links}
+            return before.with_values({column: record.values[column] for column in links}, links)
+        if taken.is_delete:  # A row that is only marked as deleted keeps its values, and has them again if restored.
+            return before if self._soft_deletes else _NOTHING
+        # A hook may have put a value of its own in place of a parent's ID.
+        links = {
+            name: parent for name, parent in linked.links.items() if record.values.get(name) == linked.values[name]
+        }
+        after = before.with_values(record.values, links)
+        return after.with_post(self._fields, decode(taken.text)) if taken.text else after
+
+    def _write(self, result: Result, record: Marshaled, before: Kept | None, after: Kept, at: float) -> NewWrite:
+        entry, in_flight, sent, undo = result.entry, result.entry_before, None, None
+        assert entry is not None and in_flight is not None
+        if self._options.keep_records:
+            sent = to_text(record.values | {"Deleted": True} if record.taken.is_delete else record.values)
+            if before or result.outcome != "created":
+                undo = to_text(Undo.between(before or _NOTHING, after, in_flight.drift))
+        warnings = to_text(result.warnings) if result.warnings else None
+        return NewWrite(entry.key, entry.guid, entry.id, at, result.outcome, sent, in_flight.before, warnings, undo)
+
+
+def without_content(result: Result) -> Result:
+    """For `KeepRecords` false, since a warning may quote a value."""
+
+    def bare(one: Problem) -> Problem:
+        detail = one.detail if one.code in _WITHOUT_VALUES else "The detail is not kept, since KeepRecords is false."
+        return Problem(one.code, detail, one.field, one.severity)
+
+    return replace(result, warnings=list(map(bare, result.warnings))) if result.warnings else result
+
+
+def _may_have_old_links(result: Result, new: Kept | None, old: Mapping[str, Kept]) -> bool:
+    """A deleted row does not follow its parents, and a repair may write a child before its parent is back."""
+    record, entry = new or old.get(result.key), result.taken.entry
+    if not (record and record.links and entry and result.is_write) or result.taken.is_delete:
+        return False
+    return entry.deleted or not all(record.values[column] for column in record.links)

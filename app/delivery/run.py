@@ -1,0 +1,75 @@
+"""What every run that may write to Meadow is made of: a writer, a loader for each entity, and an orderly end."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from app.delivery.dry_run import DryRunWriter
+from app.delivery.finders import RowFinders
+from app.delivery.following import follow_parents
+from app.delivery.loader import DeliveryState, EntityLoader
+from app.delivery.meadow_writer import MeadowWriter
+from app.delivery.missing_parents import MissingParentPolicy
+from app.delivery.options import LoadOptions, Overrides, Target
+from app.delivery.references import ReferenceResolver
+from app.delivery.results import ResultLog
+from app.delivery.writer import Writer
+from app.ingest.identity import identity_change
+from app.records.fields import plain_name
+from app.records.problems import BadRecord
+from app.runs.planning import Plan
+from app.runs.recorder import RunRecorder
+from app.store import progress
+from app.store.entities import Entity
+from app.store.progress import EntityProgress
+from app.systems import System
+
+
+class Delivery:
+    """A record may be deferred for a parent among the `upcoming` entities."""
+
+    def __init__(
+        self, system: System, recorder: RunRecorder, plan: Plan, overrides: Overrides, upcoming: Iterable[str] = ()
+    ) -> None:
+        self.system, self.recorder, self.plan, self.overrides = system, recorder, plan, overrides
+        self._finders = RowFinders(system, recorder.cancellation)
+        self._loaders: list[EntityLoader] = []
+        writer: Writer
+        if recorder.request.dry_run:
+            resolver = ReferenceResolver(system, self._finders)
+            writer = DryRunWriter(recorder, resolver, overrides.on_payload)
+        else:
+            writer = real = MeadowWriter(system, recorder, self._finders)
+            resolver = ReferenceResolver(system, self._finders, real.correct)
+        missing_parents = MissingParentPolicy(system.name, upcoming)
+        self.state = DeliveryState(recorder, resolver, missing_parents, writer, ResultLog(recorder, writer))
+
+    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            try:
+                await self.state.writer.begin_run()
+                await work()
+                if self.recorder.request.writes:
+                    await follow_parents(self.system, self.state, self.loader)
+            except Exception as error:  # The requests in flight still finish, and are recorded.
+                self.recorder.cancellation.cancel(error)
+            for loader in self._loaders:
+                await loader.drain()
+        finally:
+            for loader in self._loaders:
+                loader.abandon()
+            await self.state.results.flush()
+        await self.recorder.cancellation.check()
+
+    async def loader(self, entity: Entity, step: EntityProgress) -> EntityLoader:
+        """Raises `BadRecord` for an entity that nothing can be written to."""
+        await self.recorder.write(progress.start, self.recorder.run_id, entity.name)
+        options = self.system.options_for(entity.name)
+        if change := identity_change(entity, options):
+            raise BadRecord("identity_changed", change)
+        target = Target(
+            entity,
+            await self._finders.of(entity.system, entity.name),
+            LoadOptions.of(options, self.recorder.request, step, self.overrides),
+            is_parent=any(plain_name(entity.name) in other.parents for other, _ in self.plan),
+        )
+        self._loaders.append(EntityLoader(self.state, target))
+        return self._loaders[-1]

@@ -1,0 +1,47 @@
+"""Removes what has grown too old, or may not be kept any more. Each step is a short transaction of its own."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from app.jobs import schedule
+from app.records.options import AdapterOptions
+from app.store import Connection, entities, guid_map, history, kept, problems, progress, runs
+from app.store.clock import now
+from app.store.entities import Entity
+from app.store.erasure import ERASED
+from app.systems import System
+
+Step = Callable[[Connection], int]  # It is repeated until it returns 0, or False.
+
+SECONDS_A_DAY = 24 * 60 * 60
+_RUNS_AT_ONCE = 20
+_ROWS_AT_ONCE = 1000
+
+
+def steps(system: System, known: list[Entity], retention_seconds: float) -> Iterator[Step]:
+    yield partial(_prune_runs, system.name, retention_seconds)
+    for entity in known:
+        yield partial(_prune_content, system.name, entity.name, system.options_for(entity.name))
+
+
+def _prune_runs(system: str, retention_seconds: float, connection: Connection) -> int:
+    # The last delivery stays, since a cancel of it keeps automatic runs paused.
+    keep = next((run.id for run in schedule.deliveries(connection, system)), None)
+    return runs.prune(connection, system, now(connection) - retention_seconds, keep, _RUNS_AT_ONCE)
+
+
+def _prune_content(system: str, name: str, options: AdapterOptions, connection: Connection) -> bool:
+    if (entity := entities.find(connection, system, name)) is None:
+        return False
+    if history.prune(connection, entity, now(connection) - options.history_days * SECONDS_A_DAY, _ROWS_AT_ONCE):
+        return True
+    if options.keep_records:
+        return False
+    if keys := kept.first_keys(connection, entity.id, _ROWS_AT_ONCE):
+        kept.remove(connection, entity.id, keys)
+        guid_map.forget_content(connection, entity.id, keys)
+        if not kept.first_keys(connection, entity.id, 1):
+            progress.remove_samples(connection, system, name)
+            problems.replace_details(connection, system, name, None, ERASED)
+        return True
+    return history.remove_some_content(connection, entity, _ROWS_AT_ONCE)

@@ -1,0 +1,68 @@
+"""What we keep of a key's delivered records, how a delivery adds to it, and how that is undone."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from msgspec import Struct
+
+from app.records.fields import Fields, plain_name, spell_out
+from app.records.jsonio import Record
+from app.records.problems import Parent
+from app.records.rounded_keys import MARK
+
+
+class Kept(Struct, frozen=True):
+    """`record` is the posts, merged, with references as they were given. `values` is what they came to, by column.
+
+    `links` has the parent of each column whose value is a parent's ID.
+    """
+
+    record: Record = {}
+    values: Record = {}
+    links: dict[str, Parent] = {}
+
+    def with_post(self, fields: Fields, post: Record) -> "Kept":
+        newer = {name: value for name, value in spell_out(post).items() if not name.startswith(MARK)}
+        if not self.record.keys() <= newer.keys():
+            replaced = set(map(fields.target, newer))
+            newer = {name: value for name, value in self.record.items() if fields.target(name) not in replaced} | newer
+        # A post that says "Deleted": false has no more to say than one that leaves it out.
+        return Kept({name: newer[name] for name in newer if plain_name(name) != "deleted"}, self.values, self.links)
+
+    def with_values(self, values: Record, links: Mapping[str, Parent]) -> "Kept":
+        still_linked = {column: parent for column, parent in self.links.items() if column not in values}
+        return Kept(self.record, self.values | values, still_linked | dict(links))
+
+    def without(self, columns: set[str]) -> "Kept":
+        return Kept(self.record, _without(self.values, columns), _without(self.links, columns))
+
+
+class Undo(Struct, frozen=True, array_like=True):
+    """The way back from one `Kept` to the one before. It holds only what changed."""
+
+    replaced: Kept
+    added: tuple[list[str], list[str], list[str]]  # The new names of the record, the values and the links.
+    drift: str | None = None  # How the row differed from what we wanted, before the write.
+
+    @classmethod
+    def between(cls, old: Kept, new: Kept, drift: str | None) -> Self:
+        pairs = ((old.record, new.record), (old.values, new.values), (old.links, new.links))
+        replaced = Kept(*(_replaced(*pair) for pair in pairs))
+        record, values, links = ([name for name in after if name not in before] for before, after in pairs)
+        return cls(replaced, (record, values, links), drift)
+
+    def applied_to(self, kept: Kept) -> Kept:
+        record, values, links = self.added
+        return Kept(
+            _without(kept.record, set(record)) | self.replaced.record,
+            _without(kept.values, set(values)) | self.replaced.values,
+            _without(kept.links, set(links)) | self.replaced.links,
+        )
+
+
+def _replaced(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in before.items() if name not in after or after[name] != value}
+
+
+def _without(members: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if name not in names}

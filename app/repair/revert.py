@@ -1,0 +1,145 @@
+"""A run of kind `revert`: it undoes another run's writes, from the history."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from app.delivery.delete_guard import delete_share
+from app.delivery.finder import KeyQuery
+from app.delivery.loader import EntityLoader
+from app.delivery.options import Overrides
+from app.delivery.ordering import parents_first
+from app.delivery.run import Delivery
+from app.delivery.values import Marshaled, Result, rewrite
+from app.errors import RunFailure
+from app.records.kept import Kept
+from app.records.problems import BadRecord, Problem, quoted, warning
+from app.repair.dependents import still_linked
+from app.repair.reversal import Reversal, objection
+from app.runs.planning import plan_entities
+from app.runs.recorder import RunRecorder
+from app.store import Connection, guid_map, history, kept, problems, runs
+from app.store.entities import Entity
+from app.store.guid_map import Entry
+from app.store.progress import Counts, EntityProgress
+from app.systems import System
+
+_PAGE = 1000
+_NEWEST = 2**63 - 1
+# Old values and deleted rows return first, parents before children. Then new rows go, children before parents.
+_PUTTING_BACK, _DELETING = 1, 2
+
+
+async def revert(system: System, recorder: RunRecorder) -> None:
+    plan = await recorder.write(plan_entities, recorder.claim, partial(_steps, system, recorder))
+    delivery = Delivery(system, recorder, plan, Overrides())
+
+    async def work() -> None:
+        reverts = []
+        for entity, step in plan:
+            if recorder.request.covers(entity.name):
+                try:
+                    reverts.append(_EntityRevert(delivery, await delivery.loader(entity, step), step.cursor))
+                except BadRecord as unusable:
+                    raise RunFailure(unusable.problem.detail) from None
+        for one in reverts:
+            await one.begin()
+            await one.run(_PUTTING_BACK)
+        for one in reversed(reverts):
+            await one.run(_DELETING)
+
+    await delivery.run(work)
+
+
+class _EntityRevert:
+    def __init__(self, delivery: Delivery, loader: EntityLoader, cursor: str | None) -> None:
+        self._recorder, self._state, self._read = delivery.recorder, delivery.state, delivery.system.database.read
+        self._loader, self._entity, self._finder = loader, loader.target.entity, loader.target.finder
+        self._reverted_run = delivery.recorder.request.run or ""
+        self._phase, self._before_id = map(int, (cursor or f"{_PUTTING_BACK} {_NEWEST}").split())
+
+    async def begin(self) -> None:
+        await self._loader.begin(drop_repeats=False)
+
+    async def run(self, phase: int) -> None:
+        """Newest write first, so that within one entity too a child goes before its parent."""
+        if phase < self._phase:
+            return
+        before_id = self._before_id if phase == self._phase else _NEWEST
+        while page := await self._read(history.last_of_run, self._reverted_run, self._entity.id, before_id, _PAGE):
+            before_id = page[-1][0]
+            writes = await self._read(history.of_keys_in_run, self._reverted_run, self._entity.id, dict(page).values())
+            folded = {key: Reversal.of(some) for key, some in writes.items()}
+            reversals = [folded[key] for write_id, key in page if key in folded and folded[key].last_id == write_id]
+            if due := [one for one in reversals if one.was_live == (phase == _PUTTING_BACK)]:
+                await self._state.results.save_page(self._entity, await self._revert(due), f"{phase} {before_id}")
+
+    async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
+        request, run_id, keys = self._recorder.request, self._recorder.run_id, [one.key for one in reversals]
+        entries, records = await self._read(guid_map.by_keys, self._entity.id, keys), dict[str, Kept]()
+        for some in await self._read(kept.in_pages, self._entity.id, [one.key for one in reversals if one.was_created]):
+            records |= await self._read(kept.by_keys, self._entity.id, some)
+        results = [
+            _forgotten(one, run_id) for one in reversals if one.key not in entries or entries[one.key].guid != one.guid
+        ]
+        mapped = {key for key in keys if key in entries} - {result.key for result in results}
+        # An earlier attempt of this revert has written and counted those with its ID.
+        todo = [one for one in reversals if one.key in mapped and entries[one.key].run_id != run_id]
+        schema = self._finder.schema
+        reading = self._finder.with_columns(
+            column for one in todo for column in (schema.writable if one.was_created else one.sent | one.before)
+        )
+        locations = await reading.locate([KeyQuery(one.key, entries[one.key]) for one in todo], adopting=False)
+        parent_ids = await self._state.resolver.row_ids(
+            {parent for one in todo for parent in one.earlier_links.values()}
+        )
+        writes: list[Marshaled] = []
+        for one, location in zip(todo, locations, strict=True):
+            entry, links = entries[one.key], one.earlier_links
+            # A parent from before the run may have another ID by now.
+            values = one.values(schema) | {
+                name: parent_ids[parent] for name, parent in links.items() if parent in parent_ids
+            }
+            write = rewrite(entry, values, links, run_id=run_id, is_delete=not one.was_live, undo=one.undo)
+            if problem := objection(one, schema, entry, location.row, records.get(one.key), force=request.force):
+                results.append(write.taken.result("failed", problem))
+            elif one.is_undone(schema, location.row) and not entry.is_unconfirmed:
+                results.append(Result(write.taken, "unchanged", entry=entry._replace(hash=None), record=write))
+            else:
+                writes.append(write)
+        if not request.force and (going := [entries[one.taken.key] for one in writes if one.taken.is_delete]):
+            held = await self._read(still_linked, self._entity, going, {one.key for one in results}, run_id, request)
+            results += (one.taken.result("failed", held[one.taken.key]) for one in writes if one.taken.key in held)
+            writes = [one for one in writes if one.taken.key not in held]
+        return results + await self._loader.rewrite(writes)
+
+
+def _forgotten(reversal: Reversal, run_id: str) -> Result:
+    detail = f"The map no longer gives this key the row {quoted(reversal.guid)}, so that row is left alone."
+    return rewrite(Entry(reversal.key, reversal.guid), {}, {}, run_id=run_id).taken.result(
+        "failed", Problem("not_kept", detail)
+    )
+
+
+def _steps(system: System, recorder: RunRecorder, connection: Connection, asked: list[Entity]) -> list[EntityProgress]:
+    request, reverted_id = recorder.request, recorder.request.run or ""
+    written, created = (history.keys_by_entity(connection, reverted_id, outcome) for outcome in (None, "created"))
+    reverted = runs.find(connection, reverted_id)
+    counted = {step.entity: step.counts for step in reverted.entities} if reverted and reverted.request.writes else {}
+    steps = []
+    for entity in parents_first(asked):
+        counts, keys = counted.get(entity.name, Counts()), written.get(entity.id, 0)
+        found: list[tuple[str | None, Problem]] = []
+        if lost := max(
+            0, counts.created + counts.updated + counts.deleted - history.count(connection, reverted_id, entity.id)
+        ):
+            detail = f"{lost:,} of the run's writes are not in the history, so they cannot be undone. See HistoryDays."
+            found.append((None, Problem("not_kept", detail)))
+        if counts.remaining and (unconfirmed := len(guid_map.in_flight(connection, entity.id))):
+            detail = f"Up to {unconfirmed:,} writes were under way when the run ended, and are not undone."
+            found.append((None, warning("unconfirmed_writes", detail)))
+        problems.add(connection, recorder.run_id, entity.name, found)
+        share = delete_share(entity, system.options_for(entity.name), request)
+        budget = 0 if share is not None and created.get(entity.id, 0) > share else share
+        if keys or found:
+            steps.append(EntityProgress(entity.name, Counts(total=keys + lost, failed=lost), delete_budget=budget))
+    return steps

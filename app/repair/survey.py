@@ -1,0 +1,41 @@
+"""Reads an entity's map, its kept records and Meadow's rows side by side, a page at a time."""
+
+from collections.abc import AsyncIterator
+
+from app.delivery.finder import RowFinder
+from app.delivery.parents import mapped_parents
+from app.delivery.references import ReferenceResolver
+from app.meadow.reads import GuidLookup
+from app.repair.drift import Comparison, Parents, compare
+from app.store import Database, guid_map, kept
+from app.store.entities import Entity
+
+_PAGE = 2000
+
+
+class Survey:
+    def __init__(self, database: Database, entity: Entity, finder: RowFinder, resolver: ReferenceResolver) -> None:
+        self._read, self._entity, self._finder, self._resolver = database.read, entity, finder, resolver
+
+    async def pages(self, cursor: str | None) -> AsyncIterator[list[str]]:
+        """The keys after `cursor` that have or should have a row."""
+        while entries := await self._read(guid_map.page, self._entity.id, cursor, _PAGE, missing_too=True):
+            for keys in await self._read(kept.in_pages, self._entity.id, [entry.key for entry in entries]):
+                yield keys
+            cursor = entries[-1].key
+
+    async def compare(self, keys: list[str]) -> list[Comparison]:
+        records = await self._read(kept.by_keys, self._entity.id, keys)
+        entries = await self._read(guid_map.by_keys, self._entity.id, keys)
+        linked = {parent for record in records.values() for parent in record.links.values()}
+        ids = await self._resolver.row_ids(linked)
+        gone = await self._read(mapped_parents, linked - ids.keys()) if linked - ids.keys() else {}
+        parents = Parents(ids, {parent for parent, (_, entry) in gone.items() if entry.should_be_deleted})
+        reader = self._finder.reader.with_columns(column for record in records.values() for column in record.values)
+        # By GUID, not by ID: only that shows duplicates.
+        lookups = await reader.by_guids(entry.guid for entry in entries.values())
+        return [
+            compare(reader.schema, entry, lookups.get(entry.guid, GuidLookup()), records.get(key), parents)
+            for key in keys
+            if (entry := entries.get(key))
+        ]

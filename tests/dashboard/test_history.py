@@ -1,0 +1,55 @@
+from playwright.sync_api import expect
+
+from tests.dashboard.browsing import button, card, expect_run, find, link, region
+
+
+def test_a_record_shows_its_warnings_and_each_write_with_before_and_after(serve, lab, page):
+    bridge = serve()
+    bridge.deliver("Customer", {"GUIDCustomer": "ada", "Tier": "first"})
+    bridge.deliver("Customer", {"GUIDCustomer": "ada", "Tier": "<b>far too long a tier</b>"})
+    page.goto(bridge.address)
+
+    find(page, "ada")
+
+    expect(card(page, "Customer ada")).to_contain_text("1 warning")
+    expect(region(page, "Timeline")).to_contain_text("The rest was cut off.")
+    expect(region(page, "Timeline").locator("td")).to_have_text(['"first"', '"<b>far too long "', '"first"'])
+
+
+def test_a_run_lists_its_records_and_is_reverted_only_after_the_counts_and_a_yes(serve, lab, page):
+    bridge = serve()
+    bridge.deliver("Book", {"GUIDBook": 0, "Title": "good"})
+    run = bridge.deliver("Book", [{"GUIDBook": n, "Title": "bad"} for n in range(30)])
+    page.goto(f"{bridge.address}/#/runs/{run['id']}")
+    expect(region(page, "Records").get_by_role("rowheader")).to_have_count(25)
+    link(page, "More records").click()
+    expect(region(page, "Records").get_by_role("rowheader")).to_have_count(5)
+    link(page, "Updated").click()
+    expect(region(page, "Records").get_by_role("rowheader")).to_have_text(["Book 0"])
+
+    button(page, "Revert…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("A dry run expects: 1 updated, 29 deleted.")
+    button(page, "Go back").click()
+    assert [row["Title"] for row in lab.rows("Book") if not row["Deleted"]] == ["bad"] * 30
+    button(page, "Revert…").click()
+    button(page, "Revert").click()
+
+    expect_run(page, "Revert of default", "Succeeded")
+    assert [row["Title"] for row in lab.rows("Book") if not row["Deleted"]] == ["good"]
+
+
+def test_a_missing_row_is_shown_as_such_and_repaired(serve, lab, page):
+    bridge = serve()
+    bridge.deliver("Book", {"GUIDBook": "lost", "Title": "Lost"})
+    lab.reset()
+    bridge.reconcile()
+    page.goto(bridge.address)
+    find(page, "lost")
+    expect(card(page, "Book lost")).to_contain_text("is gone from Meadow")
+
+    button(page, "Repair…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("A dry run expects: 1 created.")
+    button(page, "Repair").click()
+
+    expect_run(page, "Repair of default", "Succeeded")
+    assert [row["Title"] for row in lab.rows("Book")] == ["Lost"]
