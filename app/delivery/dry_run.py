@@ -38,6 +38,9 @@ class DryRunWriter:
     async def begin_run(self) -> None:
         """What an interrupted run left is for the next real one to put right."""
 
+    async def end_run(self) -> None:
+        """Nothing was noted as sent."""
+
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
         """Every record goes through the stages, since the shortcut for repeats removes them from the buffer."""
 
@@ -49,6 +52,9 @@ class DryRunWriter:
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
     ) -> None:
         """The chosen GUIDs are already kept, in the `unstored` that `owners` handed out."""
+
+    def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
+        """Nothing is noted as sent."""
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         results = []

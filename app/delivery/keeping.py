@@ -5,16 +5,19 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from app.delivery.options import Target
-from app.delivery.values import Marshaled, Result
+from app.delivery.values import Marshaled, Result, Taken
+from app.records.batches import batches
 from app.records.fields import Fields
 from app.records.jsonio import decode, to_text
 from app.records.kept import Kept, Undo
+from app.records.limits import MIB
 from app.records.problems import Problem
 from app.store import Connection, history, kept, wakeups
 from app.store.clock import now
 from app.store.history import NewWrite
 
 _NOTHING = Kept()
+_BYTES_AT_ONCE = MIB  # Each record is copied several times on its way into the database.
 _WITHOUT_VALUES = {
     "truncated",
     "unknown_field",
@@ -34,9 +37,11 @@ class Keeper:
 
     def keep(self, connection: Connection, results: Sequence[Result]) -> None:
         delivered = [(result, result.record) for result in results if result.record and result.is_final]
-        if not delivered:
-            return
-        known = [result.key for result, _ in delivered if result.taken.entry]  # Only a key in the map has a record.
+        for some in batches(delivered, len(delivered), _BYTES_AT_ONCE, lambda one: one[0].taken.size):
+            self._keep(connection, some)
+
+    def _keep(self, connection: Connection, delivered: Sequence[tuple[Result, Marshaled]]) -> None:
+        known = [result.key for result, _ in delivered if self._builds_on_kept(result.taken)]
         old = kept.by_keys(connection, self._entity.id, known) if known else {}
         new, writes, at = {}, [], now(connection)
         for result, record in delivered:
@@ -50,6 +55,11 @@ class Keeper:
         history.add(connection, self._entity, self._run_id, writes)
         if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
             wakeups.check_links_of(connection, self._entity.id, unsure)
+
+    def _builds_on_kept(self, taken: Taken) -> bool:
+        """Only a key in the map has a kept record, and a plain soft delete leaves it as it is."""
+        is_plain_delete = taken.is_delete and self._soft_deletes and not taken.undo
+        return taken.entry is not None and not (is_plain_delete and self._options.keep_records)
 
     def _kept_after(self, before: Kept, record: Marshaled) -> Kept:
         taken, linked = record.taken, record.linked

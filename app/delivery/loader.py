@@ -94,6 +94,7 @@ class EntityLoader:
 
     async def _load(self, page: list[Buffered], this_pass: Pass) -> None:
         run, target = self._run, self.target
+        await run.results.make_room()
         await run.recorder.cancellation.check()
         taken, not_taken = await run.recorder.database.read(take, target, page)
         drafted, invalid = await asyncio.to_thread(self._marshaler.draft, taken)
@@ -144,6 +145,7 @@ class EntityLoader:
             *batches(upserts, target.options.batch_size, most_bytes, lambda write: write.taken.size),
             *([write] for write in writes if write.taken.is_delete),
         ]
+        self._run.writer.expect(target, requests)
         await self._requests.add_page([partial(self._run.writer.send, target, one, report) for one in requests])
 
     def _report(self, results: list[Result]) -> None:

@@ -37,9 +37,14 @@ class MeadowWriter:
     async def begin_run(self) -> None:
         await undo_interrupted(self._recorder, self._finders)
 
+    async def end_run(self) -> None:
+        for send_log in self._send_logs.values():
+            await send_log.take_back_ahead()
+
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
         entity, options = target.entity, target.options
-        self._send_logs[entity.id] = SendLog(self._recorder, entity.id, options.high_water_mark)
+        concurrency = target.finder.session.settings.concurrency
+        self._send_logs[entity.id] = SendLog(self._recorder, entity.id, options.high_water_mark, concurrency)
         self._keepers[entity.id] = Keeper(target, self._recorder.run_id)
         if not options.adapter.keep_records:  # A dry run's samples may be the records that are delivered now.
             await self._recorder.write(progress.remove_samples, entity.system, entity.name)
@@ -72,6 +77,10 @@ class MeadowWriter:
         if writes:
             guid_map.save(connection, entity, [write.entry for write in writes], in_flight=True)
             entities.set_guid_prefix(connection, entity.id, target.finder.rule.prefix)
+
+    def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
+        alone = (request[0].taken for request in requests if len(request) == 1)
+        self._send_logs[target.entity.id].expect(one.key for one in alone if one.is_buffered and not one.sent)
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         sender = BatchSender(target.finder, self._send_logs[target.entity.id], writes)

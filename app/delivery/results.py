@@ -8,6 +8,7 @@ from app.delivery.values import Result
 from app.delivery.writer import Writer
 from app.runs.recorder import RunRecorder
 from app.store import Connection
+from app.store.buffer import PAGE_BYTES
 from app.store.entities import Entity
 
 _GATHER_SECONDS = 0.3
@@ -17,24 +18,32 @@ class ResultLog:
     def __init__(self, recorder: RunRecorder, writer: Writer) -> None:
         self._recorder, self._writer = recorder, writer
         self._unsaved: dict[Entity, list[Result]] = {}
+        self._held_bytes = 0  # Of the records whose results are unsaved, or being saved.
         self._flushing = asyncio.Lock()
         self._timer: asyncio.Task[None] | None = None
 
     def add(self, entity: Entity, results: Sequence[Result]) -> None:
         if results:
             self._unsaved.setdefault(entity, []).extend(results)
+            self._held_bytes += sum(result.taken.size for result in results)
             self._timer = self._timer or asyncio.create_task(self._flush_soon())
+
+    async def make_room(self) -> None:
+        """Results hold their records, so large ones must be saved before more are read."""
+        if self._held_bytes > PAGE_BYTES:
+            await self.flush()
 
     async def flush(self) -> None:
         """A failure cancels the run, since no caller may be waiting to hear of it."""
         async with self._flushing:
-            unsaved, self._unsaved = self._unsaved, {}
+            unsaved, self._unsaved, held_bytes = self._unsaved, {}, self._held_bytes
             try:
                 for entity, results in unsaved.items():
                     await self._recorder.write(self._save, entity, results)
                     await self._writer.after_save(results)
             except Exception as error:
                 self._recorder.cancellation.cancel(error)
+            self._held_bytes -= held_bytes
 
     async def save_page(self, entity: Entity, results: Sequence[Result], cursor: str) -> None:
         """In one transaction with the cursor, so that a run which resumes counts none of them twice."""

@@ -53,6 +53,7 @@ class Delivery:
                 self.recorder.cancellation.cancel(error)
             for loader in self._loaders:
                 await loader.drain()
+            await self.state.writer.end_run()
         finally:
             for loader in self._loaders:
                 loader.abandon()

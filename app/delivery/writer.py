@@ -16,6 +16,8 @@ Report = Callable[[list[Result]], None]
 class Writer(Protocol):
     async def begin_run(self) -> None: ...
 
+    async def end_run(self) -> None: ...
+
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None: ...
 
     def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
@@ -25,6 +27,9 @@ class Writer(Protocol):
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
     ) -> None:
         """Keep what `identify` decided, before anything is sent."""
+
+    def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
+        """These are to be sent next, in this order."""
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         """One batch of upserts, or one delete. The results so far are reported even if it raises."""

@@ -62,7 +62,17 @@ class MeadowSession:
 
     async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
         try:
-            return await self._retrying.copy()(attempt)
+            return await attempt()  # Most succeed, and are spared the cost of setting up the retries.
+        except TryAgain as error:
+            failures = [error]
+
+        async def from_first_failure() -> T:
+            if failures:
+                raise failures.pop()
+            return await attempt()
+
+        try:
+            return await self._retrying.copy()(from_first_failure)
         except TryAgain as error:
             gave_up = f" Gave up after {self._retries} retries." if self._retries else ""
             raise MeadowFailure(f"{error}{gave_up}") from None

@@ -40,13 +40,9 @@ _NEW = (
 _MERGED = (*_NEW, "held", "inherited")
 _REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits")
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
-_MARK_SENT = (
-    update(buffer)
-    # Adding 0 keeps the planner from walking the index of positions.
-    .where(_IN_SLOTS, buffer.c.position + 0 <= bindparam("high_water_mark"))
-    .values(sent=True)
-    .returning(buffer.c.key)
-)
+# Adding 0 keeps the planner from walking the index of positions.
+_TAKEN = (_IN_SLOTS, buffer.c.position + 0 <= bindparam("high_water_mark"))
+_MARK_SENT = update(buffer).where(*_TAKEN).values(sent=True)
 
 
 class Head(NamedTuple):
@@ -225,9 +221,12 @@ def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, 
         yield state, part
 
 
-def mark_sent(connection: Connection, entity_id: int, keys: Iterable[str], high_water_mark: int) -> set[str]:
+def mark_sent(connection: Connection, entity_id: int, keys: set[str], high_water_mark: int) -> set[str]:
     """Returns the keys that are still there. One that was discarded and posted again lies beyond `high_water_mark`."""
-    return set(connection.scalars(_MARK_SENT, {**bulk.slots(entity_id, keys), "high_water_mark": high_water_mark}))
+    parameters = {**bulk.slots(entity_id, keys), "high_water_mark": high_water_mark}
+    if connection.execute(_MARK_SENT, parameters).rowcount == len(keys):  # Each row read back would wait for the GIL.
+        return keys
+    return set(connection.scalars(select(buffer.c.key).where(*_TAKEN), parameters))
 
 
 def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ import asyncio
 import httpx
 import pytest
 
+from app.delivery import send_log
 from tests.lab.bridge import counts
 from tests.lab.processes import eventually
 from tests.lab.proxy import Hold, lose_reply
@@ -135,3 +136,20 @@ def test_deletes_are_held_even_if_their_run_never_reaches_them(serve, meadow, pr
     assert bridge.deliver("Customer", customers(range(3), Deleted=True))["state"] == "failed"
 
     assert (counts(serve(MaxDeleteFraction=1).run()), deleted(meadow)) == ({"waiting": 3}, 0)
+
+
+def test_deletes_that_were_noted_ahead_count_as_unsent_again_once_meadow_stalls(serve, meadow, proxy, monkeypatch):
+    monkeypatch.setattr(send_log, "_AHEAD_SECONDS", 2)  # So that any machine is quick enough to note ahead.
+    bridge, hold = serve(RecordThresholdForBulkUpsert=0), Hold()
+    bridge.deliver("Customer", customers(range(400)))
+    proxy.calls.clear()
+    proxy.fault = lambda call: hold(call) if call.is_write and len(proxy.writes) > 100 else asyncio.sleep(0)
+    run = bridge.post("Customer", customers(range(400), Deleted=True), run=True)["run"]
+    eventually(lambda: deleted(meadow) + 8 == len(proxy.writes) > 100)
+    eventually(lambda: bridge.count_noted_as_sent() == 8)
+
+    reply = discard(bridge, state="pending")
+    hold.released.set()
+
+    assert counts(bridge.wait(run)) == {"deleted": 400 - reply["discarded"]}
+    assert (deleted(meadow), reply["in_flight"]) == (400 - reply["discarded"], 8)

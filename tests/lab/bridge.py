@@ -12,7 +12,7 @@ import httpx
 import psycopg
 
 from app.jobs import schedule
-from app.store.tables import metadata
+from app.store.tables import buffer, metadata
 from tests.lab.processes import free_port, spawn
 
 COMMAND = [sys.executable, "-m", "app.cli"]
@@ -136,6 +136,10 @@ class ServedBridge(Bridge):
             return " ".join(
                 str(row) for table in metadata.tables.values() for row in connection.execute(table.select())
             )
+
+    def count_noted_as_sent(self):
+        with self._bridge.database.reading() as connection:
+            return len(connection.execute(buffer.select().where(buffer.c.sent)).all())
 
     def start_due_runs(self):
         """One round of the scheduler, now, so that a test can tell that nothing starts."""
