@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import sqlite3
 import subprocess
 import tempfile
 import threading
@@ -76,6 +77,12 @@ class Ours(BridgeProcess):
         seconds = time.perf_counter() - started
         assert run["state"] == "succeeded", run
         return seconds
+
+    def stored_bytes(self):
+        """Of SQLite's pages that are in use."""
+        with closing(sqlite3.connect(self.folder / "meadow-bridge.db")) as database:
+            used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count"
+            return database.execute(f"{used}, pragma_page_size").fetchone()[0]
 
     def peak_megabytes(self):
         return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024

@@ -122,6 +122,21 @@ def heavy(arena):
     return {"200 records of 1 MB: peak megabytes": peak}
 
 
+def stored(arena):
+    figures, edited = {}, [book(n, edition=1) for n in range(len(BOOKS))]
+    for name, config in [("default", {}), ("KeepRecords false", {"KeepRecords": False})]:
+        arena.meadow.reset()
+        with arena.ours(arena.meadow.url, **config) as ours:
+            empty = ours.stored_bytes()
+            ours.load(Book=BOOKS)
+            first = ours.stored_bytes()
+            ours.load(Book=edited)
+            figures[f"{name}, bytes a new record"] = (first - empty) / len(BOOKS)
+            figures[f"{name}, bytes an update"] = (ours.stored_bytes() - first) / len(BOOKS)
+        check(arena.meadow, edited)
+    return figures
+
+
 def _p99(port, run, going):
     connection, seconds = http.client.HTTPConnection("127.0.0.1", port), []
     while True:
@@ -201,4 +216,4 @@ def clone(arena):
     return figures
 
 
-ALL = (load, distant, unindexed, ingest, scale, million, heavy, polling, linked, clone)
+ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, clone)
