@@ -12,7 +12,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from app import dashboard
 from app.adapter.adapter_set import AdapterSet
-from app.api import errors, health, history, ingest, metrics, records, runs, systems, transforms
+from app.api import errors, guid_map, health, history, ingest, metrics, records, runs, systems, transforms
 from app.api.middleware import Gate
 from app.api.parameters import refuse_ignored
 from app.api.state import ApiState
@@ -116,7 +116,7 @@ def create_app(
         dependencies=[Depends(refuse_ignored)],
         redoc_url=None,
     )
-    for module in (ingest, runs, records, history, systems, transforms, health, metrics, dashboard):
+    for module in (ingest, runs, records, guid_map, history, systems, transforms, health, metrics, dashboard):
         app.include_router(module.router)
     errors.install(app)
     app.add_middleware(Gate, access=settings.access)

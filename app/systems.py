@@ -36,6 +36,16 @@ class System:
     def options_for(self, entity: str) -> AdapterOptions:
         return self._configured(entity)
 
+    def match_fields_of(self, entity: str) -> set[tuple[str, ...]]:
+        """The sets of columns by which the records or references of any system look for a row of `entity`."""
+        found = set()
+        for system in self.systems.values():
+            found.add(system.options_for(entity).match_fields)
+            for options in (system.options, *system.options.entities.values()):
+                references = (one for one in options.references.values() if one.entity == entity)
+                found.update((one.match_field,) for one in references if one.match_field)
+        return found - {()}
+
     def server_url(self, entity: str) -> str:
         return self.servers.url(self.options_for(entity))
 

@@ -30,11 +30,19 @@ class ChangeView:
     run_id: str
     at: datetime | None
     outcome: WriteOutcome
+    matched_by: str | None
 
     @classmethod
     def of(cls, change: Change) -> Self:
         return cls(
-            change.entity, change.key, change.guid, change.meadow_id, change.run_id, moment(change.at), change.outcome
+            change.entity,
+            change.key,
+            change.guid,
+            change.meadow_id,
+            change.run_id,
+            moment(change.at),
+            change.outcome,
+            change.matched_by,
         )
 
 

@@ -1,4 +1,4 @@
-"""Routes that show and tend one system's records: the buffer, the GUID map, and search."""
+"""Routes that show and tend one system's records: the buffer, and search."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,15 +9,14 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from app.api import replies
 from app.api.auth import AdministeredSystem, EntityName, ReadableSystem
 from app.api.errors import ApiProblem
-from app.api.replies import Cursor, Export, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.search import Finding, search
 from app.api.views import WarningView, moment
 from app.records.jsonio import decode
 from app.records.problems import Problem
 from app.repair.drift import described
-from app.store import Connection, buffer, entities, forgetting, guid_map, runs, unused_entities
+from app.store import Connection, buffer, entities, unused_entities
 from app.store.buffer import Buffered, BufferState, Discarded, Selection
-from app.store.guid_map import Entry
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
 
@@ -36,18 +35,6 @@ class BufferedRecord:
 
 
 @dataclass(frozen=True)
-class Mapped:
-    key: str
-    guid: str
-    id: int | None
-    deleted: bool
-
-    @classmethod
-    def of(cls, entry: Entry) -> Self:
-        return cls(entry.key, entry.guid, entry.id, entry.deleted)
-
-
-@dataclass(frozen=True)
 class LastDelivery:
     run_id: str
     at: datetime | None
@@ -57,7 +44,8 @@ class LastDelivery:
 class RecordStatus:
     """`record` is what is buffered, and `kept` what has been delivered. `warnings` are those of the last write.
 
-    `problem` is why a buffered record has not arrived, or else how its row was found to differ.
+    `problem` is why a buffered record has not arrived, or else how its row was found to differ. `matched_by` is
+    what gave the key a row that was already in Meadow.
     """
 
     entity: str
@@ -70,6 +58,7 @@ class RecordStatus:
     last_delivery: LastDelivery | None
     kept: dict[str, Any] | None
     warnings: list[WarningView]
+    matched_by: str | None
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
@@ -85,6 +74,7 @@ class RecordStatus:
             LastDelivery(entry.run_id, moment(entry.delivered_at)) if entry and entry.run_id else None,
             finding.kept.record if finding.kept else None,
             list(map(WarningView.of, finding.warnings)),
+            entry.matched_by if entry else None,
         )
 
 
@@ -94,11 +84,6 @@ def _state_of(finding: Finding) -> Literal["delivered", "deleted", "missing", "s
     if finding.is_skipped:
         return "skipped"
     return "deleted" if finding.entry and finding.entry.deleted else "delivered"
-
-
-@dataclass(frozen=True)
-class Forgotten:
-    forgotten: int
 
 
 async def _selection(
@@ -147,66 +132,6 @@ async def discard_records(system: AdministeredSystem, entity: EntityName, select
         return discarded
 
     return json_reply(await system.database.write(system.name, write))
-
-
-@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=replies.EXPORTED)
-async def list_guid_map(
-    request: Request,
-    system: ReadableSystem,
-    entity: EntityName,
-    keys: Keys = None,
-    guid: Text = None,
-    row_id: Annotated[int | None, Query(alias="id", ge=0, lt=2**63)] = None,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-    export: Export = None,
-) -> Response:
-    """The keys that have a row in Meadow, or the ones with given keys, a GUID or ID."""
-
-    def read(connection: Connection, cursor: str | None, limit: int) -> Page[Mapped]:
-        found = entities.find(connection, system.name, entity)
-        if found is None:
-            return Page([])
-        if keys is not None:
-            entries = sorted(guid_map.by_keys(connection, found.id, keys).values(), key=lambda entry: entry.key)
-        elif guid is not None:
-            entries = guid_map.by_guid(connection, found, guid)
-        elif row_id is not None:
-            entries = guid_map.by_id(connection, found.id, row_id)
-        else:
-            entries = guid_map.page(connection, found.id, replies.from_cursor(cursor), limit + 1)
-            return replies.paged(entries, limit, lambda entry: entry.key, Mapped.of)
-        return Page(
-            [Mapped.of(one) for one in entries if one.id and guid in (None, one.guid) and row_id in (None, one.id)]
-        )
-
-    if export:
-        return replies.export(
-            export, f"{entity}-guid-map", Mapped, lambda after: system.database.read(read, after, replies.MOST_ITEMS)
-        )
-    return pollable(request, await system.database.read(read, cursor, limit))
-
-
-@router.delete("/entities/{entity}/guid-map", response_model=Forgotten)
-async def forget_guid_map(system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
-    """Forget some keys, with their kept records, or all, which frees the prefix and key fields to change."""
-
-    def write(connection: Connection) -> int:
-        if runs.running(connection, system.name):
-            raise ApiProblem(409, "run_in_progress", "A run is using the map. Wait for it to end, or cancel it.")
-        found = entities.find(connection, system.name, entity)
-        if found is None:
-            return 0
-        if any(keys is None or entry.key in keys for entry in guid_map.restoring(connection, found.id)):
-            detail = "A run ended after it had undeleted a row, and the map must remember that. Start a run first."
-            raise ApiProblem(409, "restore_pending", detail)
-        forgotten = (
-            forgetting.all_keys(connection, found.id) if keys is None else forgetting.keys(connection, found.id, keys)
-        )
-        unused_entities.remove(connection, system.name)
-        return forgotten
-
-    return json_reply(Forgotten(await system.database.write(system.name, write)))
 
 
 @router.get("/search", response_model=Page[RecordStatus])

@@ -21,9 +21,10 @@ class Deferred:
         self._parents: dict[Node, list[Node]] = {}
         self._aliases: dict[Node, Node] = {}
 
-    def add(self, node: Node, alias: Node, size: int, parents: list[Node]) -> None:
-        """`alias` names the same record by its GUID, as a child may."""
-        self.sizes[node], self._parents[node], self._aliases[alias] = size, parents, node
+    def add(self, node: Node, aliases: list[Node], size: int, parents: list[Node]) -> None:
+        """`aliases` name the same record by its GUID or its values, as a child may."""
+        self.sizes[node], self._parents[node] = size, parents
+        self._aliases |= dict.fromkeys(aliases, node)
         self.entities.add(node[0])
 
     def holds(self, node: Node) -> bool:

@@ -2,9 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
+
+from msgspec.structs import replace as replace_fields
 
 from app.delivery import remembering
 from app.delivery.finder import Location
@@ -15,10 +17,12 @@ from app.delivery.values import Result, Write
 from app.delivery.writer import Report
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, encode
+from app.records.problems import Problem, quoted, warning
 from app.runs.recorder import RunRecorder
 from app.store import Connection, progress
 from app.store.entities import Entity
 from app.store.guid_map import Owner
+from app.store.problems import MATCHED
 
 _SAMPLES = 5
 _SAMPLE_BYTES = 10_000
@@ -61,12 +65,17 @@ class DryRunWriter:
         for write in writes:
             row = write.location.row or MeadowRow(next(self._new_ids), write.entry.guid, deleted=False)
             entry = remembering.after_write(write.entry, write.record, row, self._run_id, time.time())
-            results.append(write.confirmed(entry, was_new=write.entry.is_new))
+            result = write.confirmed(entry, was_new=write.entry.is_new)
+            results.append(replace_fields(result, warnings=[*result.warnings, *_match_warning(write)]))
+            self._resolver.values.assume(target.entity.name, target.looked_at, entry, write.record.values)
             if target.is_parent:
                 self._resolver.assume(target.entity.name, entry)
             if not write.record.linked.needs_patch:
                 self._show(target, write)
         report(results)
+
+    async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
+        """No row has changed for any other key."""
 
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
         progress.set_samples(connection, self._run_id, entity.name, list(self._samples[entity.name]))
@@ -76,10 +85,19 @@ class DryRunWriter:
 
     def _show(self, target: Target, write: Write) -> None:
         linked, samples = write.record.linked, self._samples[target.entity.name]
-        new_parents = {column: "(new)" for column in linked.links if linked.values[column] < 0}
+        new_parents = {
+            column: "(new)" for column in linked.links if column in write.record.values and linked.values[column] < 0
+        }
         values = {"Deleted": True} if write.taken.is_delete else write.record.values | new_parents
         payload = {target.finder.schema.guid_name: write.entry.guid, **values}
         if self._on_payload:
             self._on_payload(write, payload)
         elif len(samples) < _SAMPLES and len(encode(payload)) <= _SAMPLE_BYTES:
-            samples.append(payload)
+            match = write.location.match
+            samples.append({target.finder.schema.id_name: match.row.id, **payload} if match and match.row else payload)
+
+
+def _match_warning(write: Write) -> Iterator[Problem]:
+    if (match := write.location.match) and match.row:
+        detail = f"It would take the row with ID {match.row.id} and GUID {quoted(match.row.guid)}, by {match.by}."
+        yield warning(MATCHED, detail)

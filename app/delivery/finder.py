@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from app.meadow.reads import GuidLookup, MeadowRow, TableReader
 from app.records.guids import GuidRule
 from app.records.keys import addressed_guid
+from app.records.matching import Sought
+from app.records.problems import Parent, Problem
 from app.store.guid_map import Entry
 
 
@@ -18,6 +20,19 @@ class KeyQuery(NamedTuple):
     key: str
     entry: Entry | None
     rounded_key: str | None = None
+
+
+class Match(Struct, frozen=True):
+    """What a key without a row looked for, and found: a `row` and what it was found `by`, a `problem`, or neither."""
+
+    sought: Sought | None = None
+    digest: str | None = None  # Equal for values that may be the same to Meadow's database.
+    row: MeadowRow | None = None
+    by: str | None = None
+    is_by_values: bool = False
+    problem: Problem | None = None
+    misses: Sequence[str] = ()  # Each completes the sentence "No row ...".
+    awaited: Parent | None = None  # Whose arrival may give it a row.
 
 
 class Location(Struct, frozen=True):
@@ -33,6 +48,7 @@ class Location(Struct, frozen=True):
     by_guid: Mapping[str, GuidLookup | None]
     retry_count: int = 0  # The session's, before the lookup.
     rounded_rows: Sequence[MeadowRow] = ()  # What Meadow has under the key's rounded form.
+    match: Match | None = None
 
 
 class RowFinder:
@@ -122,4 +138,6 @@ def _with_lookups(location: Location, found: Mapping[str, GuidLookup]) -> Locati
         return location
     own = found.get(location.entry.guid) if location.entry else None
     by_guid = {guid: found.get(guid) for guid in location.by_guid}
-    return replace(location, row=own.best() if own else None, by_guid=by_guid)
+    # The GUID of a matched row is not ours, so others may have given it to further rows, none of which is the key's.
+    is_lost_among_others = own and len(own.rows) > 1 and location.entry and location.entry.matched_by
+    return replace(location, row=own.best() if own and not is_lost_among_others else None, by_guid=by_guid)

@@ -17,8 +17,10 @@ def row_of(location: Location, owners: Owners) -> MeadowRow | None:
 def new_guid(rule: GuidRule, location: Location, owners: Owners) -> str:
     """For a key with no row: the best GUID that could not be mistaken for another."""
     key, address, guid = location.key, addressed_guid(location.key), None
+    # A lost row returns under its GUID, so that the other systems which had it find it again.
+    shared = location.entry.guid if location.entry and location.entry.matched_by else address
     for guid in chain([location.entry.guid] if location.entry else [], rule.choices(key)):
-        if not location.by_guid.get(guid) and all(other.guid == address for other in owners.other_than(key, guid)):
+        if not location.by_guid.get(guid) and all(other.guid == shared for other in owners.other_than(key, guid)):
             return guid
     raise guid_conflict(guid) if guid else rule.no_choice(key)
 

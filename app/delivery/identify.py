@@ -1,47 +1,59 @@
 """Stage 6: each record gets its key's row, or a free GUID for a new one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from app.delivery import remembering
 from app.delivery.delete_guard import DeleteGuard
-from app.delivery.finder import Location
+from app.delivery.finder import Location, Match
 from app.delivery.guid_choice import new_guid, row_of
+from app.delivery.match_choice import looks_for_row, no_match, taken_by_other
 from app.delivery.options import Target
 from app.delivery.owners import Owners
+from app.delivery.row_warnings import row_warnings
 from app.delivery.values import Marshaled, Result, Taken, Write
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode
-from app.records.problems import BadRecord, Problem, quoted, warning
-from app.store.guid_map import Owner
+from app.records.keys import ADDRESS_MARK, addressed_guid
+from app.records.problems import BadRecord, Parent, Problem, quoted
+from app.store.guid_map import Entry, Owner
+
+Located = tuple[Marshaled, Location]
+
+_NO_MATCH = Match()
 
 
-def identify(
-    records: Sequence[Marshaled], locations: Sequence[Location], target: Target, owners: Owners, guard: DeleteGuard
-) -> tuple[list[Write], list[Result]]:
+@dataclass(frozen=True)
+class Identified:
+    """`unmatched` have no row, and come back once they have looked for one."""
+
+    writes: list[Write] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    unmatched: list[Located] = field(default_factory=list)
+
+
+def identify(located: Sequence[Located], target: Target, owners: Owners, guard: DeleteGuard) -> Identified:
     """Each GUID that is chosen goes into `owners`, so that no later record gets it too."""
-    writes, results = [], []
-    for record, location in zip(records, locations, strict=True):
+    identified = Identified()
+    for record, location in located:
         taken, row = record.taken, row_of(location, owners)
-        if taken.is_delete and (row is None or row.deleted):
-            results.append(_needless_delete(record, row))
+        if row is None and location.match is None and looks_for_row(taken, target.rules):
+            identified.unmatched.append((record, location))
             continue
-        if taken.is_delete and (objection := guard.objection()):
-            results.append(taken.result("waiting", objection))
-            continue
-        try:
-            guid = row.guid if row else new_guid(target.finder.rule, location, owners)
-        except BadRecord as bad:
-            results.append(taken.result("failed", bad.problem))
-            continue
-        if location.by_guid and owners.entity_id is not None:
-            owners.add(Owner(owners.entity_id, taken.key, guid))
-        found = location if row is location.row else replace(location, row=row)
-        before = _values_before(record, row, target) if row and target.options.keeps_before else None
-        entry = remembering.before_write(taken, guid, row, before)
-        writes.append(Write(record, entry, found, tuple(_row_warnings(found, guid, taken))))
-    return writes, results
+        match = (location.match if row is None else None) or _NO_MATCH
+        row = row or match.row
+        if result := _without_write(record, location, row, match, target, owners):
+            identified.results.append(result)
+        elif taken.is_delete and (objection := guard.objection()):
+            identified.results.append(taken.result("waiting", objection))
+        else:
+            try:
+                identified.writes.append(_write(record, location, row, match, target, owners))
+            except BadRecord as bad:
+                identified.results.append(taken.result("failed", bad.problem))
+    return identified
 
 
 def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
@@ -52,6 +64,72 @@ def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
     for record in records:
         columns.update(schema.writable if record.taken.is_delete and not schema.soft_deletes else record.values)
     return columns
+
+
+def _without_write(
+    record: Marshaled, location: Location, row: MeadowRow | None, match: Match, target: Target, owners: Owners
+) -> Result | None:
+    taken, entry, rules = record.taken, record.taken.entry, target.rules
+    if match.problem:
+        return taken.held_up(match.problem)
+    matched_by = match.by or (entry and entry.matched_by)
+    if row and matched_by and location.by_guid and (problem := taken_by_other(taken.key, row, owners, matched_by)):
+        return taken.result("unchanged") if taken.is_delete else taken.result("failed", problem)
+    if row is None or row.deleted:
+        if taken.is_delete:
+            return _needless_delete(record, None if match.row else row)
+        if _may_create(taken, target):
+            return None
+        seen = remembering.after_lookup(entry, row) if entry and not (match.row or entry.restoring) else None
+        return taken.held_up(_no_row(taken, row, match, target), seen)
+    if rules.writable is not None and entry and entry.is_live and not (entry.is_unconfirmed or match.row):
+        has_nothing_to_send = not (taken.is_delete or entry.id != row.id or rules.writable_part(record.values))
+        return taken.result("unchanged") if taken.is_buffered and has_nothing_to_send else None
+    return None
+
+
+def _write(
+    record: Marshaled, location: Location, row: MeadowRow | None, match: Match, target: Target, owners: Owners
+) -> Write:
+    taken, known, rule = record.taken, record.taken.entry, target.finder.rule
+    matched_by: str | None
+    if row is None and rule.composite and taken.row_guid and not (known and known.id):
+        # Such a record was always given the GUID that it names, since its own would be a hash.
+        given = Location(ADDRESS_MARK + taken.row_guid, None, None, {})
+        guid, matched_by = new_guid(rule, given, owners), f"_GUID{target.entity.name}"
+    else:
+        guid = row.guid if row else new_guid(rule, location, owners)
+        matched_by = match.by or (known.matched_by if known and known.guid == guid else None)
+    if location.by_guid and owners.entity_id is not None:
+        owners.add(Owner(owners.entity_id, taken.key, guid))
+    if match.row:  # Nothing that was known of another row holds for this one.
+        known = Entry(taken.key, guid, run_id=known and known.run_id)
+    is_new = row is None or bool(known and known.is_new)
+    writable = target.rules.writable if not is_new and (taken.is_buffered or match.row) else None
+    record = record.within(writable)
+    before = _values_before(record, row, target) if row and target.options.keeps_before else None
+    entry = remembering.before_write(known or Entry(taken.key, guid), taken, guid, row, before)
+    if matched_by != entry.matched_by or match.digest:
+        entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
+    found = location if row is location.row else replace(location, row=row)
+    without_row = None if _may_create(taken, target) else _no_row(taken, row, match, target)
+    return Write(record, entry, found, tuple(row_warnings(found, guid, taken)), writable, without_row)
+
+
+def _may_create(taken: Taken, target: Target) -> bool:
+    """A revert restores even the rows of a system that never does, since it only undoes that system's own delete."""
+    return target.rules.creates or bool(taken.undo) or taken.is_delete
+
+
+def _no_row(taken: Taken, row: MeadowRow | None, match: Match, target: Target) -> Problem:
+    entity, had_row = target.entity, taken.entry and (taken.entry.id or taken.entry.drift or taken.entry.deleted)
+    guid = row.guid if row else taken.entry.guid if taken.entry and had_row else addressed_guid(taken.key)
+    by_guid = Parent(entity.system, entity.name, ADDRESS_MARK + guid) if guid else None
+    if row is None and match.misses:
+        cause = f"No row of {entity.name} {' or '.join(match.misses)}"
+        return no_match(taken, target.rules, cause, match.awaited or by_guid)
+    cause = f"The row {quoted(guid)} is deleted or gone" if guid else "The key has no row"
+    return no_match(taken, target.rules, cause, by_guid)
 
 
 def _values_before(record: Marshaled, row: MeadowRow, target: Target) -> Record:
@@ -68,22 +146,3 @@ def _needless_delete(record: Marshaled, row: MeadowRow | None) -> Result:
     was_ours = taken.sent and old is not None and (old.is_live or decode(old.before or "{}").get("Deleted") == 0)
     entry = remembering.after_needless_delete(old, row)
     return Result(taken, "deleted" if was_ours else "unchanged", None, (), entry, record if entry else None, old)
-
-
-def _row_warnings(location: Location, guid: str, taken: Taken) -> Iterator[Problem]:
-    row, entry, lookup = location.row, location.entry, location.by_guid.get(guid)
-    if row and lookup and len(lookup.rows) > 1:
-        detail = f"Meadow has {len(lookup.rows)} rows with the GUID {quoted(guid)}; ID {row.id} was used."
-        yield warning("duplicate_guid", detail)
-    if row in location.rounded_rows:
-        detail = (
-            f"The row {quoted(guid)} was stored under a rounded number, and now belongs to this key. "
-            "If other numbers were rounded to it too, post all of their records again."
-        )
-        yield warning("rounded_key", detail)
-    if entry and entry.id and entry.guid != guid:
-        detail = f"The row {quoted(entry.guid)} is gone from Meadow, and this key now has {quoted(guid)}."
-        yield warning("guid_changed", detail)
-    elif taken.is_buffered and entry and not row and (entry.is_live or entry.drift == "row_gone"):
-        detail = f"The row {quoted(guid)} was gone from Meadow, and was made again from this record."
-        yield warning("row_gone", f"{detail} A repair adds what only earlier posts had.")

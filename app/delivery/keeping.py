@@ -9,7 +9,7 @@ from app.delivery.values import Marshaled, Result, Taken
 from app.records.batches import batches
 from app.records.fields import Fields
 from app.records.jsonio import decode, to_text
-from app.records.kept import Kept, Undo
+from app.records.kept import Kept, Undo, undone
 from app.records.limits import MIB
 from app.records.problems import Problem
 from app.store import Connection, history, kept, wakeups
@@ -26,6 +26,8 @@ _WITHOUT_VALUES = {
     "duplicate_guid",
     "guid_changed",
     "row_gone",
+    "guid_not_bound",
+    "matched",
 }
 
 
@@ -64,8 +66,7 @@ class Keeper:
     def _kept_after(self, before: Kept, record: Marshaled) -> Kept:
         taken, linked = record.taken, record.linked
         if taken.undo:
-            for undo in taken.undo:
-                before = undo.applied_to(before) if undo else _NOTHING
+            before = undone(before, taken.undo)
             links = {column: parent for column, parent in linked.links.items() if column in before.links}
             return before.with_values({column: record.values[column] for column in links}, links)
         if taken.is_delete:  # A row that is only marked as deleted keeps its values, and has them again if restored.
@@ -83,9 +84,23 @@ class Keeper:
         if self._options.keep_records:
             sent = to_text(record.values | {"Deleted": True} if record.taken.is_delete else record.values)
             if before or result.outcome != "created":
-                undo = to_text(Undo.between(before or _NOTHING, after, in_flight.drift))
+                unmatched = entry.matched_by if record.taken.unmatches else None
+                undo = to_text(
+                    Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)
+                )
         warnings = to_text(result.warnings) if result.warnings else None
-        return NewWrite(entry.key, entry.guid, entry.id, at, result.outcome, sent, in_flight.before, warnings, undo)
+        return NewWrite(
+            entry.key,
+            entry.guid,
+            entry.id,
+            at,
+            result.outcome,
+            sent,
+            in_flight.before,
+            warnings,
+            undo,
+            entry.matched_by,
+        )
 
 
 def without_content(result: Result) -> Result:

@@ -1,7 +1,6 @@
 """One entity in one run. `EntityLoader._load` is the way of a page of records, stage by stage."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,11 +8,10 @@ from msgspec.structs import replace
 
 from app.delivery import remembering
 from app.delivery.deferral import Pass
-from app.delivery.delete_guard import DeleteGuard, deletes_held
-from app.delivery.finder import FirstLoad, KeyQuery, Location
-from app.delivery.identify import columns_before, identify
+from app.delivery.identifier import Identifier
 from app.delivery.keeping import without_content
 from app.delivery.marshal import PageMarshaler
+from app.delivery.matching import RowMatcher
 from app.delivery.missing_parents import MissingParentPolicy
 from app.delivery.options import Target
 from app.delivery.ordering import in_turns
@@ -26,14 +24,15 @@ from app.delivery.values import Marshaled, Result, Write
 from app.delivery.writer import Report, Writer
 from app.records.batches import batches
 from app.runs.recorder import RunRecorder
-from app.store import Connection
 from app.store.buffer import Buffered
+from app.systems import System
 
 
 @dataclass(frozen=True)
 class DeliveryState:
     """What the loaders of one run share."""
 
+    system: System
     recorder: RunRecorder
     resolver: ReferenceResolver
     missing_parents: MissingParentPolicy
@@ -43,13 +42,13 @@ class DeliveryState:
 
 class EntityLoader:
     def __init__(self, run: DeliveryState, target: Target) -> None:
-        entity, finder, options = target.entity, target.finder, target.options
+        finder, options = target.finder, target.options
         self.target = target
         self.awaiting_patch: set[str] = set()
         self._run = run
-        self._marshaler = PageMarshaler(finder, options.adapter, options.hooks)
-        self._first_load = FirstLoad(finder, is_possible=options.bulk and not entity.mapped)
-        self._guard = DeleteGuard(options.delete_budget, deletes_held(entity.name, options.adapter))
+        self._marshaler = PageMarshaler(finder, options.adapter, target.rules, options.hooks)
+        matcher = RowMatcher(run.system, target, run.resolver)
+        self._identifier = Identifier(run.recorder, run.writer, target, matcher, self.drain)
         self._requests = RequestQueue(finder.session.settings.concurrency, run.recorder.cancellation)
 
     async def begin(self, *, drop_repeats: bool) -> None:
@@ -73,14 +72,15 @@ class EntityLoader:
             one for one in records if (options.perform_deletes if one.taken.is_delete else options.perform_upserts)
         ]
         keys = {one.taken.key for one in allowed}
-        writes, ended = await self._identify(allowed)
-        ended += [one.taken.result("skipped") for one in records if one.taken.key not in keys]
+        ended = [one.taken.result("skipped") for one in records if one.taken.key not in keys]
 
         def report(results: list[Result]) -> None:
             self._report([result for result in results if result.is_write])
             ended.extend(result for result in results if not result.is_write)
 
-        await self._send(writes, report)
+        async for identified in self._identifier.rounds(allowed):
+            ended.extend(identified.results)
+            await self._send(identified.writes, report)
         await self.drain()
         await self._run.recorder.cancellation.check()
         return ended
@@ -102,27 +102,15 @@ class EntityLoader:
         linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)
         marshaled, refused_by_hook = await self._marshaler.finish(linked)
         changed, unchanged = (marshaled, []) if target.options.sends_unchanged else skip_unchanged(marshaled)
-        writes, not_written = await self._identify(changed)
-        writes, refused_with_guid = await self._show_hooks_final_guids(writes)
-        ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged + not_written
-        self._record(sorted(ended + refused_with_guid, key=lambda result: result.taken.position))
-        await self._send(writes, self._report)
+        ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged
+        async for identified in self._identifier.rounds(changed, self._defer if this_pass is Pass.FIRST else None):
+            writes, refused_with_guid = await self._show_hooks_final_guids(identified.writes)
+            self._record(sorted(ended + identified.results + refused_with_guid, key=lambda one: one.taken.position))
+            await self._send(writes, self._report)
+            ended = []
 
-    async def _identify(self, records: list[Marshaled]) -> tuple[list[Write], list[Result]]:
-        if not records:
-            return [], []
-        queries = [KeyQuery(taken.key, taken.entry, taken.rounded_key) for taken in (one.taken for one in records)]
-        locations = await self._first_load.locate(queries, columns_before(records, self.target))
-        return await self._run.recorder.write(self._choose_guids, records, locations)
-
-    def _choose_guids(
-        self, connection: Connection, records: Sequence[Marshaled], locations: Sequence[Location]
-    ) -> tuple[list[Write], list[Result]]:
-        writer, target = self._run.writer, self.target
-        owners = writer.owners(connection, target, locations)
-        writes, results = identify(records, locations, target, owners, self._guard)
-        writer.reserve(connection, target, owners, writes, results)
-        return writes, results
+    def _defer(self, record: Marshaled) -> None:
+        self._run.missing_parents.defer(self.target, record.linked)
 
     async def _show_hooks_final_guids(self, writes: list[Write]) -> tuple[list[Write], list[Result]]:
         """A hook may build on the GUID, so it runs again for a record that got another one than it was shown."""
@@ -131,7 +119,7 @@ class EntityLoader:
             return writes, []
         guids = {key: write.entry.guid for key, write in misled.items()}
         marshaled, failed = await self._marshaler.finish([write.record.linked for write in misled.values()], guids)
-        again = {record.taken.key: record for record in marshaled}
+        again = {record.taken.key: record.within(misled[record.taken.key].writable) for record in marshaled}
         passed = (write for write in writes if write.entry.key in again or write.entry.key not in misled)
         return [replace(write, record=again.get(write.entry.key, write.record)) for write in passed], [
             replace(one, entry=remembering.after_failure(misled[one.key].entry, misled[one.key].location.row))

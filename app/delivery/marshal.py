@@ -10,6 +10,7 @@ from app.delivery.values import Drafted, Linked, Marshaled, Result, Taken
 from app.records.jsonio import Record, decode, digest, encode
 from app.records.keys import addressed_guid
 from app.records.marshaling import Marshaler
+from app.records.matching import MatchRules
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, Problem
 
@@ -22,8 +23,8 @@ def hash_of(url: str, values: Record) -> str:
 
 
 class PageMarshaler:
-    def __init__(self, finder: RowFinder, options: AdapterOptions, hooks: Hooks) -> None:
-        self._rule, self._hooks = finder.rule, hooks
+    def __init__(self, finder: RowFinder, options: AdapterOptions, rules: MatchRules, hooks: Hooks) -> None:
+        self._rule, self._rules, self._hooks = finder.rule, rules, hooks
         self._marshaler = Marshaler(finder.schema, options)
         self._url = finder.session.url
         # A record with no hook and no reference marshals the same under the same release, schema and options.
@@ -92,8 +93,8 @@ class PageMarshaler:
         values_hash = repeat_digest = None
         # Other keys of ours may write a row that is addressed by its GUID, so a hash would prove nothing about it.
         if not (taken.is_delete or linked.needs_patch) and addressed_guid(taken.key) is None:
-            values_hash = hash_of(self._url, values)
+            values_hash = hash_of(self._url, self._rules.writable_part(values))
             # Any other record gets a digest too, which never skips it, but shows that this text is kept already.
-            is_plain = self.repeat_prefix and not (linked.links or linked.missing)
+            is_plain = self.repeat_prefix and not linked.has_references
             repeat_digest = ("" if is_plain else "!") + self._settings_digest + digest(taken.text.encode())
         return Marshaled(linked, values, warnings, values_hash, repeat_digest, call.guid if call else None)

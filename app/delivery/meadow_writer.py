@@ -1,7 +1,7 @@
 """The writer of a real run."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from app.delivery import parents
 from app.delivery.finder import Location
@@ -12,13 +12,26 @@ from app.delivery.owners import Owners, read_owners
 from app.delivery.restores import undo_interrupted
 from app.delivery.send_log import SendLog
 from app.delivery.sending import BatchSender
-from app.delivery.shared_rows import yield_to_writes
+from app.delivery.shared_rows import other_keys, yield_to_writes
 from app.delivery.unchanged import drop_repeats
+from app.delivery.value_finder import Columns, names_by_values
 from app.delivery.values import Result, Write
 from app.delivery.writer import Report
 from app.records.keys import addressed_guid
+from app.records.problems import Parent
 from app.runs.recorder import RunRecorder
-from app.store import Connection, buffer, entities, forgetting, guid_map, progress, rounded_keys, skipped, wakeups
+from app.store import (
+    Connection,
+    buffer,
+    entities,
+    forgetting,
+    guid_map,
+    matches,
+    progress,
+    rounded_keys,
+    skipped,
+    wakeups,
+)
 from app.store.buffer import Conclusion
 from app.store.entities import Entity
 from app.store.guid_map import Entry
@@ -32,6 +45,7 @@ class MeadowWriter:
         self._system, self._recorder, self._finders = system, recorder, finders
         self._began = time.time() - _CLOCK_SKEW
         self._keepers: dict[int, Keeper] = {}
+        self._looked_at: dict[int, Sequence[Columns]] = {}
         self._send_logs: dict[int, SendLog] = {}
 
     async def begin_run(self) -> None:
@@ -45,13 +59,14 @@ class MeadowWriter:
         entity, options = target.entity, target.options
         concurrency = target.finder.session.settings.concurrency
         self._send_logs[entity.id] = SendLog(self._recorder, entity.id, options.high_water_mark, concurrency)
+        self._looked_at[entity.id] = target.looked_at
         self._keepers[entity.id] = Keeper(target, self._recorder.run_id)
         if not options.adapter.keep_records:  # A dry run's samples may be the records that are delivered now.
             await self._recorder.write(progress.remove_samples, entity.system, entity.name)
         # An earlier attempt may have left Meadow working on a request, which must end before those keys are sent.
         if guids := await self._recorder.database.read(guid_map.in_flight, entity.id):
             await target.finder.reader.settle(guids)
-            await self._recorder.write(guid_map.settle, entity.id)
+            await self._recorder.write(_settle, entity.id)
         if repeat_prefix and entity.mapped and options.adapter.perform_upserts and not options.request.force:
             await drop_repeats(self._recorder, target, repeat_prefix)
 
@@ -63,7 +78,7 @@ class MeadowWriter:
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
     ) -> None:
         entity = target.entity
-        if held := [result.key for result in results if result.outcome == "waiting" and result.taken.is_buffered]:
+        if held := [result.key for result in results if _is_held(result)]:
             buffer.hold(connection, entity.id, held)
         if owners.rounded:
             adopted = {write.entry.guid for write in writes}
@@ -77,6 +92,8 @@ class MeadowWriter:
         if writes:
             guid_map.save(connection, entity, [write.entry for write in writes], in_flight=True)
             entities.set_guid_prefix(connection, entity.id, target.finder.rule.prefix)
+            if any(write.entry.matched_by for write in writes) and not entity.has_matches:
+                entities.set_has_matches(connection, entity.id)
 
     def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
         alone = (request[0].taken for request in requests if len(request) == 1)
@@ -89,6 +106,17 @@ class MeadowWriter:
         finally:
             report(sender.results(self._recorder.run_id))
 
+    async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
+        """Each system's keys change under its own lock, so that two systems cannot deadlock over a row they share."""
+        writes = (one for one in results if one.is_write)
+        written = {one.entry.guid: (one.entry, one.record.values) for one in writes if one.entry and one.record}
+        if not written:
+            return
+        url, systems = self._system.server_url(entity.name), self._system.systems
+        for theirs, keys in (await self._recorder.database.read(other_keys, entity, written)).items():
+            if theirs.system in systems and systems[theirs.system].server_url(entity.name) == url:
+                await self._recorder.write_in(theirs.system, yield_to_writes, theirs, keys, written)
+
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
         guid_map.save(connection, entity, [result.entry for result in results if result.entry])
         buffered = [result for result in results if result.is_final and result.taken.is_buffered]
@@ -97,8 +125,10 @@ class MeadowWriter:
         if keeper := self._keepers.get(entity.id):
             keeper.keep(connection, results)
         if writes := [result for result in results if result.is_write]:
-            yield_to_writes(connection, entity, writes)
             wakeups.tell_children(connection, entity, (result.entry for result in writes if result.entry))
+            wakeups.tell(connection, dict.fromkeys(self._names_by_values(entity, writes), 0))
+        if unmatched := [one.key for one in results if one.gives_up_row or (one.record and one.taken.unmatches)]:
+            forgetting.keys(connection, entity.id, unmatched)
 
     async def after_save(self, results: Sequence[Result]) -> None:
         if len(self._system.systems) == 1:
@@ -113,6 +143,22 @@ class MeadowWriter:
     async def correct(self, entity: Entity, stale: list[tuple[Entry, Entry]]) -> None:
         """Without this, a lost parent that is posted again would be skipped as unchanged."""
         await self._recorder.write_in(entity.system, parents.correct, entity, stale)
+
+    def _names_by_values(self, entity: Entity, writes: Sequence[Result]) -> Iterator[Parent]:
+        if looked_at := self._looked_at.get(entity.id):
+            for record in (result.record for result in writes if result.record):
+                yield from names_by_values(entity.name, looked_at, record.values)
+
+
+def _settle(connection: Connection, entity_id: int) -> None:
+    """A match counts once it is written. Until then, a corrected record or setting may lead to another row."""
+    if unsent := matches.never_sent(connection, entity_id):
+        forgetting.keys(connection, entity_id, unsent)
+    guid_map.settle(connection, entity_id)
+
+
+def _is_held(result: Result) -> bool:
+    return result.problem is not None and result.problem.code == "deletes_held" and result.taken.is_buffered
 
 
 def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Result]) -> None:

@@ -1,13 +1,15 @@
 """The end of stage 3: a record whose parent is missing waits, fails, goes without the link, or is deferred."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from app.delivery.deferral import Deferred, Pass
 from app.delivery.options import Target
+from app.delivery.value_finder import names_by_values
 from app.delivery.values import Linked, MissingParent, Result
 from app.records.keys import ADDRESS_MARK
+from app.records.matching import ANY_SYSTEM
 
 _LEFT_OUT = "The link was left out, so a row that already exists keeps its old one."
 
@@ -33,7 +35,7 @@ class MissingParentPolicy:
             elif absent and policy == "fail":
                 results.append(record.taken.result("failed", absent[0].problem("error", "Post it, and retry.")))
             elif coming and this_pass is Pass.FIRST:
-                self._defer(target, record, coming)
+                self.defer(target, record, coming)
             else:
                 warnings = [*record.warnings, *(one.problem("warning", _LEFT_OUT) for one in absent)]
                 passed.append(replace(record, warnings=warnings, needs_patch=bool(coming)))
@@ -41,14 +43,15 @@ class MissingParentPolicy:
 
     def _may_come(self, missing: MissingParent, this_pass: Pass) -> bool:
         parent = missing.parent
-        if parent.system != self._system:
+        if parent.system not in (self._system, ANY_SYSTEM):
             return False
         if this_pass is Pass.FIRST:
             return parent.entity in self.upcoming or parent.entity in self.deferred.entities
         return this_pass is Pass.UNLINKED and self.deferred.holds((parent.entity, parent.key))
 
-    def _defer(self, target: Target, record: Linked, coming: list[MissingParent]) -> None:
+    def defer(self, target: Target, record: Linked, coming: Sequence[MissingParent] = ()) -> None:
         entity, taken = target.entity.name, record.taken
         guid = taken.entry.guid if taken.entry else next(target.finder.rule.choices(taken.key), "")
         parents = [(one.parent.entity, one.parent.key) for one in coming]
-        self.deferred.add((entity, taken.key), (entity, ADDRESS_MARK + guid), taken.size, parents)
+        names = [ADDRESS_MARK + guid, *(one.key for one in names_by_values(entity, target.looked_at, record.values))]
+        self.deferred.add((entity, taken.key), [(entity, name) for name in names], taken.size, parents)

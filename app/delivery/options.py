@@ -1,6 +1,6 @@
 """How one entity is to be delivered in one run."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,7 +8,9 @@ from app.delivery.finder import RowFinder
 from app.delivery.hooks import Hooks
 from app.delivery.values import Write
 from app.records.jsonio import Record
+from app.records.matching import MatchRules
 from app.records.options import AdapterOptions, MarshalHook
+from app.records.schema import Column
 from app.store.entities import Entity
 from app.store.progress import EntityProgress
 from app.store.runs import RunRequest
@@ -67,4 +69,6 @@ class Target:
     entity: Entity
     finder: RowFinder
     options: LoadOptions
+    rules: MatchRules
     is_parent: bool
+    looked_at: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.

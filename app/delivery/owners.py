@@ -36,7 +36,12 @@ class Owners:
 
 def read_owners(connection: Connection, entity: str, entity_id: int | None, locations: Sequence[Location]) -> Owners:
     addresses = [guid for location in locations if (guid := addressed_guid(location.key)) is not None]
-    stored = guid_map.owners(connection, entity, chain(addresses, *(location.by_guid for location in locations)))
+    matched = [one.match.row.guid for one in locations if one.match and one.match.row]
+    stored = guid_map.owners(connection, entity, chain(addresses, matched, *(one.by_guid for one in locations)))
+    in_meadow = [guid for location in locations for guid, lookup in location.by_guid.items() if lookup]
+    if entity_id is not None and (matched or in_meadow):
+        for likes, holders in guid_map.matches(connection, entity_id, matched + in_meadow).items():
+            stored.setdefault(likes, []).extend(holders)
     under_rounded = [row.guid for location in locations for row in location.rounded_rows]
     if entity_id is None or not under_rounded:
         return Owners(entity_id, stored)

@@ -7,13 +7,16 @@ from app.delivery.finder import KeyQuery, Location
 from app.delivery.finders import RowFinders
 from app.delivery.guid_choice import row_of
 from app.delivery.owners import Owners, read_owners
+from app.delivery.references_by_value import Asked, ValueParent, ValueReferences, asked
 from app.delivery.remembering import after_lookup
+from app.delivery.value_finder import ValueFinder
 from app.delivery.values import Drafted, Linked, MissingParent, Result
 from app.meadow.reads import MeadowRow
 from app.records.fields import Reference
 from app.records.keys import ADDRESS_MARK, canonical_key, reference_key
 from app.records.problems import BadRecord, Parent, Problem
 from app.records.rounded_keys import rounded_key
+from app.records.values import is_blank
 from app.store import entities, guid_map
 from app.store.entities import Entity
 from app.store.guid_map import Entry
@@ -35,19 +38,24 @@ class ReferenceResolver:
         self._system, self._finders, self._on_stale = system, finders, on_stale
         self._cached: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         self._assumed: dict[Parent, int | None] = {}
+        self.values = ValueFinder()
+        self._by_value = ValueReferences(system, finders, self.values)
 
     async def resolve(self, records: Sequence[Drafted]) -> tuple[list[Linked], list[Result]]:
         wanted: list[tuple[Drafted, _Links]] = []
-        linked, failed = [], []
+        linked, failed, by_value = [], [], list[tuple[Reference, object]]()
         for record in records:
             try:
                 wanted.append((record, [(one, self._parent(one, value)) for one, value in record.references]))
+                by_value += (pair for pair in record.references if pair[0].match_field and not is_blank(pair[1]))
             except BadRecord as bad:
                 failed.append(record.taken.result("failed", bad.problem))
         found = await self._ids(self._rounded_keys(wanted))
+        found_by_value = await self._by_value.find(by_value)
         for record, links in wanted:
             try:
-                linked.append(_linked(record, links, found))
+                one = _linked(record, links, found)
+                linked.append(_linked_by_value(record, one, found_by_value) if by_value else one)
             except BadRecord as bad:
                 failed.append(record.taken.result("failed", bad.problem))
         return linked, failed
@@ -63,6 +71,7 @@ class ReferenceResolver:
 
     def learn(self, entity: str, results: Iterable[Result]) -> None:
         cached = self._cached[self._system.name, entity]
+        self._by_value.forget(entity)
         for result in results:
             if result.outcome == "deleted":
                 cached.clear()  # The row may be cached under its GUID as well as under its key.
@@ -75,7 +84,7 @@ class ReferenceResolver:
             self._assumed[Parent(self._system.name, entity, key)] = entry.id if entry.is_live else None
 
     def _parent(self, reference: Reference, value: object) -> Parent | None:
-        if value is None or (isinstance(value, str) and not value.strip()):
+        if is_blank(value):
             return None
         system = reference.system or self._system.name
         if reference.by_guid:
@@ -83,6 +92,8 @@ class ReferenceResolver:
         if system not in self._system.systems:
             detail = f"References names the system {system}, which is not configured."
             raise BadRecord("unknown_system", detail, reference.field)
+        if reference.match_field:  # `_linked_by_value` fills its column afterwards.
+            return None
         key_fields = self._system.systems[system].options_for(reference.entity).key_fields
         return Parent(system, reference.entity, reference_key(value, key_fields, reference.field))
 
@@ -110,7 +121,7 @@ class ReferenceResolver:
                 unknown[parent.system, parent.entity].append(parent)
         for (system, entity), group in unknown.items():
             try:
-                rows = await self._look_up(system, entity, {parent.key: parents[parent] for parent in group})
+                rows = await self.rows_of_keys(system, entity, {parent.key: parents[parent] for parent in group})
             except BadRecord as unusable:
                 ids |= dict.fromkeys(group, unusable.problem)
                 continue
@@ -123,7 +134,10 @@ class ReferenceResolver:
             cached |= found
         return ids
 
-    async def _look_up(self, system: str, name: str, rounded_keys: Mapping[str, str | None]) -> dict[str, MeadowRow]:
+    async def rows_of_keys(
+        self, system: str, name: str, rounded_keys: Mapping[str, str | None]
+    ) -> dict[str, MeadowRow]:
+        """Asks Meadow, and finds deleted rows too."""
         finder, database = await self._finders.of(system, name), self._system.database
         entity = await database.read(entities.find, system, name)
         entries = await database.read(guid_map.by_keys, entity.id, rounded_keys) if entity else {}
@@ -153,7 +167,25 @@ def _linked(record: Drafted, links: _Links, found: _Found) -> Linked:
         else:
             values[reference.column] = row_id
     resolved = {reference.column: parent for reference, parent in links if parent and found[parent]}
-    return Linked(record.taken, values, record.warnings, resolved, missing)
+    return Linked(
+        record.taken, values, record.warnings, resolved, missing, has_references=any(parent for _, parent in links)
+    )
+
+
+def _linked_by_value(record: Drafted, linked: Linked, found: Mapping[Asked, ValueParent | Problem]) -> Linked:
+    values, links, missing = dict(linked.values), dict(linked.links), list(linked.missing)
+    references = [pair for pair in record.references if pair[0].match_field and not is_blank(pair[1])]
+    for reference, value in references:
+        parent = found[asked(reference, value)]
+        if isinstance(parent, Problem):
+            raise BadRecord(parent.code, parent.detail, reference.field)
+        if parent.id is not None:
+            values[reference.column] = parent.id
+            links |= {reference.column: parent.name} if parent.name else {}
+        elif parent.name:
+            del values[reference.column]
+            missing.append(MissingParent(reference, parent.name, parent.sought))
+    return Linked(record.taken, values, record.warnings, links, missing, has_references=True) if references else linked
 
 
 def _stale_entries(locations: Iterable[Location]) -> list[tuple[Entry, Entry]]:

@@ -13,6 +13,8 @@ def after_lookup(entry: Entry, row: MeadowRow | None) -> Entry:
     elif row is None:
         gone = entry._replace(id=None, deleted=False, drift="row_gone")
         seen = entry._replace(deleted=True, drift=None) if entry.should_be_deleted else gone
+    elif entry.deleted_by_other and not row.deleted:
+        seen = entry._replace(id=row.id, deleted=False, deleted_by_other=False)
     elif row.deleted != entry.should_be_deleted:
         seen = entry._replace(id=row.id, deleted=row.deleted, drift="row_deleted" if row.deleted else "row_restored")
     else:
@@ -37,9 +39,9 @@ def after_skip(entry: Entry | None) -> Entry | None:
     return entry._replace(repeat_digest=None) if entry and entry.repeat_digest and not entry.is_unconfirmed else None
 
 
-def before_write(taken: Taken, guid: str, row: MeadowRow | None, before: Record | None) -> Entry:
+def before_write(entry: Entry, taken: Taken, guid: str, row: MeadowRow | None, before: Record | None) -> Entry:
     """It has no hash, so that a write whose outcome we never learn cannot make a later record look unchanged."""
-    seen = after_lookup(taken.entry or Entry(taken.key, guid), row)
+    seen = after_lookup(entry, row)
     if before is not None and taken.sent and seen.before:  # The row may hold the values of that first attempt by now.
         first = decode(seen.before)
         before = {name: value for name, value in before.items() if name != "Deleted" or taken.is_delete} | first
@@ -63,6 +65,8 @@ def after_write(entry: Entry, record: Marshaled, row: MeadowRow | None, run_id: 
         row.stamp if row else None,
         drift=_drift_after_revert(record.taken),
         before=entry.before if record.linked.needs_patch else None,
+        matched_by=entry.matched_by,
+        match_digest=entry.match_digest,
     )
 
 
@@ -75,8 +79,17 @@ def _drift_after_revert(taken: Taken) -> Drift | None:
 
 
 def after_other_write(entry: Entry, written: Entry) -> Entry:
-    """Another key has deleted or restored the same row."""
-    return entry._replace(id=written.id, deleted=written.deleted, hash=None, restoring=False, drift=None)
+    """Another key has deleted the same row, restored it, or made it again."""
+    # Where two systems share a row, a mere repeat of the one must not undo the other's delete.
+    values_hash = entry.hash if written.deleted and (entry.matched_by or written.matched_by) else None
+    return entry._replace(
+        id=written.id,
+        deleted=written.deleted,
+        deleted_by_other=written.deleted,
+        hash=values_hash,
+        restoring=False,
+        drift=None,
+    )
 
 
 def after_failure(entry: Entry, row: MeadowRow | None, *, restoring: bool = False) -> Entry:
@@ -93,5 +106,7 @@ def after_needless_delete(entry: Entry | None, row: MeadowRow | None) -> Entry |
     if entry is None:
         return None
     row_id = row.id if row and row.guid == entry.guid else entry.id
-    deleted = entry._replace(id=row_id, deleted=True, hash=None, is_new=False, drift=None, before=None)
+    deleted = entry._replace(
+        id=row_id, deleted=True, hash=None, is_new=False, drift=None, before=None, deleted_by_other=False
+    )
     return deleted if row_id or entry.drift else None

@@ -39,6 +39,7 @@ class ResultLog:
             unsaved, self._unsaved, held_bytes = self._unsaved, {}, self._held_bytes
             try:
                 for entity, results in unsaved.items():
+                    await self._writer.before_save(entity, results)
                     await self._recorder.write(self._save, entity, results)
                     await self._writer.after_save(results)
             except Exception as error:
@@ -52,6 +53,7 @@ class ResultLog:
             self._save(connection, entity, results)
             self._recorder.set_cursor(connection, entity.name, cursor)
 
+        await self._writer.before_save(entity, results)
         await self._recorder.write(save)
 
     async def _flush_soon(self) -> None:

@@ -11,9 +11,11 @@ from app.delivery.missing_parents import MissingParentPolicy
 from app.delivery.options import LoadOptions, Overrides, Target
 from app.delivery.references import ReferenceResolver
 from app.delivery.results import ResultLog
+from app.delivery.value_finder import columns_looked_at
 from app.delivery.writer import Writer
 from app.ingest.identity import identity_change
 from app.records.fields import plain_name
+from app.records.matching import MatchRules
 from app.records.problems import BadRecord
 from app.runs.planning import Plan
 from app.runs.recorder import RunRecorder
@@ -40,7 +42,7 @@ class Delivery:
             writer = real = MeadowWriter(system, recorder, self._finders)
             resolver = ReferenceResolver(system, self._finders, real.correct)
         missing_parents = MissingParentPolicy(system.name, upcoming)
-        self.state = DeliveryState(recorder, resolver, missing_parents, writer, ResultLog(recorder, writer))
+        self.state = DeliveryState(system, recorder, resolver, missing_parents, writer, ResultLog(recorder, writer))
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -66,11 +68,14 @@ class Delivery:
         options = self.system.options_for(entity.name)
         if change := identity_change(entity, options):
             raise BadRecord("identity_changed", change)
+        finder = await self._finders.of(entity.system, entity.name)
         target = Target(
             entity,
-            await self._finders.of(entity.system, entity.name),
+            finder,
             LoadOptions.of(options, self.recorder.request, step, self.overrides),
+            MatchRules.of(finder.schema, options, entity.system),
             is_parent=any(plain_name(entity.name) in other.parents for other, _ in self.plan),
+            looked_at=columns_looked_at(self.system, finder.schema),
         )
         self._loaders.append(EntityLoader(self.state, target))
         return self._loaders[-1]

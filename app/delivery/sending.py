@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Literal
 
+from msgspec.structs import replace
+
 from app.delivery import remembering
 from app.delivery.finder import KeyQuery, RowFinder
 from app.delivery.guid_choice import guid_conflict
@@ -50,8 +52,10 @@ class _Sending:
             return self.write.confirmed(entry, was_new=self.entry.is_new)
         entry = remembering.after_failure(self.entry, self.row, restoring=self.restored)
         if isinstance(self.end, Problem):
-            return self.write.taken.result("failed", self.end, entry=entry)
-        return self.write.taken.result("discarded", entry=entry)
+            result = self.write.taken.held_up(self.end, entry)
+        else:
+            result = self.write.taken.result("discarded", entry=entry)
+        return replace(result, gives_up_row=entry.is_new_match and not (self.may_have_landed or self.restored))
 
 
 def _open(records: Iterable[_Sending]) -> list[_Sending]:
@@ -144,7 +148,12 @@ class BatchSender:
         # Should two GUIDs have landed on one row, it is the later record's.
         rows = {row.guid: row for row in {row.id: row for row in confirmed}.values()}
         for one in records:
-            if row := rows.pop(one.entry.guid, None):
+            if not (row := rows.pop(one.entry.guid, None)):
+                continue
+            if one.write.without_row and one.row and row.id != one.row.id:
+                # The row went after its lookup, so the upsert has made another, which is deleted like a restored one.
+                one.entry, one.restored, one.end = one.entry._replace(id=row.id), True, one.write.without_row
+            else:
                 one.confirm(row)
         if rows:  # Another try could only add another stray row.
             for one in _open(records):
@@ -180,7 +189,9 @@ class BatchSender:
             one.end = _UNMATCHED
 
     async def _restore(self, one: _Sending) -> None:
-        if not (one.row and one.row.deleted):
+        if one.write.without_row and (one.row is None or one.row.deleted):
+            one.end = one.end or one.write.without_row
+        if one.end or not (one.row and one.row.deleted):
             return
         was_restored, one.restored = one.restored, True  # Until a reply says otherwise, since a reply can be lost.
         try:

@@ -9,6 +9,7 @@ from app.delivery.references import ReferenceResolver
 from app.delivery.values import Result, Taken
 from app.meadow.cancellation import Cancellation
 from app.records.jsonio import Record, decode
+from app.records.matching import MatchRules
 from app.records.problems import BadRecord, Problem
 from app.records.rounded_keys import roundings
 from app.store import entities, guid_map
@@ -23,7 +24,7 @@ async def marshal_one(system: System, entity: str, record: object, hooks: Hooks)
     finder = await finders.of(system.name, entity)
     stored = await system.database.read(entities.find, system.name, entity)
     entry = (await system.database.read(guid_map.by_keys, stored.id, [valid.key])).get(valid.key) if stored else None
-    marshaler = PageMarshaler(finder, options, hooks)
+    marshaler = PageMarshaler(finder, options, MatchRules.of(finder.schema, options, system.name), hooks)
     taken = Taken(valid.key, valid.text, entry, roundings(decode(valid.text)), valid.rounded_key)
     drafted = _only(*marshaler.draft([taken]))
     linked = _only(*await ReferenceResolver(system, finders).resolve([drafted]))

@@ -1,16 +1,22 @@
 """Stage 1: buffered records meet what we remember of their keys."""
 
+import re
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from app.delivery import remembering
 from app.delivery.delete_guard import deletes_held
 from app.delivery.options import Target
 from app.delivery.values import Result, Taken
 from app.records.jsonio import decode
+from app.records.keys import addressed_guid, given_guid
 from app.records.rounded_keys import MARK, rounded_key, roundings
 from app.store import Connection, guid_map
 from app.store.buffer import Buffered
 from app.store.guid_map import Entry
+
+_MAY_GIVE_GUID = re.compile("_[Gg][Uu][Ii][Dd]")
 
 
 def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tuple[list[Taken], list[Result]]:
@@ -20,6 +26,8 @@ def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tu
     passed, results = [], []
     for buffered in page:
         record = as_taken(buffered, entries.get(buffered.key), composite=composite)
+        if _MAY_GIVE_GUID.search(buffered.text) and addressed_guid(buffered.key) is None:
+            record = replace(record, row_guid=given_guid(decode(buffered.text), target.entity.name))
         if buffered.held and not target.options.request.allow_deletes:
             results.append(record.result("waiting", deletes_held(target.entity.name, options)))
         elif options.perform_deletes if record.is_delete else options.perform_upserts:
@@ -43,4 +51,5 @@ def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool 
         buffered.sent,
         buffered.inherited,
         buffered.size,
+        was_tried=buffered.run_id is not None,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from app.delivery import remembering
 from app.delivery.options import Target
+from app.delivery.row_warnings import other_guid
 from app.delivery.values import Marshaled, Result
 from app.runs.recorder import RunRecorder
 from app.store import Connection, buffer
@@ -19,6 +20,7 @@ def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[
             continue
         # The other warnings were given when these values were delivered.
         warnings = [one for one in record.warnings if one.code == "missing_reference"]
+        warnings += other_guid(record.taken, entry.guid)
         if entry.repeat_digest == record.repeat_digest:
             unchanged.append(Result(record.taken, "unchanged", None, warnings))
         else:  # The same values from another text, which is the one to keep.

@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.delivery.finder import Location
 from app.records.fields import Reference
 from app.records.jsonio import Record, encode
 from app.records.kept import Undo
 from app.records.keys import ADDRESS_MARK
+from app.records.matching import Sought
 from app.records.problems import Parent, Problem, Severity, quoted
 from app.store.guid_map import Entry
 
@@ -30,6 +32,7 @@ class Result(Struct, frozen=True):
     entry: Entry | None = None
     record: "Marshaled | None" = None
     entry_before: Entry | None = None  # For a write: the entry that was stored while it was in flight.
+    gives_up_row: bool = False  # The key leaves the map, since its match came to nothing.
 
     @property
     def key(self) -> str:
@@ -65,6 +68,9 @@ class Taken(Struct, frozen=True):
     size: int = 0
     is_counted: bool = True  # False where the run has counted the key already.
     undo: Sequence[Undo | None] = ()  # For a revert: the steps back for the kept record, where None drops all of it.
+    unmatches: bool = False  # For a revert: it undoes the write that matched the key, which then leaves the map.
+    row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
+    was_tried: bool = False  # An earlier run has left it in the buffer.
 
     @property
     def is_buffered(self) -> bool:
@@ -72,6 +78,9 @@ class Taken(Struct, frozen=True):
 
     def result(self, outcome: Outcome, problem: Problem | None = None, entry: Entry | None = None) -> Result:
         return Result(self, outcome, problem, (), entry)
+
+    def held_up(self, problem: Problem, entry: Entry | None = None) -> Result:
+        return self.result("waiting" if problem.severity == "warning" else "failed", problem, entry)
 
 
 class Drafted(Struct, frozen=True):
@@ -88,14 +97,17 @@ class MissingParent(Struct, frozen=True):
 
     reference: Reference
     parent: Parent
+    sought: Sought | None = None
 
     def problem(self, severity: Severity, consequence: str) -> Problem:
         parent, reference = self.parent, self.reference
-        if reference.by_guid:
+        if self.sought:
+            named = str(self.sought)
+        elif reference.by_guid:
             named = f"GUID {quoted(parent.key.removeprefix(ADDRESS_MARK))}"
         else:
             named = f"key {quoted(parent.key)}"
-        where = f" of system {parent.system}" if reference.system else ""
+        where = f" of system {parent.system}" if reference.system and not self.sought else ""
         detail = f"{parent.entity} with {named}{where} is not in Meadow, or is deleted there. {consequence}"
         return Problem("missing_reference", detail, reference.field, severity, parent)
 
@@ -109,6 +121,7 @@ class Linked(Struct, frozen=True):
     links: Mapping[str, Parent] = {}  # By column.
     missing: Sequence[MissingParent] = ()
     needs_patch: bool = False  # A missing parent is in a cycle with it, so it is written again once both have rows.
+    has_references: bool = False  # So the same text may come to other values another time.
 
 
 class Marshaled(Struct, frozen=True):
@@ -125,6 +138,13 @@ class Marshaled(Struct, frozen=True):
     def taken(self) -> Taken:
         return self.linked.taken
 
+    def within(self, columns: frozenset[str] | None) -> "Marshaled":
+        if columns is None or self.values.keys() <= columns:
+            return self
+        left_out = self.values.keys() - columns
+        values = {name: value for name, value in self.values.items() if name in columns}
+        return replace(self, values=values, warnings=[one for one in self.warnings if one.field not in left_out])
+
 
 class Write(Struct, frozen=True):
     """A record that has its GUID, in `entry`, and its row, in `location`, unless it is new."""
@@ -133,6 +153,10 @@ class Write(Struct, frozen=True):
     entry: Entry
     location: Location
     row_warnings: Sequence[Problem] = ()
+    writable: frozenset[str] | None = None  # The only columns that it may have.
+    without_row: Problem | None = (
+        None  # If it may neither create nor restore its row: why it ends, should that be gone.
+    )
 
     @property
     def taken(self) -> Taken:
@@ -155,6 +179,7 @@ def rewrite(
     values_hash: str | None = None,
     warnings: Sequence[Problem] = (),
     undo: Sequence[Undo | None] = (),
+    unmatches: bool = False,
 ) -> Marshaled:
     """A write of `values` to the key's row. With `is_delete`, the row is deleted afterwards."""
     taken = Taken(
@@ -168,6 +193,7 @@ def rewrite(
         size=len(encode(values)),
         is_counted=entry.run_id != run_id,
         undo=undo,
+        unmatches=unmatches,
     )
     sent_links = {column: parent for column, parent in links.items() if column in values}
     return Marshaled(Linked(taken, values, warnings, sent_links), values, warnings, values_hash)

@@ -34,6 +34,9 @@ class Writer(Protocol):
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         """One batch of upserts, or one delete. The results so far are reported even if it raises."""
 
+    async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
+        """What must not be lost if the process ends right after `save`, and cannot be in its transaction."""
+
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
         """Bring the buffer, and all that we remember, up to date."""
 

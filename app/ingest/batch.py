@@ -10,12 +10,11 @@ import msgspec
 
 from app.errors import BridgeError
 from app.ingest import buffering
-from app.ingest.addresses import unshared_owners
+from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.identity import key_fields_changed
 from app.records.batches import batches
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord, ValidatedRecord
-from app.records.keys import addressed_guid
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, storable
@@ -158,17 +157,13 @@ class IngestBatch:
             raise IngestRefused.of(self.rejected)
 
     def _permitted(self, connection: Connection, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
-        guids = {guid for record in records if (guid := addressed_guid(record.key))} if self.confined else None
-        if not guids or not (unshared := unshared_owners(connection, self.system, name, guids)):
+        guids = {record.row_guid for record in records if record.row_guid} if self.confined else None
+        if not guids or not (unshared := unshared_guids(connection, self.system, name, guids)):
             return records
         for record in records:
-            if (guid := addressed_guid(record.key)) in unshared:
-                detail = (
-                    f"The row {quoted(guid)} belongs to another system, and this sender is confined to "
-                    f"{self.system.name}. The other system can allow it with SharedWith."
-                )
-                self._reject(name, record, Problem("not_shared", detail, f"_GUID{name}"))
-        return [record for record in records if addressed_guid(record.key) not in unshared]
+            if record.row_guid in unshared:
+                self._reject(name, record, not_shared(self.system, record.row_guid, f"_GUID{name}"))
+        return [record for record in records if record.row_guid not in unshared]
 
     def _entity(self, connection: Connection, name: str, entity: Entity | None) -> Entity:
         system, validator = self.system.name, self.system.validator(name)

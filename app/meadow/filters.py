@@ -1,6 +1,6 @@
 """Meadow's filter syntax, as it stands in a URL. No value in it can hold "~", nor a value of a list a comma."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 from urllib.parse import quote
 
@@ -19,6 +19,13 @@ def resembling(column: str, text: str, *, as_prefix: bool = False) -> str:
     """It may match more than `text`, since any character that a pattern cannot hold becomes a wildcard."""
     pattern = "".join("_" if character in "~%\\" else character for character in text)
     return f"FBV~{column}~LK~{escaped(pattern + '%' if as_prefix else pattern)}"
+
+
+def any_of(conditions: Sequence[str]) -> str:
+    """Only the first may be a list."""
+    first, *others = conditions
+    alternatives = (other.replace("FBV", "FBVOR", 1) for other in others)
+    return "~".join(["FOP~0~(~0", first, *alternatives, "FCP~0~)~0"]) if others else first
 
 
 def deleted_too(column: str) -> str:

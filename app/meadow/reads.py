@@ -77,6 +77,16 @@ class TableReader:
                 return
             changed |= differing
 
+    async def live_after(self, last_id: int, conditions: Iterable[str]) -> list[MeadowRow]:
+        """A page of the live rows that meet all conditions, by ID."""
+        id_name = self.schema.id_name
+        return list(
+            map(
+                self.row,
+                await self._page([*conditions, filters.compared(id_name, "GT", last_id), filters.ascending(id_name)]),
+            )
+        )
+
     async def records(self, path: str) -> list[Record]:
         """`path` follows the entity's plural."""
         reply = await self.session.read(f"{self.schema.entity}s/{path}", exists=True)
@@ -147,6 +157,9 @@ class TableReader:
 
     async def _lite(self, condition: str, limit: int | None = None) -> list[Record]:
         conditions = [condition, filters.deleted_too("Deleted")] if self.schema.soft_deletes else [condition]
+        return await self._page(conditions, limit)
+
+    async def _page(self, conditions: list[str], limit: int | None = None) -> list[Record]:
         wanted = f"{filters.filtered_to(*conditions)}/0/{limit or self.session.traits.page_size}"
         if len(self._extra) > self.session.traits.column_bytes:  # Too many to name, so whole rows are read.
             return await self.records(wanted)

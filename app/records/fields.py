@@ -18,13 +18,16 @@ def plain_name(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Reference:
-    """A field that sets `column` to the ID of a row of `entity`, named by its Meadow GUID or else by its key."""
+    """A field that sets `column` to the ID of a row of `entity`, named by its Meadow GUID, by its value in
+    `match_field`, or else by its key.
+    """
 
     field: str
     entity: str
     column: str
     by_guid: bool
     system: str | None = None
+    match_field: str | None = None
 
 
 class Fields:
@@ -40,7 +43,8 @@ class Fields:
         option = self._configured.get(plain) or self._configured.get(plain.removeprefix("_"))
         if option:
             by_guid = plain.startswith("_guid")
-            return Reference(name, option.entity, option.column or f"ID{option.entity}", by_guid, option.system)
+            column, match_field = option.column or f"ID{option.entity}", None if by_guid else option.match_field
+            return Reference(name, option.entity, column, by_guid, option.system, match_field)
         if match := _DESTINED.fullmatch(name.strip()):
             found = Reference(name, match["entity"], match["column"], match["kind"].upper() == "GUID")
         elif (match := _PLAIN.fullmatch(name.strip())) and plain_name(match["entity"]) != self._own:

@@ -19,6 +19,11 @@ _HASH = re.compile(rf"[0-9a-f]{{{HASH_LENGTH}}}")
 _UNSAFE = re.compile(r"[~\x00-\x1f\x7f-\x9f]|\s\Z")
 
 
+def is_placeholder(guid: str) -> bool:
+    """Whether it is what a table gives every row that was added without a GUID, such as "", "0xDe" or all zeros."""
+    return len(guid.strip()) < _SHORTEST or not guid.strip("0x-")
+
+
 def set_prefix(options: AdapterOptions) -> str:
     prefix = options.adapter_set_guid_marshal_prefix
     return DEFAULT_SET_PREFIX if prefix is None else prefix

@@ -24,7 +24,7 @@ class IncomingRecord(msgspec.Struct, frozen=True):
 
 
 class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """`position` and `place` are those of the incoming record."""
+    """`position` and `place` are those of the incoming record. `row_guid` is the Meadow GUID that it gives, if any."""
 
     key: str
     text: str
@@ -34,6 +34,7 @@ class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     rounded_key: str | None = None
     position: int = 0
     place: str | None = None
+    row_guid: str | None = None
 
     @classmethod
     def of(cls, key: str, encoded: bytes, is_delete: bool) -> Self:

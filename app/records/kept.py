@@ -1,6 +1,6 @@
 """What we keep of a key's delivered records, how a delivery adds to it, and how that is undone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from msgspec import Struct
@@ -43,13 +43,15 @@ class Undo(Struct, frozen=True, array_like=True):
     replaced: Kept
     added: tuple[list[str], list[str], list[str]]  # The new names of the record, the values and the links.
     drift: str | None = None  # How the row differed from what we wanted, before the write.
+    matched: bool = False  # The write was the one that gave the key a row which existed.
+    unmatched: str | None = None  # The write undid such a one, which had matched by this.
 
     @classmethod
-    def between(cls, old: Kept, new: Kept, drift: str | None) -> Self:
+    def between(cls, old: Kept, new: Kept, drift: str | None, matched: bool, unmatched: str | None) -> Self:
         pairs = ((old.record, new.record), (old.values, new.values), (old.links, new.links))
         replaced = Kept(*(_replaced(*pair) for pair in pairs))
         record, values, links = ([name for name in after if name not in before] for before, after in pairs)
-        return cls(replaced, (record, values, links), drift)
+        return cls(replaced, (record, values, links), drift, matched, unmatched)
 
     def applied_to(self, kept: Kept) -> Kept:
         record, values, links = self.added
@@ -58,6 +60,13 @@ class Undo(Struct, frozen=True, array_like=True):
             _without(kept.values, set(values)) | self.replaced.values,
             _without(kept.links, set(links)) | self.replaced.links,
         )
+
+
+def undone(kept: Kept, steps: Iterable[Undo | None]) -> Kept:
+    """A step that is None drops all of it."""
+    for undo in steps:
+        kept = undo.applied_to(kept) if undo else Kept()
+    return kept
 
 
 def _replaced(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:

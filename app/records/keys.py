@@ -43,6 +43,14 @@ def addressed_guid(key: str) -> str | None:
     return key[len(ADDRESS_MARK) :] if key.startswith(ADDRESS_MARK) else None
 
 
+def given_guid(record: Record, entity: str) -> str | None:
+    """What the record has in `_GUID<Entity>`."""
+    field = plain_name(f"_GUID{entity}")
+    value = next((record[name] for name in reversed(record) if plain_name(name) == field), None)
+    text = value if isinstance(value, str) else to_text(value)
+    return text if value is not None and text.strip() else None
+
+
 def reference_key(value: object, key_fields: Sequence[str], field: str) -> str:
     """The key that a reference names, in an entity with the given key fields."""
     if not key_fields:

@@ -46,6 +46,10 @@ class Marshaler:
         self._converters = {column.name: converter(column, options) for column in schema.columns.values()}
         key_parts = {part for path in options.key_fields for part in (path, path.partition(".")[0], COMPOSITE_FIELD)}
         self._key_parts = set(map(plain_name, key_parts))
+        # A system that creates no rows has no use for other columns, so a fault in one must not hold up its record.
+        used = None if options.writable_fields is None else {*options.writable_fields, *options.match_fields}
+        unused = set() if used is None or options.on_no_match == "create" else schema.columns.keys()
+        self._unused = set(unused).difference(map(plain_name, used or ()))
         self._plan = lru_cache(maxsize=256)(self._make_plan)
 
     def draft(self, source: Record, inherited: int = 0) -> Draft:
@@ -86,7 +90,7 @@ class Marshaler:
         warnings = []
         for position, name in enumerate(names):
             plain = plain_name(name)
-            if plain in schema.reserved or name.startswith(MARK):
+            if plain in schema.reserved or name.startswith(MARK) or self._fields.target(name) in self._unused:
                 continue
             try:
                 reference = self._reference(name)

@@ -31,6 +31,8 @@ MarshalHook = Callable[[Record, Record], object]
 EntityName = Annotated[str, StringConstraints(pattern=ENTITY_PATTERN)]
 SystemName = Annotated[str, StringConstraints(pattern=SYSTEM_PATTERN)]
 
+_ColumnName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
 # meadow-integration's configuration files write `false` for "not set".
 FalseIsUnset = BeforeValidator(lambda value: None if value is False else value)
 
@@ -76,6 +78,7 @@ class ReferenceOption(Configuration):
     entity: EntityName
     column: str | None = None
     system: SystemName | None = None
+    match_field: _ColumnName | None = None
 
 
 class AdapterOptions(Configuration):
@@ -86,6 +89,10 @@ class AdapterOptions(Configuration):
     allow_guid_truncation: bool = False
     key_fields: tuple[Annotated[str, StringConstraints(min_length=1)], ...] = ()
     references: dict[str, ReferenceOption] = {}
+    match_fields: tuple[_ColumnName, ...] = Field(default=(), max_length=8)
+    match_system: SystemName | None = None
+    on_no_match: Literal["create", "wait", "fail"] = "create"
+    writable_fields: tuple[_ColumnName, ...] | None = None
     on_missing_reference: Literal["wait", "omit", "fail"] = "wait"
     on_overflow: Literal["truncate", "fail"] = "truncate"
     date_format: str | None = None

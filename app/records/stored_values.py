@@ -7,7 +7,9 @@ from decimal import Decimal
 
 import msgspec
 
+from app.records.collation import collation_key
 from app.records.jsonio import decode, to_text
+from app.records.keys import canonical_key
 from app.records.schema import Column
 from app.records.values import EXACT_IN_JAVASCRIPT, fitted_to_scale
 
@@ -45,11 +47,23 @@ def as_sendable(column: Column, stored: object) -> object:
     return f"{stored:f}" if isinstance(stored, Decimal) else stored
 
 
-def is_blank(column: Column, stored: object, default: object) -> bool:
+def is_unset(column: Column, stored: object, default: object) -> bool:
     """Whether a row could have `stored` without anyone having set it."""
     if column.kind == "text" and isinstance(stored, str):
         return stored in ("", default)
     return stored is None or any(is_stored_as(column, blank, stored) for blank in (default, *_BLANKS))
+
+
+def comparable(column: Column, value: object) -> str | None:
+    """Equal for values, sent or stored, that a database may take for the same."""
+    if value is None:
+        return None
+    with suppress(ValueError, ArithmeticError):
+        if column.kind == "date":
+            return _moment(value).isoformat()
+        if column.kind != "text":
+            return canonical_key(_number(value), column.name)
+    return collation_key(str(value))
 
 
 def _holds_date(column: Column, stored: object) -> bool:

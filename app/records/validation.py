@@ -1,6 +1,7 @@
 """The checks that a record passes to enter a buffer. None of them needs Meadow."""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -8,7 +9,7 @@ from itertools import islice
 from app.records.fields import Fields, plain_name
 from app.records.incoming import ValidatedRecord
 from app.records.jsonio import Record, digest, encode
-from app.records.keys import ADDRESS_MARK, canonical_key, composite_key, simple_key
+from app.records.keys import ADDRESS_MARK, addressed_guid, canonical_key, composite_key, given_guid, simple_key
 from app.records.limits import Limits
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
@@ -42,7 +43,7 @@ class RecordValidator:
             raise not_an_object(record)
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
-        if shape.addresses and not any(record[name] not in (None, "") for name in shape.keys):
+        if shape.addresses and not self._has_key(record, shape):
             key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
         elif self.key_fields:
             key, completed = composite_key(record, self.key_fields)
@@ -56,9 +57,16 @@ class RecordValidator:
             raise BadRecord("key_too_long", detail, self._key_name)
         is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
         rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
+        row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
         return ValidatedRecord(
-            key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place
+            key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place, row_guid
         )
+
+    def _has_key(self, record: Record, shape: _Shape) -> bool:
+        if self.key_fields:
+            with suppress(BadRecord):
+                return bool(composite_key(record, self.key_fields))
+        return any(record[name] not in (None, "") for name in shape.keys)
 
     def _key(self, record: Record, shape: _Shape) -> str:
         name = self._key_name

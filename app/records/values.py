@@ -75,7 +75,7 @@ def _invalid(name: str, value: object, wanted: str, remedy: str) -> BadRecord:
     return BadRecord("invalid_value", f"{name} is {quoted(value)}, which is not {wanted}. {remedy}", name)
 
 
-def _is_blank(value: object) -> bool:
+def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
@@ -126,7 +126,7 @@ def _to_number(value: object, name: str, options: AdapterOptions, warnings: list
 def _to_integer(value: object, name: str, options: AdapterOptions, warnings: list[Problem]) -> int | str:
     if type(value) is int:
         whole = value
-    elif _is_blank(value):
+    elif is_blank(value):
         return 0
     else:
         number = _to_number(value, name, options, warnings)
@@ -139,7 +139,7 @@ def _to_integer(value: object, name: str, options: AdapterOptions, warnings: lis
 
 
 def _to_decimal(value: object, column: Column, options: AdapterOptions, warnings: list[Problem]) -> str | None:
-    if _is_blank(value):
+    if is_blank(value):
         return None
     name, number = column.name, _to_number(value, column.name, options, warnings)
     if column.size is not None and column.scale is not None:
@@ -154,7 +154,7 @@ def _to_decimal(value: object, column: Column, options: AdapterOptions, warnings
 
 
 def _to_date(value: object, name: str, date_format: str | None) -> str | None:
-    if _is_blank(value):
+    if is_blank(value):
         return None
     moment = _parsed_date(value.strip(), date_format) if isinstance(value, str) else None
     if moment is None:
@@ -178,7 +178,7 @@ def _parsed_date(text: str, date_format: str | None) -> datetime | None:
 
 def _to_json(value: object) -> object:
     """Meadow stores text in a JSON column verbatim, and passes anything else through JavaScript's numbers."""
-    if _is_blank(value):
+    if is_blank(value):
         return {}
     if isinstance(value, str):
         try:

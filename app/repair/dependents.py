@@ -1,9 +1,10 @@
 """Whether a row that a revert would delete is still needed as a parent."""
 
 from collections.abc import Iterator, Sequence, Set
+from itertools import chain
 
-from app.records.problems import Problem, quoted
-from app.repair.reversal import FORCE
+from app.records.problems import Parent, Problem, quoted
+from app.repair.reversal import FORCE, Reversal
 from app.store import Connection, entities, guid_map, history, kept, problems, wakeups
 from app.store.entities import Entity
 from app.store.guid_map import Entry
@@ -14,14 +15,22 @@ _PAGE = 500
 
 
 def still_linked(
-    connection: Connection, entity: Entity, going: Sequence[Entry], staying: Set[str], run_id: str, request: RunRequest
+    connection: Connection,
+    entity: Entity,
+    going: Sequence[Entry],
+    staying: Set[str],
+    run_id: str,
+    request: RunRequest,
+    *,
+    by_key_only: bool = False,
 ) -> dict[str, Problem]:
     """By key, those of `going` that a live row links to, other than by a link that this revert undoes.
 
     `staying` are the keys of the same page that are not reverted.
     """
-    linked = kept.with_children(connection, (name for entry in going for name in wakeups.names_of(entity, entry)))
-    unsure = [entry for entry in going if not linked.isdisjoint(wakeups.names_of(entity, entry))]
+    names = {entry: wakeups.names_of(entity, entry)[: 1 if by_key_only else None] for entry in going}
+    linked = kept.with_children(connection, chain(*names.values()))
+    unsure = [entry for entry in going if not linked.isdisjoint(names[entry])]
     if not unsure:
         return {}
     known = {one.id: one for one in entities.all_systems(connection)}
@@ -35,11 +44,13 @@ def still_linked(
         if child.system != entity.system or not request.covers(child.name) or (child.name, link.key) in not_reverted:
             return True
         writes = history.of_keys_in_run(connection, request.run or "", child.id, [link.key]).get(link.key, [])
+        if writes and not Reversal.of(writes).was_live:  # This revert deletes the child.
+            return False
         return not any(link.column in (write.sent or {}) for write in writes)
 
     found: dict[str, Problem] = {}
     while True:  # A row that stays may in turn hold back its own parent.
-        held = {one: link for one in unsure if (link := next(filter(remains, _links(connection, entity, one)), None))}
+        held = {one: link for one in unsure if (link := next(filter(remains, _links(connection, names[one])), None))}
         for entry, link in held.items():
             child = known[link.entity_id]
             # Another system's keys are not for every caller to see.
@@ -55,8 +66,8 @@ def still_linked(
             return found
 
 
-def _links(connection: Connection, entity: Entity, entry: Entry) -> Iterator[Link]:
-    for parent in wakeups.names_of(entity, entry):
+def _links(connection: Connection, names: Sequence[Parent]) -> Iterator[Link]:
+    for parent in names:
         after = ("", "")
         while page := kept.children_of(connection, parent, after, _PAGE):
             yield from page

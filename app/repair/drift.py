@@ -8,6 +8,7 @@ from app.meadow.reads import GuidLookup, MeadowRow
 from app.records.jsonio import Record
 from app.records.kept import Kept
 from app.records.keys import addressed_guid
+from app.records.matching import MatchRules
 from app.records.problems import Parent, Problem, quoted
 from app.records.schema import Schema
 from app.records.stored_values import is_stored_as
@@ -47,8 +48,14 @@ def described(entry: Entry) -> Problem | None:
     return Problem(entry.drift, f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}") if entry.drift else None
 
 
-def compare(schema: Schema, entry: Entry, lookup: GuidLookup, kept: Kept | None, parents: Parents) -> Comparison:
+def compare(
+    schema: Schema, rules: MatchRules, entry: Entry, lookup: GuidLookup, kept: Kept | None, parents: Parents
+) -> Comparison:
     row = lookup.best(entry.id)
+    if entry.matched_by and len(lookup.rows) > 1 and row and row.id != entry.id:  # No telling which was the key's.
+        row, lookup = None, GuidLookup()
+    if kept and row and rules.writable is not None and not entry.is_new:
+        kept = kept.without(kept.values.keys() - rules.writable)
     seen = remembering.after_lookup(entry, row)
     wanted, missing = _wanted(schema, kept or Kept(), row, parents)
     edits = list(_edits(schema, kept, wanted, missing, row)) if kept and row and not row.deleted else []

@@ -28,7 +28,7 @@ async def reconcile(system: System, recorder: RunRecorder) -> None:
     for entity, step in await recorder.write(plan_entities, recorder.claim, _steps):
         await recorder.write(progress.start, recorder.run_id, entity.name)
         try:
-            survey = Survey(system.database, entity, await finders.of(entity.system, entity.name), resolver)
+            survey = Survey(system, entity, await finders.of(entity.system, entity.name), resolver)
         except BadRecord as unusable:
             raise RunFailure(unusable.problem.detail) from None
         async for keys in survey.pages(step.cursor):

@@ -81,7 +81,7 @@ class _EntityRepair:
     def __init__(self, delivery: Delivery, loader: EntityLoader, unfinished: Set[int]) -> None:
         self._recorder, self._results = delivery.recorder, delivery.state.results
         self._loader, self._entity, self._unfinished = loader, loader.target.entity, unfinished
-        self._survey = Survey(delivery.system.database, self._entity, loader.target.finder, delivery.state.resolver)
+        self._survey = Survey(delivery.system, self._entity, loader.target.finder, delivery.state.resolver)
 
     async def run(self, cursor: str | None) -> None:
         url, run_id = self._loader.target.finder.session.url, self._recorder.run_id

@@ -9,7 +9,7 @@ from app.records.jsonio import Record
 from app.records.kept import Kept, Undo
 from app.records.problems import Parent, Problem, quoted
 from app.records.schema import Schema
-from app.records.stored_values import as_sendable, is_blank, is_stored_as
+from app.records.stored_values import as_sendable, is_stored_as, is_unset
 from app.store.guid_map import Entry
 from app.store.history import PastWrite
 
@@ -50,6 +50,16 @@ class Reversal:
             before={} if was_created else _columns(before),
             undo=[write.undo for write in reversed(writes) if write.undo or write.change.outcome == "created"],
         )
+
+    @property
+    def made_match(self) -> bool:
+        """Whether the run gave the key a row that existed."""
+        return not self.was_created and any(undo.matched for undo in self.undo if undo)
+
+    @property
+    def unmatched(self) -> str | None:
+        """What the key had been matched by, if the run was a revert that took its row away."""
+        return next((undo.unmatched for undo in self.undo if undo and undo.unmatched), None)
 
     @property
     def earlier_links(self) -> dict[str, Parent]:
@@ -110,7 +120,7 @@ def _changes(reversal: Reversal, schema: Schema, stored: Record, kept: Kept) -> 
                 yield name, f"wrote {quoted(reversal.sent[name])}"
             continue
         is_from_login = name.startswith("ID") and name not in kept.values  # Meadow fills some IDs by itself.
-        if reversal.was_created and not is_from_login and not is_blank(column, stored[name], schema.default(name)):
+        if reversal.was_created and not is_from_login and not is_unset(column, stored[name], schema.default(name)):
             yield name, "wrote nothing"
 
 

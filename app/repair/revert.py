@@ -11,7 +11,7 @@ from app.delivery.ordering import parents_first
 from app.delivery.run import Delivery
 from app.delivery.values import Marshaled, Result, rewrite
 from app.errors import RunFailure
-from app.records.kept import Kept
+from app.records.kept import Kept, undone
 from app.records.problems import BadRecord, Problem, quoted, warning
 from app.repair.dependents import still_linked
 from app.repair.reversal import Reversal, objection
@@ -74,16 +74,12 @@ class _EntityRevert:
                 await self._state.results.save_page(self._entity, await self._revert(due), f"{phase} {before_id}")
 
     async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
-        request, run_id, keys = self._recorder.request, self._recorder.run_id, [one.key for one in reversals]
-        entries, records = await self._read(guid_map.by_keys, self._entity.id, keys), dict[str, Kept]()
-        for some in await self._read(kept.in_pages, self._entity.id, [one.key for one in reversals if one.was_created]):
+        request, run_id = self._recorder.request, self._recorder.run_id
+        entries, todo, results = await self._read(self._still_to_do, reversals)
+        records = dict[str, Kept]()
+        for some in await self._read(kept.in_pages, self._entity.id, [one.key for one in todo if one.was_created]):
             records |= await self._read(kept.by_keys, self._entity.id, some)
-        results = [
-            _forgotten(one, run_id) for one in reversals if one.key not in entries or entries[one.key].guid != one.guid
-        ]
-        mapped = {key for key in keys if key in entries} - {result.key for result in results}
-        # An earlier attempt of this revert has written and counted those with its ID.
-        todo = [one for one in reversals if one.key in mapped and entries[one.key].run_id != run_id]
+        unmatched = await self._read(self._matches_to_undo, todo, entries)
         schema = self._finder.schema
         reading = self._finder.with_columns(
             column for one in todo for column in (schema.writable if one.was_created else one.sent | one.before)
@@ -99,10 +95,20 @@ class _EntityRevert:
             values = one.values(schema) | {
                 name: parent_ids[parent] for name, parent in links.items() if parent in parent_ids
             }
-            write = rewrite(entry, values, links, run_id=run_id, is_delete=not one.was_live, undo=one.undo)
+            write = rewrite(
+                entry,
+                values,
+                links,
+                run_id=run_id,
+                is_delete=not one.was_live,
+                undo=one.undo,
+                unmatches=one.key in unmatched,
+            )
             if problem := objection(one, schema, entry, location.row, records.get(one.key), force=request.force):
                 results.append(write.taken.result("failed", problem))
-            elif one.is_undone(schema, location.row) and not entry.is_unconfirmed:
+            elif one.is_undone(schema, location.row) and not (
+                entry.is_unconfirmed or one.key in unmatched or entry.is_new_match
+            ):
                 results.append(Result(write.taken, "unchanged", entry=entry._replace(hash=None), record=write))
             else:
                 writes.append(write)
@@ -111,6 +117,42 @@ class _EntityRevert:
             results += (one.taken.result("failed", held[one.taken.key]) for one in writes if one.taken.key in held)
             writes = [one for one in writes if one.taken.key not in held]
         return results + await self._loader.rewrite(writes)
+
+    def _still_to_do(
+        self, connection: Connection, reversals: Sequence[Reversal]
+    ) -> tuple[dict[str, Entry], list[Reversal], list[Result]]:
+        """An earlier attempt of this revert has written and counted some, and the map may have forgotten others."""
+        run_id, entity_id = self._recorder.run_id, self._entity.id
+        entries = guid_map.by_keys(connection, entity_id, [one.key for one in reversals])
+        done = {key for key, entry in entries.items() if entry.run_id == run_id}
+        done.update(
+            history.of_keys_in_run(
+                connection, run_id, entity_id, (one.key for one in reversals if one.key not in entries)
+            )
+        )
+        todo, forgotten = [], []
+        for one in reversals:
+            if one.unmatched and one.key not in entries:
+                entries[one.key] = Entry(one.key, one.guid, matched_by=one.unmatched)
+            if one.key in done:
+                continue
+            if one.key in entries and entries[one.key].guid == one.guid:
+                todo.append(one)
+            else:
+                forgotten.append(_forgotten(one, run_id))
+        return entries, todo, forgotten
+
+    def _matches_to_undo(self, connection: Connection, todo: Sequence[Reversal], entries: dict[str, Entry]) -> set[str]:
+        """A match that the run made goes with it, unless a later write or link of ours builds on it."""
+        matched, unneeded = {one.key: one for one in todo if one.made_match}, []
+        for some in kept.in_pages(connection, self._entity.id, list(matched)):
+            records = kept.by_keys(connection, self._entity.id, some)
+            unneeded += [key for key in some if not undone(records.get(key, Kept()), matched[key].undo).values]
+        going, run_id, request = [entries[key] for key in unneeded], self._recorder.run_id, self._recorder.request
+        return (
+            set(unneeded)
+            - still_linked(connection, self._entity, going, set(), run_id, request, by_key_only=True).keys()
+        )
 
 
 def _forgotten(reversal: Reversal, run_id: str) -> Result:

@@ -6,16 +6,19 @@ from app.delivery.finder import RowFinder
 from app.delivery.parents import mapped_parents
 from app.delivery.references import ReferenceResolver
 from app.meadow.reads import GuidLookup
+from app.records.matching import MatchRules
 from app.repair.drift import Comparison, Parents, compare
-from app.store import Database, guid_map, kept
+from app.store import guid_map, kept
 from app.store.entities import Entity
+from app.systems import System
 
 _PAGE = 2000
 
 
 class Survey:
-    def __init__(self, database: Database, entity: Entity, finder: RowFinder, resolver: ReferenceResolver) -> None:
-        self._read, self._entity, self._finder, self._resolver = database.read, entity, finder, resolver
+    def __init__(self, system: System, entity: Entity, finder: RowFinder, resolver: ReferenceResolver) -> None:
+        self._read, self._entity, self._finder, self._resolver = system.database.read, entity, finder, resolver
+        self._rules = MatchRules.of(finder.schema, system.options_for(entity.name), system.name)
 
     async def pages(self, cursor: str | None) -> AsyncIterator[list[str]]:
         """The keys after `cursor` that have or should have a row."""
@@ -35,7 +38,7 @@ class Survey:
         # By GUID, not by ID: only that shows duplicates.
         lookups = await reader.by_guids(entry.guid for entry in entries.values())
         return [
-            compare(reader.schema, entry, lookups.get(entry.guid, GuidLookup()), records.get(key), parents)
+            compare(reader.schema, self._rules, entry, lookups.get(entry.guid, GuidLookup()), records.get(key), parents)
             for key in keys
             if (entry := entries.get(key))
         ]

@@ -125,6 +125,8 @@ class Settings(AdapterOptions, CloneKeys):
                     raise ValueError(f"AdapterSetGUIDMarshalPrefix: {holder} and {name} may not share {prefix!r}")
                 if unknown := set(options.shared_with) - set(self.system_names):
                     raise ValueError(f"SharedWith: there is no system {min(unknown)}")
+                if options.match_system not in (None, *self.system_names):
+                    raise ValueError(f"MatchSystem: there is no system {options.match_system}")
                 for field, reference in options.references.items():
                     if reference.system not in (None, *self.system_names):
                         raise ValueError(f"References.{field}.System: there is no system {reference.system}")

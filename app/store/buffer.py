@@ -65,6 +65,7 @@ class Buffered(NamedTuple):
     inherited: int
     size: int
     received_at: float
+    run_id: str | None
     problem_text: str | None
     text: str
 

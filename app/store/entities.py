@@ -37,6 +37,7 @@ class Entity:
     mapped: int
     history_pruned: int = 0
     history_blanked: int = 0
+    has_matches: bool = False
 
     @property
     def buffered(self) -> int:
@@ -81,6 +82,10 @@ def set_guid_prefix(connection: Connection, entity_id: int, guid_prefix: str) ->
 
 def set_has_addresses(connection: Connection, entity_id: int) -> None:
     _set(connection, entity_id, has_addresses=True)
+
+
+def set_has_matches(connection: Connection, entity_id: int) -> None:
+    _set(connection, entity_id, has_matches=True)
 
 
 def with_stuck_records(connection: Connection) -> list[Entity]:

@@ -17,6 +17,8 @@ from app.store.tables import guid_map, slot, slots_of
 
 Drift = Literal["row_gone", "row_deleted", "row_restored", "row_edited"]
 
+BOUND = "guid-map"  # The `matched_by` of a key that an admin has given its row.
+
 
 class Entry(NamedTuple):
     """`id` is None until a row is known to exist. `hash` is that of the last confirmed delivery, if it still counts."""
@@ -34,6 +36,14 @@ class Entry(NamedTuple):
     restoring: bool = False
     drift: Drift | None = None  # `id` and `deleted` follow Meadow, and this says how they differ from what we want.
     before: str | None = None  # As JSON, what the row held before a write that is not confirmed yet.
+    matched_by: str | None = None  # What gave the key a row that was not made for it.
+    match_digest: str | None = None  # Of the values that matched no row, so that the key's own was created.
+    deleted_by_other: bool = False  # Another key of ours has deleted the row, so this one has no say in that.
+
+    @property
+    def is_new_match(self) -> bool:
+        """No write has confirmed the match yet."""
+        return self.matched_by not in (None, BOUND) and self.run_id is None
 
     @property
     def should_be_deleted(self) -> bool:
@@ -70,7 +80,7 @@ def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict
 
 
 def by_guid(connection: Connection, entity: Entity, guid: str) -> list[Entry]:
-    collation_slots = [slot(entity.name, collation_key(guid)), slot(entity.id, collation_key(guid))]
+    collation_slots = [slot(scope, collation_key(guid)) for scope in (entity.name, entity.id, _match_scope(entity.id))]
     rows = connection.execute(
         _ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_COLLATION_SLOTS),
         {"collation_slots": to_text(collation_slots)},
@@ -104,6 +114,11 @@ def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> di
 def addresses(connection: Connection, entity_id: int, guids: Iterable[str]) -> dict[str, list[Owner]]:
     """Like `owners`, for one entity's records that were addressed by a GUID."""
     return _holders(connection, entity_id, guids)
+
+
+def matches(connection: Connection, entity_id: int, guids: Iterable[str]) -> dict[str, list[Owner]]:
+    """Like `owners`, for one entity's keys that were matched to their rows."""
+    return _holders(connection, _match_scope(entity_id), guids)
 
 
 def _holders(connection: Connection, scope: str | int, guids: Iterable[str]) -> dict[str, list[Owner]]:
@@ -149,6 +164,7 @@ def settle(connection: Connection, entity_id: int) -> None:
 
 
 def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, in_flight: bool = False) -> None:
+    """A key that is in the map keeps its GUID, unless it is saved as `in_flight`."""
     if not entries:
         return
     slots = [slot(entity.id, entry.key) for entry in entries]
@@ -177,7 +193,9 @@ def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[
 def forget_content(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     """Without its digest, a repeat of the record goes through the stages, and is kept again."""
     slots = bulk.slots(entity_id, keys)
-    connection.execute(update(guid_map).where(_IN_SLOTS).values(before=None, repeat_digest=None), slots)
+    connection.execute(
+        update(guid_map).where(_IN_SLOTS).values(before=None, repeat_digest=None, match_digest=None), slots
+    )
 
 
 def is_in_flight(connection: Connection, entity_id: int, keys: Iterable[str]) -> bool:
@@ -206,5 +224,11 @@ def forget_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> 
 
 
 def _collation_slot(entity: Entity, entry: Entry) -> str:
-    # A record that addresses a row by its GUID does not own it, so other systems do not see it as an owner.
-    return slot(entity.name if addressed_guid(entry.key) is None else entity.id, collation_key(entry.guid))
+    # A key that was matched to a row, or addresses it by GUID, does not own that GUID, so several systems may have it.
+    if addressed_guid(entry.key) is not None:
+        return slot(entity.id, collation_key(entry.guid))
+    return slot(_match_scope(entity.id) if entry.matched_by else entity.name, collation_key(entry.guid))
+
+
+def _match_scope(entity_id: int) -> str:
+    return f"{entity_id}="

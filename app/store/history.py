@@ -37,6 +37,7 @@ class NewWrite(NamedTuple):
     before: str | None
     warnings: str | None
     undo: str | None
+    matched_by: str | None
 
 
 class Change(NamedTuple):
@@ -50,6 +51,7 @@ class Change(NamedTuple):
     run_id: str
     at: float
     outcome: WriteOutcome
+    matched_by: str | None
 
 
 @dataclass(frozen=True)

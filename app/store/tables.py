@@ -74,6 +74,7 @@ entities = Table(
     *(Column(name, BigInteger, nullable=False) for name in ("pending", "waiting", "failed", "mapped")),
     # The last ID of its history that has been pruned, and the last whose content has been removed.
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("history_pruned", "history_blanked")),
+    _flag("has_matches"),  # Some key has been given a row that was not made for it.
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
 
@@ -123,6 +124,10 @@ guid_map = Table(
     Column("delivered_at", Double),
     Column("drift", Text),  # How its row is known to differ from what we delivered.
     Column("before", Text),  # What the row held before the write that is in flight.
+    Column("matched_by", Text),
+    Column("match_digest", _Bytewise),
+    _flag("deleted_by_other"),
+    _partial_index("guid_map_by_match", "match_digest IS NOT NULL", "match_digest"),
     Index("guid_map_by_guid", "collation_key", "guid", unique=True),
     Index("guid_map_by_id", "meadow_id", "entity_id"),
     _partial_index("guid_map_in_flight", "in_flight IS NOT NULL", "in_flight"),
@@ -180,7 +185,7 @@ history = Table(
     Column("meadow_id", BigInteger),
     Column("at", Double, nullable=False),
     Column("outcome", Text, nullable=False),
-    *(Column(name, Text) for name in ("sent", "before", "warnings", "undo")),
+    *(Column(name, Text) for name in ("sent", "before", "warnings", "undo", "matched_by")),
     Index("history_by_system", "system", "id"),
     Index("history_by_entity", "entity_id", "id"),
     Index("history_by_key", "slot", "id"),

@@ -34,9 +34,14 @@ class Moved(NamedTuple):
 
 def tell_children(connection: Connection, entity: Entity, entries: Iterable[Entry]) -> None:
     """Of those `entries` that have a live row."""
-    if any(plain_name(entity.name) in other.parents for other in entities.all_systems(connection)):
+    if any(_may_await(other, entity) for other in entities.all_systems(connection)):
         live = [entry for entry in entries if entry.is_live]
         tell(connection, {parent: entry.id or 0 for entry in live for parent in names_of(entity, entry)})
+
+
+def _may_await(child: Entity, parent: Entity) -> bool:
+    """A record waits for a row of its own entity under `MatchSystem` and `OnNoMatch`."""
+    return plain_name(parent.name) in child.parents or (child.name == parent.name and child.waiting > 0)
 
 
 def names_of(entity: Entity, entry: Entry) -> list[Parent]:
@@ -79,6 +84,11 @@ def wake_arrived(connection: Connection, entity_id: int) -> None:
     told = delete(wakeups).where(_of(entity_id, "arrived")).returning(wakeups.c.child)
     if children := list(connection.scalars(told)):
         _wake(connection, entity_id, bulk.Among(buffer.c.slot, "slots"), {"slots": to_text(children)})
+
+
+def wake_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    """Those that wait for a row become pending."""
+    _wake(connection, entity_id, bulk.Among(buffer.c.slot, "slots"), bulk.slots(entity_id, keys))
 
 
 def wake_children_of_pending(connection: Connection, parent: Entity, child: Entity) -> int:

@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
 from tests.clone.copies import Copy, add_books
+from tests.lab.bridge import counts
+from tests.matching.typed import BILLING, BY_EMAIL, codes, customer, ids, live, type_in
 
 BOOKS = [book(n) for n in range(10_000)]
 
@@ -57,8 +59,8 @@ def unindexed(arena):
         ours.load(Book=first)
         by_guid = arena.ready_made(meadow, second)
         check(meadow, second)
-        ids = {row["GUIDBook"]: row["IDBook"] for row in meadow.sql("SELECT GUIDBook, IDBook FROM Book")}
-        by_id = arena.ready_made(meadow, [one | {"IDBook": ids[PREFIX + one["GUIDBook"]]} for one in third])
+        row_ids = {row["GUIDBook"]: row["IDBook"] for row in meadow.sql("SELECT GUIDBook, IDBook FROM Book")}
+        by_id = arena.ready_made(meadow, [one | {"IDBook": row_ids[PREFIX + one["GUIDBook"]]} for one in third])
         check(meadow, third)
         seconds = ours.load(Book=fourth)
     check(meadow, fourth)
@@ -201,6 +203,46 @@ def linked(arena):
     }
 
 
+def matching(arena):
+    """Of 5,000 typed-in customers, a tenth have no email, a tenth share theirs in pairs, and half are in capitals."""
+    meadow, emails = arena.meadow, [f"person.{n}@example.com" for n in range(10_000)]
+    typed = ["" if n % 10 == 0 else emails[n - n % 20 + 1 if n % 10 == 1 else n] for n in range(5000)]
+    crm = [customer(n, "" if n % 100 == 99 else emails[n - (n % 100 == 98)], Name=f"N{n}") for n in range(10_000)]
+    ambiguous = {str(n) for n in range(1, 5000, 20)}
+    taken = {str(n) for n in range(98, 10_000, 100)}
+
+    def timed(ours, records):
+        payloads, started = bodies(records), time.perf_counter()
+        ours.post("Customer", payloads)
+        return ours.api.run(), time.perf_counter() - started
+
+    def fill():
+        meadow.reset()
+        type_in(meadow, "Customer", *({"Email": email.upper() if n % 2 else email} for n, email in enumerate(typed)))
+
+    fill()
+    with arena.ours(meadow.url) as ours:
+        _, plain = timed(ours, crm)
+    fill()
+    with arena.ours(meadow.url, Systems=BY_EMAIL["Systems"] | {"billing": BILLING}) as ours:
+        run, seconds = timed(ours, crm)
+        expected = [(key, "ambiguous_match") for key in ambiguous] + [(key, "match_taken") for key in taken]
+        assert codes(ours.api, run) == sorted(expected)
+        repeated = Counter(email.lower() for (email,) in live(meadow, "Email") if email)
+        assert {email for email, count in repeated.items() if count > 1} == {emails[int(key)] for key in ambiguous}
+        before, mapped = meadow.rows("Customer"), {row_id: key for key, row_id in ids(ours.api).items()}
+        ours.api = ours.api.of("billing")
+        run, billing = timed(ours, [customer(n, "billing@example.com", Name="?", Tier=f"T{n}") for n in range(10_000)])
+        assert counts(run) == {"updated": len(mapped), "waiting": len(expected)}
+    for old, new in zip(before, meadow.rows("Customer"), strict=True):
+        key = mapped.get(old["IDCustomer"])
+        assert new == old | ({"Tier": f"T{key}", "UpdateDate": new["UpdateDate"]} if key else {})
+    return {
+        "10,000 into 5,000 typed in, times a plain load": seconds / plain,
+        "a second system's column, likewise": billing / plain,
+    }
+
+
 def clone(arena):
     meadow, rows, figures = arena.meadow, 100_000, {}
     meadow.reset()
@@ -216,4 +258,4 @@ def clone(arena):
     return figures
 
 
-ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, clone)
+ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, card, expect_run, find, link, region
+from tests.matching.typed import customer, type_in
 
 
 def test_a_record_shows_its_warnings_and_each_write_with_before_and_after(serve, lab, page):
@@ -53,3 +54,18 @@ def test_a_missing_row_is_shown_as_such_and_repaired(serve, lab, page):
 
     expect_run(page, "Repair of default", "Succeeded")
     assert [row["Title"] for row in lab.rows("Book")] == ["Lost"]
+
+
+def test_a_dry_run_shows_its_matches_and_a_record_what_matched_it(serve, lab, page):
+    type_in(lab, "Customer", {"Email": "ada@x"})
+    bridge = serve(MatchFields=["Email"])
+    bridge.post("Customer", customer("ada", "ada@x"))
+    page.goto(f"{bridge.address}/#/runs/{bridge.run(dry_run=True)['id']}")
+    expect(region(page, "Matches")).to_contain_text("Customer: 1 record would take a row")
+    expect(region(page, "Matches")).to_contain_text("ID 1 ")
+    expect(region(page, "Problems")).to_contain_text("No record had a problem.")
+
+    bridge.run()
+    find(page, "ada")
+
+    expect(region(page, "Timeline")).to_contain_text("Row matched by Email")

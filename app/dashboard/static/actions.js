@@ -50,7 +50,7 @@ export function revertButton(run) {
 
 /** Stays on the view, where the record can be seen to land. A parent that has been posted since goes along. */
 export function deliverButton(system, { entity, state, problem }) {
-  const entities = [...new Set([entity, problem?.parent?.system === system ? problem.parent.entity : entity])];
+  const entities = [...new Set([entity, [system, ""].includes(problem?.parent?.system) ? problem.parent.entity : entity])];
   const title = `Start a run over ${entities.join(" and ")}`;
   return button("ingest", state === "pending" ? "Run" : "Retry", { title, class: "solid" }, async () =>
     announce({ run: await start(system, { entities, retry_failed: state !== "pending" }) }),
@@ -85,9 +85,9 @@ export function discardAllButton(system, entity, state, count) {
 }
 
 /** A plain link could not send the key. */
-export function downloadButton(run, list = "problems", label = "Download CSV") {
+export function downloadButton(run, list = "problems", label = "Download CSV", filters = {}) {
   return button("read", label, {}, async () => {
-    const href = URL.createObjectURL(await file(["runs", run.id, list], { format: "csv" }));
+    const href = URL.createObjectURL(await file(["runs", run.id, list], { ...filters, format: "csv" }));
     Object.assign(document.createElement("a"), { href, download: `${list}-${run.id}.csv` }).click();
     setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
   });

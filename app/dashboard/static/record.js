@@ -21,6 +21,7 @@ const MEANINGS = {
 /** `found` is a search result, or a buffered record with its `entity`. */
 export function recordCard(system, found, { open = false, note, history } = {}) {
   const { entity, key, state, problem, record, last_delivery: last } = found;
+  const parent = problem?.parent?.system && problem.parent; // One that is named by its values has no page.
   const isHeld = problem?.code === "deletes_held";
   return h("article", { class: "card", key: JSON.stringify([system, entity, key]), "aria-label": `${entity} ${key}` },
     h("div", { class: "heading" },
@@ -33,12 +34,13 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
     ),
     problem ? reason(problem, state) : h("p", null, MEANINGS[state]),
     facts({
-      "Waits for": state === "waiting" && problem?.parent && parentLink(system, problem.parent),
-      "Missing parent": state !== "waiting" && problem?.parent && parentLink(system, problem.parent),
+      "Waits for": state === "waiting" && parent && parentLink(system, parent),
+      "Missing parent": state !== "waiting" && problem?.code !== "no_match" && parent && parentLink(system, parent),
       System: last !== undefined && h("a", { href: to.records(system, entity) }, `${system} / ${entity}`),
       Received: found.received_at && age(found.received_at),
       GUID: found.guid && literal(found.guid),
       ID: found.id && literal(stringify(found.id)),
+      "Matched by": found.matched_by && literal(found.matched_by),
       "Last delivery": last !== undefined && lastDelivery(last),
     }),
     record && jsonBlock("Buffered record", record, open),

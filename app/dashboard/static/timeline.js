@@ -14,7 +14,7 @@ export function timeline({ items, next_cursor: hasMore }) {
     h("h3", null, "Timeline"),
     items.map((write) =>
       h("div", { class: "group", key: `${write.run_id} ${write.at}` },
-        h("p", { class: "line" }, badge(write.outcome), age(write.at), h("a", { href: to.run(write.run_id) }, "Run ", literal(write.run_id.slice(-8)))),
+        h("p", { class: "line" }, badge(write.outcome), age(write.at), h("a", { href: to.run(write.run_id) }, "Run ", literal(write.run_id.slice(-8))), matchedBy(write)),
         columns(write),
         warnings(write.warnings),
       ),
@@ -22,6 +22,8 @@ export function timeline({ items, next_cursor: hasMore }) {
     hasMore && h("p", { class: "muted" }, "The API has the older writes."),
   );
 }
+
+export const matchedBy = ({ matched_by: by }) => by && h("span", { class: "muted" }, "Row matched by ", literal(by));
 
 function warnings(found) {
   return found.map(({ code, detail }) => h("p", { class: "line" }, badge("warning", capitalised(code.replaceAll("_", " "))), h("span", null, detail)));

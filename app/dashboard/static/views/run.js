@@ -10,6 +10,7 @@ import { stringify } from "../json.js";
 import { isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, writes } from "../outcomes.js";
 import { actions, age, badge, empty, facts, figures, heading, jsonBlock, literal, nothing, pager, table } from "../parts.js";
 import { to } from "../routes.js";
+import { matchedBy } from "../timeline.js";
 
 const RECORDS = 25;
 const WRITE_OUTCOMES = ["created", "updated", "deleted"];
@@ -30,6 +31,7 @@ export async function load({ id, outcome, cursor }) {
 export function draw({ run, groups, buffers, written }, params) {
   const took = run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
   const meaning = meaningOf(run);
+  const [matches, faults] = [true, false].map((wanted) => groups.filter(({ code }) => (code === "matched") === wanted));
   return [
     heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), actions(nextSteps(run, buffers))),
     h("section", { class: "card", "aria-label": "Summary" },
@@ -39,7 +41,8 @@ export function draw({ run, groups, buffers, written }, params) {
       facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Run ID": literal(run.id) }),
     ),
     run.entities.length > 0 && progress(run),
-    (run.entities.length > 0 || groups.length > 0) && problems(run, groups, buffers),
+    matches.length > 0 && matchedRows(run, matches),
+    (run.entities.length > 0 || faults.length > 0) && problems(run, faults, buffers),
     hasWritten(run) && records(run, written, params),
     samples(run),
   ];
@@ -102,6 +105,19 @@ function progress(run) {
   );
 }
 
+function matchedRows(run, groups) {
+  const example = ({ key, detail }) => h("li", null, h("span", null, literal(key)), h("span", null, detail));
+  return h("section", { class: "card", "aria-label": "Matches" },
+    h("div", { class: "heading" }, h("h2", null, "Matches"), actions(downloadButton(run, "problems", "Download matches", { code: "matched" }))),
+    groups.map(({ entity, count, examples }) =>
+      h("div", { class: "group", key: entity },
+        h("h3", null, `${entity}: ${counted(count, "record")} would take a row that is already in Meadow`),
+        h("ul", { class: "examples" }, examples.map(example)),
+      ),
+    ),
+  );
+}
+
 function problems(run, groups, buffers) {
   return h("section", { class: "card", "aria-label": "Problems" },
     h("div", { class: "heading" }, h("h2", null, "Problems"), groups.length > 0 && actions(downloadButton(run))),
@@ -134,7 +150,7 @@ function records(run, { items, next_cursor: next }, { outcome, cursor }) {
   const tab = (name, label) => h("a", { href: to.run(run.id, { outcome: name }), "aria-current": name === outcome && "page" }, label);
   const columns = [
     { name: "Record", show: ({ entity, key }) => h("a", { href: to.record(run.system, entity, key) }, `${entity} `, literal(key)) },
-    { name: "Outcome", class: "half", show: (write) => [badge(write.outcome), write.warnings.length > 0 && [" ", badge("warning")]] },
+    { name: "Outcome", class: "half", show: (write) => [badge(write.outcome), write.warnings.length > 0 && [" ", badge("warning")], " ", matchedBy(write)] },
     { name: "ID", class: "number half", show: ({ id }) => stringify(id) },
     { name: "Columns", class: "wide", show: ({ sent }) => (sent ? Object.keys(sent).join(", ") : nothing) },
   ];

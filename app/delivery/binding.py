@@ -1,0 +1,175 @@
+"""An admin gives keys the rows that they are to write, outside any run."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.delivery.finder import RowFinder
+from app.delivery.finders import RowFinders
+from app.delivery.match_choice import taken_by_other
+from app.delivery.owners import Owners
+from app.delivery.value_finder import guid_fault, guid_lookups
+from app.files.sources import Row, row_problem
+from app.ingest.addresses import not_shared, unshared_guids
+from app.ingest.batch import IngestRefused, Rejection
+from app.ingest.identity import identity_change
+from app.meadow.cancellation import Cancellation
+from app.meadow.reads import MeadowRow
+from app.records.fields import plain_name
+from app.records.keys import canonical_key, reference_key
+from app.records.options import LONGEST_GUID
+from app.records.problems import BadRecord, Problem, quoted
+from app.records.values import is_blank
+from app.store import Connection, entities, guid_map, wakeups
+from app.store.entities import Entity
+from app.store.guid_map import BOUND, Entry, Owner
+from app.systems import System
+
+FIELDS = ("key", "guid", "id", "deleted")  # Those of the map's export, which can so be put back.
+
+_LONGEST_ID = 18
+
+
+class _Wish(NamedTuple):
+    source: Row
+    key: str
+    guid: str | None
+    id: int | None
+
+
+@dataclass(frozen=True)
+class Bound:
+    bound: int
+    rejected: list[Rejection]
+
+
+class Binder:
+    """Call `read`, `look_up` and `store` in turn. Without `partial`, one bad row stores nothing."""
+
+    def __init__(self, system: System, entity: str, *, partial: bool, confined: bool) -> None:
+        self._system, self._entity, self._options = system, entity, system.options_for(entity)
+        self._partial, self._confined = partial, confined
+        self._wishes: dict[str, _Wish] = {}
+        self._rows: dict[str, MeadowRow] = {}
+        self._rejected: list[Rejection] = []
+
+    @property
+    def keys(self) -> Collection[str]:
+        return self._wishes.keys()
+
+    def read(self, rows: Iterable[Row]) -> None:
+        for source in rows:
+            if source.position >= (most := self._system.limits.records_per_request):
+                raise IngestRefused("too_many_records", f"A request may hold {most:,} rows. Send them in parts.")
+            try:
+                wish = self._wish(source)
+            except BadRecord as bad:
+                self._reject(source, bad.problem)
+                continue
+            if wish.key in self._wishes:
+                self._reject(source, Problem("invalid_key", f"The key {quoted(wish.key)} is listed twice.", "key"))
+            else:
+                self._wishes[wish.key] = wish
+
+    async def look_up(self) -> RowFinder:
+        """Raises `BadRecord` for an entity that Meadow lacks."""
+        finder, wishes = (
+            await RowFinders(self._system, Cancellation()).of(self._system.name, self._entity),
+            self._wishes,
+        )
+        by_id = await finder.reader.by_ids(wish.id for wish in wishes.values() if wish.id)
+        named = await finder.reader.by_guids(wish.guid for wish in wishes.values() if wish.guid and not wish.id)
+        lookups = {**named, **await guid_lookups(finder, by_id.values())}
+        for key, wish in wishes.items():
+            row = by_id.get(wish.id) if wish.id else named[wish.guid].best() if wish.guid in named else None
+            if row is None or wish.guid not in (None, row.guid):
+                self._reject(wish.source, self._no_row(wish))
+            elif fault := guid_fault(finder.schema, row, lookups):
+                self._reject(wish.source, fault)
+            else:
+                self._rows[key] = row
+        return finder
+
+    def store(self, connection: Connection, finder: RowFinder) -> Bound:
+        system, key_fields = self._system.name, sorted(self._options.key_fields)
+        entity = entities.find(connection, system, self._entity)
+        entity = entity or entities.create(connection, system, self._entity, key_fields)
+        if change := identity_change(entity, self._options):
+            raise IngestRefused("identity_changed", change)
+        guid_map.lock_guids(connection, entity.name)
+        rows, old = self._permitted(connection, entity), guid_map.by_keys(connection, entity.id, self._rows)
+        self._rejected.sort(key=lambda rejection: rejection.index)
+        if self._rejected and not self._partial:
+            raise IngestRefused.of(self._rejected)
+        moving = [
+            key for key, row in rows.items() if key not in old or (old[key].guid, old[key].id) != (row.guid, row.id)
+        ]
+        if entries := [
+            Entry(
+                key,
+                rows[key].guid,
+                rows[key].id,
+                rows[key].deleted,
+                matched_by=BOUND,
+                deleted_by_other=rows[key].deleted,
+            )
+            for key in moving
+        ]:
+            guid_map.forget_keys(connection, entity.id, moving)
+            guid_map.save(connection, entity, entries)
+            entities.set_guid_prefix(connection, entity.id, finder.rule.prefix)
+            entities.set_has_matches(connection, entity.id)
+            wakeups.tell_children(connection, entity, entries)
+            wakeups.wake_keys(connection, entity.id, moving)
+        return Bound(len(rows), self._rejected)
+
+    def _wish(self, source: Row) -> _Wish:
+        if problem := row_problem(source):
+            raise BadRecord(problem.code, problem.detail, problem.field)
+        given = {plain_name(name): value for name, value in source.value.items() if not is_blank(value)}
+        if unknown := given.keys() - FIELDS:
+            raise BadRecord("unknown_field", f"There is no field {quoted(min(unknown))}. Give key, and guid or id.")
+        if "key" not in given or not given.keys() & {"guid", "id"}:
+            raise BadRecord("missing_key", "Give a key, and the guid or the id of its row.")
+        key = reference_key(given["key"], self._options.key_fields, "key")
+        guid, row_id = (canonical_key(given[name], name) if name in given else None for name in ("guid", "id"))
+        if len(key) > (longest := self._system.limits.key_length):
+            raise BadRecord("key_too_long", f"The key has {len(key):,} characters; the limit is {longest:,}.", "key")
+        if guid and len(guid) > LONGEST_GUID:
+            raise BadRecord("invalid_guid", f"A GUID has at most {LONGEST_GUID} characters.", "guid")
+        if row_id and not (row_id.strip().isdecimal() and len(row_id) <= _LONGEST_ID and int(row_id)):
+            raise BadRecord("invalid_value", f"id is {quoted(given['id'])}, which is not an ID.", "id")
+        return _Wish(source, key, guid, int(row_id) if row_id else None)
+
+    def _permitted(self, connection: Connection, entity: Entity) -> dict[str, MeadowRow]:
+        """A row may pass from one key to another in one request, as when two keys swap theirs."""
+        guids = {row.guid for row in self._rows.values()}
+        unshared = unshared_guids(connection, self._system, entity.name, guids) if self._confined else set()
+        for key in [key for key, row in self._rows.items() if row.guid in unshared]:
+            self._reject(self._wishes[key].source, not_shared(self._system, self._rows.pop(key).guid, "guid"))
+        held = (guid_map.owners(connection, entity.name, guids), guid_map.matches(connection, entity.id, guids))
+        holders = [owner for by_collation in held for some in by_collation.values() for owner in some]
+        while refused := self._first_refused(entity, holders):  # A refused key keeps its row, which may refuse another.
+            for key, problem in refused.items():
+                self._reject(self._wishes[key].source, problem)
+                del self._rows[key]
+        return self._rows
+
+    def _first_refused(self, entity: Entity, holders: Sequence[Owner]) -> dict[str, Problem]:
+        owners, refused = Owners(entity.id, {}), {}
+        for holder in holders:
+            if holder.key not in self._rows or self._rows[holder.key].guid == holder.guid:
+                owners.add(holder)
+        for key, row in self._rows.items():
+            if problem := taken_by_other(key, row, owners, BOUND):
+                refused[key] = problem
+            else:
+                owners.add(Owner(entity.id, key, row.guid))
+        return refused
+
+    def _no_row(self, wish: _Wish) -> Problem:
+        named = [f"{name} {quoted(value)}" for name, value in (("ID", wish.id), ("GUID", wish.guid)) if value]
+        return Problem("no_match", f"No row of {self._entity} has the {' and the '.join(named)}.")
+
+    def _reject(self, source: Row, problem: Problem) -> None:
+        self._rejected.append(Rejection.of(source.as_record(self._entity), problem))
