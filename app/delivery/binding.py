@@ -16,7 +16,7 @@ from app.ingest.identity import identity_change
 from app.meadow.cancellation import Cancellation
 from app.meadow.reads import MeadowRow
 from app.records.fields import plain_name
-from app.records.keys import canonical_key, reference_key
+from app.records.keys import ADDRESS_MARK, addressed_guid, canonical_key, reference_key
 from app.records.options import LONGEST_GUID
 from app.records.problems import BadRecord, Problem, quoted
 from app.records.values import is_blank
@@ -65,6 +65,8 @@ class Binder:
                 wish = self._wish(source)
             except BadRecord as bad:
                 self._reject(source, bad.problem)
+                continue
+            if addressed_guid(wish.key) is not None:  # An export lists these too, and they name their rows themselves.
                 continue
             if wish.key in self._wishes:
                 self._reject(source, Problem("invalid_key", f"The key {quoted(wish.key)} is listed twice.", "key"))
@@ -131,7 +133,8 @@ class Binder:
             raise BadRecord("unknown_field", f"There is no field {quoted(min(unknown))}. Give key, and guid or id.")
         if "key" not in given or not given.keys() & {"guid", "id"}:
             raise BadRecord("missing_key", "Give a key, and the guid or the id of its row.")
-        key = reference_key(given["key"], self._options.key_fields, "key")
+        is_address = given["key"] == f"{ADDRESS_MARK}{given.get('guid')}"
+        key = given["key"] if is_address else reference_key(given["key"], self._options.key_fields, "key")
         guid, row_id = (canonical_key(given[name], name) if name in given else None for name in ("guid", "id"))
         if len(key) > (longest := self._system.limits.key_length):
             raise BadRecord("key_too_long", f"The key has {len(key):,} characters; the limit is {longest:,}.", "key")

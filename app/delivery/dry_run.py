@@ -22,7 +22,7 @@ from app.runs.recorder import RunRecorder
 from app.store import Connection, progress
 from app.store.entities import Entity
 from app.store.guid_map import Owner
-from app.store.problems import MATCHED
+from app.store.problems import MATCHED, NOT_MATCHED
 
 _SAMPLES = 5
 _SAMPLE_BYTES = 10_000
@@ -48,6 +48,9 @@ class DryRunWriter:
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
         """Every record goes through the stages, since the shortcut for repeats removes them from the buffer."""
 
+    def lock_guids(self, connection: Connection, target: Target) -> None:
+        """No other run is affected by its choices."""
+
     def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
         stored = read_owners(connection, target.entity.name, target.entity.id, locations)
         return replace(stored, unstored=self._chosen[target.entity.id])
@@ -67,7 +70,7 @@ class DryRunWriter:
             entry = remembering.after_write(write.entry, write.record, row, self._run_id, time.time())
             result = write.confirmed(entry, was_new=write.entry.is_new)
             results.append(replace_fields(result, warnings=[*result.warnings, *_match_warning(write)]))
-            self._resolver.values.assume(target.entity.name, target.looked_at, entry, write.record.values)
+            self._resolver.values.assume(target.entity.name, target.match_column_sets, entry, write.record.values)
             if target.is_parent:
                 self._resolver.assume(target.entity.name, entry)
             if not write.record.linked.needs_patch:
@@ -101,3 +104,5 @@ def _match_warning(write: Write) -> Iterator[Problem]:
     if (match := write.location.match) and match.row:
         detail = f"It would take the row with ID {match.row.id} and GUID {quoted(match.row.guid)}, by {match.by}."
         yield warning(MATCHED, detail)
+    elif match and match.misses and not write.location.row:
+        yield warning(NOT_MATCHED, f"It would get a new row, since none {' or '.join(match.misses)}.")

@@ -26,7 +26,8 @@ class Match(Struct, frozen=True):
     """What a key without a row looked for, and found: a `row` and what it was found `by`, a `problem`, or neither."""
 
     sought: Sought | None = None
-    digest: str | None = None  # Equal for values that may be the same to Meadow's database.
+    digest: str | None = None  # Of `sought`. It shows which other keys may be about to create the same row.
+    by_guid: Mapping[str, GuidLookup | None] = {}  # What Meadow holds under the GUID that the record gives.
     row: MeadowRow | None = None
     by: str | None = None
     is_by_values: bool = False

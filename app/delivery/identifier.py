@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from app.delivery.delete_guard import DeleteGuard, deletes_held
 from app.delivery.finder import FirstLoad, KeyQuery, Match
 from app.delivery.identify import Identified, Located, columns_before, identify
-from app.delivery.match_choice import first_of_each, yields_to_others
+from app.delivery.match_choice import first_of_each, goes_last
 from app.delivery.matching import Rivals, RowMatcher
 from app.delivery.options import Target
 from app.delivery.values import Marshaled
@@ -22,7 +22,7 @@ Defer = Callable[[Marshaled], None]
 
 _RIVAL_PAUSE = 0.2
 _RIVAL_PATIENCE = 10
-_RIVAL = "Another system is creating a row that this key would match. It goes in a run after that system's next one."
+_RIVAL = "Another system is creating a row that this key would match. Run that system, and then this one again."
 
 
 class Identifier:
@@ -56,38 +56,39 @@ class Identifier:
         locations = await self._first_load.locate(queries, columns_before(records, self._target))
         identified = await self._recorder.write(self._choose, list(zip(records, locations, strict=True)))
         yield identified
-        unmatched, deadline = identified.unmatched, time.monotonic() + _RIVAL_PATIENCE
-        while unmatched:
+        rowless, deadline = identified.rowless, time.monotonic() + _RIVAL_PATIENCE
+        while rowless:
             await self._drain()  # A lookup by values must see the rows that earlier records have made or changed.
             await self._recorder.cancellation.check()
-            identified, contested = await self._match(unmatched, defer)
+            identified, contested = await self._match(rowless, defer)
             yield identified
-            unmatched = identified.unmatched
+            rowless = identified.rowless
             if contested and time.monotonic() > deadline:
                 yield Identified(results=[one.taken.held_up(_rival_problem(one)) for one, _ in contested])
             elif contested:
                 await self._recorder.cancellation.sleep(_RIVAL_PAUSE)
-                unmatched = contested + unmatched
+                rowless = contested + rowless
 
-    async def _match(self, unmatched: list[Located], defer: Defer | None) -> tuple[Identified, list[Located]]:
+    async def _match(self, rowless: list[Located], defer: Defer | None) -> tuple[Identified, list[Located]]:
         """Also returns those that must wait for another system's write."""
-        matcher, records = self._matcher, [record for record, _ in unmatched]
+        matcher, records = self._matcher, [record for record, _ in rowless]
         begun = await asyncio.to_thread(list, map(matcher.start, records))
         earlier = await self._recorder.database.read(matcher.rivals, records, begun)
         found: list[Match] = await matcher.find(records, begun, columns_before(records, self._target))
         may_go = first_of_each(found) if self._target.rules.creates else [True] * len(found)
         going, later = list[Located](), list[Located]()
-        for (record, location), match, is_first in zip(unmatched, found, may_go, strict=True):
-            if defer and yields_to_others(record.taken, match, self._target.finder.rule):
+        for (record, location), match, is_first in zip(rowless, found, may_go, strict=True):
+            if defer and goes_last(record.taken, match, self._target.finder.rule):
                 defer(record)
             else:
                 (going if is_first else later).append((record, replace(location, match=match)))
         identified, contested = await self._recorder.write(self._choose_uncontested, going, earlier)
-        identified.unmatched.extend(later)
+        identified.rowless.extend(later)
         return identified, contested
 
     def _choose(self, connection: Connection, located: Sequence[Located]) -> Identified:
         writer, target = self._writer, self._target
+        writer.lock_guids(connection, target)
         owners = writer.owners(connection, target, [location for _, location in located])
         identified = identify(located, target, owners, self._guard)
         writer.reserve(connection, target, owners, identified.writes, identified.results)
@@ -97,7 +98,7 @@ class Identifier:
         self, connection: Connection, located: Sequence[Located], earlier: Rivals
     ) -> tuple[Identified, list[Located]]:
         """A lookup that found nothing holds only if no rival's row has been under way since before it began."""
-        self._writer.owners(connection, self._target, [])  # Takes the turn among the systems.
+        self._writer.lock_guids(connection, self._target)
         creating = [(one, at.match) for one, at in located if at.match and not (at.match.row or at.match.problem)]
         rivals = self._matcher.rivals(connection, [one for one, _ in creating], [match for _, match in creating])
         keys = {

@@ -9,7 +9,7 @@ from app.delivery import remembering
 from app.delivery.delete_guard import DeleteGuard
 from app.delivery.finder import Location, Match
 from app.delivery.guid_choice import new_guid, row_of
-from app.delivery.match_choice import looks_for_row, no_match, taken_by_other
+from app.delivery.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
 from app.delivery.options import Target
 from app.delivery.owners import Owners
 from app.delivery.row_warnings import row_warnings
@@ -27,11 +27,11 @@ _NO_MATCH = Match()
 
 @dataclass(frozen=True)
 class Identified:
-    """`unmatched` have no row, and come back once they have looked for one."""
+    """`rowless` have no row, and come back once they have looked for one."""
 
     writes: list[Write] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
-    unmatched: list[Located] = field(default_factory=list)
+    rowless: list[Located] = field(default_factory=list)
 
 
 def identify(located: Sequence[Located], target: Target, owners: Owners, guard: DeleteGuard) -> Identified:
@@ -39,11 +39,13 @@ def identify(located: Sequence[Located], target: Target, owners: Owners, guard: 
     identified = Identified()
     for record, location in located:
         taken, row = record.taken, row_of(location, owners)
-        if row is None and location.match is None and looks_for_row(taken, target.rules):
-            identified.unmatched.append((record, location))
+        if location.match is None and looks_for_row(taken, row, target.rules):
+            identified.rowless.append((record, location))
             continue
-        match = (location.match if row is None else None) or _NO_MATCH
-        row = row or match.row
+        match = location.match or _NO_MATCH
+        if row and not replaces_deleted_row(taken.key, row, match, owners):
+            match = _NO_MATCH
+        row = match.row or row
         if result := _without_write(record, location, row, match, target, owners):
             identified.results.append(result)
         elif taken.is_delete and (objection := guard.objection()):
@@ -94,31 +96,33 @@ def _write(
     taken, known, rule = record.taken, record.taken.entry, target.finder.rule
     matched_by: str | None
     if row is None and rule.composite and taken.row_guid and not (known and known.id):
-        # Such a record was always given the GUID that it names, since its own would be a hash.
-        given = Location(ADDRESS_MARK + taken.row_guid, None, None, {})
-        guid, matched_by = new_guid(rule, given, owners), f"_GUID{target.entity.name}"
+        # A composite key's own GUID is a hash that no sender could refer to, so its row gets the one that is given.
+        matched_by = f"_GUID{target.entity.name}"
+        if problem := taken_by_other(taken.key, MeadowRow(0, taken.row_guid, deleted=False), owners, matched_by):
+            raise BadRecord(problem.code, problem.detail)
+        guid = new_guid(rule, Location(ADDRESS_MARK + taken.row_guid, None, None, match.by_guid), owners)
     else:
         guid = row.guid if row else new_guid(rule, location, owners)
         matched_by = match.by or (known.matched_by if known and known.guid == guid else None)
-    if location.by_guid and owners.entity_id is not None:
+    if (location.by_guid or match.row) and owners.entity_id is not None:
         owners.add(Owner(owners.entity_id, taken.key, guid))
     if match.row:  # Nothing that was known of another row holds for this one.
         known = Entry(taken.key, guid, run_id=known and known.run_id)
-    is_new = row is None or bool(known and known.is_new)
-    writable = target.rules.writable if not is_new and (taken.is_buffered or match.row) else None
+    is_patch = bool(known and known.is_new and known.id)  # It adds a link to the row that this record has just made.
+    writable = target.rules.writable if row and not is_patch and (taken.is_buffered or match.row) else None
     record = record.within(writable)
     before = _values_before(record, row, target) if row and target.options.keeps_before else None
     entry = remembering.before_write(known or Entry(taken.key, guid), taken, guid, row, before)
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
     found = location if row is location.row else replace(location, row=row)
-    without_row = None if _may_create(taken, target) else _no_row(taken, row, match, target)
-    return Write(record, entry, found, tuple(row_warnings(found, guid, taken)), writable, without_row)
+    problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)
+    return Write(record, entry, found, tuple(row_warnings(found, guid, taken, match)), writable, problem_if_gone)
 
 
 def _may_create(taken: Taken, target: Target) -> bool:
-    """A revert restores even the rows of a system that never does, since it only undoes that system's own delete."""
-    return target.rules.creates or bool(taken.undo) or taken.is_delete
+    undoes_own_delete = bool(taken.undo) and not (taken.entry and taken.entry.deleted_by_other)
+    return target.rules.creates or undoes_own_delete or taken.is_delete
 
 
 def _no_row(taken: Taken, row: MeadowRow | None, match: Match, target: Target) -> Problem:

@@ -28,6 +28,7 @@ _WITHOUT_VALUES = {
     "row_gone",
     "guid_not_bound",
     "matched",
+    "match_moved",
 }
 
 

@@ -12,14 +12,22 @@ from app.records.matching import MatchRules
 from app.records.problems import Parent, Problem, quoted
 
 
-def looks_for_row(taken: Taken, rules: MatchRules) -> bool:
+def looks_for_row(taken: Taken, own_row: MeadowRow | None, rules: MatchRules) -> bool:
     """A revert puts back the very row that it knows, and a repeated delete must not go on to a second one."""
+    if own_row and (not own_row.deleted or taken.is_delete or (taken.entry and taken.entry.restoring)):
+        return False
     if taken.undo or (taken.is_delete and taken.entry and (taken.entry.id or taken.entry.deleted or taken.entry.drift)):
         return False
     return bool(rules.columns or rules.system or taken.row_guid)
 
 
-def yields_to_others(taken: Taken, match: Match, rule: GuidRule) -> bool:
+def replaces_deleted_row(key: str, own_row: MeadowRow, match: Match, owners: Owners) -> bool:
+    """A free, live row that matches is better than a deleted one, whose restoring would duplicate it."""
+    row = match.row
+    return bool(own_row.deleted and row and not row.deleted and not taken_by_other(key, row, owners, match.by))
+
+
+def goes_last(taken: Taken, match: Match, rule: GuidRule) -> bool:
     """Whether the row may be meant for a record further back in the buffer, so that this one should go after those.
 
     After the map is forgotten, a record that once failed with `match_taken` must not win because it is now the oldest.
@@ -45,7 +53,7 @@ def first_of_each(matches: Sequence[Match]) -> list[bool]:
 def taken_by_other(key: str, row: MeadowRow, owners: Owners, by: str | None) -> Problem | None:
     for other in owners.other_than(key, row.guid):
         if other.entity_id == owners.entity_id and other.guid == row.guid and not other.key.startswith(ADDRESS_MARK):
-            subject = f"the row with ID {row.id}" if row.id > 0 else "a row that this run would create"
+            subject = f"the row with ID {row.id}" if row.id > 0 else "a new row of this run"
             detail = f"By {by}, this is {subject}, which the key {quoted(other.key)} has already."
             return Problem("match_taken", f"{detail} Correct one of the two records, or discard this one.")
     return None

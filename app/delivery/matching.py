@@ -15,7 +15,8 @@ from app.records.jsonio import Record, decode, digest, encode
 from app.records.keys import addressed_guid
 from app.records.matching import Sought
 from app.records.options import LONGEST_GUID
-from app.records.problems import BadRecord, Parent, quoted
+from app.records.problems import BadRecord, Parent, Problem, quoted
+from app.records.schema import Column
 from app.records.values import converter, is_blank
 from app.store import Connection, entities, matches
 from app.store.matches import Rival
@@ -58,6 +59,10 @@ class RowMatcher:
         await self._by_guid(found, {key: guid for key, one in keyed.items() if (guid := one.taken.row_guid)})
         await self._by_system(found, open_keys())
         await self._by_values(found, open_keys())
+        for key, match in found.items():
+            if match.is_by_values and (column := _cut_column(keyed[key], self._rules.columns)):
+                detail = f"{column} is too long for its column, and a row has its first part, which may be another's."
+                found[key] = replace(match, row=None, problem=Problem("too_long", f"{detail} Shorten it.", column))
         return await self._checked(self._target.finder.with_columns(columns), list(found.values()))
 
     def rivals(self, connection: Connection, records: Sequence[Marshaled], begun: Sequence[Match]) -> Rivals:
@@ -97,6 +102,7 @@ class RowMatcher:
     async def _by_guid(self, found: dict[str, Match], guids: dict[str, str]) -> None:
         lookups = await self._target.finder.reader.by_guids(one for one in guids.values() if len(one) <= LONGEST_GUID)
         for key, guid in guids.items():
+            found[key] = replace(found[key], by_guid={guid: lookups.get(guid)})
             if guid in lookups and (row := lookups[guid].best()):
                 found[key] = replace(found[key], row=row, by=f"_GUID{self._entity}")
             else:
@@ -143,6 +149,11 @@ class RowMatcher:
 
     def _named(self, key: str) -> Parent:
         return Parent(self._system.name, self._entity, key)
+
+
+def _cut_column(record: Marshaled, columns: Sequence[Column]) -> str | None:
+    names = {column.name for column in columns}
+    return next((one.field for one in record.warnings if one.code == "truncated" and one.field in names), None)
 
 
 def _missed(match: Match, clause: str, awaited: Parent | None) -> Match:

@@ -12,7 +12,7 @@ from app.delivery.owners import Owners, read_owners
 from app.delivery.restores import undo_interrupted
 from app.delivery.send_log import SendLog
 from app.delivery.sending import BatchSender
-from app.delivery.shared_rows import other_keys, yield_to_writes
+from app.delivery.shared_rows import other_keys, rows_written, yield_to_writes
 from app.delivery.unchanged import drop_repeats
 from app.delivery.value_finder import Columns, names_by_values
 from app.delivery.values import Result, Write
@@ -45,7 +45,7 @@ class MeadowWriter:
         self._system, self._recorder, self._finders = system, recorder, finders
         self._began = time.time() - _CLOCK_SKEW
         self._keepers: dict[int, Keeper] = {}
-        self._looked_at: dict[int, Sequence[Columns]] = {}
+        self._column_sets: dict[int, Sequence[Columns]] = {}
         self._send_logs: dict[int, SendLog] = {}
 
     async def begin_run(self) -> None:
@@ -59,7 +59,7 @@ class MeadowWriter:
         entity, options = target.entity, target.options
         concurrency = target.finder.session.settings.concurrency
         self._send_logs[entity.id] = SendLog(self._recorder, entity.id, options.high_water_mark, concurrency)
-        self._looked_at[entity.id] = target.looked_at
+        self._column_sets[entity.id] = target.match_column_sets
         self._keepers[entity.id] = Keeper(target, self._recorder.run_id)
         if not options.adapter.keep_records:  # A dry run's samples may be the records that are delivered now.
             await self._recorder.write(progress.remove_samples, entity.system, entity.name)
@@ -70,8 +70,10 @@ class MeadowWriter:
         if repeat_prefix and entity.mapped and options.adapter.perform_upserts and not options.request.force:
             await drop_repeats(self._recorder, target, repeat_prefix)
 
-    def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
+    def lock_guids(self, connection: Connection, target: Target) -> None:
         guid_map.lock_guids(connection, target.entity.name)
+
+    def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
         return read_owners(connection, target.entity.name, target.entity.id, locations)
 
     def reserve(
@@ -104,16 +106,19 @@ class MeadowWriter:
         try:
             await (sender.delete() if writes[0].taken.is_delete else sender.upsert(bulk=target.options.bulk))
         finally:
+            self._send_logs[target.entity.id].cease_to_expect(write.entry.key for write in writes)
             report(sender.results(self._recorder.run_id))
 
     async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
         """Each system's keys change under its own lock, so that two systems cannot deadlock over a row they share."""
-        writes = (one for one in results if one.is_write)
-        written = {one.entry.guid: (one.entry, one.record.values) for one in writes if one.entry and one.record}
-        if not written:
+        if not (written := rows_written(results)):
             return
         url, systems = self._system.server_url(entity.name), self._system.systems
-        for theirs, keys in (await self._recorder.database.read(other_keys, entity, written)).items():
+        for theirs, keys in (
+            await self._recorder.database.read(
+                other_keys, entity, {guid: one.entry.key for guid, one in written.items()}
+            )
+        ).items():
             if theirs.system in systems and systems[theirs.system].server_url(entity.name) == url:
                 await self._recorder.write_in(theirs.system, yield_to_writes, theirs, keys, written)
 
@@ -127,8 +132,8 @@ class MeadowWriter:
         if writes := [result for result in results if result.is_write]:
             wakeups.tell_children(connection, entity, (result.entry for result in writes if result.entry))
             wakeups.tell(connection, dict.fromkeys(self._names_by_values(entity, writes), 0))
-        if unmatched := [one.key for one in results if one.gives_up_row or (one.record and one.taken.unmatches)]:
-            forgetting.keys(connection, entity.id, unmatched)
+        if leaving := [one.key for one in results if one.gives_up_row or (one.record and one.taken.unmatches)]:
+            forgetting.keys(connection, entity.id, leaving)
 
     async def after_save(self, results: Sequence[Result]) -> None:
         if len(self._system.systems) == 1:
@@ -145,9 +150,9 @@ class MeadowWriter:
         await self._recorder.write_in(entity.system, parents.correct, entity, stale)
 
     def _names_by_values(self, entity: Entity, writes: Sequence[Result]) -> Iterator[Parent]:
-        if looked_at := self._looked_at.get(entity.id):
+        if column_sets := self._column_sets.get(entity.id):
             for record in (result.record for result in writes if result.record):
-                yield from names_by_values(entity.name, looked_at, record.values)
+                yield from names_by_values(entity.name, column_sets, record.values)
 
 
 def _settle(connection: Connection, entity_id: int) -> None:

@@ -53,5 +53,8 @@ class MissingParentPolicy:
         entity, taken = target.entity.name, record.taken
         guid = taken.entry.guid if taken.entry else next(target.finder.rule.choices(taken.key), "")
         parents = [(one.parent.entity, one.parent.key) for one in coming]
-        names = [ADDRESS_MARK + guid, *(one.key for one in names_by_values(entity, target.looked_at, record.values))]
+        names = [
+            ADDRESS_MARK + guid,
+            *(one.key for one in names_by_values(entity, target.match_column_sets, record.values)),
+        ]
         self.deferred.add((entity, taken.key), [(entity, name) for name in names], taken.size, parents)

@@ -71,4 +71,4 @@ class Target:
     options: LoadOptions
     rules: MatchRules
     is_parent: bool
-    looked_at: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.
+    match_column_sets: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.

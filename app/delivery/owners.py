@@ -37,6 +37,7 @@ class Owners:
 def read_owners(connection: Connection, entity: str, entity_id: int | None, locations: Sequence[Location]) -> Owners:
     addresses = [guid for location in locations if (guid := addressed_guid(location.key)) is not None]
     matched = [one.match.row.guid for one in locations if one.match and one.match.row]
+    matched += (guid for one in locations if one.match for guid in one.match.by_guid)
     stored = guid_map.owners(connection, entity, chain(addresses, matched, *(one.by_guid for one in locations)))
     in_meadow = [guid for location in locations for guid, lookup in location.by_guid.items() if lookup]
     if entity_id is not None and (matched or in_meadow):

@@ -92,7 +92,7 @@ class ReferenceResolver:
         if system not in self._system.systems:
             detail = f"References names the system {system}, which is not configured."
             raise BadRecord("unknown_system", detail, reference.field)
-        if reference.match_field:  # `_linked_by_value` fills its column afterwards.
+        if reference.match_field:  # It has no key to name its parent by. `_linked_by_value` sets its column afterwards.
             return None
         key_fields = self._system.systems[system].options_for(reference.entity).key_fields
         return Parent(system, reference.entity, reference_key(value, key_fields, reference.field))

@@ -81,12 +81,12 @@ def _drift_after_revert(taken: Taken) -> Drift | None:
 def after_other_write(entry: Entry, written: Entry) -> Entry:
     """Another key has deleted the same row, restored it, or made it again."""
     # Where two systems share a row, a mere repeat of the one must not undo the other's delete.
-    values_hash = entry.hash if written.deleted and (entry.matched_by or written.matched_by) else None
+    stands = written.deleted and bool(entry.matched_by or written.matched_by)
     return entry._replace(
         id=written.id,
         deleted=written.deleted,
-        deleted_by_other=written.deleted,
-        hash=values_hash,
+        deleted_by_other=stands,
+        hash=entry.hash if stands else None,
         restoring=False,
         drift=None,
     )

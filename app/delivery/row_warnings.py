@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from app.delivery.finder import Location
+from app.delivery.finder import Location, Match
 from app.delivery.values import Taken
 from app.records.problems import Problem, quoted, warning
 
 
-def row_warnings(location: Location, guid: str, taken: Taken) -> Iterator[Problem]:
+def row_warnings(location: Location, guid: str, taken: Taken, match: Match) -> Iterator[Problem]:
     row, entry, lookup = location.row, location.entry, location.by_guid.get(guid)
     if row and lookup and len(lookup.rows) > 1:
         detail = f"Meadow has {len(lookup.rows)} rows with the GUID {quoted(guid)}; ID {row.id} was used."
@@ -19,11 +19,14 @@ def row_warnings(location: Location, guid: str, taken: Taken) -> Iterator[Proble
         )
         yield warning("rounded_key", detail)
     if entry and entry.id and entry.guid != guid:
-        detail = f"The row {quoted(entry.guid)} is gone from Meadow, and this key now has {quoted(guid)}."
+        detail = f"The row {quoted(entry.guid)} is deleted or gone, and this key now has {quoted(guid)}."
         yield warning("guid_changed", detail)
     elif taken.is_buffered and entry and not row and (entry.is_live or entry.drift == "row_gone"):
         detail = f"The row {quoted(guid)} was gone from Meadow, and was made again from this record."
         yield warning("row_gone", f"{detail} A repair adds what only earlier posts had.")
+    if not row and match.sought and any(value.rstrip(" ") != value.strip() for value in match.sought.values):
+        detail = f"No row has {match.sought}, so one was made. The blanks around the value count."
+        yield warning("stray_blanks", f"{detail} If they should not, remove them and revert this run.")
     yield from other_guid(taken, guid)
 
 

@@ -11,7 +11,7 @@ from app.delivery.missing_parents import MissingParentPolicy
 from app.delivery.options import LoadOptions, Overrides, Target
 from app.delivery.references import ReferenceResolver
 from app.delivery.results import ResultLog
-from app.delivery.value_finder import columns_looked_at
+from app.delivery.value_finder import match_column_sets
 from app.delivery.writer import Writer
 from app.ingest.identity import identity_change
 from app.records.fields import plain_name
@@ -75,7 +75,7 @@ class Delivery:
             LoadOptions.of(options, self.recorder.request, step, self.overrides),
             MatchRules.of(finder.schema, options, entity.system),
             is_parent=any(plain_name(entity.name) in other.parents for other, _ in self.plan),
-            looked_at=columns_looked_at(self.system, finder.schema),
+            match_column_sets=match_column_sets(self.system, finder.schema),
         )
         self._loaders.append(EntityLoader(self.state, target))
         return self._loaders[-1]

@@ -44,6 +44,10 @@ class SendLog:
         """Buffered records that have never been sent, and will leave in this order, each in a request of its own."""
         self._in_line.update(dict.fromkeys(keys))
 
+    def cease_to_expect(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._in_line.pop(key, None)
+
     async def note(self, keys: Collection[str], restoring: Collection[str]) -> set[str]:
         """Returns those of the buffered `keys` that were discarded. `restoring` are about to be undeleted."""
         if not (keys or restoring):

@@ -40,7 +40,7 @@ class _Sending:
     def __init__(self, write: Write) -> None:
         self.write, self.entry, self.location, self.row = write, write.entry, write.location, write.location.row
         self.may_have_landed = write.taken.sent
-        self.restored = False  # Its deleted row may have been undeleted for it.
+        self.restored = False  # A row may be live only because of it, and is deleted again unless it is confirmed.
         self.end: Literal["confirmed", "discarded"] | Problem | None = None
 
     def confirm(self, row: MeadowRow | None) -> None:
@@ -150,9 +150,9 @@ class BatchSender:
         for one in records:
             if not (row := rows.pop(one.entry.guid, None)):
                 continue
-            if one.write.without_row and one.row and row.id != one.row.id:
-                # The row went after its lookup, so the upsert has made another, which is deleted like a restored one.
-                one.entry, one.restored, one.end = one.entry._replace(id=row.id), True, one.write.without_row
+            if one.write.problem_if_gone and one.row and row.id != one.row.id:
+                # The row went after its lookup, so the upsert has made another.
+                one.entry, one.restored, one.end = one.entry._replace(id=row.id), True, one.write.problem_if_gone
             else:
                 one.confirm(row)
         if rows:  # Another try could only add another stray row.
@@ -189,8 +189,8 @@ class BatchSender:
             one.end = _UNMATCHED
 
     async def _restore(self, one: _Sending) -> None:
-        if one.write.without_row and (one.row is None or one.row.deleted):
-            one.end = one.end or one.write.without_row
+        if one.write.problem_if_gone and (one.row is None or one.row.deleted):
+            one.end = one.end or one.write.problem_if_gone
         if one.end or not (one.row and one.row.deleted):
             return
         was_restored, one.restored = one.restored, True  # Until a reply says otherwise, since a reply can be lost.

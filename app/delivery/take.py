@@ -1,7 +1,7 @@
 """Stage 1: buffered records meet what we remember of their keys."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -11,8 +11,9 @@ from app.delivery.options import Target
 from app.delivery.values import Result, Taken
 from app.records.jsonio import decode
 from app.records.keys import addressed_guid, given_guid
+from app.records.problems import Problem, warning
 from app.records.rounded_keys import MARK, rounded_key, roundings
-from app.store import Connection, guid_map
+from app.store import Connection, entities, guid_map
 from app.store.buffer import Buffered
 from app.store.guid_map import Entry
 
@@ -23,11 +24,13 @@ def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tu
     """Held deletes, and records of a kind that the options turn off, go no further."""
     options, composite = target.options.adapter, target.finder.rule.composite
     entries = guid_map.by_keys(connection, target.entity.id, [buffered.key for buffered in page])
-    passed, results = [], []
+    passed, results, moved = [], [], _moved_matches(connection, target, entries)
     for buffered in page:
         record = as_taken(buffered, entries.get(buffered.key), composite=composite)
         if _MAY_GIVE_GUID.search(buffered.text) and addressed_guid(buffered.key) is None:
             record = replace(record, row_guid=given_guid(decode(buffered.text), target.entity.name))
+        if buffered.key in moved:
+            record = replace(record, warnings=[*record.warnings, moved[buffered.key]])
         if buffered.held and not target.options.request.allow_deletes:
             results.append(record.result("waiting", deletes_held(target.entity.name, options)))
         elif options.perform_deletes if record.is_delete else options.perform_upserts:
@@ -35,6 +38,23 @@ def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tu
         else:
             results.append(record.result("skipped", entry=remembering.after_skip(record.entry)))
     return passed, results
+
+
+def _moved_matches(connection: Connection, target: Target, entries: Mapping[str, Entry]) -> dict[str, Problem]:
+    """A key keeps the row that it took from another system's key, even once that key has been given another."""
+    system = target.rules.system
+    if system is None or (other := entities.find(connection, system, target.entity.name)) is None:
+        return {}
+    theirs = guid_map.by_keys(connection, other.id, (key for key, entry in entries.items() if entry.id))
+    remedy = "To follow it, forget this key with DELETE guid-map, and post the record again."
+    return {
+        key: warning(
+            "match_moved",
+            f"This key has the row with ID {entries[key].id}, and in {system} it has {entry.id}. {remedy}",
+        )
+        for key, entry in theirs.items()
+        if entry.id and entry.guid != entries[key].guid
+    }
 
 
 def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool = False) -> Taken:

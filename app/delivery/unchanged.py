@@ -9,24 +9,30 @@ from app.delivery.row_warnings import other_guid
 from app.delivery.values import Marshaled, Result
 from app.runs.recorder import RunRecorder
 from app.store import Connection, buffer
+from app.store.guid_map import Entry
 
 
 def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[Result]]:
     changed, unchanged = [], []
     for record in records:
         entry = record.taken.entry
-        if entry is None or record.hash is None or entry.hash != record.hash:
+        if entry is None or record.hash is None or not _is_repeat(entry, record):
             changed.append(record)
             continue
         # The other warnings were given when these values were delivered.
         warnings = [one for one in record.warnings if one.code == "missing_reference"]
-        warnings += other_guid(record.taken, entry.guid)
+        warnings += (*record.taken.warnings, *other_guid(record.taken, entry.guid))
         if entry.repeat_digest == record.repeat_digest:
             unchanged.append(Result(record.taken, "unchanged", None, warnings))
         else:  # The same values from another text, which is the one to keep.
             respelled = remembering.after_repeat(entry, record)
             unchanged.append(Result(record.taken, "unchanged", None, warnings, respelled, record))
     return changed, unchanged
+
+
+def _is_repeat(entry: Entry, record: Marshaled) -> bool:
+    """The hash is cleared whenever the row may differ, which is no reason to undo another system's delete."""
+    return entry.hash == record.hash or (entry.deleted_by_other and entry.repeat_digest == record.repeat_digest)
 
 
 async def drop_repeats(recorder: RunRecorder, target: Target, repeat_prefix: str) -> None:

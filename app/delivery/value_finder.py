@@ -38,9 +38,9 @@ class ValueFinder:
             for sought in wanted
         }
 
-    def assume(self, entity: str, looked_at: Iterable[Columns], entry: Entry, values: Record) -> None:
+    def assume(self, entity: str, column_sets: Iterable[Columns], entry: Entry, values: Record) -> None:
         row = MeadowRow(entry.id or 0, entry.guid, entry.deleted)
-        for columns in looked_at:
+        for columns in column_sets:
             if row.deleted or all(column.name in values for column in columns):
                 if earlier := self._rewritten.get((entity, columns, row.id)):
                     del self._assumed[earlier][row.id]
@@ -50,16 +50,16 @@ class ValueFinder:
                     self._assumed[name][row.id] = row
 
 
-def columns_looked_at(system: System, schema: Schema) -> list[Columns]:
+def match_column_sets(system: System, schema: Schema) -> list[Columns]:
     """The sets of columns by which anything may look for a row of that entity."""
     return list(
         {columns for names in system.match_fields_of(schema.entity) if (columns := columns_among(schema, names))}
     )
 
 
-def names_by_values(entity: str, looked_at: Iterable[Columns], values: Record) -> list[Parent]:
+def names_by_values(entity: str, column_sets: Iterable[Columns], values: Record) -> list[Parent]:
     """How a record that waits for a row with these values names it."""
-    return [sought.as_parent(entity) for columns in looked_at if (sought := Sought.of(columns, values))]
+    return [sought.as_parent(entity) for columns in column_sets if (sought := Sought.of(columns, values))]
 
 
 def ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: str, remedy: str) -> Problem:

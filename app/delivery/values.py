@@ -71,6 +71,7 @@ class Taken(Struct, frozen=True):
     unmatches: bool = False  # For a revert: it undoes the write that matched the key, which then leaves the map.
     row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
     was_tried: bool = False  # An earlier run has left it in the buffer.
+    warnings: Sequence[Problem] = ()
 
     @property
     def is_buffered(self) -> bool:
@@ -154,7 +155,7 @@ class Write(Struct, frozen=True):
     location: Location
     row_warnings: Sequence[Problem] = ()
     writable: frozenset[str] | None = None  # The only columns that it may have.
-    without_row: Problem | None = (
+    problem_if_gone: Problem | None = (
         None  # If it may neither create nor restore its row: why it ends, should that be gone.
     )
 
@@ -165,7 +166,7 @@ class Write(Struct, frozen=True):
     def confirmed(self, entry: Entry, *, was_new: bool) -> Result:
         record, taken = self.record, self.taken
         outcome: Outcome = "deleted" if taken.is_delete else "created" if was_new else "updated"
-        warnings = [*record.warnings, *self.row_warnings] if self.row_warnings else record.warnings
+        warnings = [*taken.warnings, *record.warnings, *self.row_warnings]
         return Result(taken, outcome, None, warnings, entry, record, self.entry)
 
 

@@ -20,8 +20,11 @@ class Writer(Protocol):
 
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None: ...
 
+    def lock_guids(self, connection: Connection, target: Target) -> None:
+        """No other run chooses among the entity's GUIDs until the transaction ends."""
+
     def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
-        """Who holds the GUIDs in `locations`. No other run chooses among them until the transaction ends."""
+        """Who holds the GUIDs in `locations`."""
 
     def reserve(
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]

@@ -66,7 +66,8 @@ class ValueLookup:
                     sought = by_comparable.get(stored)
                 if sought and len(rows := found.setdefault(sought, [])) < MOST_ROWS:
                     rows.append(row._replace(values=None))
-            if len(page) < self._traits.page_size or all(len(found.get(one, ())) == MOST_ROWS for one in wanted):
+            # A host may cap its lists, so only an empty page shows that no row was left out.
+            if not page or all(len(found.get(one, ())) == MOST_ROWS for one in wanted):
                 return found
             last_id = page[-1].id
 

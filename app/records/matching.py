@@ -105,4 +105,6 @@ def _spelled(column: Column, value: object) -> str:
         return ""
     if column.kind == "decimal" and column.scale is not None:
         return f"{fitted_to_scale(Decimal(str(value)), column.scale):f}"
+    if column.kind == "date":  # Meadow's date columns keep whole seconds.
+        return str(value).partition(".")[0]
     return str(int(value) if isinstance(value, bool) else value)

@@ -1,7 +1,7 @@
 """How a key's row differs from what we delivered."""
 
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.delivery import remembering
 from app.meadow.reads import GuidLookup, MeadowRow
@@ -46,6 +46,12 @@ class Comparison:
 def described(entry: Entry) -> Problem | None:
     """The drift that is noted in the entry."""
     return Problem(entry.drift, f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}") if entry.drift else None
+
+
+def as_mended(problem: Problem) -> Problem:
+    """The difference as the repair that mends it reports it."""
+    detail = problem.detail.rpartition(" Run a repair, or")[0] or problem.detail
+    return replace(problem, detail=detail, severity="warning")
 
 
 def compare(

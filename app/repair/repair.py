@@ -1,7 +1,6 @@
 """A reconcile with `repair`: each row that differs is sent again from what we keep."""
 
 from collections.abc import Set
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -18,7 +17,7 @@ from app.delivery.values import Marshaled, Result, rewrite
 from app.errors import RunFailure
 from app.records.keys import addressed_guid
 from app.records.problems import BadRecord, Parent, Problem, quoted
-from app.repair.drift import Comparison, named
+from app.repair.drift import Comparison, as_mended, named
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
@@ -49,7 +48,7 @@ async def repair(system: System, recorder: RunRecorder) -> None:
 def mending(one: Comparison, returning: Set[Parent], url: str, run_id: str) -> Marshaled | Result:
     """The write that makes the row agree, or why there is none. `returning` parents are yet to be repaired."""
     seen, is_delete = one.seen, one.seen.should_be_deleted
-    warnings = [replace(found, severity="warning") for found in one.problems]
+    warnings = list(map(as_mended, one.problems))
     write = rewrite(
         seen,
         one.wanted,

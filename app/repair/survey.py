@@ -5,11 +5,14 @@ from collections.abc import AsyncIterator
 from app.delivery.finder import RowFinder
 from app.delivery.parents import mapped_parents
 from app.delivery.references import ReferenceResolver
+from app.delivery.remembering import after_other_write
+from app.delivery.shared_rows import deletes_of_others
 from app.meadow.reads import GuidLookup
 from app.records.matching import MatchRules
 from app.repair.drift import Comparison, Parents, compare
 from app.store import guid_map, kept
 from app.store.entities import Entity
+from app.store.guid_map import Entry
 from app.systems import System
 
 _PAGE = 2000
@@ -37,8 +40,23 @@ class Survey:
         reader = self._finder.reader.with_columns(column for record in records.values() for column in record.values)
         # By GUID, not by ID: only that shows duplicates.
         lookups = await reader.by_guids(entry.guid for entry in entries.values())
+        deleted = {
+            entry.guid: key
+            for key, entry in entries.items()
+            if entry.is_live and (row := lookups.get(entry.guid, GuidLookup()).best(entry.id)) and row.deleted
+        }
+        # Another key's delete that crossed with a write of ours is not noted in our entry, and stands all the same.
+        theirs = await self._read(deletes_of_others, self._entity, deleted) if deleted else {}
         return [
-            compare(reader.schema, self._rules, entry, lookups.get(entry.guid, GuidLookup()), records.get(key), parents)
+            _deleted_by(theirs[entry.guid], entry)
+            if entry.guid in theirs
+            else compare(
+                reader.schema, self._rules, entry, lookups.get(entry.guid, GuidLookup()), records.get(key), parents
+            )
             for key in keys
             if (entry := entries.get(key))
         ]
+
+
+def _deleted_by(other: Entry, entry: Entry) -> Comparison:
+    return Comparison(entry, after_other_write(entry, other), None, {}, {}, [])

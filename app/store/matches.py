@@ -10,7 +10,8 @@ from app.store import bulk
 from app.store.guid_map import BOUND
 from app.store.tables import buffer, guid_map
 
-_HAS_OR_GETS_ROW = guid_map.c.meadow_id.is_not(None) | guid_map.c.in_flight.is_not(None)
+_IS_BUFFERED = select(buffer.c.slot).where(buffer.c.slot == guid_map.c.slot).exists()
+_HAS_OR_GETS_ROW = guid_map.c.meadow_id.is_not(None) | (guid_map.c.in_flight.is_not(None) & _IS_BUFFERED)
 
 
 class Rival(NamedTuple):

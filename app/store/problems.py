@@ -15,7 +15,7 @@ from app.records.problems import Problem, Severity, storable
 from app.store import bulk
 from app.store.tables import problem_groups, problem_ranges, problems, runs
 
-MATCHED = "matched"  # A dry run's warning, of which all are kept, since they are what it is run for.
+MATCHED, NOT_MATCHED = "matched", "not_matched"  # All of these are kept, since they are what a dry run is for.
 WARNINGS_KEPT = 100
 FIELDS_KEPT = 100  # In an entity. The problems of further fields share one group for each code.
 _EXAMPLES = 3
@@ -68,7 +68,7 @@ def add(connection: Connection, run_id: str, entity: str, found: Iterable[tuple[
     for kind, cases in by_kind.items():
         severity, code, _ = kind
         seen, examples = (known[kind]["count"], decode(known[kind]["examples"])) if kind in known else (0, [])
-        kept = cases if severity == "error" or code == MATCHED else cases[: max(0, WARNINGS_KEPT - seen)]
+        kept = cases if severity == "error" or code in (MATCHED, NOT_MATCHED) else cases[: max(0, WARNINGS_KEPT - seen)]
         examples += [(key, storable(detail)) for _, key, detail in kept[:_EXAMPLES]]
         groups.append((run_id, entity, *kind, seen + len(cases), to_text(examples[:_EXAMPLES])))
         rows += [(entity, severity, code, field or None, key, storable(detail)) for field, key, detail in kept]

@@ -73,6 +73,7 @@ def test_an_exported_map_can_be_put_back(serve):
     bridge = serve()
     bridge.deliver("Customer", [customer("own"), customer("-5", _GUIDCustomer="typed-1")])
     mapped, path = bridge.guid_map("Customer"), f"{bridge.entity('Customer')}/guid-map"
+    bridge.deliver("Customer", {"_GUIDCustomer": "typed-2"})
     exported = bridge.http.get(path, params={"format": "ndjson"})
     bridge.http.delete(path)
 
@@ -128,3 +129,13 @@ def test_a_confined_key_reaches_another_systems_row_only_through_the_settings(se
     billing.deliver("Customer", {"_GUIDCustomer": "typed-1", "Name": "overwritten"})
 
     assert live(meadow, "Name", "Tier")[0] == ("Ada", "gold")
+
+
+def test_a_composite_key_cannot_name_a_look_alike_or_another_keys_new_guid(serve, meadow):
+    bridge = serve(KeyFields=["n"])
+    guids = ["TYPED-1", "fresh-guid", "fresh-guid"]
+
+    run = bridge.deliver("Customer", [{"n": n, "_GUIDCustomer": guid} for n, guid in enumerate(guids)])
+
+    assert [code for _, code in codes(bridge, run)] == ["guid_conflict", "match_taken"]
+    assert [guid for (guid,) in live(meadow, "GUIDCustomer")[::6]] == ["typed-1", "fresh-guid"]

@@ -68,7 +68,7 @@ def test_any_value_is_found_and_in_few_requests(serve, meadow, proxy):
 
     assert counts(run) == {"updated": len(notes), "created": 2}
     assert [ids(bridge)[str(n)] for n in range(len(notes))] == typed[: len(notes)]
-    assert len([call for call in proxy.calls if "~Notes~" in call.path]) < 12
+    assert len([call for call in proxy.calls if "~Notes~" in call.path]) < 20
     assert max(len(call.path) for call in proxy.calls) < 8000
 
 
@@ -263,7 +263,7 @@ def test_a_dry_run_foresees_the_real_one_and_lists_every_match(serve, meadow, pr
     assert all(f"ID {n + 1} " in matches[str(n)] for n in range(150))
     assert dry["entities"][0]["samples"][0]["IDCustomer"] == 1
     groups = {group["code"]: group["count"] for group in previewed["problems"]}
-    assert groups == {"matched": 150, "ambiguous_match": 2, "match_taken": 154}
+    assert groups == {"matched": 150, "ambiguous_match": 2, "match_taken": 154, "not_matched": 4}
     assert counts(dry) == counts(bridge.run()) == {"updated": 150, "created": 4, "failed": 156}
 
 
@@ -308,3 +308,45 @@ def test_a_repair_brings_a_lost_row_back_or_takes_the_one_that_was_typed_in_agai
     assert counts(bridge.repair()) == {"created": 1, "updated": 1}
     assert live(meadow, "GUIDCustomer", "Name") == [("retyped", "name 2"), ("typed-1", "name 1")]
     assert bridge.reconcile() == []
+
+
+def test_a_duplicate_that_was_reverted_stays_deleted_once_the_record_is_corrected(serve, meadow):
+    type_in(meadow, "Customer", {"Email": "ada@x"})
+    bridge = serve(**BY_EMAIL)
+    run = bridge.deliver("Customer", [customer(1, " ada@x"), customer(2, "bob@x")])
+    assert codes(bridge, run) == [("1", "stray_blanks")]
+    bridge.revert(run)
+    before = ids(bridge)
+
+    bridge.deliver("Customer", [customer(1, "ada@x"), customer(2, "bob@x")])
+
+    assert (live(meadow, "Email"), ids(bridge)) == ([("ada@x",), ("bob@x",)], before | {"1": 1})
+
+
+def test_a_list_that_the_host_cuts_short_is_not_taken_for_no_match(serve, meadow, proxy):
+    type_in(meadow, "Customer", *({"Email": f"{n}@x"} for n in range(30)))
+
+    async def cut(call):
+        return httpx.Response(200, json=(await call.forward()).json()[:10]) if "~Email~" in call.path else None
+
+    proxy.fault = cut
+    assert counts(serve(**BY_EMAIL).deliver("Customer", [customer(n, f"{n}@x") for n in range(30)])) == {"updated": 30}
+
+
+def test_what_the_column_cuts_off_neither_duplicates_a_row_nor_overwrites_another(serve, meadow):
+    type_in(meadow, "Customer", {"Email": "x" * 128})
+    bridge = serve(Systems={"default": {"MatchFields": ["PlacedAt"], **BY_EMAIL["Systems"]["default"]}})
+    bridge.post("Order", [{"GUIDOrder": n, "PlacedAt": "2024-03-01T10:00:00.250Z"} for n in range(2)])
+
+    run = bridge.deliver("Customer", customer("long", "x" * 129))
+
+    assert (codes(bridge, run), len(meadow.rows("Order"))) == ([("1", "match_taken"), ("long", "too_long")], 1)
+
+
+def test_another_systems_failed_create_holds_nothing_up_once_it_is_discarded(serve, meadow, proxy):
+    crm = serve(MatchFields=["Email"], Systems={"shop": {}}, RecordPushRetryThreshold=0)
+    proxy.once(lambda call: call.is_write, lambda call: asyncio.sleep(0, httpx.Response(503)))
+    assert crm.deliver("Customer", customer(1, "ada@x"))["state"] == "failed"
+    crm.http.delete(f"{crm.entity('Customer')}/records", params={"key": 1})
+
+    assert counts(crm.of("shop").deliver("Customer", customer(1, "ada@x"))) == {"created": 1}

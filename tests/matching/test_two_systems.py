@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.bridge import counts
 from tests.lab.processes import eventually
-from tests.lab.proxy import Hold
+from tests.lab.proxy import Hold, lose_reply
 from tests.matching.typed import BILLING, codes, customer, ids, live, type_in
 
 
@@ -176,3 +176,71 @@ def test_in_any_order_each_column_holds_its_own_systems_last_value(start, meadow
         tiers |= {key: waiting.pop(key) for key in list(waiting) if key not in left}
         expected = [(f"{n}@x", names[n], tiers[n]) for n in range(5) if n not in deleted]
         assert sorted(live(meadow, "Email", "Name", "Tier")) == expected
+
+
+@pytest.mark.parametrize("policy", ["wait", "create"])
+def test_a_late_reply_to_an_update_does_not_undo_a_delete(start, meadow, proxy, policy):
+    (crm, billing), hold = start({**BILLING, "OnNoMatch": policy}), Hold(after=True)
+    crm.deliver("Customer", customer(1))
+    proxy.once(lambda call: call.is_write, hold)
+    run = billing.post("Customer", customer(1, Tier="gold"), run=True)["run"]
+    assert hold.reached.wait(30)
+    crm.deliver("Customer", customer(1, Deleted=True))
+    hold.released.set()
+    billing.wait(run)
+
+    assert [counts(system.repair()) for system in (billing, crm)] == [{"unchanged": 1}] * 2
+    assert live(meadow) == []
+
+
+def test_a_delete_stands_however_often_the_row_has_come_and_gone_and_whoever_was_first(start, meadow):
+    crm, billing = start({**BILLING, "OnNoMatch": "create"})
+    crm.deliver("Customer", customer(1))
+    billing.deliver("Customer", customer(1, Tier="gold"))
+    crm.deliver("Customer", customer(1, Deleted=True))
+    crm.deliver("Customer", customer(1))
+    meadow.sql("UPDATE Customer SET Deleted = 1")
+
+    crm.deliver("Customer", customer(1, Deleted=True))
+
+    assert counts(billing.deliver("Customer", customer(1, Tier="gold"))) == counts(billing.repair()) == {"unchanged": 1}
+    assert live(meadow) == []
+
+
+def test_a_forced_revert_does_not_restore_what_the_other_system_deleted(start, meadow):
+    crm, billing = start()
+    crm.deliver("Customer", customer(1))
+    run = billing.deliver("Customer", customer(1, Tier="gold"))
+    crm.deliver("Customer", customer(1, Deleted=True))
+
+    assert (codes(billing, billing.revert(run, force=True)), live(meadow)) == ([("1", "no_match")], [])
+
+
+def test_a_create_that_is_tried_again_keeps_to_its_columns(start, meadow, proxy):
+    crm, billing = start({"WritableFields": ["Tier"]}, RecordPushRetryThreshold=0)
+    proxy.once(lambda call: call.is_write, lose_reply)
+    assert billing.deliver("Customer", customer(1, "ada@x", Name="billing", Tier="gold"))["state"] == "failed"
+    crm.deliver("Customer", customer(7, "ada@x", Name="Ada"))
+
+    assert (counts(billing.run()), live(meadow, "Name", "Tier")) == ({"created": 1}, [("Ada", "gold")])
+
+
+def test_billing_is_told_when_the_crms_key_has_another_row(start, meadow):
+    type_in(meadow, "Customer", {"Email": "wrong@x"}, {"Email": "right@x"})
+    crm, billing = start()
+    crm.deliver("Customer", customer(1, "wrong@x"))
+    billing.deliver("Customer", customer(1, Tier="old"))
+
+    crm.http.put(f"{crm.entity('Customer')}/guid-map", json={"key": 1, "id": 2})
+
+    assert codes(billing, billing.deliver("Customer", customer(1, Tier="gold"))) == [("1", "match_moved")]
+
+
+def test_without_kept_records_the_other_systems_write_is_no_edit(start, meadow):
+    crm, billing = start(KeepRecords=False)
+    crm.deliver("Customer", customer(1, Name="Ada"))
+    eventually(lambda: meadow.sql("SELECT 1 FROM Customer WHERE UpdateDate < NOW()"))
+
+    billing.deliver("Customer", customer(1, Tier="gold"))
+
+    assert crm.reconcile() == []

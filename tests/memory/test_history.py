@@ -100,7 +100,7 @@ def test_changes_resume_from_their_cursor_and_hold_no_content(serve, meadow):
             seen += page["items"]
 
     assert [item["entity"] for item in seen] == ["Book"] * 3 + ["Author"] * 3 + ["Book"] * 3
-    assert set(seen[0]) == {"entity", "key", "guid", "id", "run_id", "at", "outcome"}
+    assert set(seen[0]) == {"entity", "key", "guid", "id", "run_id", "at", "outcome", "matched_by"}
     assert {item["key"]: item["id"] for item in seen[3:6]} == {
         key: one["id"] for key, one in bridge.guid_map("Author").items()
     }

@@ -36,7 +36,7 @@ export function repairButton(system, entities) {
   const title = "Send again what Meadow has lost or changed";
   const consequence = "Lost rows return, edits made in Meadow to the columns that we write are overwritten, and rows that we deleted are deleted again.";
   return button("ingest", "Repair…", { title }, () =>
-    afterDryRun(system, { entities, kind: "reconcile", repair: true }, `Repair ${system}?`, consequence, "Repair"),
+    afterDryRun(system, { entities, kind: "reconcile", repair: true }, `Repair every ${entities ? entities.join(" and ") : "record"} of ${system}?`, consequence, "Repair"),
   );
 }
 

@@ -12,6 +12,7 @@ import { actions, age, badge, empty, facts, figures, heading, jsonBlock, literal
 import { to } from "../routes.js";
 import { matchedBy } from "../timeline.js";
 
+const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };
 const RECORDS = 25;
 const WRITE_OUTCOMES = ["created", "updated", "deleted"];
 
@@ -31,7 +32,7 @@ export async function load({ id, outcome, cursor }) {
 export function draw({ run, groups, buffers, written }, params) {
   const took = run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
   const meaning = meaningOf(run);
-  const [matches, faults] = [true, false].map((wanted) => groups.filter(({ code }) => (code === "matched") === wanted));
+  const [matches, faults] = [true, false].map((wanted) => groups.filter(({ code }) => Object.hasOwn(FORESEEN, code) === wanted));
   return [
     heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), actions(nextSteps(run, buffers))),
     h("section", { class: "card", "aria-label": "Summary" },
@@ -108,10 +109,13 @@ function progress(run) {
 function matchedRows(run, groups) {
   const example = ({ key, detail }) => h("li", null, h("span", null, literal(key)), h("span", null, detail));
   return h("section", { class: "card", "aria-label": "Matches" },
-    h("div", { class: "heading" }, h("h2", null, "Matches"), actions(downloadButton(run, "problems", "Download matches", { code: "matched" }))),
-    groups.map(({ entity, count, examples }) =>
-      h("div", { class: "group", key: entity },
-        h("h3", null, `${entity}: ${counted(count, "record")} would take a row that is already in Meadow`),
+    h("h2", null, "Matches"),
+    groups.map(({ entity, code, count, examples }) =>
+      h("div", { class: "group", key: `${entity} ${code}` },
+        h("div", { class: "heading" },
+          h("h3", null, `${entity}: ${counted(count, "record")} ${FORESEEN[code]}`),
+          actions(downloadButton(run, "problems", "Download list", { entity, code })),
+        ),
         h("ul", { class: "examples" }, examples.map(example)),
       ),
     ),
