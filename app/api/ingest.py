@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
@@ -19,8 +19,11 @@ from app.api.state import bridge_of, mappings_named, state_of
 from app.api.views import Accepted, RunView
 from app.delivery.preview import preview
 from app.ingest.batch import IngestBatch, IngestRefused
+from app.ingest.file_records import FileRecords
+from app.ingest.sent_origins import from_origin_fields
 from app.ingest.submission import Idempotency, Submission, ingest
-from app.mapping import Transform, read_comprehension, read_rows
+from app.ingest.warnings import combined
+from app.mapping import MappingWarning, read_comprehension
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import to_text
 from app.records.limits import Limits
@@ -45,6 +48,7 @@ class IngestOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt dry_run must not pass for a real post.
 
     partial: bool = Field(default=False, description="Store the good records even if some are bad.")
+    strict: bool = Field(default=False, description="Refuse or fail a record for whatever would be a warning.")
     run: bool = Field(default=False, description="Also queue a run.")
     dry_run: bool = Field(
         default=False, description="Store nothing, and answer with what a run of these records would do."
@@ -76,16 +80,10 @@ async def post_records(
 ) -> Response:
     """Buffer records. They are on disk when this answers; a run delivers them."""
     async with _received(request, system, options) as body:
-        settings = system.options_for(entity)
-        if mappings := mappings_named(bridge_of(request), options.mapping):
-            transform = Transform(
-                mappings, file_name=body.source.name, entity=entity, decimal_separator=settings.decimal_separator
-            )
-            incoming = transform.records(read_rows(body.source, transform.expected_columns))
-            return await _accept(request, system, body, incoming, options, idempotency_key, transform)
-        rows = read_rows(body.source, settings.key_fields or [f"GUID{entity}"])
-        incoming = (row.as_record(entity) for row in rows)
-        return await _accept(request, system, body, incoming, options, idempotency_key)
+        records = FileRecords(
+            body.source, entity, mappings_named(bridge_of(request), options.mapping), system.options_for
+        )
+        return await _accept(request, system, body, records, options, idempotency_key, lambda: records.warnings)
 
 
 @router.post(
@@ -102,7 +100,7 @@ async def post_comprehension(
 ) -> Response:
     """Buffer a whole comprehension, whatever the order of its entities."""
     async with _received(request, system, FileOptions()) as body:
-        incoming = read_comprehension(body.source)
+        incoming = from_origin_fields(read_comprehension(body.source))
         return await _accept(request, system, body, incoming, options, idempotency_key)
 
 
@@ -118,19 +116,26 @@ async def _accept(
     incoming: Iterable[IncomingRecord],
     options: IngestOptions,
     idempotency_key: str | None,
-    transform: Transform | None = None,
+    file_warnings: Callable[[], Sequence[MappingWarning]] = tuple,
 ) -> Response:
     limits, confined = system.limits, is_confined(request, system.name)
     # A table's header is repeated in every record, so a small body can grow without bound.
     most_bytes = min(max(limits.body_bytes, body.size * _MOST_GROWTH), limits.body_bytes * _MOST_BODIES)
-    submission = Submission(_within(limits, incoming), options.partial, confined=confined, most_bytes=most_bytes)
+    submission = Submission(
+        _within(limits, incoming),
+        options.partial,
+        confined=confined,
+        most_bytes=most_bytes,
+        strict=options.strict,
+        file_warnings=file_warnings,
+    )
     if options.dry_run:
         async with state_of(request).preview_turn:
             previewed = await preview(system, submission, options.run_request())
-        return json_reply(Accepted.of_preview(previewed, transform.warnings if transform else None).stated(), 202)
+        return json_reply(Accepted.of_preview(previewed, file_warnings()).stated(), 202)
 
     def reply(batch: IngestBatch, run: Run | None) -> str:
-        warnings = transform.warnings if transform else None
+        warnings = combined(file_warnings(), batch.warnings)
         return to_text(Accepted(batch.accepted, batch.rejected, RunView.of(run) if run else None, warnings).stated())
 
     # A signed message keeps its ID when it is sent again, by its sender or by anyone who saw it.

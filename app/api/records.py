@@ -12,6 +12,7 @@ from app.api.errors import ApiProblem
 from app.api.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.search import Finding, search
 from app.api.views import WarningView, moment
+from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.problems import Problem
 from app.repair.drift import described
@@ -28,10 +29,14 @@ class BufferedRecord:
     record: dict[str, Any]
     problem: Problem | None
     received_at: datetime | None
+    place: str | None
+    warnings: list[WarningView]
 
     @classmethod
     def of(cls, row: Buffered) -> Self:
-        return cls(row.key, row.state, decode(row.text), row.problem, moment(row.received_at))
+        origin = row.origin or Origin()
+        warnings = list(map(WarningView.of, origin.warnings))
+        return cls(row.key, row.state, decode(row.text), row.problem, moment(row.received_at), origin.place, warnings)
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class LastDelivery:
 
 @dataclass(frozen=True)
 class RecordStatus:
-    """`record` is what is buffered, and `kept` what has been delivered. `warnings` are those of the last write.
+    """`record` is what is buffered, and `kept` what has been delivered. `warnings` are those of the buffered record,
+    which came from `place`, or else of the last write.
 
     `problem` is why a buffered record has not arrived, or else how its row was found to differ. `matched_by` is
     what gave the key a row that was already in Meadow.
@@ -59,10 +65,12 @@ class RecordStatus:
     kept: dict[str, Any] | None
     warnings: list[WarningView]
     matched_by: str | None
+    place: str | None
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
         row, entry = finding.buffered, finding.entry
+        origin = (row and row.origin) or Origin()
         return cls(
             finding.entity,
             finding.key,
@@ -73,8 +81,9 @@ class RecordStatus:
             row.problem if row else entry and described(entry),
             LastDelivery(entry.run_id, moment(entry.delivered_at)) if entry and entry.run_id else None,
             finding.kept.record if finding.kept else None,
-            list(map(WarningView.of, finding.warnings)),
+            list(map(WarningView.of, origin.warnings if row else finding.warnings)),
             entry.matched_by if entry else None,
+            origin.place,
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from app.delivery.preview import Preview
 from app.ingest.batch import Rejection
+from app.ingest.warnings import combined
 from app.mapping import MappingWarning
 from app.records.problems import Problem
 from app.store.problems import ProblemGroup
@@ -102,7 +103,7 @@ class RunView:
 
 @dataclass(frozen=True)
 class Accepted:
-    """`run` comes with `?run=true`, `warnings` with a mapping, and `problems` with `?dry_run=true`."""
+    """`run` comes with `?run=true`, and `problems` with `?dry_run=true`."""
 
     accepted: int
     rejected: Sequence[Rejection]
@@ -111,12 +112,12 @@ class Accepted:
     problems: Sequence[ProblemGroup] | None = None
 
     @classmethod
-    def of_preview(cls, previewed: Preview, warnings: Sequence[MappingWarning] | None = None) -> Self:
+    def of_preview(cls, previewed: Preview, file_warnings: Sequence[MappingWarning] = ()) -> Self:
         return cls(
             previewed.batch.accepted,
             previewed.batch.rejected,
             RunView.of(previewed.run),
-            warnings,
+            combined(file_warnings, previewed.batch.warnings),
             previewed.problems,
         )
 

@@ -69,7 +69,7 @@ def show_run(run: RunView, groups: Sequence[ProblemGroup]) -> None:
 
 
 def show_rejections(rejected: Sequence[Rejection]) -> None:
-    _show_some([f"rejected: {one.place or f'index {one.index}'}: {one.entity}: {one.detail}" for one in rejected])
+    _show_some([f"rejected: {one.entity}: {one.located_detail}" for one in rejected])
 
 
 def show_warnings(warnings: Iterable[MappingWarning]) -> None:

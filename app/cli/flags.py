@@ -1,9 +1,12 @@
 """Flags that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from app.settings import Settings, load_settings
 
 Config = Annotated[Path | None, Option(help="The configuration file. Default: .meadow.config.json.")]
 Server = Annotated[str | None, Option(help="Go through the Meadow Bridge running at this URL.")]
@@ -22,3 +25,13 @@ Delimiter = Annotated[str | None, Option(help="Of a CSV file. Default: the one t
 Sheet = Annotated[str | None, Option(help="Of a workbook.")]
 HeaderRow = Annotated[int | None, Option(min=1, help="Counted from 1. Default: found.")]
 DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]
+
+
+def settings_with(config: Path | None, system: str, given: Mapping[str, object]) -> Settings:
+    """A flag wins over the file, also where the file sets the option for one entity."""
+    settings = load_settings(config)
+    if system not in settings.system_names:
+        return settings
+    blocks = [(), *(("Entities", name) for name in settings.system_options(system).entities)]
+    places = {("Systems", system, *block, name): value for block in blocks for name, value in given.items()}
+    return load_settings(config, dict(places.items()))

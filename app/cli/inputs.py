@@ -1,6 +1,6 @@
 """The files named on a command line, as incoming records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +9,12 @@ from msgspec.structs import replace
 
 from app import mapping
 from app.cli.display import CommandError
+from app.files.json_files import started
+from app.files.sources import opened_text
+from app.ingest.file_records import FileRecords
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord
-from app.records.options import DecimalSeparator
+from app.records.options import AdapterOptions
 from app.settings import Settings, read_json_file
 
 
@@ -49,7 +52,7 @@ class Inputs:
     settings: Settings
     mappings: Sequence[mapping.Mapping]
     entity: str | None
-    decimal_separator: DecimalSeparator
+    options_for: Callable[[str], AdapterOptions]
     charset: str
     delimiter: str | None
     sheet: str | None
@@ -80,27 +83,28 @@ class Inputs:
 
     def transform(self, path: Path) -> mapping.Transform:
         mappings = self.mappings or [self.settings.compile_mapping({})]
-        return mapping.Transform(
-            mappings, file_name=path.name, entity=self.entity, decimal_separator=self.decimal_separator
-        )
+        return mapping.Transform(mappings, file_name=path.name, entity=self.entity, options_for=self.options_for)
 
     def incoming(self, paths: Sequence[Path], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         """`key_fields` are those of `entity`."""
         for path in paths:
             with self.opened(path) as source:
-                for one in self._incoming(path, source, key_fields):
+                for one in self._incoming(source, key_fields):
                     yield replace(one, place=f"{path.name}, {one.place or f'record {one.position + 1}'}")
 
-    def _incoming(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
-        if source.format == "json" and mapping.is_comprehension(document := mapping.read_document(source)):
-            yield from mapping.comprehension_records(document)
-        elif self.entity and not self.mappings and self._has_keys(source, key_fields):
-            for row in mapping.read_rows(source, key_fields or [f"GUID{self.entity}"]):
-                yield row.as_record(self.entity)
-        else:
-            transform = self.transform(path)
-            yield from transform.records(mapping.read_rows(source, transform.expected_columns))
-            self.warnings += transform.warnings
+    def _incoming(self, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
+        if source.format == "json" and self._is_comprehension(source):
+            yield from mapping.read_comprehension(source)
+            return
+        are_records = self.entity and not self.mappings and self._has_keys(source, key_fields)
+        mappings = [] if are_records else self.mappings or [self.settings.compile_mapping({})]
+        yield from (records := FileRecords(source, self.entity, mappings, self.options_for))
+        self.warnings += records.warnings
+
+    def _is_comprehension(self, source: mapping.Source) -> bool:
+        with opened_text(source) as text:
+            scanner = started(text, None)
+            return scanner.peek() == "{" and mapping.is_comprehension(scanner.outline())
 
     def _has_keys(self, source: mapping.Source, key_fields: Sequence[str]) -> bool:
         """Rows that name their keys are records already, as they are for the API."""

@@ -1,15 +1,13 @@
 """Runs on the configured database, with no server."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from app.api.views import Accepted, RunView
 from app.bridge import Bridge
 from app.cli.display import CommandError, watch
 from app.delivery.preview import preview
-from app.ingest.batch import IngestBatch
 from app.ingest.submission import Submission
-from app.records.incoming import IncomingRecord
 from app.runs.recorder import RunRecorder
 from app.store import entities, problems, runs
 from app.store.problems import ProblemGroup
@@ -26,13 +24,13 @@ class Local:
             )
         self._bridge, self._system, self._database = bridge, bridge.systems[system], bridge.database
 
-    async def post(self, incoming: Iterable[IncomingRecord], *, partial: bool) -> Accepted:
-        batch = await asyncio.to_thread(IngestBatch, self._system, incoming, partial)
+    async def post(self, submission: Submission) -> Accepted:
+        batch = await submission.validated(self._system)
         await self._database.write(self._system.name, batch.store)
-        return Accepted(batch.accepted, batch.rejected)
+        return Accepted(batch.accepted, batch.rejected, warnings=batch.warnings)
 
-    async def preview(self, incoming: Iterable[IncomingRecord], request: RunRequest, *, partial: bool) -> Accepted:
-        return Accepted.of_preview(await preview(self._system, Submission(incoming, partial), request))
+    async def preview(self, submission: Submission, request: RunRequest) -> Accepted:
+        return Accepted.of_preview(await preview(self._system, submission, request))
 
     async def run(self, request: RunRequest) -> tuple[RunView, list[ProblemGroup]]:
         claimed: asyncio.Future[str] = asyncio.Future()

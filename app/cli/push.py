@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,9 +16,12 @@ from app.cli.display import CommandError
 from app.cli.inputs import Inputs, compile_mappings
 from app.cli.local import Local
 from app.cli.remote import Remote
+from app.ingest.submission import Submission
+from app.ingest.warnings import combined
+from app.mapping import MappingWarning
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN
-from app.settings import load_settings
+from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
 
 
@@ -32,6 +36,7 @@ def push(
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would happen, and change nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Send unchanged records too.")] = False,
     partial: Annotated[bool, Option("--partial", help="Push the good rows even if some cannot be read.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Refuse or fail a record for any warning.")] = False,
     allow_deletes: Annotated[bool, Option("--allow-deletes", help="Exceed MaxDeleteFraction.")] = False,
     original_guids: Annotated[
         bool, Option("--original-guids", help="Make GUIDs as meadow-integration's push does.")
@@ -43,6 +48,10 @@ def push(
     entity_prefix: Annotated[str | None, Option(help="Sets EntityGUIDMarshalPrefix.")] = None,
     date_format: Annotated[str | None, Option(help="Sets DateFormat, such as %d/%m/%Y.")] = None,
     decimal_separator: flags.DecimalSeparator = None,
+    thousands_separator: Annotated[str | None, Option(help="Sets ThousandsSeparator.")] = None,
+    currency: Annotated[str | None, Option(help="Sets Currency, such as £ or EUR.")] = None,
+    time_zone: Annotated[str | None, Option(help="Sets TimeZone, such as Europe/Berlin.")] = None,
+    on_blank: Annotated[str | None, Option(help="Sets OnBlank: clear or keep.")] = None,
     guid_name: flags.GuidName = None,
     guid_template: flags.GuidTemplate = None,
     column: flags.Columns = None,
@@ -59,55 +68,58 @@ def push(
         "EntityGUIDMarshalPrefix": entity_prefix,
         "DateFormat": date_format,
         "DecimalSeparator": decimal_separator,
+        "ThousandsSeparator": thousands_separator,
+        "Currency": currency,
+        "TimeZone": time_zone,
+        "OnBlank": on_blank,
     }
     if server:
         targets.refuse_with_server(given)
-    settings = load_settings(config)
-    if system in settings.system_names:
-        # A flag wins over the file, also where the file sets the option for one entity.
-        blocks = [(), *(("Entities", name) for name in settings.system_options(system).entities)]
-        places = {("Systems", system, *block, name): value for block in blocks for name, value in given.items()}
-        settings = load_settings(config, dict(places.items()))
-    options = settings.system_options(system).for_entity(entity or "")
+    settings = flags.settings_with(config, system, given)
+    options_for = settings.system_options(system).for_entity
     mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
-    inputs = Inputs(settings, mappings, entity, options.decimal_separator, charset, delimiter, sheet, header_row)
+    inputs = Inputs(settings, mappings, entity, options_for, charset, delimiter, sheet, header_row)
     request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
-    if not asyncio.run(_push(target, inputs, inputs.incoming(files, options.key_fields), request, partial)):
+    incoming = inputs.incoming(files, options_for(entity or "").key_fields)
+    submission = Submission(incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings)
+    if not asyncio.run(_push(target, submission, request)):
         raise typer.Exit(1)
 
 
 async def _push(
-    opening: AbstractAsyncContextManager[Local | Remote],
-    inputs: Inputs,
-    incoming: Iterable[IncomingRecord],
-    request: RunRequest,
-    partial: bool,
+    opening: AbstractAsyncContextManager[Local | Remote], submission: Submission, request: RunRequest
 ) -> bool:
     entities: set[str] = set()
 
     def noting_entities() -> Iterator[IncomingRecord]:
-        for one in incoming:
+        for one in submission.incoming:
             entities.add(one.entity)
             yield one
 
     async with opening as target:
         answer = await (
-            target.preview(incoming, request, partial=partial)
+            target.preview(submission, request)
             if request.dry_run
-            else target.post(noting_entities(), partial=partial)
+            else target.post(replace(submission, incoming=noting_entities()))
         )
-        display.show_warnings(inputs.warnings)
+        display.show_warnings(warnings := combined(submission.file_warnings(), answer.warnings or ()))
         display.show_rejections(answer.rejected)
         if answer.run:
-            display.show_run(answer.run, answer.problems or [])
+            display.show_run(answer.run, _not_among(warnings, answer.problems or []))
             return answer.run.state == "succeeded" and not answer.rejected
         if not answer.accepted:
             raise CommandError("The files hold no records to push.")
         valid = sorted(name for name in entities if re.fullmatch(ENTITY_PATTERN, name))
         run, groups = await target.run(request.model_copy(update={"entities": valid}))
-        display.show_run(run, groups)
+        display.show_run(run, _not_among(warnings, groups))
         # Another run may have taken these records first, so the buffer has the last word.
         if left := await target.buffered(entities):
             display.say(f"{left:,} records are still buffered; the next run or push tries them again.")
         return run.state == "succeeded" and not answer.rejected and not left
+
+
+def _not_among(shown: Iterable[MappingWarning], groups: Iterable[ProblemGroup]) -> list[ProblemGroup]:
+    """A run repeats the warnings that its records came with."""
+    kinds = {(one.entity, "warning", one.code, one.field) for one in shown}
+    return [group for group in groups if (group.entity, group.severity, group.code, group.field) not in kinds]

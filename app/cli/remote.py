@@ -1,6 +1,6 @@
 """Runs through a Meadow Bridge that is already serving."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -13,6 +13,10 @@ from app.api.systems import EntityView
 from app.api.views import Accepted, RunView
 from app.cli.display import CommandError, watch
 from app.ingest.batch import IngestRefused, Rejection
+from app.ingest.sent_origins import with_origin_field
+from app.ingest.submission import Submission
+from app.ingest.warnings import combined
+from app.mapping import MappingWarning
 from app.meadow.environment import certificates, with_proxies
 from app.records.batches import batches
 from app.records.incoming import IncomingRecord
@@ -39,12 +43,12 @@ class Remote:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def post(self, incoming: Iterable[IncomingRecord], *, partial: bool) -> Accepted:
-        records, rejected = _encoded(incoming, partial)
-        accepted = 0
+    async def post(self, submission: Submission) -> Accepted:
+        records, rejected = _encoded(submission)
+        accepted, warnings = 0, list[MappingWarning]()
         for part in batches(records, _MOST_RECORDS, _MOST_BYTES, lambda pair: len(pair[1])):
             try:
-                answer = await self._post(part, {"partial": partial})
+                answer = await self._post(part, _parameters(submission))
             except (IngestRefused, CommandError) as refusal:
                 if accepted:
                     raise CommandError(
@@ -52,13 +56,14 @@ class Remote:
                     ) from None
                 raise
             accepted, rejected = accepted + answer.accepted, [*rejected, *answer.rejected]
-        return Accepted(accepted, rejected)
+            warnings = combined([*warnings, *(answer.warnings or ())], ())
+        return Accepted(accepted, rejected, warnings=warnings)
 
-    async def preview(self, incoming: Iterable[IncomingRecord], request: RunRequest, *, partial: bool) -> Accepted:
-        records, rejected = _encoded(incoming, partial)
+    async def preview(self, submission: Submission, request: RunRequest) -> Accepted:
+        records, rejected = _encoded(submission)
         answer = await self._post(
             records,
-            {"partial": partial, "dry_run": True, "force": request.force, "allow_deletes": request.allow_deletes},
+            _parameters(submission) | {"dry_run": True, "force": request.force, "allow_deletes": request.allow_deletes},
         )
         return replace(answer, rejected=[*rejected, *answer.rejected])
 
@@ -108,18 +113,23 @@ def _read(response: httpx.Response, shape: type[T]) -> T:
         raise CommandError(f"--server does not answer like Meadow Bridge (HTTP {response.status_code}).") from None
 
 
-def _encoded(incoming: Iterable[IncomingRecord], partial: bool) -> tuple[list[_Encoded], list[Rejection]]:
+def _parameters(submission: Submission) -> dict[str, bool]:
+    return {"partial": submission.partial} | ({"strict": True} if submission.strict else {})
+
+
+def _encoded(submission: Submission) -> tuple[list[_Encoded], list[Rejection]]:
     """All files are read before anything is sent, so that an unreadable row stops the whole push."""
     records, rejected = [], []
-    for one in incoming:
+    for one in submission.incoming:
         problem = one.problem
         if problem is None:
             try:
-                records.append((msgspec.structs.replace(one, record=None), encode(one.record)))
+                records.append((msgspec.structs.replace(one, record=None), encode(with_origin_field(one))))
                 continue
             except UnicodeEncodeError:
                 problem = half_a_character().problem
         rejected.append(Rejection.of(one, problem))
-    if rejected and not partial:
+    if rejected and not submission.partial:
         raise IngestRefused.of(rejected)
+    submission.refuse_recordless(lambda _: False)
     return records, rejected

@@ -13,7 +13,8 @@ from app.cli.inputs import Inputs, compile_mappings
 from app.ingest.batch import Rejection
 from app.mapping import read_rows, write_comprehension
 from app.records.incoming import IncomingRecord
-from app.settings import load_settings, read_json_file
+from app.records.options import DEFAULT_SYSTEM
+from app.settings import read_json_file
 
 
 def transform(
@@ -33,9 +34,18 @@ def transform(
     header_row: flags.HeaderRow = None,
 ) -> None:
     """Write a file's rows as a comprehension. Exits with 1 if a row could not be used."""
-    settings = load_settings(config, {"DecimalSeparator": decimal_separator})
+    settings = flags.settings_with(config, DEFAULT_SYSTEM, {"DecimalSeparator": decimal_separator})
     mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
-    inputs = Inputs(settings, mappings, entity, settings.decimal_separator, charset, delimiter, sheet, header_row)
+    inputs = Inputs(
+        settings,
+        mappings,
+        entity,
+        settings.system_options(DEFAULT_SYSTEM).for_entity,
+        charset,
+        delimiter,
+        sheet,
+        header_row,
+    )
     made, start = inputs.transform(file), read_json_file(incoming) if incoming else None
     with inputs.opened(file) as source:
         text = write_comprehension(made.comprehension(read_rows(source, made.expected_columns), start)) + b"\n"

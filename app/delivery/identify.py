@@ -12,12 +12,12 @@ from app.delivery.guid_choice import new_guid, row_of
 from app.delivery.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
 from app.delivery.options import Target
 from app.delivery.owners import Owners
-from app.delivery.row_warnings import row_warnings
+from app.delivery.row_warnings import MENDED, row_warnings
 from app.delivery.values import Marshaled, Result, Taken, Write
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode
 from app.records.keys import ADDRESS_MARK, addressed_guid
-from app.records.problems import BadRecord, Parent, Problem, quoted
+from app.records.problems import BadRecord, Parent, Problem, quoted, strictly
 from app.store.guid_map import Entry, Owner
 
 Located = tuple[Marshaled, Location]
@@ -54,7 +54,7 @@ def identify(located: Sequence[Located], target: Target, owners: Owners, guard: 
             try:
                 identified.writes.append(_write(record, location, row, match, target, owners))
             except BadRecord as bad:
-                identified.results.append(taken.result("failed", bad.problem))
+                identified.results.append(taken.failed(bad))
     return identified
 
 
@@ -104,6 +104,10 @@ def _write(
     else:
         guid = row.guid if row else new_guid(rule, location, owners)
         matched_by = match.by or (known.matched_by if known and known.guid == guid else None)
+    found = location if row is location.row else replace(location, row=row)
+    warnings = tuple(row_warnings(found, guid, taken, match))
+    if taken.is_strict and (doubts := [strictly(one) for one in warnings if one.code not in MENDED]):
+        raise BadRecord.of(doubts)
     if (location.by_guid or match.row) and owners.entity_id is not None:
         owners.add(Owner(owners.entity_id, taken.key, guid))
     if match.row:  # Nothing that was known of another row holds for this one.
@@ -115,9 +119,8 @@ def _write(
     entry = remembering.before_write(known or Entry(taken.key, guid), taken, guid, row, before)
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
-    found = location if row is location.row else replace(location, row=row)
     problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)
-    return Write(record, entry, found, tuple(row_warnings(found, guid, taken, match)), writable, problem_if_gone)
+    return Write(record, entry, found, warnings, writable, problem_if_gone)
 
 
 def _may_create(taken: Taken, target: Target) -> bool:

@@ -143,5 +143,5 @@ class EntityLoader:
         self._record(results)
 
     def _record(self, results: list[Result]) -> None:
-        keeps_content = self.target.options.adapter.keep_records
+        keeps_content, results = self.target.options.adapter.keep_records, [one.with_origin() for one in results]
         self._run.results.add(self.target.entity, results if keeps_content else list(map(without_content, results)))

@@ -12,7 +12,7 @@ from app.records.keys import addressed_guid
 from app.records.marshaling import Marshaler
 from app.records.matching import MatchRules
 from app.records.options import AdapterOptions
-from app.records.problems import BadRecord, Problem
+from app.records.problems import BadRecord, Problem, strictly
 
 _RELEASE = version("meadow-bridge")
 
@@ -43,7 +43,7 @@ class PageMarshaler:
                 draft = self._marshaler.draft(decode(taken.text), taken.inherited)
                 drafted.append(Drafted(taken, draft.values, draft.references, draft.warnings))
             except BadRecord as bad:
-                failed.append(taken.result("failed", bad.problem))
+                failed.append(taken.failed(bad))
         return drafted, failed
 
     async def finish(
@@ -82,7 +82,7 @@ class PageMarshaler:
             try:
                 marshaled.append(self._marshaled(linked, calls.get(linked.taken.key)))
             except BadRecord as bad:
-                failed.append(linked.taken.result("failed", bad.problem))
+                failed.append(linked.taken.failed(bad))
         return marshaled, failed
 
     def _marshaled(self, linked: Linked, call: HookCall | None) -> Marshaled:
@@ -90,6 +90,8 @@ class PageMarshaler:
         if call:
             values, more = self._marshaler.refitted(call.guid, values, call.values)
             warnings = [*warnings, *(one for one in more if one not in warnings)]
+        if taken.is_strict and (warnings or taken.warnings):
+            raise BadRecord.of([strictly(one) for one in (*warnings, *taken.warnings)])
         values_hash = repeat_digest = None
         # Other keys of ours may write a row that is addressed by its GUID, so a hash would prove nothing about it.
         if not (taken.is_delete or linked.needs_patch) and addressed_guid(taken.key) is None:

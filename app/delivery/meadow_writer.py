@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from app.delivery import parents
 from app.delivery.finder import Location
@@ -175,4 +176,8 @@ def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Resu
 
 def _conclusion(result: Result) -> Conclusion:
     stays = result.outcome if result.outcome == "waiting" or result.outcome == "failed" else None
-    return Conclusion(result.key, result.taken.sequence, stays, result.problem)
+    problem, place = result.problem, f"At {result.taken.place}: "
+    if problem and result.other_faults:
+        others = (f"Also: {other.detail.removeprefix(place)}" for other in result.other_faults)
+        problem = replace(problem, detail=" ".join([problem.detail, *others]))
+    return Conclusion(result.key, result.taken.sequence, stays, problem)

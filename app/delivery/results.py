@@ -65,6 +65,6 @@ class ResultLog:
         self._writer.save(connection, entity, results)
         final = [result for result in results if result.is_final]
         found = [(result.key, result.problem) for result in final if result.problem]
-        found += [(result.key, warning) for result in final for warning in result.warnings]
+        found += [(result.key, other) for result in final for other in (*result.other_faults, *result.warnings)]
         outcomes = Counter[str](result.outcome for result in final if result.taken.is_counted or result.problem)
         self._recorder.count(connection, entity.name, outcomes, found)

@@ -6,6 +6,9 @@ from app.delivery.finder import Location, Match
 from app.delivery.values import Taken
 from app.records.problems import Problem, quoted, warning
 
+# These tell what the write has put right, so not even Strict refuses it for them.
+MENDED = ("row_gone", "guid_changed", "rounded_key")
+
 
 def row_warnings(location: Location, guid: str, taken: Taken, match: Match) -> Iterator[Problem]:
     row, entry, lookup = location.row, location.entry, location.by_guid.get(guid)

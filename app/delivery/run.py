@@ -15,6 +15,7 @@ from app.delivery.value_finder import match_column_sets
 from app.delivery.writer import Writer
 from app.ingest.identity import identity_change
 from app.records.fields import plain_name
+from app.records.marshaling import check_formats
 from app.records.matching import MatchRules
 from app.records.problems import BadRecord
 from app.runs.planning import Plan
@@ -69,6 +70,8 @@ class Delivery:
         if change := identity_change(entity, options):
             raise BadRecord("identity_changed", change)
         finder = await self._finders.of(entity.system, entity.name)
+        if own := self.system.options.entities.get(entity.name):
+            check_formats(finder.schema, own.formats)
         target = Target(
             entity,
             finder,

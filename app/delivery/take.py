@@ -9,6 +9,7 @@ from app.delivery import remembering
 from app.delivery.delete_guard import deletes_held
 from app.delivery.options import Target
 from app.delivery.values import Result, Taken
+from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.keys import addressed_guid, given_guid
 from app.records.problems import Problem, warning
@@ -17,6 +18,7 @@ from app.store import Connection, entities, guid_map
 from app.store.buffer import Buffered
 from app.store.guid_map import Entry
 
+_UNKNOWN = Origin()
 _MAY_GIVE_GUID = re.compile("_[Gg][Uu][Ii][Dd]")
 
 
@@ -31,6 +33,8 @@ def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tu
             record = replace(record, row_guid=given_guid(decode(buffered.text), target.entity.name))
         if buffered.key in moved:
             record = replace(record, warnings=[*record.warnings, moved[buffered.key]])
+        if options.strict:
+            record = replace(record, is_strict=True)
         if buffered.held and not target.options.request.allow_deletes:
             results.append(record.result("waiting", deletes_held(target.entity.name, options)))
         elif options.perform_deletes if record.is_delete else options.perform_upserts:
@@ -59,6 +63,7 @@ def _moved_matches(connection: Connection, target: Target, entries: Mapping[str,
 
 def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool = False) -> Taken:
     rounded = roundings(decode(buffered.text)) if MARK in buffered.text else {}
+    origin = buffered.origin or _UNKNOWN
     return Taken(
         buffered.key,
         buffered.text,
@@ -72,4 +77,7 @@ def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool 
         buffered.inherited,
         buffered.size,
         was_tried=buffered.run_id is not None,
+        warnings=origin.warnings,
+        place=origin.place,
+        is_strict=origin.strict,
     )

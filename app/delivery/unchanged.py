@@ -21,7 +21,7 @@ def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[
             continue
         # The other warnings were given when these values were delivered.
         warnings = [one for one in record.warnings if one.code == "missing_reference"]
-        warnings += (*record.taken.warnings, *other_guid(record.taken, entry.guid))
+        warnings += other_guid(record.taken, entry.guid)
         if entry.repeat_digest == record.repeat_digest:
             unchanged.append(Result(record.taken, "unchanged", None, warnings))
         else:  # The same values from another text, which is the one to keep.

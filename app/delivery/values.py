@@ -16,7 +16,7 @@ from app.records.jsonio import Record, encode
 from app.records.kept import Undo
 from app.records.keys import ADDRESS_MARK
 from app.records.matching import Sought
-from app.records.problems import Parent, Problem, Severity, quoted
+from app.records.problems import BadRecord, Parent, Problem, Severity, at_place, quoted
 from app.store.guid_map import Entry
 
 Outcome = Literal["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "discarded"]
@@ -33,10 +33,27 @@ class Result(Struct, frozen=True):
     record: "Marshaled | None" = None
     entry_before: Entry | None = None  # For a write: the entry that was stored while it was in flight.
     gives_up_row: bool = False  # The key leaves the map, since its match came to nothing.
+    other_faults: Sequence[Problem] = ()  # Beside `problem`.
 
     @property
     def key(self) -> str:
         return self.taken.key
+
+    def with_origin(self) -> "Result":
+        """Its problems name the row that it came from, and are joined by the warnings that reading it gave."""
+        taken, place = self.taken, self.taken.place
+        if not (taken.warnings or (place and (self.problem or self.warnings))):
+            return self
+        reported = {self.problem and self.problem.code, *(one.code for one in self.other_faults)}
+        return replace(
+            self,
+            problem=self.problem and at_place(place, self.problem),
+            other_faults=[at_place(place, one) for one in self.other_faults],
+            warnings=[
+                *(one for one in taken.warnings if one.code not in reported),
+                *(at_place(place, one) for one in self.warnings),
+            ],
+        )
 
     @property
     def is_write(self) -> bool:
@@ -71,7 +88,9 @@ class Taken(Struct, frozen=True):
     unmatches: bool = False  # For a revert: it undoes the write that matched the key, which then leaves the map.
     row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
     was_tried: bool = False  # An earlier run has left it in the buffer.
-    warnings: Sequence[Problem] = ()
+    warnings: Sequence[Problem] = ()  # From before it was marshaled. They name their place already.
+    place: str | None = None  # The row of the file that it came from.
+    is_strict: bool = False
 
     @property
     def is_buffered(self) -> bool:
@@ -79,6 +98,9 @@ class Taken(Struct, frozen=True):
 
     def result(self, outcome: Outcome, problem: Problem | None = None, entry: Entry | None = None) -> Result:
         return Result(self, outcome, problem, (), entry)
+
+    def failed(self, bad: BadRecord) -> Result:
+        return Result(self, "failed", bad.problem, other_faults=bad.others)
 
     def held_up(self, problem: Problem, entry: Entry | None = None) -> Result:
         return self.result("waiting" if problem.severity == "warning" else "failed", problem, entry)
@@ -166,7 +188,7 @@ class Write(Struct, frozen=True):
     def confirmed(self, entry: Entry, *, was_new: bool) -> Result:
         record, taken = self.record, self.taken
         outcome: Outcome = "deleted" if taken.is_delete else "created" if was_new else "updated"
-        warnings = [*taken.warnings, *record.warnings, *self.row_warnings]
+        warnings = [*record.warnings, *self.row_warnings] if self.row_warnings else record.warnings
         return Result(taken, outcome, None, warnings, entry, record, self.entry)
 
 

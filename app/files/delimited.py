@@ -121,7 +121,7 @@ def _lines(text: Iterable[str], delimiter: str, limit: RowLimit, is_spaced: bool
                 raise InputTooLarge(f"Line {number} has {len(cells):,} columns; the limit is {MOST_COLUMNS:,}.")
             written = "".join(raw)
             respelled = _respelled(cells, written, is_spaced) if is_spaced or '"' in written else None
-            yield Line(number, cells, None, respelled)
+            yield Line(number, cells, None, respelled, written.endswith(("\n", "\r")))
 
 
 def _quoting_problem(error: str, first: int, last: int) -> Problem:

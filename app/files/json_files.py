@@ -37,7 +37,7 @@ def json_rows(source: Source) -> Iterator[Row]:
         scanner = started(text, source.row_limit)
         if scanner.peek() == "[":
             for position in scanner.items():
-                yield Row(position, scanner.value())
+                yield Row(position, *scanner.row())
             scanner.expect_end()
             return
         document = scanner.value()
@@ -72,7 +72,7 @@ def _line_row(text: str, number: int, position: int) -> Row:
     except FAULTS as fault:
         detail = f"Line {number} is not valid JSON: {cause(fault)}. Write one whole record on each line."
         return Row(position, None, Problem("invalid_json", detail), f"line {number}")
-    return Row(position, value)
+    return Row(position, value, None, f"line {number}")
 
 
 def _count_values(source: Source, most: int) -> None:

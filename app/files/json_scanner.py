@@ -12,10 +12,14 @@ from typing import NoReturn, TextIO
 
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import BYTE_ORDER_MARK, RowLimit
-from app.records.problems import quoted
+from app.records.problems import Problem, quoted
 
 
 class _NotFinite(ValueError):
+    pass
+
+
+class _UnreadableNumber(UnreadableInput):
     pass
 
 
@@ -24,6 +28,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse_constant)
+_SKIPPING = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 FAULTS = (ValueError, ArithmeticError, RecursionError)
 
 _BLOCK = 1 << 18
@@ -58,12 +63,24 @@ class Scanner:
         self._at = found.start()
         return found[0]
 
-    def value(self) -> object:
+    def row(self) -> tuple[object, Problem | None]:
+        """The next value, or why a number in it cannot be read. That leaves the values after it readable."""
+        try:
+            return self.value(), None
+        except _UnreadableNumber as refusal:
+            self.outline()
+            return None, Problem("invalid_json", str(refusal))
+
+    def outline(self) -> object:
+        """The next value, with its numbers as text."""
+        return self.value(_SKIPPING)
+
+    def value(self, decoder: json.JSONDecoder = DECODER) -> object:
         self.peek()
         while True:
             safe_end = len(self._text) + 1 if self._is_whole else len(self._text) - _MARGIN
             try:
-                value, end = DECODER.raw_decode(self._text, self._at)
+                value, end = decoder.raw_decode(self._text, self._at)
             except json.JSONDecodeError as fault:
                 if self._is_whole or (fault.pos < safe_end and not fault.msg.startswith("Unterminated")):
                     raise self._unreadable(fault) from None
@@ -141,7 +158,8 @@ class Scanner:
         else:
             place = f"in the value that starts at line {self._line(self._at)}"
         remedy = "Name its encoding with the option charset" if self._has_nul else "Correct it there"
-        return UnreadableInput(f"The JSON is not valid {place}: {cause(fault)}. {remedy}.")
+        kind = UnreadableInput if isinstance(fault, json.JSONDecodeError | RecursionError) else _UnreadableNumber
+        return kind(f"The JSON is not valid {place}: {cause(fault)}. {remedy}.")
 
 
 def cause(fault: Exception) -> str:

@@ -86,15 +86,22 @@ class Source:
 
 
 class Row(msgspec.Struct, frozen=True):
-    """`position` counts records or data rows from 0. With a `problem`, there is no value."""
+    """`position` counts records or data rows from 0. With a `problem`, there is no value.
+
+    `doubts` are a table's warnings about the row, and its errors that count only where their cell is used. Each has
+    its column as `field`, unless it is about the whole row.
+    """
 
     position: int
     value: Any
     problem: Problem | None = None
     place: str | None = None
+    doubts: tuple[Problem, ...] = ()
 
     def as_record(self, entity: str) -> IncomingRecord:
         """The row as it is, with no mapping."""
+        if error := next((one for one in self.doubts if one.severity == "error"), None):
+            return IncomingRecord(self.position, entity, None, error, self.place)
         return IncomingRecord(self.position, entity, self.value, self.problem, self.place)
 
     offer = as_record  # The released name.

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from app.files.errors import UnreadableInput
+from app.files.row_doubts import row_doubts
 from app.files.sources import Row
 from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
@@ -16,12 +18,17 @@ _MOST_TITLE_LINES = 10  # Without an expected column to confirm the header.
 
 
 class Line(NamedTuple):
-    """`respelled` has, by index, the cells that meadow-integration's CSV reader would have changed."""
+    """`respelled` has, by index, the cells that meadow-integration's CSV reader would have changed, and `doubts` those
+    that are doubtful. `merged` has those that are part of a cell further up, with that cell's line and value.
+    """
 
     number: int
     cells: Sequence[Any]
     problem: Problem | None = None
     respelled: Mapping[int, str] | None = None
+    has_line_end: bool = True
+    doubts: Mapping[int, Problem] | None = None
+    merged: Mapping[int, tuple[int, Any]] | None = None
 
 
 class TableRow(dict[str, Any]):
@@ -79,18 +86,36 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
     unnamed = [index for index, name in enumerate(names) if not name]
     keys = [name or f"Column {index + 1}" for index, name in enumerate(names)]
     _refuse_repeats(keys, header, unit)
+    named_width, has_short_rows = max(index for index, name in enumerate(names, 1) if name), False
     for position, line in enumerate(body):
-        place = f"{unit} {line.number}"
-        if problem := line.problem or _misfit(line, names, header, unit):
+        place, cells = f"{unit} {line.number}", _with_merged(line, header) if line.merged else line.cells
+        problem = line.problem or _misfit(line, names, header, unit)
+        if not problem and len(cells) < named_width:
+            problem = None if line.has_line_end or has_short_rows else _cut_short(line, named_width)
+            has_short_rows = True
+        if problem:
             yield Row(position, None, problem, place)
             continue
-        row = TableRow(zip(keys, line.cells, strict=False))
+        doubts = list(row_doubts(cells, keys, named_width))
+        doubts += (replace(doubt, field=keys[at]) for at, doubt in (line.doubts or {}).items() if at < len(keys))
+        row = TableRow(zip(keys, cells, strict=False))
         for index in unnamed:
             if is_blank(row.get(keys[index])):
                 del row[keys[index]]
         row.columns = columns
         row.respelled = {keys[at]: text for at, text in (line.respelled or {}).items() if at < len(keys)}
-        yield Row(position, row, None, place)
+        yield Row(position, row, None, place, tuple(doubts))
+
+
+def _with_merged(line: Line, header: Line) -> list[Any]:
+    """A cell of the header that reaches down is no value."""
+    below = {at: value for at, (top, value) in (line.merged or {}).items() if top > header.number}
+    return [below.get(at, cell) for at, cell in enumerate(line.cells)]
+
+
+def _cut_short(line: Line, width: int) -> Problem:
+    detail = f"The file ends in line {line.number}, after {len(line.cells)} of {width} cells and with no line end"
+    return Problem("cut_short", f"{detail}, so it seems cut off. Send all of it. If it is whole, end that line.")
 
 
 def _split(
@@ -113,8 +138,6 @@ def _names(header: Line, unit: str) -> list[str]:
     if header.problem:
         raise UnreadableInput(f"{header.problem.detail} If the header is further down, give the option header_row.")
     names = [str(cell).strip() for cell in header.cells]
-    while not names[-1]:
-        names.pop()
     if any("\0" in name for name in names):
         raise UnreadableInput(
             f"The header in {unit} {header.number} holds NUL characters, so this is not a text table in the "

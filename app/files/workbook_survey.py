@@ -4,17 +4,20 @@ calamine allocates the whole rectangle between a sheet's outermost cells and cop
 that uses it. A few kilobytes can so ask for more memory than there is, which ends the process without an exception.
 """
 
+import posixpath
 import re
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
-from app.files.errors import InputTooLarge
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.files.number_formats import BUILT_IN, NumberFormat
 from app.files.tables import MOST_COLUMNS
-from app.records.problems import quoted
+from app.records.problems import Problem, quoted
 
 _CELL_BYTES = 8
 _TEXT_BYTES = 32  # The least XML for a shared string and a cell that uses it.
@@ -23,15 +26,17 @@ _MOST_CELLS = 20_000_000
 _FREE_CELLS = 2_000_000
 _CELLS_A_FILLED_ONE = 20
 _MOST_ELEMENTS = 16 * MOST_COLUMNS  # That are kept at once, such as those of one row.
-_REFERENCE = re.compile(r"([A-Za-z]{1,3})([0-9]{1,7})")
+_REFERENCE = re.compile(r"\$?([A-Za-z]{1,3})\$?([0-9]{1,7})")
 
 
 @dataclass(slots=True)
-class Faults:
-    """The cells that calamine reads as empty although they are not."""
+class Findings:
+    """What calamine does not tell of a sheet's cells. `merged` has the line, column and last line of tall cells."""
 
     errors: dict[tuple[int, int], str] = field(default_factory=dict)
     uncalculated: dict[int, str] = field(default_factory=dict)
+    doubts: dict[int, dict[int, Problem]] = field(default_factory=dict)  # By line, and by index in that.
+    merged: list[tuple[int, int, int]] = field(default_factory=list)
 
 
 class Survey:
@@ -42,41 +47,52 @@ class Survey:
         if sum(part.file_size for part in archive.infolist()) > max_bytes:
             raise self._too_large()
         self._parts = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
-        if len(self._parts) < len(archive.namelist()) or {"content.xml", "xl/workbook.bin"} & self._parts.keys():
-            raise ValueError("calamine might read other parts than those surveyed")
-        targets = {
-            link.get("Id"): link.get("Target", "") for link in self._find("xl/_rels/workbook.xml.rels", "Relationship")
-        }
+        for part, kind in (("content.xml", "ods"), ("xl/workbook.bin", "xlsb")):
+            if part in self._parts:
+                raise UnreadableInput(f"The file is an .{kind} workbook. Save it as .xlsx, or as CSV.")
+        self._folder = self._workbook_folder()
+        if len(self._parts) < len(archive.namelist()) or (self._folder != "xl" and "xl/workbook.xml" in self._parts):
+            # calamine might read the one that was not surveyed.
+            raise UnreadableInput(
+                "The workbook has one of its parts twice. Open it in a spreadsheet and save it again."
+            )
+        links = self._find(self._path("_rels/workbook.xml.rels"), "Relationship")
+        targets = {link.get("Id"): link.get("Target", "") for link in links}
         self._sheets = {
-            sheet.get("name"): targets.get(next(value for key, value in sheet.items() if _local(key) == "id"), "")
-            for sheet in self._find("xl/workbook.xml", "sheet")
+            sheet.get("name"): targets.get(next((value for key, value in sheet.items() if _local(key) == "id"), ""), "")
+            for sheet in self._find(self._path("workbook.xml"), "sheet")
         }
-        self._shared = self._shared_lengths()
+        self._shared, self._formats = self._shared_lengths(), self._number_formats()
 
-    def sheet(self, name: str) -> Faults:
-        target = self._sheets[name].lstrip("/").lower()
-        faults = Faults()
+    def sheet(self, name: str) -> Findings:
+        findings = Findings()
         number = height = width = 0
-        for row in self._find(target if target.startswith("xl/") else f"xl/{target}", "row", "c"):
+        for row in self._find(self._path(self._sheets[name]), "row", "c", "mergeCell"):
             if _local(row.tag) == "c":
                 raise ValueError("a cell outside any row")
+            if _local(row.tag) == "mergeCell":
+                first, _, last = row.get("ref", "A1").partition(":")
+                findings.merged.append((*_position(first, 0, 0), _position(last or first, 0, 0)[0]))
+                continue
             number, column = int(row.get("r", number + 1)), 0
             for cell in _cells(row):
                 line, column = _position(cell.get("r"), number, column + 1)
                 if len(cell):
                     height, width = max(height, line), max(width, column)
                     self._filled += 1
-                    self._note(cell, line, column, faults)
+                    self._note(cell, line, column, findings)
         self._cells += height * width
+        if sum(max(0, min(last, height) - line) for line, _, last in findings.merged) > height * max(width, 1) * 2:
+            raise ValueError("merged cells that overlap")
         paid_for = _FREE_CELLS + self._filled * _CELLS_A_FILLED_ONE
         if self._cells > min(_MOST_CELLS, self._max_bytes // _CELL_BYTES, paid_for) or width > MOST_COLUMNS:
             raise InputTooLarge(
                 f"The sheet {quoted(name)} spans {height:,} rows and {width:,} columns, which is too many. "
                 "Delete stray cells outside the table, name one sheet with the option sheet, or send CSV."
             )
-        return faults
+        return findings
 
-    def _note(self, cell: Element, line: int, column: int, faults: Faults) -> None:
+    def _note(self, cell: Element, line: int, column: int, findings: Findings) -> None:
         kind = cell.get("t")
         content = {_local(child.tag): child.text for child in cell}
         value = content.get("v")
@@ -85,16 +101,39 @@ class Survey:
             if self._text > self._max_bytes:
                 raise self._too_large()
         elif kind == "e":
-            faults.errors[line, column] = value or "#N/A"
+            findings.errors[line, column] = value or "#N/A"
         elif "f" in content and not value and kind not in ("str", "inlineStr"):
-            faults.uncalculated[line] = cell.get("r", f"{column} of row {line}")
+            findings.uncalculated[line] = cell.get("r", f"{column} of row {line}")
+        elif value and kind in (None, "n"):
+            with suppress(ValueError):  # calamine reads such a cell as text.
+                if doubt := self._formats.get(cell.get("s", "0"), NumberFormat()).doubt(value):
+                    findings.doubts.setdefault(line, {})[column - 1] = doubt
+
+    def _workbook_folder(self) -> str:
+        links = self._find("_rels/.rels", "Relationship") if "_rels/.rels" in self._parts else ()
+        main = (link.get("Target", "") for link in links if link.get("Type", "").endswith("/officeDocument"))
+        return posixpath.dirname(next(main, "xl/workbook.xml").lower().replace("\\", "/").lstrip("/"))
+
+    def _path(self, target: str) -> str:
+        """Of a part that is named from the workbook's folder, or from the root."""
+        target = target.lower().replace("\\", "/")
+        is_whole = target.startswith(("/", f"{self._folder}/"))
+        return posixpath.normpath(target if is_whole else posixpath.join(self._folder, target)).lstrip("/")
+
+    def _number_formats(self) -> dict[str, NumberFormat]:
+        """By the number of a cell's style."""
+        if (part := self._path("styles.xml")) not in self._parts:
+            return {}
+        codes = BUILT_IN | {one.get("numFmtId", ""): one.get("formatCode", "") for one in self._find(part, "numFmt")}
+        styles = (style for listed in self._find(part, "cellXfs") for style in listed)
+        return {str(at): NumberFormat.of(codes.get(style.get("numFmtId", ""), "0")) for at, style in enumerate(styles)}
 
     def _shared_lengths(self) -> Sequence[int]:
-        if "xl/sharedstrings.xml" not in self._parts:
+        if (part := self._path("sharedstrings.xml")) not in self._parts:
             return []
-        with self._archive.open(self._parts["xl/sharedstrings.xml"]) as stream:
+        with self._archive.open(self._parts[part]) as stream:
             _, table = next(iterparse(stream, ["start"]))
-        lengths = array("L", (sum(map(len, one.itertext())) for one in self._find("xl/sharedstrings.xml", "si")))
+        lengths = array("L", (sum(map(len, one.itertext())) for one in self._find(part, "si")))
         if max(len(lengths), int(table.get("uniqueCount", 0))) > min(_MOST_CELLS, self._max_bytes // _TEXT_BYTES):
             raise self._too_large()
         return lengths

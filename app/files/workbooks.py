@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import islice
@@ -11,6 +11,7 @@ from zipfile import ZipFile
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from app.files.errors import UnreadableInput
+from app.files.row_doubts import ERROR_TEXTS
 from app.files.sources import Row, Source
 from app.files.tables import SAMPLE_LINES, Line, filled, find_header, has_content, matches, table_rows, with_content
 from app.files.workbook_survey import Survey
@@ -18,11 +19,16 @@ from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
 
 _DEFAULT_MAX_BYTES = 1024**3
+_OLD_SIGNATURE = bytes.fromhex("d0cf11e0")
 
 
 def workbook_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
     with _reading():
         source.stream.seek(0)
+        if source.stream.read(len(_OLD_SIGNATURE)) == _OLD_SIGNATURE:
+            raise UnreadableInput(
+                "The file is an .xls workbook, or has a password. Save it as .xlsx without one, or as CSV."
+            )
         survey = Survey(ZipFile(source.stream), source.max_bytes or _DEFAULT_MAX_BYTES)
         source.stream.seek(0)
         with CalamineWorkbook.from_filelike(source.stream) as book:
@@ -38,8 +44,7 @@ def _reading() -> Iterator[None]:
         raise
     except BaseException as error:  # A panic in calamine is not an Exception, and has no importable class.
         raise UnreadableInput(
-            "The file is not an xlsx workbook, or it is damaged or has a password. "
-            "Save it again as .xlsx without a password, or as CSV."
+            "The file is not an xlsx workbook, or it is damaged. Save it again as .xlsx, or as CSV."
         ) from error
 
 
@@ -71,22 +76,33 @@ def _listed(names: list[str]) -> str:
 
 
 def _sheet_lines(book: CalamineWorkbook, survey: Survey, name: str) -> list[Line]:
-    faults = survey.sheet(name)
+    findings = survey.sheet(name)
     rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    with_errors = {number for number, _ in faults.errors}
+    with_errors = {number for number, _ in findings.errors}
     lines = {
-        number: Line(number, list(map(_value, cells)))
+        number: Line(number, list(map(_value, cells)), doubts=findings.doubts.get(number))
         for number, cells in enumerate(rows, 1)
         if number in with_errors or has_content(cells)
     }
-    for number, cell in faults.uncalculated.items():
+    for number, cell in findings.uncalculated.items():
         detail = f"Cell {cell} has a formula without a result. Open the workbook in a spreadsheet and save it again."
         lines[number] = Line(number, (), Problem("formula_without_result", detail))
-    for (number, column), error in faults.errors.items():
+    for (number, column), error in findings.errors.items():
         # calamine reads an error as empty, which would clear the field. A saved CSV has the error's text too.
         if number in lines and isinstance(cells := lines[number].cells, list) and column <= len(cells):
-            cells[column - 1] = error
+            cells[column - 1] = error if error in ERROR_TEXTS else "#N/A"
+    _note_merged(lines, findings.merged, len(rows))
     return list(with_content(lines[number] for number in sorted(lines)))
+
+
+def _note_merged(lines: dict[int, Line], merged: Iterable[tuple[int, int, int]], height: int) -> None:
+    """A line that has nothing of its own is only the lower part of the one above."""
+    below: dict[int, dict[int, tuple[int, object]]] = {}
+    for top, column, last in merged:
+        if top in lines and column <= len(lines[top].cells):
+            for number in filter(lines.__contains__, range(top + 1, min(last, height) + 1)):
+                below.setdefault(number, {})[column - 1] = (top, lines[top].cells[column - 1])
+    lines |= {number: lines[number]._replace(merged=cells) for number, cells in below.items()}
 
 
 def _value(cell: object) -> object:

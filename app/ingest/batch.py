@@ -7,17 +7,20 @@ from tempfile import TemporaryFile
 from typing import IO, Literal, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from app.errors import BridgeError
 from app.ingest import buffering
 from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.identity import key_fields_changed
+from app.ingest.warnings import RequestWarnings
+from app.mapping import MappingWarning
 from app.records.batches import batches
 from app.records.fields import plain_name
-from app.records.incoming import IncomingRecord, ValidatedRecord
+from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
-from app.records.problems import BadRecord, Problem, quoted, storable
+from app.records.problems import BadRecord, Problem, quoted, storable, strictly
 from app.records.validation import with_parents
 from app.store import Connection, StoreUnavailable, entities
 from app.store.entities import Entity
@@ -39,6 +42,11 @@ class Rejection:
     code: str
     field: str | None
     detail: str
+
+    @property
+    def located_detail(self) -> str:
+        has_place = self.place and self.detail.startswith("At ") and f"{self.place}: " in self.detail
+        return self.detail if has_place else f"At {self.place or f'index {self.index}'}: {self.detail}"
 
     @classmethod
     def of(cls, one: IncomingRecord, problem: Problem) -> Self:
@@ -62,7 +70,7 @@ class IngestRefused(BridgeError):
     def of(cls, rejected: list[Rejection]) -> Self:
         first = rejected[0]
         summary = f"Nothing was stored: {len(rejected):,} of the records cannot be accepted."
-        return cls("invalid_records", f"{summary} At {first.place or f'index {first.index}'}: {first.detail}", rejected)
+        return cls("invalid_records", f"{summary} {first.located_detail}", rejected)
 
 
 class _Spool:
@@ -96,7 +104,8 @@ class _Spool:
 class IngestBatch:
     """One request. Making it reads and checks all of `incoming`, so that `store` holds the write lock only for SQL.
 
-    A `confined` sender may write only its own system's rows, and those that belong to no system.
+    A `confined` sender may write only its own system's rows, and those that belong to no system. With `strict`,
+    a record is rejected for any warning, and fails for any that its delivery gives.
     """
 
     system: System
@@ -104,12 +113,14 @@ class IngestBatch:
     partial: bool = False
     confined: bool = False
     most_bytes: int | None = None  # Of all records together.
+    strict: bool = False
     accepted: int = 0
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = _Spool(), False, 0
+        self._warnings = RequestWarnings(self.system)
         for pairs in batches(self._validated(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size):
             chunk: _Chunk = {}
             for name, record in pairs:
@@ -120,6 +131,12 @@ class IngestBatch:
                 raise IngestRefused("too_many_records", f"{detail} Shorten its header, or send it in parts.")
             if self.partial or not self.rejected:
                 self._spool.add(chunk)
+        self._warnings.finish()
+
+    @property
+    def warnings(self) -> list[MappingWarning]:
+        """Of the records, once they are stored."""
+        return self._warnings.summary()
 
     def store(self, connection: Connection) -> None:
         self._refuse_rejected()
@@ -127,7 +144,7 @@ class IngestBatch:
         depth, new_keys = sum(entity.buffered for entity in known.values()), 0
         for chunk in self._spool.chunks():
             for name, records in chunk.items():
-                if permitted := self._permitted(connection, name, records):
+                if permitted := self._permitted(connection, name, self._with_warnings(name, records)):
                     entity = self._entity(connection, name, known.pop(name, None))
                     new_keys += self._add(connection, entity, permitted)
         self._refuse_rejected()
@@ -142,11 +159,25 @@ class IngestBatch:
                 if problem is None:
                     if name not in validators:
                         validators[name] = self.system.validator(_entity_name(name))
-                    yield name, validators[name].validate(one.record, one.position, one.place)
+                    record = validators[name].validate(one.record, one.position, one.place, one.origin)
+                    yield name, self._warnings.checked(name, record, one.origin, one.record) if one.origin else record
                     continue
             except BadRecord as bad:
                 problem = bad.problem
             self.rejected.append(Rejection.of(one, problem))
+
+    def _with_warnings(self, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
+        is_strict, passed = self.strict or self.system.options_for(name).strict, []
+        for record in records:
+            warnings = self._warnings.of(name, record, record.origin) if record.origin else ()
+            if warnings and is_strict:
+                self._reject(name, record, strictly(warnings[0]))
+            elif warnings or self.strict:
+                origin = Origin(record.origin.place if record.origin else None, None, warnings, self.strict)
+                passed.append(replace(record, origin=origin))
+            else:
+                passed.append(record)
+        return passed
 
     def _reject(self, name: str, record: ValidatedRecord, problem: Problem) -> None:
         self.rejected.append(Rejection.of(IncomingRecord(record.position, name, None, place=record.place), problem))

@@ -65,7 +65,7 @@ def _merges(
     for keys in batches(by_key, len(by_key), PAGE_BYTES, lambda key: heads[key].size if key in heads else 0):
         buffered = {
             row.key: MergedRecord(
-                ValidatedRecord.of(row.key, row.text.encode(), row.is_delete), row.held, row.inherited
+                ValidatedRecord.of(row.key, row.text.encode(), row.is_delete, row.origin), row.held, row.inherited
             )
             for row in buffer.fetch(connection, entity.id, filter(heads.__contains__, keys))
         }

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from app.records.fields import Fields, spell_out
-from app.records.incoming import MergedRecord, ValidatedRecord
+from app.records.incoming import MOST_WARNINGS, MergedRecord, Origin, ValidatedRecord
 from app.records.jsonio import Record, decode, encode
+
+_AND = " and "
+_MOST_PLACES = 3
 
 
 class _Draft:
@@ -14,7 +17,7 @@ class _Draft:
         self._fields = fields
         self._by_target: dict[str, tuple[Record, int]] = {}
         self._size = 1
-        self.newest_fields = 0
+        self.newest_fields = self._newest_targets = 0
         self.take(record, None)
 
     def take(self, record: ValidatedRecord, most_bytes: int | None) -> bool:
@@ -31,13 +34,17 @@ class _Draft:
         for target in replaced:
             del self._by_target[target]
         self._by_target |= sized
-        self._size, self.newest_fields = size, len(values)
+        self._size, self.newest_fields, self._newest_targets = size, len(values), len(sized)
         return True
 
-    def merged(self, key: str) -> MergedRecord:
+    @property
+    def has_older_fields(self) -> bool:
+        return len(self._by_target) > self._newest_targets
+
+    def merged(self, key: str, origin: Origin | None) -> MergedRecord:
         values = {name: value for group, _ in self._by_target.values() for name, value in group.items()}
         return MergedRecord(
-            ValidatedRecord.of(key, encode(values), is_delete=False), inherited=len(values) - self.newest_fields
+            ValidatedRecord.of(key, encode(values), False, origin), inherited=len(values) - self.newest_fields
         )
 
 
@@ -54,15 +61,28 @@ def merge(
     A delete cuts a key off from all that came before it. Where deletes are not performed, it displaces no record.
     """
     current, later = (buffered, posts) if buffered else (MergedRecord(posts[0]), posts[1:])
-    draft, too_large = None, []
+    draft, too_large, origins = None, [], [current.record.origin]
     for post in later:
         if current.record.is_delete:
-            current = MergedRecord(post, held=current.held and post.is_delete)
+            current, origins = MergedRecord(post, held=current.held and post.is_delete), [post.origin]
         elif post.is_delete:
             if deletes_replace:
-                current, draft = MergedRecord(post), None
+                current, draft, origins = MergedRecord(post), None, [post.origin]
         else:
             draft = draft or _Draft(fields, current.record)
             if not draft.take(post, most_bytes):
                 too_large.append(post)
-    return draft.merged(posts[0].key) if draft else current, too_large
+            elif draft.has_older_fields:
+                origins.append(post.origin)
+            else:  # Nothing is left of the earlier posts, nor of what was doubtful about them.
+                origins = [post.origin]
+    return draft.merged(posts[0].key, _joined(origins)) if draft else current, too_large
+
+
+def _joined(origins: Sequence[Origin | None]) -> Origin | None:
+    if not (known := list(filter(None, origins))):
+        return None
+    places = list(dict.fromkeys(place for one in known if one.place for place in one.place.split(_AND)))
+    warnings = tuple(dict.fromkeys(warning for one in known for warning in one.warnings))
+    is_strict = origins[-1] is not None and origins[-1].strict
+    return Origin(_AND.join(places[-_MOST_PLACES:]) or None, None, warnings[-MOST_WARNINGS:], is_strict)

@@ -1,13 +1,15 @@
 """One ingest request as one transaction: its records, the run that it asks for, and its receipt."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.ingest.batch import IngestBatch, IngestRefused
+from app.mapping import MappingWarning
 from app.records.incoming import IncomingRecord
-from app.store import Connection, receipts, runs
+from app.records.problems import strictly, warning
+from app.store import Connection, problems, receipts, runs
 from app.store.receipts import Receipt
 from app.store.runs import Run, RunRequest
 from app.systems import System
@@ -29,10 +31,23 @@ class Submission:
     small: bool = False
     confined: bool = False
     most_bytes: int | None = None
+    strict: bool = False
+    file_warnings: Callable[[], Sequence[MappingWarning]] = tuple  # Asked once `incoming` has been read.
 
     async def validated(self, system: System) -> IngestBatch:
-        arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes)
-        return IngestBatch(*arguments) if self.small else await asyncio.to_thread(IngestBatch, *arguments)
+        arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict)
+        batch = IngestBatch(*arguments) if self.small else await asyncio.to_thread(IngestBatch, *arguments)
+        self.refuse_recordless(lambda entity: system.options_for(entity).strict)
+        return batch
+
+    def refuse_recordless(self, is_strict: Callable[[str], bool]) -> None:
+        for one in self.recordless_warnings():
+            if self.strict or is_strict(one.entity):
+                raise IngestRefused("invalid_records", strictly(warning(one.code, one.detail)).detail)
+
+    def recordless_warnings(self) -> list[MappingWarning]:
+        """Those about rows that are not there, or gave no record to carry them."""
+        return [one for one in self.file_warnings() if one.code in ("no_rows", "no_items")]
 
 
 async def ingest(system: System, submission: Submission, reply: Callable[[IngestBatch, Run | None], str]) -> str:
@@ -46,7 +61,11 @@ async def ingest(system: System, submission: Submission, reply: Callable[[Ingest
                 raise IngestRefused("idempotency_conflict", detail)
             return first.reply
         batch.store(connection)
-        text = reply(batch, runs.enqueue(connection, system.name, submission.run) if submission.run else None)
+        run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
+        for one in submission.recordless_warnings() if not batch.accepted else ():
+            if run:
+                problems.add(connection, run.id, one.entity, [(None, warning(one.code, one.detail))])
+        text = reply(batch, run)
         if idempotency:
             receipts.save(connection, system.name, idempotency.key, Receipt(idempotency.fingerprint, text))
         return text

@@ -30,6 +30,12 @@ class Address:
         value = self.follow(row)
         return row.get(self.name) if value is None and self.path != (self.name,) else value
 
+    def is_null(self, row: Record) -> bool:
+        """As opposed to absent."""
+        holder = Address(self.path[:-1], "").follow(row) if len(self.path) > 1 else row
+        name = str(self.path[-1]) if self.path else self.name
+        return isinstance(holder, dict) and holder.get(name, "") is None
+
     def follow(self, row: Record) -> Any:
         """The value by `path` alone, as meadow-integration finds it."""
         if not self.path:

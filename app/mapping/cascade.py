@@ -8,20 +8,27 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from app.mapping.addresses import Address, Path, output_path, write
+from app.mapping.addresses import Address, Path, address_below, output_path, write
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import in_key_order
 from app.mapping.solvers import Solver, parse_solvers
 from app.mapping.tags import Data, Operand, Rounded, right_text
-from app.mapping.templates import Template, column_template, parse_template
+from app.mapping.templates import ITEM, UNIQUENESS, Template, column_template, parse_template
 from app.records.jsonio import Record
 from app.records.problems import quoted, storable
 
 Hook = Callable[[dict[str, Any]], object]
 
-UNIQUENESS = "_GUIDUniqueness"
-
-_KEYS = ("Entity", "GUIDTemplate", "GUIDName", "Mappings", "Solvers", "MultipleGUIDUniqueness", "ManyfestAddresses")
+_KEYS = (
+    "Entity",
+    "GUIDTemplate",
+    "GUIDName",
+    "Mappings",
+    "Solvers",
+    "MultipleGUIDUniqueness",
+    "ManyfestAddresses",
+    "Each",
+)
 
 
 class Field(NamedTuple):
@@ -46,9 +53,11 @@ class Rules:
     fields: tuple[Field, ...]
     solvers: tuple[Solver, ...]
     is_multiple: bool
+    each: Address | None
 
     def needs(self) -> list[Need]:
-        return _needs([self.guid, *(field.template for field in self.fields)], self.solvers)
+        needs = _needs([self.guid, *(field.template for field in self.fields)], self.solvers)
+        return [Need(self.each.columns), *needs] if self.each else needs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -102,13 +111,13 @@ def guid_needs(rules: Rules) -> list[Need]:
     """The columns behind the GUID's tags; empty if a solver supplies any of them."""
     needs = _needs([rules.guid], ())
     solved = {solver.target for solver in rules.solvers if solver.sets_column}
-    is_solved = any({UNIQUENESS, *solved} & set(tag.operand.address.columns) for tag in rules.guid.tags)
+    is_solved = any({UNIQUENESS, ITEM, *solved} & set(tag.operand.address.columns) for tag in rules.guid.tags)
     return [] if is_solved else needs
 
 
 def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Need]:
     needs = []
-    supplied = {UNIQUENESS}
+    supplied = {UNIQUENESS, ITEM}
     for solver in solvers:
         if isinstance(solver.source, Address) and not supplied & set(solver.source.columns):
             needs.append(Need(solver.source.columns))
@@ -178,10 +187,12 @@ def _template_text(name: str, value: object) -> str:
 def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
     """`templates` holds those already compiled, and gains the others."""
 
+    each = _each(configuration)
+
     def compiled(key: str, text: str) -> Template:
         try:
             if text not in templates:
-                templates[text] = parse_template(text)
+                templates[text] = parse_template(text, has_item=each is not None)
         except BadMapping as refusal:
             raise BadMapping(f"In {key}: {refusal}") from None
         return templates[text]
@@ -203,7 +214,17 @@ def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
             fields.append(Field(name, path, template, holds_guid(name)))
     solvers = parse_solvers(configuration.get("Solvers", []))
     is_multiple = bool(configuration.get("MultipleGUIDUniqueness"))
-    return Rules(configuration["Entity"], guid_name, guid, tuple(fields), solvers, is_multiple)
+    return Rules(configuration["Entity"], guid_name, guid, tuple(fields), solvers, is_multiple, each)
+
+
+def _each(configuration: Record) -> Address | None:
+    if configuration.get("Each") is None:
+        return None
+    if configuration.get("MultipleGUIDUniqueness"):
+        raise BadMapping("Each and MultipleGUIDUniqueness both make several records of a row. Keep one.")
+    if (address := address_below("Record", _text(configuration["Each"], "Each"))) is None:
+        raise BadMapping("Each is the address of a list, such as Record.line_items.")
+    return address
 
 
 def holds_guid(name: str) -> bool:

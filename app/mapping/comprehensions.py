@@ -54,7 +54,7 @@ def _scanned_pairs(scanner: Scanner, entity: str) -> Iterator[tuple[str | int, A
     opening = scanner.peek()
     _entities({entity: [] if opening in ("[", "{") else scanner.value()})
     keys: Iterator[str | int] = scanner.items() if opening == "[" else scanner.names()
-    return ((key, scanner.value()) for key in keys)
+    return ((key, problem or value) for key in keys for value, problem in [scanner.row()])
 
 
 def merge_comprehensions(primary: object, secondary: object, entity: str | None = None) -> Entities:
@@ -149,7 +149,9 @@ def _incoming(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -
         identities = {plain_name(name) for name in (key_name, f"_{key_name}", "$compositeKey")}
         for key, record in pairs:
             problem = None
-            if not isinstance(record, dict):
+            if isinstance(record, Problem):
+                record, problem = None, record
+            elif not isinstance(record, dict):
                 problem = Problem("not_an_object", f"A record is a JSON object, and this is not. {_SHAPE}")
             elif isinstance(key, str) and key_name not in record and identities.isdisjoint(map(plain_name, record)):
                 record = {key_name: key} | record

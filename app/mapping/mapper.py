@@ -1,31 +1,38 @@
 """One mapping at work on one input."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 
 from app.files.errors import UnreadableInput
+from app.files.row_doubts import total_row
+from app.files.sources import Row
 from app.files.tables import TableRow
-from app.mapping.addresses import write
-from app.mapping.cascade import UNIQUENESS, Mapping, Need, guid_needs, holds_guid
+from app.mapping.addresses import Address, write
+from app.mapping.cascade import Mapping, Need, guid_needs, holds_guid
 from app.mapping.javascript import DamagedText, js_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
 from app.mapping.tags import right_text
+from app.mapping.templates import ITEM, UNIQUENESS
+from app.records.doubts import is_settled
 from app.records.fields import plain_name
 from app.records.jsonio import Record, encode
-from app.records.options import DecimalSeparator
-from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable
+from app.records.options import AdapterOptions
+from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable, warning
 from app.records.rounded_keys import MARK, MAY_BE_ROUNDED
-
-_TOTALS = {"total", "totals", "total:", "subtotal", "grand total"}
 
 
 class Mapper:
     def __init__(
-        self, mapping: Mapping, name: str, entity: str, columns: Sequence[str], decimal_separator: DecimalSeparator
+        self,
+        mapping: Mapping,
+        name: str,
+        entity: str,
+        columns: Sequence[str],
+        options_for: Callable[[str], AdapterOptions],
     ) -> None:
         self.rules, is_implicit = mapping.resolve(name, entity, columns)
-        self._notes = Notes(self.rules.entity, decimal_separator)
+        self._notes = Notes(self.rules.entity, options_for(self.rules.entity))
         self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
         self._unmet = self.rules.needs()
@@ -34,11 +41,19 @@ class Mapper:
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
         self._rows = 0
+        self._fields_by_column: dict[str, str] = {}
+        for field, template in [
+            (self.rules.guid_name, self.rules.guid),
+            *((one.name, one.template) for one in self.rules.fields),
+        ]:
+            for column in (column for tag in template.tags for column in tag.operand.address.columns):
+                self._fields_by_column.setdefault(plain_name(column), field)
         named = [*(field[0] for field in self.rules.fields), *(solver.target for solver in self.rules.solvers)]
         self._guid_fields = list(dict.fromkeys([self.rules.guid_name, *filter(holds_guid, named)]))
 
-    def require_key_column(self) -> None:
-        """For tables, where the header tells at once that every row would get the same GUID."""
+    def begin_table(self) -> None:
+        """A table's header tells at once whether every row would get the same GUID."""
+        self._notes.is_table = True
         needs = guid_needs(self.rules)
         if needs and _unmet(needs, self._columns) == needs and not any(need.has_default for need in needs):
             raise UnreadableInput(
@@ -46,6 +61,30 @@ class Mapper:
                 f"header has {self._listed_columns()}. Correct the mapping or the header, or give the option "
                 "header_row, delimiter or sheet."
             )
+
+    def take_warnings(self) -> list[Problem]:
+        return self._notes.take()
+
+    def note_doubts(self, row: Row, place: str) -> Problem | None:
+        """Those about a cell count only if the mapping reads it. Returns the first that is an error."""
+        notes = self._notes
+        notes.place = place
+        for doubt in row.doubts:
+            column = plain_name(doubt.field or "")
+            is_read = column in self._read_loosely
+            notes.field = self._fields_by_column.get(column)
+            if doubt.severity == "error" and is_read:
+                notes.take()
+                return doubt
+            # A value with no column name may have slipped there, unless the mapping expects it.
+            applies = not is_read if doubt.code == "unnamed_column" else is_read or not doubt.field
+            if applies and not is_settled(doubt, notes.format):
+                notes.warn(doubt.code, doubt.detail)
+        return None
+
+    def absent_columns(self, all_columns: Callable[[], Collection[str]]) -> list[Problem]:
+        """A warning for each that no row of the input has. `all_columns` is asked only if no row so far has one."""
+        return [self._missing(need) for need in _unmet(self._unmet, list(all_columns()))] if self._unmet else []
 
     def records(self, row: Record, position: int, place: str) -> Iterator[Record | Problem]:
         notes = self._notes
@@ -82,12 +121,12 @@ class Mapper:
     def _rounded_records(self, row: Record, position: int) -> list[Record | Problem]:
         with suppress(RecursionError):
             if (rounded := {name: with_rounded_numbers(value) for name, value in row.items()}) != row:
-                return list(self._records(rounded, position, Notes(self.rules.entity, self._notes.decimal_separator)))
+                return list(self._records(rounded, position, Notes(self.rules.entity, self._notes.options)))
         return []
 
     def _records(self, row: Record, position: int, notes: Notes) -> Iterator[Record | Problem]:
         rules = self.rules
-        if not rules.solvers and not rules.is_multiple:
+        if not (rules.solvers or rules.is_multiple or rules.each):
             yield self._record(row, {}, notes)
             return
         try:
@@ -95,7 +134,9 @@ class Mapper:
         except BadRecord as bad:
             yield bad.problem
             return
-        if not rules.is_multiple:
+        if rules.each:
+            yield from self._item_records(rules.each, row, prototype, notes)
+        elif not rules.is_multiple:
             yield self._record(row, prototype, notes)
         elif not items:
             notes.warn("no_items", f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
@@ -104,19 +145,28 @@ class Mapper:
                 row[UNIQUENESS] = item  # `solve` gave a copy.
                 yield self._record(row, prototype, notes)
 
+    def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Record | Problem]:
+        items = each.read(row)
+        if not isinstance(items, list | None):
+            yield Problem("invalid_value", f"Each reads {quoted(each.name)}, which is not a list.", storable(each.name))
+            return
+        for item in items or ():
+            yield self._record(row | {ITEM: item}, prototype, notes)
+
     def collapses(self) -> list[MappingWarning]:
         return self._notes.collapses(self.rules.guid_name)
 
     def warnings(self) -> list[MappingWarning]:
-        missing = []
-        for need in self._unmet[:100] if self._rows else ():
-            name = need.names[-1]
-            detail = (
-                f"The mapping reads the column {quoted(name)}, which no row has. It counts as empty, so a field "
-                f"made from it is cleared. The input has {self._listed_columns()}."
-            )
-            missing.append(MappingWarning(self.rules.entity, "missing_column", storable(name), detail, self._rows))
-        return missing + self._notes.warnings()
+        missing = map(self._missing, self._unmet[:100] if self._rows else ())
+        found = [MappingWarning(self.rules.entity, one.code, one.field, one.detail, self._rows) for one in missing]
+        return found + self._notes.warnings()
+
+    def _missing(self, need: Need) -> Problem:
+        detail = (
+            f"The mapping reads the column {quoted(need.names[-1])}, which no row has. It counts as empty, so a field "
+            f'made from it is cleared, unless OnBlank is "keep". The input has {self._listed_columns()}.'
+        )
+        return warning("missing_column", detail, storable(need.names[-1]))
 
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
         rules = self.rules
@@ -132,7 +182,9 @@ class Mapper:
                 notes.field = name
                 text = template.guid(row, notes).text if is_guid else template.text(row, notes)
                 if len(path) == 1:
-                    record[str(path[0])] = text
+                    # Blank text would leave the column alone, and a null must clear it.
+                    is_null = not text and notes.format.on_blank == "keep" and template.is_null(row)
+                    record[str(path[0])] = None if is_null else text
                 elif not write(record, path, text):
                     return Problem("invalid_value", f"A solver gave {quoted(name)} another shape.", storable(name))
             encode(record)
@@ -141,7 +193,7 @@ class Mapper:
         except UnicodeEncodeError:
             return half_a_character().problem
         if guid.origin is not None:
-            notes.made(guid.text, guid.origin)
+            notes.made(rules.guid_name, guid.text, guid.origin)
         return record
 
     def _as_the_mapping_spells(self, row: Record) -> Record:
@@ -152,11 +204,11 @@ class Mapper:
 
     def _note_columns(self, row: Record) -> None:
         self._rows += 1
-        if isinstance(first := next(iter(row.values()), None), str) and plain_name(first) in _TOTALS:
+        if not self._notes.is_table and (
+            total := total_row(next(iter(row.values()), None))
+        ):  # A table's reader tells it.
             self._notes.field = None
-            self._notes.warn(
-                "total_row", f"The row starts with {quoted(first)}. If it is a sum and no record, remove it."
-            )
+            self._notes.warn(total.code, total.detail)
         if self._unmet:
             self._unmet = _unmet(self._unmet, list(row))
         if self._implicit_columns is not None and list(row) != self._columns:

@@ -1,12 +1,12 @@
 """What a transform has to tell: the rows it could not use, and warnings."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from app.records.options import DecimalSeparator
-from app.records.problems import Problem, quoted, storable
+from app.records.options import AdapterOptions, ColumnFormat
+from app.records.problems import Problem, quoted, storable, warning
 
 _MOST_WARNINGS = 200
-_MOST_COLLAPSES = 20  # Per entity.
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class BadRow:
 
 @dataclass(frozen=True, slots=True)
 class MappingWarning:
-    """`detail` describes the first of `count` occurrences. For a collapse, `count` is the number of values."""
+    """`detail` describes the first of `count` occurrences, or the worst collapse among `count` values."""
 
     entity: str
     code: str
@@ -31,17 +31,32 @@ class MappingWarning:
 class Notes:
     """One mapping's warnings over one input. The caller keeps `place` and `field` at what is being mapped."""
 
-    def __init__(self, entity: str, decimal_separator: DecimalSeparator) -> None:
-        self.entity = entity
-        self.decimal_separator = decimal_separator
+    def __init__(self, entity: str, options: AdapterOptions) -> None:
+        self.entity, self.options = entity, options
         self.place = ""
         self.field: str | None = None
+        self.is_table = False
+        self._format_of = lru_cache(maxsize=1024)(options.format_of)
+        self._untaken: list[Problem] = []
         self._first: dict[tuple[str, str | None], MappingWarning] = {}
         self._counts: dict[tuple[str, str | None], int] = {}
         self._origins: dict[str, tuple[str, ...]] = {}
         self._collapsed: dict[str, dict[tuple[str, ...], None]] = {}
 
+    @property
+    def format(self) -> ColumnFormat:
+        return self._format_of(self.field or "")
+
+    def take(self) -> list[Problem]:
+        """The warnings since it was last called, for the record that they belong to."""
+        taken, self._untaken = self._untaken, []
+        return taken
+
+    def add_to_record(self, code: str, detail: str, field: str | None) -> None:
+        self._untaken.append(warning(code, storable(detail), field and storable(field)))
+
     def warn(self, code: str, detail: str) -> None:
+        self.add_to_record(code, detail, self.field)
         kind = (code, self.field)
         if kind in self._counts:
             self._counts[kind] += 1
@@ -49,29 +64,31 @@ class Notes:
             self._counts[kind] = 1
             self._first[kind] = self._warning(code, self.field, f"{self.place.capitalize()}: {detail}", 1)
 
-    def made(self, guid: str, origin: tuple[str, ...]) -> None:
+    def made(self, field: str, guid: str, origin: tuple[str, ...]) -> None:
         """`origin` holds the values that went into the GUID."""
         first = self._origins.setdefault(guid, origin)
         if first != origin:
             self._collapsed.setdefault(guid, {first: None})[origin] = None
+            self.add_to_record("guid_collapse", _collapse(guid, [first, origin]), field)
 
     def warnings(self) -> list[MappingWarning]:
-        return [replace(warning, count=self._counts[kind]) for kind, warning in self._first.items()]
+        return [replace(first, count=self._counts[kind]) for kind, first in self._first.items()]
 
     def collapses(self, field: str) -> list[MappingWarning]:
-        ranked = sorted(self._collapsed.items(), key=lambda collapse: -len(collapse[1]))
-        found = []
-        for guid, origins in ranked[:_MOST_COLLAPSES]:
-            first, second = (" + ".join(map(quoted, origin)) for origin in list(origins)[:2])
-            detail = (
-                f"{len(origins):,} different values, such as {first} and {second}, share the GUID {quoted(guid)} "
-                "and become one record. If they should not, build GUIDTemplate from values that tell them apart."
-            )
-            found.append(self._warning("guid_collapse", field, detail, len(origins)))
-        if rest := len(ranked) - len(found):
-            detail = f"{rest:,} more GUIDs are each shared by different values."
-            found.append(self._warning("more_guid_collapses", field, detail, rest))
-        return found
+        if not self._collapsed:
+            return []
+        guid, origins = max(self._collapsed.items(), key=lambda collapse: len(collapse[1]))
+        rest = f" {len(self._collapsed) - 1:,} more GUIDs are shared likewise." if len(self._collapsed) > 1 else ""
+        count = sum(map(len, self._collapsed.values()))
+        return [self._warning("guid_collapse", field, _collapse(guid, list(origins)) + rest, count)]
 
     def _warning(self, code: str, field: str | None, detail: str, count: int) -> MappingWarning:
         return MappingWarning(self.entity, code, field and storable(field), storable(detail), count)
+
+
+def _collapse(guid: str, origins: list[tuple[str, ...]]) -> str:
+    first, second = (" + ".join(map(quoted, origin)) for origin in origins[:2])
+    return (
+        f"{len(origins):,} different values, such as {first} and {second}, share the GUID {quoted(guid)} "
+        "and become one record. If they should not, build GUIDTemplate from values that tell them apart."
+    )

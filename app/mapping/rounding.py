@@ -4,19 +4,19 @@ import re
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_HALF_UP, Context, Decimal
 
 from app.mapping.javascript import PLAIN_DECIMAL, js_text, number_text
-from app.records.options import DecimalSeparator
-from app.records.values import with_decimal_point
+from app.records.numbers import plain_number
+from app.records.options import ColumnFormat
 
 MOST_PLACES = 1000
+PLAIN = ColumnFormat()
 
 _JAVASCRIPT_NUMBER = re.compile(r"|[-+]?Infinity|0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+")
 
 
-def read_number(text: str, decimal_separator: DecimalSeparator = ".") -> Decimal | None:
-    text = text.strip()
+def read_number(text: str, form: ColumnFormat = PLAIN) -> Decimal | None:
+    text = plain_number(text, form)
     if not text.startswith("+-"):
         text = text.removeprefix("+")
-    text = with_decimal_point(text, decimal_separator)
     return Decimal(text) if PLAIN_DECIMAL.fullmatch(text) else None
 
 

@@ -70,7 +70,11 @@ def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -
         if value is not None:
             holders[solver.root][solver.target] = value
     items = variables.get(ITEMS) or []
-    return Solution(row, prototype, list(map(_item, items if isinstance(items, list) else [items])))
+    items = items if isinstance(items, list) else [items]
+    if any(isinstance(item, dict | list) for item in items):
+        detail = f"{ITEMS} holds objects, whose fields a template cannot read, so their records may become one."
+        notes.warn("object_items", f'{detail} Use "Each" with the list\'s address, and Item.id for a field.')
+    return Solution(row, prototype, list(map(_item, items)))
 
 
 def _item(value: object) -> str | DamagedText:

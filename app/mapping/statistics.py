@@ -19,7 +19,7 @@ def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
     columns: dict[str, Record] = {}
     bad_rows: list[Record] = []
     for row in rows:
-        if problem := row_problem(row) or _unreportable(row.value):
+        if problem := row_problem(row) or row.as_record("").problem or _unreportable(row.value):
             bad_count += 1
             if len(bad_rows) < _MOST_BAD_ROWS:
                 bad_rows.append(

@@ -9,10 +9,10 @@ from app.mapping.addresses import Address, address_below, parse_path
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text, pascal_case
 from app.mapping.reports import Notes
-from app.mapping.rounding import MOST_PLACES, js_rounded, read_number, read_places, rounded
+from app.mapping.rounding import MOST_PLACES, PLAIN, js_rounded, read_number, read_places, rounded
 from app.records.jsonio import Record, to_text
+from app.records.numbers import number_remedy, stray_point
 from app.records.problems import BadRecord, quoted
-from app.records.values import stray_point
 
 _ROUND = "Fable.Math.roundPrecise"
 _ARGUMENT = r"""((?:"[^"]*"|'[^']*'|[^,"'])+)"""
@@ -90,7 +90,7 @@ class Data:
         if isinstance(value, dict | list):
             notes.warn("json_text", f"{quoted(self.operand.address.name)} is a list or object, written as JSON text.")
         text = right_text(value) or self.default
-        return text.replace(".", notes.decimal_separator) if is_number(value) else text
+        return text.replace(".", notes.format.decimal_mark) if is_number(value) else text
 
     def piece(self, row: Record, notes: Notes) -> Piece:
         operand = self.operand
@@ -130,12 +130,12 @@ class Rounded:
     are_places_bare: bool
 
     def text(self, row: Record, notes: Notes) -> str:
-        return self._rounded(row, notes).replace(".", notes.decimal_separator)
+        return self._rounded(row, notes).replace(".", notes.format.decimal_mark)
 
     def piece(self, row: Record, notes: Notes) -> Piece:
         operand, right = self.operand, self._rounded(row, notes)
         seen = operand.js(row)
-        if right and notes.decimal_separator == ",":
+        if right and notes.format.decimal_mark == ",":
             seen = self._number(seen, notes)  # The same GUID as from the file with decimal points.
         places = 0 if self.are_places_bare else self._places(row) or 0
         is_missing = seen is None and not (operand.is_rooted and operand.address.name in row)
@@ -145,25 +145,20 @@ class Rounded:
         value = self.operand.address.read(row)
         number, places = self._number(value, notes), self._places(row)
         if number is not None and places is not None:
-            if detail := stray_point(self.operand.address.name, value, notes.decimal_separator):
+            if detail := stray_point(self.operand.address.name, value, notes.format):
                 notes.warn("decimal_point", detail)
             return rounded(number, places)
         if text := right_text(value).strip():
             name = quoted(self.operand.address.name)
             if places is None:
                 detail = f"The number of places for {name} is not a whole number up to {MOST_PLACES}."
-            elif "," in text:
-                detail = (
-                    f"{name} is {quoted(text)}, which is not a plain number. Leave out thousands separators; "
-                    'if the comma is a decimal one, set DecimalSeparator to ",".'
-                )
             else:
-                detail = f"{name} is {quoted(text)}, which is not a number."
+                detail = f"{name} is {quoted(text)}, which is not a number. {number_remedy(text[:100], notes.format)}"
             notes.warn("not_a_number", f"{detail} The value is left empty.")
         return ""
 
     def _number(self, value: object, notes: Notes) -> Decimal | None:
-        return read_number(right_text(value), "." if is_number(value) else notes.decimal_separator)
+        return read_number(right_text(value), PLAIN if is_number(value) else notes.format)
 
     def _places(self, row: Record) -> int | None:
         places = self.places

@@ -8,8 +8,12 @@ from app.mapping.addresses import Address
 from app.mapping.errors import BadMapping
 from app.mapping.reports import Notes
 from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_operand
+from app.records.doubts import key_damage
 from app.records.jsonio import Record
 from app.records.problems import quoted
+
+# The names under which a row holds its item while it is mapped: that of a solver, and that of `Each`.
+UNIQUENESS, ITEM = "_GUIDUniqueness", "_Item"
 
 # A name that meadow-integration does not know stays as text there too. One that it knows would give other values here.
 _UNSUPPORTED = (
@@ -23,6 +27,7 @@ _UNSUPPORTED = (
 )
 _OPENING = re.compile(rf"\{{~(?:(D|Data|PascalCaseIdentifier|{_UNSUPPORTED}):|(Breakpoint|Pict|P|p)(?=~\}}))")
 _LONGEST = 10_000
+_ITEM_ROOT = re.compile(r"(^|\(\s*)Item\b")
 
 
 class Guid(NamedTuple):
@@ -42,6 +47,9 @@ class Template:
     def text(self, row: Record, notes: Notes) -> str:
         return self._joined([tag.text(row, notes) for tag in self.tags])
 
+    def is_null(self, row: Record) -> bool:
+        return any(tag.operand.address.is_null(row) for tag in self.tags)
+
     def guid(self, row: Record, notes: Notes) -> Guid:
         """meadow-integration's text wherever that could identify a row, since stored rows have it."""
         pieces = [tag.piece(row, notes) for tag in self.tags]
@@ -57,6 +65,10 @@ class Template:
                     f"The GUID is {quoted(right)}. meadow-integration misread the column's name, and gave every row"
                 )
                 notes.warn("repaired_guid", f"{detail} {quoted(js)}.")
+        for tag, piece in zip(self.tags, pieces, strict=True) if notes.is_table else ():
+            is_cell = isinstance(tag, Data) and tag.operand.address.name != UNIQUENESS
+            if is_cell and (damage := key_damage(tag.operand.address.name, piece.right)):
+                notes.warn("doubtful_key", damage)
         origin = tuple(piece.source.strip() for piece in pieces)
         if text and pieces and not any(origin):
             notes.warn("empty_key", f"The values for the GUID are empty, so all such rows share {quoted(text)}.")
@@ -80,7 +92,7 @@ def column_template(prefix: str, name: str) -> Template:
     return Template((prefix, ""), (Data(Operand(Address(() if is_misread else (name,), name))),))
 
 
-def parse_template(text: str) -> Template:
+def parse_template(text: str, *, has_item: bool = False) -> Template:
     if len(text) > _LONGEST:
         raise BadMapping(f"The template has {len(text):,} characters; the limit is {_LONGEST:,}.")
     literals: list[str] = []
@@ -88,7 +100,10 @@ def parse_template(text: str) -> Template:
     at = 0
     while (opening := _OPENING.search(text, at)) and (end := text.find("~}", opening.end())) >= 0:
         literals.append(text[at : opening.start()])
-        tags.append(_parse_tag(opening[1] or opening[2], text[opening.end() : end].strip()))
+        body = text[opening.end() : end].strip()
+        tags.append(
+            _parse_tag(opening[1] or opening[2], _ITEM_ROOT.sub(rf"\1Record.{ITEM}", body) if has_item else body)
+        )
         at = end + 2
     return Template((*literals, text[at:]), tuple(tags))
 

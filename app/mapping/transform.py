@@ -1,6 +1,7 @@
 """Rows to records, by one or several mappings."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import PureWindowsPath
 
 from app.files.errors import InputTooLarge
@@ -11,9 +12,9 @@ from app.mapping.comprehensions import keyed_entities, ordered
 from app.mapping.javascript import DamagedText, pascal_case
 from app.mapping.mapper import Mapper
 from app.mapping.reports import BadRow, MappingWarning
-from app.records.incoming import IncomingRecord
+from app.records.incoming import IncomingRecord, Origin
 from app.records.jsonio import Record
-from app.records.options import DecimalSeparator
+from app.records.options import AdapterOptions, DecimalSeparator
 from app.records.problems import Problem, storable
 
 
@@ -21,6 +22,8 @@ class Transform:
     """Serves one input, once. `entity` is used by the mappings that name none.
 
     A few rows can fan out into very many records, so `most_bytes` bounds a comprehension, which is held in memory.
+    `options_for` gives an entity's options, in place of `decimal_separator`. `all_columns` gives the names that any row
+    of the input has, so that a record can be told of a column that none has.
     """
 
     def __init__(
@@ -31,23 +34,26 @@ class Transform:
         entity: str | None = None,
         decimal_separator: DecimalSeparator = ".",
         most_bytes: int | None = None,
+        options_for: Callable[[str], AdapterOptions] | None = None,
+        all_columns: Callable[[], Collection[str]] | None = None,
     ) -> None:
         self._most_bytes = most_bytes
         self._mappings = tuple(mappings) or (compile_mapping({}),)
         self._name = pascal_case(_data_set(file_name) if file_name else entity or "") or "Records"
         self._entity = storable(entity or self._name)
-        self._decimal_separator = decimal_separator
+        self._options_for = options_for or (lambda _: AdapterOptions(decimal_separator=decimal_separator))
+        self._all_columns = all_columns and cache(all_columns)
+        self._absent: dict[Mapper, list[Problem]] = {}
         self._mappers: list[Mapper] = []
         self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
         self.bad_rows: list[BadRow] = []
 
     @property
     def warnings(self) -> list[MappingWarning]:
-        """The worst collapse comes first, and each entity's other warnings before its lesser collapses."""
-        collapses = [mapper.collapses() for mapper in self._mappers]
-        worst = sorted((found[0] for found in collapses if found), key=lambda collapse: -collapse.count)
-        others = [warning for mapper in self._mappers for warning in mapper.warnings()]
-        return worst + others + [collapse for found in collapses for collapse in found[1:]]
+        """Collapses come first, since they lose records."""
+        collapses = [found for mapper in self._mappers for found in mapper.collapses()]
+        others = [found for mapper in self._mappers for found in mapper.warnings()]
+        return sorted(collapses, key=lambda collapse: -collapse.count) + others
 
     def records(self, rows: Iterable[Row]) -> Iterator[IncomingRecord]:
         for incoming, guid_name in self._mapped(rows):
@@ -86,22 +92,34 @@ class Transform:
             values = _values(row.value)
             place = row.place or f"row {row.position + 1}"
             for mapper in self._mappers:
-                rules = mapper.rules
-                for record in mapper.records(values, row.position, place):
+                rules, error = mapper.rules, mapper.note_doubts(row, place) if row.doubts else None
+                for record in [error] if error else mapper.records(values, row.position, place):
+                    # Those of a row that gave no record go with the mapping's next one.
+                    warnings = (*self._absent_columns(mapper, row.value), *mapper.take_warnings())
                     if isinstance(record, Problem):
                         yield self._refused(row, rules.entity, record), ""
                     else:
-                        yield IncomingRecord(row.position, rules.entity, record, None, row.place), rules.guid_name
+                        origin = Origin(warnings=warnings) if warnings else None
+                        yield (
+                            IncomingRecord(row.position, rules.entity, record, None, row.place, origin),
+                            rules.guid_name,
+                        )
+
+    def _absent_columns(self, mapper: Mapper, row: Record) -> list[Problem]:
+        if mapper not in self._absent:
+            all_columns = (lambda: row.columns) if isinstance(row, TableRow) else self._all_columns
+            self._absent[mapper] = mapper.absent_columns(all_columns) if all_columns else []
+        return self._absent[mapper]
 
     def _start(self, first: Record) -> None:
         is_table = isinstance(first, TableRow)
         self._mappers = self._resolved(first.columns if isinstance(first, TableRow) else first)
         for mapper in self._mappers if is_table else ():
-            mapper.require_key_column()
+            mapper.begin_table()
 
     def _resolved(self, columns: Iterable[str]) -> list[Mapper]:
         names = list(columns)
-        return [Mapper(mapping, self._name, self._entity, names, self._decimal_separator) for mapping in self._mappings]
+        return [Mapper(mapping, self._name, self._entity, names, self._options_for) for mapping in self._mappings]
 
     def _refused(self, row: Row, entity: str, problem: Problem) -> IncomingRecord:
         self.bad_rows.append(BadRow(row.position, row.place, entity, problem))

@@ -8,6 +8,20 @@ import msgspec
 from app.records.jsonio import digest
 from app.records.problems import Problem
 
+MOST_WARNINGS = 10  # That one record carries.
+
+
+class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a record came from, and what was doubtful there. It stays with the record until that is delivered.
+
+    `table` is the file's name, or empty, if the record is a row of a table. A `strict` record fails for any warning.
+    """
+
+    place: str | None = None
+    table: str | None = None
+    warnings: tuple[Problem, ...] = ()
+    strict: bool = False
+
 
 class IncomingRecord(msgspec.Struct, frozen=True):
     """`position` counts the input's records or data rows from 0; one row may give several records.
@@ -21,6 +35,7 @@ class IncomingRecord(msgspec.Struct, frozen=True):
     record: Any
     problem: Problem | None = None
     place: str | None = None
+    origin: Origin | None = None
 
 
 class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -35,10 +50,11 @@ class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     position: int = 0
     place: str | None = None
     row_guid: str | None = None
+    origin: Origin | None = None
 
     @classmethod
-    def of(cls, key: str, encoded: bytes, is_delete: bool) -> Self:
-        return cls(key, encoded.decode(), len(encoded), digest(encoded), is_delete)
+    def of(cls, key: str, encoded: bytes, is_delete: bool, origin: Origin | None = None) -> Self:
+        return cls(key, encoded.decode(), len(encoded), digest(encoded), is_delete, origin=origin)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,14 @@
 """A source record, fitted to its entity's schema."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from app.records.fields import Fields, Reference, is_redirect, plain_name, spell_out
 from app.records.jsonio import Record, decode, encode
 from app.records.keys import COMPOSITE_FIELD
-from app.records.options import AdapterOptions
+from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import BadRecord, Problem, quoted, warning
 from app.records.rounded_keys import MARK
 from app.records.schema import Schema
@@ -39,6 +40,26 @@ def hook_error(error: Exception) -> BadRecord:
     return BadRecord("hook_error", f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}.")
 
 
+def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat]) -> None:
+    """For the `Formats` of one entity. Those of a whole system also name the columns of its other entities."""
+    for name, form in formats.items():
+        if (column := schema.columns.get(plain_name(name))) is None:
+            raise BadRecord("unknown_column", f"Formats names {quoted(name)}, which {schema.entity} does not have.")
+        if form.divide and column.kind not in ("integer", "decimal"):
+            raise BadRecord("unknown_column", f"Formats has Divide for {column.name}, which does not hold numbers.")
+        if (form.date_format or form.time_zone) and column.kind != "date":
+            detail = f"Formats reads {column.name} as a date, and the schema does not show it as one."
+            raise BadRecord("unknown_column", f"{detail} If it is one, name it in DateFields.")
+
+
+def _faults(plan: _Plan, source: Record) -> Iterator[Problem]:
+    for field, _, convert in plan.values:
+        try:
+            convert(source[field], [])
+        except BadRecord as bad:
+            yield bad.problem
+
+
 class Marshaler:
     def __init__(self, schema: Schema, options: AdapterOptions) -> None:
         self._schema = schema
@@ -51,6 +72,7 @@ class Marshaler:
         unused = set() if used is None or options.on_no_match == "create" else schema.columns.keys()
         self._unused = set(unused).difference(map(plain_name, used or ()))
         self._plan = lru_cache(maxsize=256)(self._make_plan)
+        self._options = options
 
     def draft(self, source: Record, inherited: int = 0) -> Draft:
         """The first `inherited` fields came with earlier posts for the key."""
@@ -58,7 +80,10 @@ class Marshaler:
         if plan.redirects:
             return self.draft(spell_out(source))
         warnings = list(plan.warnings)
-        values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
+        try:
+            values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
+        except BadRecord:
+            raise BadRecord.of(list(_faults(plan, source))) from None
         return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
 
     def for_hook(self, guid: str, values: Record) -> Record:
@@ -75,11 +100,17 @@ class Marshaler:
         if marshaled.get(guid_name) != guid:
             raise BadRecord("hook_error", f"The marshal hook changed {guid_name}, which it must leave.", guid_name)
         kept = {name: value for name, value in marshaled.items() if name in values and values[name] == value}
-        changes = self.draft({name: value for name, value in marshaled.items() if name not in kept})
+        changes = self._for_hook_values.draft({name: value for name, value in marshaled.items() if name not in kept})
         if changes.references:
             field = changes.references[0][0].field
             raise BadRecord("hook_error", f"The marshal hook runs too late to add the reference {field}.", field)
         return kept | changes.values, changes.warnings
+
+    @cached_property
+    def _for_hook_values(self) -> "Marshaler":
+        """A hook builds on values that were divided and moved to UTC already, which must not happen twice."""
+        unset: dict[str, object] = {"formats": {}, "time_zone": None, "thousands_separator": None}
+        return Marshaler(self._schema, self._options.model_copy(update=unset))
 
     def _make_plan(self, names: tuple[str, ...], inherited: int) -> _Plan:
         if any(map(is_redirect, names)):

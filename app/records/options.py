@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -74,6 +76,41 @@ class Configuration(BaseModel):
     )
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("expected a zone such as Europe/Berlin or UTC") from None
+    return name
+
+
+class _ValueOptions(Configuration):
+    """How a value is read. `AdapterOptions` has these for all columns, and `Formats` for single ones."""
+
+    on_overflow: Literal["truncate", "fail"] = "truncate"
+    on_blank: Literal["clear", "keep"] = "clear"
+    date_format: str | None = None
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    decimal_separator: DecimalSeparator = "."
+    thousands_separator: Literal[",", ".", "'", " "] | None = None
+    currency: Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^0-9]{1,16}$")] | None = None
+
+
+class ColumnFormat(_ValueOptions):
+    divide: Decimal | None = Field(default=None, ge=Decimal("1e-18"), le=10**18)
+
+    @property
+    def decimal_mark(self) -> DecimalSeparator:
+        """What separates thousands cannot separate the fraction too."""
+        if self.thousands_separator == self.decimal_separator:
+            return "," if self.decimal_separator == "." else "."
+        return self.decimal_separator
+
+    @property
+    def states_separators(self) -> bool:
+        return "decimal_separator" in self.model_fields_set or self.thousands_separator in (",", ".")
+
+
 class ReferenceOption(Configuration):
     entity: EntityName
     column: str | None = None
@@ -81,7 +118,7 @@ class ReferenceOption(Configuration):
     match_field: _ColumnName | None = None
 
 
-class AdapterOptions(Configuration):
+class AdapterOptions(_ValueOptions):
     adapter_set_guid_marshal_prefix: Prefix = None
     entity_guid_marshal_prefix: Prefix = None
     original_guids: bool = Field(default=False, alias="OriginalGUIDs")
@@ -94,10 +131,9 @@ class AdapterOptions(Configuration):
     on_no_match: Literal["create", "wait", "fail"] = "create"
     writable_fields: tuple[_ColumnName, ...] | None = None
     on_missing_reference: Literal["wait", "omit", "fail"] = "wait"
-    on_overflow: Literal["truncate", "fail"] = "truncate"
-    date_format: str | None = None
     date_fields: tuple[str, ...] = ()
-    decimal_separator: DecimalSeparator = "."
+    formats: dict[_ColumnName, ColumnFormat] = {}
+    strict: bool = False
     perform_upserts: bool = True
     perform_deletes: bool = True
     max_delete_fraction: float | None = Field(default=None, ge=0, le=1)
@@ -115,6 +151,13 @@ class AdapterOptions(Configuration):
         """The adapter options that were given here, as opposed to left at their defaults."""
         given = {name: getattr(self, name) for name in AdapterOptions.model_fields if name in self.model_fields_set}
         return {name: value for name, value in given.items() if value is not None or not name.endswith("_prefix")}
+
+    def format_of(self, column: str) -> ColumnFormat:
+        given = {name: getattr(self, name) for name in self.model_fields_set & _ValueOptions.model_fields.keys()}
+        for name, own in self.formats.items():
+            if name.casefold() == column.strip().casefold():
+                given |= {option: getattr(own, option) for option in own.model_fields_set}
+        return ColumnFormat.model_construct(**given)
 
     def overridden_by(self, nearer: "AdapterOptions") -> "AdapterOptions":
         return AdapterOptions(**{**self.stated(), **nearer.stated()})

@@ -1,7 +1,8 @@
 """What can be wrong with one record."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from app.errors import BridgeError
 from app.records.jsonio import to_text
@@ -35,6 +36,25 @@ class BadRecord(BridgeError):
     def __init__(self, code: str, detail: str, field: str | None = None) -> None:
         super().__init__(detail)
         self.problem = Problem(code, detail, field)
+        self.others: Sequence[Problem] = ()
+
+    @classmethod
+    def of(cls, faults: Sequence[Problem]) -> Self:
+        bad = cls(faults[0].code, faults[0].detail, faults[0].field)
+        bad.others = [replace(one, severity="error") for one in faults[1:]]
+        return bad
+
+
+def invalid_value(name: str, value: object, wanted: str, remedy: str) -> BadRecord:
+    return BadRecord("invalid_value", f"{name} is {quoted(value)}, which is not {wanted}. {remedy}", name)
+
+
+def at_place(place: str | None, problem: Problem) -> Problem:
+    return replace(problem, detail=f"At {place}: {problem.detail}") if place else problem
+
+
+def strictly(problem: Problem) -> Problem:
+    return replace(problem, detail=f"{problem.detail} Strict makes this an error.", severity="error")
 
 
 def storable(text: str) -> str:

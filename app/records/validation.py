@@ -7,11 +7,11 @@ from functools import lru_cache
 from itertools import islice
 
 from app.records.fields import Fields, plain_name
-from app.records.incoming import ValidatedRecord
+from app.records.incoming import Origin, ValidatedRecord
 from app.records.jsonio import Record, digest, encode
 from app.records.keys import ADDRESS_MARK, addressed_guid, canonical_key, composite_key, given_guid, simple_key
 from app.records.limits import Limits
-from app.records.options import AdapterOptions
+from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
 from app.records.rounded_keys import MARK, rounded_key, roundings
 from app.records.values import to_boolean
@@ -36,11 +36,18 @@ class RecordValidator:
         self.parents: frozenset[str] = frozenset()
         self._entity, self._key_name = entity, f"GUID{entity}"
         self._limits = limits
+        self._options = options
+        self.may_keep_blanks = any(one.on_blank == "keep" for one in (options, *options.formats.values()))
+        self.format_of = lru_cache(maxsize=1024)(self._format_of)
         self._shape = lru_cache(maxsize=256)(self._read_shape)
 
-    def validate(self, record: object, position: int = 0, place: str | None = None) -> ValidatedRecord:
+    def validate(
+        self, record: object, position: int = 0, place: str | None = None, origin: Origin | None = None
+    ) -> ValidatedRecord:
         if not isinstance(record, dict):
             raise not_an_object(record)
+        if self.may_keep_blanks:
+            record = {name: value for name, value in record.items() if not self._is_left_alone(name, value)}
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
         if shape.addresses and not self._has_key(record, shape):
@@ -59,8 +66,19 @@ class RecordValidator:
         rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
         row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
         return ValidatedRecord(
-            key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place, row_guid
+            key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place, row_guid, origin
         )
+
+    def keeps_blank(self, name: str) -> bool:
+        return self.may_keep_blanks and self.format_of(name).on_blank == "keep"
+
+    def _is_left_alone(self, name: str, value: object) -> bool:
+        """It is dropped here, so that it does not replace a buffered value either."""
+        is_key = plain_name(name) == plain_name(self._key_name)
+        return isinstance(value, str) and not value.strip() and not is_key and self.keeps_blank(name)
+
+    def _format_of(self, name: str) -> ColumnFormat:
+        return self._options.format_of(self.fields.target(name))
 
     def _has_key(self, record: Record, shape: _Shape) -> bool:
         if self.key_fields:

@@ -1,39 +1,40 @@
 """Values as Meadow stores them unharmed. It passes them to SQL almost as sent, so nothing is left to it."""
 
-import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 import msgspec
 
+from app.records.dates import read_date
 from app.records.jsonio import decode, to_text
-from app.records.options import AdapterOptions, DecimalSeparator
-from app.records.problems import BadRecord, Problem, quoted, warning
+from app.records.numbers import number_remedy, read_number, stray_point
+from app.records.options import AdapterOptions, ColumnFormat
+from app.records.problems import BadRecord, Problem, invalid_value, quoted, warning
 from app.records.schema import Column
 
 Converter = Callable[[object, list[Problem]], object]
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
-_GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?")
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
+_BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0", ""), False)
 EXACT_IN_JAVASCRIPT = 2**53
 _MOST_DIGITS = 65  # No SQL decimal holds more.
+_LONGEST_NUMBER = 1000
+_DIVIDING = Context(prec=_MOST_DIGITS)
 _WIDE = Context(prec=3 * _MOST_DIGITS, rounding=ROUND_HALF_UP)
 
 
 def converter(column: Column, options: AdapterOptions) -> Converter:
+    form = options.format_of(column.name)
     match column.kind:
         case "text":
-            return _text_converter(column, options)
+            return _text_converter(column, form)
         case "integer":
-            return lambda value, warnings: _to_integer(value, column.name, options, warnings)
+            return lambda value, warnings: _to_integer(value, column.name, form, warnings)
         case "decimal":
-            return lambda value, warnings: _to_decimal(value, column, options, warnings)
+            return lambda value, warnings: _to_decimal(value, column, form, warnings)
         case "boolean":
             return lambda value, _: to_boolean(value, column.name)
         case "date":
-            return lambda value, _: _to_date(value, column.name, options.date_format)
+            return lambda value, warnings: _to_date(value, column.name, form, warnings)
         case "json":
             return lambda value, _: _to_json(value)
 
@@ -45,7 +46,7 @@ def to_boolean(value: object, name: str) -> bool:
         return bool(value)
     if isinstance(value, str) and (word := value.strip().lower()) in _BOOLEANS:
         return _BOOLEANS[word]
-    raise _invalid(name, value, "true or false", "Send true, false, 1, 0, yes or no.")
+    raise invalid_value(name, value, "true or false", "Send true, false, 1, 0, Y, N, yes or no.")
 
 
 def fitted_to_scale(number: Decimal, places: int) -> Decimal:
@@ -53,33 +54,11 @@ def fitted_to_scale(number: Decimal, places: int) -> Decimal:
     return number.quantize(Decimal(1).scaleb(-places), context=_WIDE)
 
 
-def with_decimal_point(number: str, separator: DecimalSeparator) -> str:
-    if separator == ".":
-        return number
-    return (number.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(number) else number).replace(",", ".")
-
-
-def stray_point(name: str, value: object, separator: DecimalSeparator) -> str | None:
-    """A warning's text, for a number that was read with a decimal point although commas were announced."""
-    if separator == "." or not isinstance(value, str):
-        return None
-    if "." not in (text := value.strip()) or with_decimal_point(text, separator) != text:
-        return None
-    return (
-        f'{name} is {quoted(value)}, with a decimal point, but DecimalSeparator is ",". If the input uses points, '
-        'set it to "." and send the input again, since a value such as "1.250" is read as 1250.'
-    )
-
-
-def _invalid(name: str, value: object, wanted: str, remedy: str) -> BadRecord:
-    return BadRecord("invalid_value", f"{name} is {quoted(value)}, which is not {wanted}. {remedy}", name)
-
-
 def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _text_converter(column: Column, options: AdapterOptions) -> Converter:
+def _text_converter(column: Column, form: ColumnFormat) -> Converter:
     name, size = column.name, column.size
 
     def convert(value: object, warnings: list[Problem]) -> str:
@@ -87,7 +66,7 @@ def _text_converter(column: Column, options: AdapterOptions) -> Converter:
         if size is None or len(text) <= size:
             return text
         detail = f"{name} has {len(text):,} characters, and the column holds {size:,}."
-        if options.on_overflow == "fail":
+        if form.on_overflow == "fail":
             raise BadRecord("too_long", f'{detail} Shorten it, or set OnOverflow to "truncate".', name)
         warnings.append(warning("truncated", f"{detail} The rest was cut off.", name))
         return text[:size]
@@ -99,81 +78,67 @@ def _as_text(value: object, name: str) -> str:
     if value is None:
         return ""
     if isinstance(value, dict | list):
-        raise _invalid(name, value, "text", "Only a JSON column takes an object or a list.")
+        raise invalid_value(name, value, "text", "Only a JSON column takes an object or a list.")
     if isinstance(value, Decimal) and abs(value.adjusted()) <= _MOST_DIGITS:
         return f"{value:f}"
     return to_text(value)
 
 
-def _to_number(value: object, name: str, options: AdapterOptions, warnings: list[Problem]) -> Decimal:
-    remedy = "Send digits, or null to clear it."
-    number = Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
+def _to_number(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> Decimal:
     if isinstance(value, str):
-        text = with_decimal_point(value.strip(), options.decimal_separator)
-        if _NUMBER.fullmatch(text):
-            number = Decimal(text)
-        elif "," in text:
-            remedy = 'Leave out thousands separators; if the comma is a decimal one, set DecimalSeparator to ",".'
+        number = read_number(value, form) if len(value) <= _LONGEST_NUMBER else None
+    else:
+        number = Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
     if number is None:
-        raise _invalid(name, value, "a number", remedy)
+        text = value[:_LONGEST_NUMBER] if isinstance(value, str) else ""
+        raise invalid_value(name, value, "a number", number_remedy(text, form))
     if abs(number.adjusted()) > _MOST_DIGITS:
-        raise _invalid(name, value, "within a column's range", f"Send at most {_MOST_DIGITS} digits.")
-    if detail := stray_point(name, value, options.decimal_separator):
+        raise invalid_value(name, value, "within a column's range", f"Send at most {_MOST_DIGITS} digits.")
+    if detail := stray_point(name, value, form):
         warnings.append(warning("decimal_point", detail, name))
-    return number
+    return _DIVIDING.divide(number, form.divide) if form.divide else number
 
 
-def _to_integer(value: object, name: str, options: AdapterOptions, warnings: list[Problem]) -> int | str:
-    if type(value) is int:
+def _to_integer(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> int | str:
+    if type(value) is int and not form.divide:
         whole = value
     elif is_blank(value):
         return 0
     else:
-        number = _to_number(value, name, options, warnings)
+        number = _to_number(value, name, form, warnings)
         whole = int(number)
         if whole != number:
-            raise _invalid(name, value, "a whole number", "Round it before sending.")
+            raise invalid_value(
+                name,
+                value,
+                "a whole number" + " after Divide" * bool(form.divide),
+                "Round it before sending, or check DecimalSeparator.",
+            )
     if abs(whole) < EXACT_IN_JAVASCRIPT:
         return whole
     return str(whole)
 
 
-def _to_decimal(value: object, column: Column, options: AdapterOptions, warnings: list[Problem]) -> str | None:
+def _to_decimal(value: object, column: Column, form: ColumnFormat, warnings: list[Problem]) -> str | None:
     if is_blank(value):
         return None
-    name, number = column.name, _to_number(value, column.name, options, warnings)
+    name, number = column.name, _to_number(value, column.name, form, warnings)
     if column.size is not None and column.scale is not None:
         stored = fitted_to_scale(number, column.scale)
         room = column.size - column.scale
         if stored.copy_abs() >= 10**room:
-            raise _invalid(name, value, "within the column's range", f"It holds {room} digits before the point.")
+            raise invalid_value(name, value, "within the column's range", f"It holds {room} digits before the point.")
         if stored != number:
             detail = f"{name} is {quoted(value)}, and the column keeps {column.scale} decimal places: {stored}."
             warnings.append(warning("rounded", detail, name))
     return f"{number:f}"
 
 
-def _to_date(value: object, name: str, date_format: str | None) -> str | None:
+def _to_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> str | None:
     if is_blank(value):
         return None
-    moment = _parsed_date(value.strip(), date_format) if isinstance(value, str) else None
-    if moment is None:
-        if date_format:
-            raise _invalid(name, value, "a date", f"Send ISO 8601, or follow DateFormat {quoted(date_format)}.")
-        remedy = 'Send ISO 8601, such as 2024-03-01T10:20:30Z, or set DateFormat, such as "%d/%m/%Y".'
-        raise _invalid(name, value, "an ISO 8601 date", remedy)
+    moment = read_date(value, name, form, warnings)
     return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
-
-
-def _parsed_date(text: str, date_format: str | None) -> datetime | None:
-    """A time without an offset is kept as written; the host's zone has no say."""
-    for spelling in (date_format, None) if date_format else (None,):
-        try:
-            moment = datetime.strptime(text, spelling) if spelling else datetime.fromisoformat(text)  # noqa: DTZ007
-            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-        except (ValueError, OverflowError):
-            continue
-    return None
 
 
 def _to_json(value: object) -> object:

@@ -125,6 +125,9 @@ class Settings(AdapterOptions, CloneKeys):
                     raise ValueError(f"AdapterSetGUIDMarshalPrefix: {holder} and {name} may not share {prefix!r}")
                 if unknown := set(options.shared_with) - set(self.system_names):
                     raise ValueError(f"SharedWith: there is no system {min(unknown)}")
+                for block in (options, *options.formats.values()):
+                    if block.thousands_separator == block.decimal_separator == ",":
+                        raise ValueError("ThousandsSeparator and DecimalSeparator are both a comma")
                 if options.match_system not in (None, *self.system_names):
                     raise ValueError(f"MatchSystem: there is no system {options.match_system}")
                 for field, reference in options.references.items():

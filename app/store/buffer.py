@@ -9,8 +9,8 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
 from app.records.batches import batches
-from app.records.incoming import MergedRecord, ValidatedRecord
-from app.records.jsonio import to_text
+from app.records.incoming import MergedRecord, Origin, ValidatedRecord
+from app.records.jsonio import decoder, to_text
 from app.records.limits import MIB
 from app.records.problems import Problem, storable
 from app.store import bulk, entities
@@ -23,6 +23,7 @@ STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
 
 PAGE_BYTES = 4 * MIB
 _STRETCH = 5000
+_decode_origin = decoder(Origin)
 
 _NEW = (
     "slot",
@@ -35,6 +36,7 @@ _NEW = (
     "is_delete",
     "size",
     "digest",
+    "origin",
     "record",
 )
 _MERGED = (*_NEW, "held", "inherited")
@@ -66,8 +68,13 @@ class Buffered(NamedTuple):
     size: int
     received_at: float
     run_id: str | None
+    origin_text: str | None
     problem_text: str | None
     text: str
+
+    @property
+    def origin(self) -> Origin | None:
+        return _decode_origin(self.origin_text) if self.origin_text else None
 
     @property
     def problem(self) -> Problem | None:
@@ -102,7 +109,7 @@ class Discarded:
 
 
 _HEADS = select(*(buffer.c[name] for name in Head._fields)).where(_IN_SLOTS)
-_ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-2], "problem", "record")))
+_ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "problem", "record")))
 
 
 def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Head]:
@@ -132,7 +139,9 @@ def replace(connection: Connection, entity_id: int, first_sequence: int, merges:
 
 
 def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRecord) -> tuple[object, ...]:
-    key = record.key
+    key, origin = record.key, record.origin
+    # Without its digest, a repeat goes through the stages, which report its warnings and apply Strict.
+    is_doubtful = origin is not None and (origin.strict or bool(origin.warnings))
     return (
         slot(entity_id, key),
         entity_id,
@@ -143,7 +152,8 @@ def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRec
         sequence,
         record.is_delete,
         record.size,
-        record.digest,
+        "" if is_doubtful else record.digest,
+        origin and to_text(origin),
         record.text,
     )
 

@@ -99,6 +99,7 @@ buffer = Table(
     _flag("sent"),  # A request with this record may have reached Meadow, and its outcome is not recorded.
     Column("inherited", Integer, nullable=False, server_default="0"),  # How many fields came with earlier posts.
     Column("awaits", _Bytewise),  # The `parent_slot` of the parent that it waits for.
+    Column("origin", Text),
     Column("record", Text, nullable=False),
     Index("buffer_in_order", "entity_id", "state", "position"),
     _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),

@@ -46,7 +46,7 @@ def refusal(response):
 def test_every_format_is_buffered_without_meadow(serve, request_options):
     bridge = serve()
     response = bridge.http.post(RECORDS, **request_options)
-    assert (response.status_code, response.json()) == (202, {"accepted": 1, "rejected": []})
+    assert (response.status_code, response.json()) == (202, {"accepted": 1, "rejected": [], "warnings": []})
     assert buffered(bridge) == [{"GUIDCustomer": "007", "Name": "Zoë"}]
 
 

@@ -57,7 +57,7 @@ def test_of_a_key_and_an_address_for_one_row_the_newer_goes_last():
 def rounds(**parents):
     deferred = Deferred()
     for key, of in parents.items():
-        deferred.add(("E", key), ("E", key.upper()), 1, [("E", parent) for parent in of])
+        deferred.add(("E", key), [("E", key.upper())], 1, [("E", parent) for parent in of])
     return [(this_pass, "".join(sorted(key for _, key in nodes))) for this_pass, nodes in deferred.rounds()]
 
 

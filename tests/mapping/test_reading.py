@@ -170,10 +170,10 @@ def test_an_array_is_never_held_as_objects():
         ("[{}", "line 1"),
         ("{}\n{}", "line 2.*NDJSON"),
         ("[] x", "More follows"),
-        ('[{"a": NaN}]', "NaN"),
+        ('{"a": NaN}', "NaN"),
         pytest.param("[" * 100_000, "nests", id="deep"),
-        pytest.param(f"[{'9' * 5000}]", "number", id="long"),
-        ("[1e99999999999999999999]", "number"),
+        pytest.param(f'{{"a": {"9" * 5000}}}', "number", id="long"),
+        ('{"a": 1e99999999999999999999}', "number"),
     ],
 )
 def test_broken_json_is_refused_with_its_cause(text, message):

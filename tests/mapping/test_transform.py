@@ -79,13 +79,14 @@ def test_a_row_of_totals_is_mapped_with_a_warning():
 def test_the_worst_collapse_comes_first_and_outer_blanks_are_none():
     names = ["René", "Renè", "Al", " Al ", "山田", "Иван", "ليلى"]
     _, transform = run([{"v": name} for name in names], AUTHOR)
-    assert codes(transform) == [("guid_collapse", 3), ("guid_collapse", 2)]
+    assert codes(transform) == [("guid_collapse", 5)]
     assert '"A_"' in transform.warnings[0].detail
 
 
 def test_warnings_are_bounded():
     _, transform = run([{"v": f"{'a' * length}{digit}"} for length in range(1, 101) for digit in "12"], AUTHOR)
-    assert codes(transform) == [("guid_collapse", 2)] * 20 + [("more_guid_collapses", 80)]
+    assert codes(transform) == [("guid_collapse", 200)]
+    assert "99 more GUIDs" in transform.warnings[0].detail
 
 
 @pytest.mark.parametrize(

@@ -125,3 +125,67 @@ def test_decimals_keep_every_digit(number):
 def test_an_offset_never_changes_the_instant(seconds, minutes):
     spelled = datetime.fromtimestamp(seconds, timezone(timedelta(minutes=minutes))).isoformat()
     assert convert("date", spelled)[0] == f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "expected"),
+    [
+        ("20240301", {}, "2024-03-01 00:00:00"),
+        ("20240301T102030Z", {}, "2024-03-01 10:20:30"),
+        ("2024-W09-5 9:05", {}, "2024-03-01 09:05:00"),
+        ("2024-03-01 12:20:30 am -0500", {}, "2024-03-01 05:20:30"),
+        ("2024-03-01t10:20:30,25z", {}, "2024-03-01 10:20:30.250"),
+        ("1709288430", {"DateFormat": "unix"}, "2024-03-01 10:20:30"),
+        (Decimal("-0.5"), {"DateFormat": "unix"}, "1969-12-31 23:59:59.500"),
+        (1709288430250, {"DateFormat": "unix_ms", "TimeZone": "Asia/Tokyo"}, "2024-03-01 10:20:30.250"),
+        (Decimal("20240301.0"), {"DateFormat": "%Y%m%d"}, "2024-03-01 00:00:00"),
+        ("1.7.2024 10:20", {"DateFormat": "%d.%m.%Y %H:%M", "TimeZone": "Europe/Berlin"}, "2024-07-01 08:20:00"),
+        ("1.7.2024 10:20 UTC", {"DateFormat": "%d.%m.%Y %H:%M %Z", "TimeZone": "Asia/Tokyo"}, "2024-07-01 10:20:00"),
+        ("2024-03-01T10:20Z", {"TimeZone": "Europe/Berlin"}, "2024-03-01 10:20:00"),
+    ],
+)
+def test_a_date_has_its_plain_meaning(value, options, expected):
+    assert convert("date", value, **options) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("value", "options"),
+    [
+        *((text, {}) for text in ("1712102400", "202403011020", "2024-03-01+02:00", "2024-03-01 10.20", "2024-03")),
+        *((f"2024-03-01 {time}", {}) for time in ("10:20.5", "14:20 PM", "10:20 EST", "10:20+02:75", "10:20:30:40")),
+        ("2024111", {"DateFormat": "%Y%m%d"}),
+        (1032024, {"DateFormat": "%d%m%Y"}),
+        (1712102400000, {"DateFormat": "unix"}),
+        ("2024-03-31 02:30", {"TimeZone": "Europe/Berlin"}),
+    ],
+)
+def test_a_date_without_one_plain_meaning_fails(value, options):
+    with pytest.raises(BadRecord, match=r"DateFormat|TimeZone"):
+        convert("date", value, **options)
+
+
+def test_a_doubtful_date_is_told():
+    assert convert("date", "2024-10-27 02:30", TimeZone="Europe/Berlin") == ("2024-10-27 00:30:00", ["doubtful_date"])
+    assert convert("date", 1709288430, DateFormat="unix_ms")[1] == ["doubtful_date"]
+
+
+@pytest.mark.parametrize(
+    ("options", "read", "refused"),
+    [
+        ({"ThousandsSeparator": ","}, {"1,234,567.5": "1234567.5", "\u22125": "-5"}, ["12,50", "1,23,456", "0,123"]),
+        ({"ThousandsSeparator": "."}, {"1.234,5": "1234.5", "1234,5": "1234.5"}, ["1.25", "1,234.5"]),
+        ({"ThousandsSeparator": "'"}, {"1\u2019234.5": "1234.5"}, ["1'23", "1,234"]),
+        ({"ThousandsSeparator": " ", "DecimalSeparator": ","}, {"1\xa0234,5": "1234.5"}, ["1.234", "12 34"]),
+        ({"Currency": "£"}, {"-£5": "-5", "£-5": "-5", "5 £": "5", "5": "5"}, ["$5", "£5£", "(£5)", "£", "-£-5"]),
+        ({"Currency": "EUR"}, {"eur 5.5": "5.5"}, ["5 USD", "5-", "5%"]),
+    ],
+)
+def test_only_the_separators_and_the_currency_that_are_named_are_read(options, read, refused):
+    assert {text: convert("decimal", text, **options)[0] for text in read} == read
+    for text in refused:
+        with pytest.raises(BadRecord):
+            convert("decimal", text, **options)
+
+
+def test_y_and_n_are_booleans():
+    assert [convert("boolean", letter)[0] for letter in "YnyN"] == [True, False, True, False]

@@ -7,7 +7,7 @@ import { stringify } from "./json.js";
 import { actions, age, badge, facts, jsonBlock, literal } from "./parts.js";
 import { to } from "./routes.js";
 import { maySee } from "./session.js";
-import { timeline } from "./timeline.js";
+import { timeline, warnings } from "./timeline.js";
 
 const ADDRESS_MARK = "_GUID:"; // Starts the key of a record that is named by its Meadow GUID.
 
@@ -33,7 +33,9 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
       !record && problem && actions(repairButton(system, [entity])),
     ),
     problem ? reason(problem, state) : h("p", null, MEANINGS[state]),
+    record && warnings(found.warnings),
     facts({
+      From: found.place && literal(found.place),
       "Waits for": state === "waiting" && parent && parentLink(system, parent),
       "Missing parent": state !== "waiting" && problem?.code !== "no_match" && parent && parentLink(system, parent),
       System: last !== undefined && h("a", { href: to.records(system, entity) }, `${system} / ${entity}`),

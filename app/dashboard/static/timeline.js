@@ -25,7 +25,7 @@ export function timeline({ items, next_cursor: hasMore }) {
 
 export const matchedBy = ({ matched_by: by }) => by && h("span", { class: "muted" }, "Row matched by ", literal(by));
 
-function warnings(found) {
+export function warnings(found) {
   return found.map(({ code, detail }) => h("p", { class: "line" }, badge("warning", capitalised(code.replaceAll("_", " "))), h("span", null, detail)));
 }
 

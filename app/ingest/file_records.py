@@ -1,0 +1,86 @@
+"""One file's rows as incoming records, with or without mappings, each with its origin."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from app.files.reading import read_rows
+from app.files.sources import Row, Source
+from app.mapping import Mapping, MappingWarning, Transform
+from app.records.doubts import key_damage
+from app.records.fields import Fields, plain_name
+from app.records.incoming import IncomingRecord, Origin
+from app.records.options import AdapterOptions
+from app.records.problems import Problem, storable, warning
+
+_NO_ROWS = warning("no_rows", "The input has no rows, so nothing was stored. Check the export, and the option sheet.")
+
+
+class FileRecords:
+    """Without `mappings`, the rows are records of `entity` as they stand."""
+
+    def __init__(
+        self,
+        source: Source,
+        entity: str | None,
+        mappings: Sequence[Mapping],
+        options_for: Callable[[str], AdapterOptions],
+    ) -> None:
+        self._source, self._entity, self._options = source, entity or "", options_for(entity or "")
+        self._name = storable(source.name or "")
+        self._transform = None
+        if mappings:
+            self._transform = Transform(
+                mappings, file_name=source.name, entity=entity, options_for=options_for, all_columns=self._all_columns
+            )
+        self._has_rows = False
+        self._fields, self._holds_key = Fields(self._entity, self._options), dict[str, bool]()
+
+    @property
+    def warnings(self) -> list[MappingWarning]:
+        """Those of the mappings and of the file as a whole, once it has been read. An empty JSON array is normal."""
+        if not self._has_rows and self._source.format != "json":
+            return [MappingWarning(self._entity, _NO_ROWS.code, None, _NO_ROWS.detail, 1)]
+        return self._transform.warnings if self._transform else []
+
+    def __iter__(self) -> Iterator[IncomingRecord]:
+        source, transform = self._source, self._transform
+        table = None if source.format in ("json", "ndjson") else self._name
+        expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
+        rows = self._noted(read_rows(source, expected))
+        for one in transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows):
+            place = f"{self._name}, {one.place or f'record {one.position + 1}'}" if self._name else one.place
+            warnings = one.origin.warnings if one.origin else ()
+            yield replace(one, origin=Origin(place, table, warnings)) if place or warnings else one
+
+    def _noted(self, rows: Iterator[Row]) -> Iterator[Row]:
+        for row in rows:
+            self._has_rows = True
+            yield row
+            break
+        yield from rows
+
+    def _as_record(self, row: Row, is_table: bool) -> IncomingRecord:
+        one = row.as_record(self._entity)
+        if one.problem or not is_table:
+            return one
+        warnings = (*row.doubts, *self._key_doubts(row))
+        return replace(one, origin=Origin(warnings=warnings)) if warnings else one
+
+    def _key_doubts(self, row: Row) -> Iterator[Problem]:
+        for name, cell in row.value.items():
+            if name not in self._holds_key:
+                key_names = (f"GUID{self._entity}", f"_GUID{self._entity}", *self._options.key_fields)
+                self._holds_key[name] = plain_name(name) in map(plain_name, key_names) or bool(
+                    self._fields.reference(name)
+                )
+            if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell)):
+                yield warning("doubtful_key", damage, name)
+
+    def _all_columns(self) -> set[str]:
+        """A second pass, in the middle of the first."""
+        position = self._source.stream.tell()
+        try:
+            return {name for row in read_rows(self._source) if isinstance(row.value, dict) for name in row.value}
+        finally:
+            self._source.stream.seek(position)

@@ -1,0 +1,61 @@
+"""Doubts that only a table's other rows can raise: a key that comes again, and a point that may separate thousands."""
+
+import re
+from collections.abc import Iterator
+
+from app.records.jsonio import Record
+from app.records.problems import Problem, quoted, warning
+from app.records.validation import RecordValidator
+
+_MAY_BE_THOUSANDS = re.compile(r"\D{0,4}[1-9][0-9]{0,2}\.[0-9]{3}\D{0,4}")
+_DECIMAL_COMMA = re.compile(r"\D{0,4}([0-9]+|[0-9]{1,3}(\.[0-9]{3})+),[0-9]{1,2}\D{0,4}")
+_MILLIONS = re.compile(r"-?[1-9][0-9]{0,2}(\.[0-9]{3}){2,}")
+_LONGEST_NUMBER = 30
+
+
+class TableChecks:
+    """For one entity's records from one table."""
+
+    def __init__(self, validator: RecordValidator) -> None:
+        self._validator = validator
+        # By the hash of a key: the place of its last row, and the hashes of that row or of its single values.
+        self._seen: dict[int, tuple[str | None, int | dict[str, int]]] = {}
+        self._points: list[tuple[int, str, str]] = []
+        self._reasons: dict[str | None, str] = {}  # By the field that they bear on, or None for all.
+
+    def repeated_key(self, key: str, record: Record, place: str | None) -> Problem | None:
+        values = {name: value.strip() if isinstance(value, str) else repr(value) for name, value in record.items()}
+        now: int | dict[str, int] = hash(tuple(values.items()))
+        if self._validator.may_keep_blanks:  # Then a row may add to an earlier one without contradicting it.
+            now = {name: hash(text) for name, text in values.items() if text or not self._validator.keeps_blank(name)}
+        earlier_place, earlier = self._seen.get(hash(key), (None, now))
+        if isinstance(now, dict) and isinstance(earlier, dict):
+            is_other, now = any(earlier.get(name, value) != value for name, value in now.items()), earlier | now
+        else:
+            is_other = now != earlier
+        self._seen[hash(key)] = (place, now)
+        if not is_other:
+            return None
+        detail = f"The key {quoted(key)} is in {earlier_place} too, with other values, over which this row wins."
+        remedy = 'Give each row its own key. If blank cells mean "as above", set OnBlank to "keep".'
+        return warning("repeated_key", f"{detail} {remedy}")
+
+    def note_numbers(self, position: int, record: Record) -> None:
+        for name, value in record.items():
+            if not (isinstance(value, str) and len(value) <= _LONGEST_NUMBER and ("." in value or "," in value)):
+                continue
+            if _MAY_BE_THOUSANDS.fullmatch(value):
+                self._points.append((position, name, value))
+            elif _DECIMAL_COMMA.fullmatch(value) and not self._validator.format_of(name).states_separators:
+                self._reasons.setdefault(None, value)
+            elif _MILLIONS.fullmatch(value):
+                self._reasons.setdefault(name, value)
+
+    def doubtful_points(self) -> Iterator[tuple[int, Problem]]:
+        """By position, once the whole table has been seen."""
+        for position, name, value in self._points if self._reasons else ():
+            reason = self._reasons.get(name) or self._reasons.get(None)
+            if reason and not self._validator.format_of(name).states_separators:
+                detail = f"{name} is {quoted(value)}, read with a decimal point, but the table has {quoted(reason)}."
+                remedy = 'If points separate its thousands, set DecimalSeparator to ",", and else to ".".'
+                yield position, warning("doubtful_number", f"{detail} {remedy}", name)

@@ -1,0 +1,104 @@
+"""Dates, in ISO 8601 or as `DateFormat` says.
+
+The parsers of Python and of dateutil take any character for the "T", and so read epoch milliseconds as a day in 1712.
+A pattern is therefore the judge of what is ISO 8601, and they only get what has passed it.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from app.records.options import ColumnFormat
+from app.records.problems import Problem, invalid_value, quoted, warning
+
+_ISO = re.compile(
+    r"""(?P<day>\d{4}-\d\d-\d\d | \d{8} | \d{4}-?W\d\d-?\d)
+    (?: (?:[^\d+-]\s* | -(?=\d\d:\d\d:\d\d))
+        (?P<time>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? | \d\d(?:\d\d(?:\d\d(?:[.,]\d+)?)?)?)
+        \s*(?P<half>AM|PM)?
+        \s*(?P<offset>Z|UTC|GMT|[+-]\d\d(?::?[0-5]\d(?::?[0-5]\d)?)?)?
+    )?""",
+    re.VERBOSE | re.ASCII | re.IGNORECASE,
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
+_MICROSECONDS = {"unix": 10**6, "unix_ms": 1000}
+_LIKE_SECONDS = range(10**8, 10**10)  # As seconds, 1973 to 2286. As milliseconds, early in 1970.
+_RUN_TOGETHER = re.compile(r"%[YymdHIMSj]%[YymdHIMSj]")
+_SAYS_UTC = re.compile(r"(Z|UTC|GMT)$")
+
+
+def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> datetime:
+    """In UTC, unless neither the value nor `TimeZone` names a zone. The host's zone has no say."""
+    text, moment = _text(value), None
+    with suppress(ValueError, OverflowError):
+        if form.date_format in _MICROSECONDS and _EPOCH_NUMBER.fullmatch(text):
+            moment = _from_epoch(Decimal(text), name, form.date_format or "", warnings)
+        elif form.date_format and (moment := _by_format(text, form.date_format)):
+            pass
+        elif isinstance(value, str):
+            moment = _from_iso(text)
+        if moment and not moment.tzinfo and form.time_zone:
+            moment = _in_zone(moment, ZoneInfo(form.time_zone), name, value, warnings)
+        if moment:
+            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    if form.date_format:
+        remedy = f"Send ISO 8601, or follow DateFormat {quoted(form.date_format)}, or change that."
+        raise invalid_value(name, value, "a date", remedy)
+    example = '"unix", "unix_ms" or "%Y%m%d"' if _EPOCH_NUMBER.fullmatch(text) else '"%d/%m/%Y"'
+    remedy = f"Send ISO 8601, such as 2024-03-01T10:20:30Z, or set DateFormat, such as {example}."
+    raise invalid_value(name, value, "an ISO 8601 date", remedy)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Decimal) and abs(value.adjusted()) < 30:
+        return f"{value.to_integral_value() if value == value.to_integral_value() else value:f}"
+    return str(value).strip() if isinstance(value, str | int) and not isinstance(value, bool) else ""
+
+
+def _from_epoch(number: Decimal, name: str, unit: str, warnings: list[Problem]) -> datetime:
+    moment = _EPOCH + timedelta(microseconds=int(number * _MICROSECONDS[unit]))
+    if unit == "unix_ms" and int(number) in _LIKE_SECONDS:
+        detail = f"{name} is {number}, which as milliseconds is {moment:%Y-%m-%d}."
+        warnings.append(warning("doubtful_date", f'{detail} If it is seconds, set DateFormat to "unix".', name))
+    return moment
+
+
+def _by_format(text: str, spelling: str) -> datetime | None:
+    try:
+        moment = datetime.strptime(text, spelling)  # noqa: DTZ007
+    except (ValueError, re.error):
+        return None
+    # Where parts run together, strptime would read 2024111 as 1 November, though it may as well be 11 January.
+    if _RUN_TOGETHER.search(spelling):
+        whole_seconds = re.split("%f|%z", spelling)[0]
+        if not _digits(text).startswith(_digits(moment.strftime(whole_seconds))):
+            return None
+    return moment.replace(tzinfo=UTC) if not moment.tzinfo and _SAYS_UTC.search(text) else moment
+
+
+def _digits(text: str) -> str:
+    return re.sub(r"\D", "", text)
+
+
+def _from_iso(text: str) -> datetime | None:
+    if not (parts := _ISO.fullmatch(text)):
+        return None
+    time, half, offset = parts["time"] or "00", (parts["half"] or "").upper(), parts["offset"] or ""
+    padded = f"0{time}" if time[1] == ":" else time
+    moment = datetime.fromisoformat(f"{parts['day'].upper()}T{padded}{'Z' if offset.isalpha() else offset}")
+    if not half:
+        return moment
+    return moment.replace(hour=moment.hour % 12 + 12 * (half == "PM")) if 1 <= moment.hour <= 12 else None
+
+
+def _in_zone(moment: datetime, zone: ZoneInfo, name: str, value: object, warnings: list[Problem]) -> datetime:
+    first, second = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+    if first.astimezone(UTC).astimezone(zone).replace(tzinfo=None) != moment:
+        raise invalid_value(name, value, f"a time in {zone.key}", "The clocks skip it. Check it, and TimeZone.")
+    if first.utcoffset() != second.utcoffset():
+        detail = f"{name} is {quoted(value)}, which comes twice in the TimeZone {zone.key}. The first was taken."
+        warnings.append(warning("doubtful_date", f"{detail} Send it with its offset.", name))
+    return first

@@ -1,0 +1,39 @@
+"""Signs that a table's cell is not what its author meant."""
+
+import re
+
+from app.records.options import ColumnFormat
+from app.records.problems import Problem, quoted
+
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_KEY_DAMAGE = re.compile(
+    r"(?P<blanks>[\s\u200b\ufeff].*|.*[\s\u200b\ufeff])"
+    r"|(?P<exponent>[0-9]([.,][0-9]+)?[Ee]\+[0-9]+)"
+    r"|(?P<fraction>[0-9]+[.,]0+)"
+    rf"|(?P<date>[0-9]{{1,2}}-({_MONTHS})|({_MONTHS})-[0-9]{{2}})"
+    r"""|(?P<escape>'[0-9]+|=".*")""",
+    re.DOTALL,
+)
+_CAUSES = {
+    "blanks": "has a blank at its start or end",
+    "exponent": "looks like a long number that a spreadsheet has shortened",
+    "fraction": "looks like a whole number that was given decimal places",
+    "date": "looks like a code that a spreadsheet has taken for a date",
+    "escape": "has the marks by which a spreadsheet keeps a number as text",
+}
+
+
+def key_damage(name: str, text: str) -> str | None:
+    """A warning's text. The key is used as it stands all the same, since stored rows may have it."""
+    if not text.strip() or not (found := _KEY_DAMAGE.fullmatch(text)):
+        return None
+    cause = next(cause for kind, cause in _CAUSES.items() if found[kind])
+    return (
+        f"The key in {name} is {quoted(text)}, which {cause}, and so may name another row than was meant. "
+        "Correct it in the file, and keep that column as text."
+    )
+
+
+def is_settled(problem: Problem, form: ColumnFormat) -> bool:
+    """Whether the options for its field say how the doubtful value is meant."""
+    return problem.code == "percent_cell" and form.divide is not None
