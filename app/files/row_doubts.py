@@ -47,3 +47,11 @@ def row_doubts(cells: Sequence[Any], names: Sequence[str], named_width: int) -> 
             yield warning(
                 "unnamed_column", f"{detail} Name that column, or quote a cell that holds the delimiter.", name
             )
+
+
+def leading_blanks(cells: Sequence[Any], names: Sequence[str]) -> Iterator[Problem]:
+    """For a table that has a space after each delimiter of its header, and not after each one below."""
+    for name, cell in zip(names[1:], cells[1:], strict=False):
+        if isinstance(cell, str) and cell.startswith(" ") and cell.strip():
+            detail = f"{name} is {quoted(cell)}, with the space that follows the delimiter."
+            yield warning("stray_blanks", f"{detail} Put one after every delimiter, or after none.", name)

@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from app.files.errors import UnreadableInput
-from app.files.row_doubts import row_doubts
+from app.files.row_doubts import leading_blanks, row_doubts
 from app.files.sources import Row
 from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
@@ -87,6 +87,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
     keys = [name or f"Column {index + 1}" for index, name in enumerate(names)]
     _refuse_repeats(keys, header, unit)
     named_width, has_short_rows = max(index for index, name in enumerate(names, 1) if name), False
+    is_header_spaced = len(names) > 1 and all(str(cell).startswith(" ") for cell in header.cells[1:])
     for position, line in enumerate(body):
         place, cells = f"{unit} {line.number}", _with_merged(line, header) if line.merged else line.cells
         problem = line.problem or _misfit(line, names, header, unit)
@@ -98,6 +99,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
             continue
         doubts = list(row_doubts(cells, keys, named_width))
         doubts += (replace(doubt, field=keys[at]) for at, doubt in (line.doubts or {}).items() if at < len(keys))
+        doubts += leading_blanks(cells, keys) if is_header_spaced else ()
         row = TableRow(zip(keys, cells, strict=False))
         for index in unnamed:
             if is_blank(row.get(keys[index])):

@@ -33,7 +33,7 @@ class FileRecords:
             self._transform = Transform(
                 mappings, file_name=source.name, entity=entity, options_for=options_for, all_columns=self._all_columns
             )
-        self._has_rows = False
+        self._has_rows, self._key_format = False, self._options.format_of(f"GUID{self._entity}")
         self._fields, self._holds_key = Fields(self._entity, self._options), dict[str, bool]()
 
     @property
@@ -74,7 +74,7 @@ class FileRecords:
                 self._holds_key[name] = plain_name(name) in map(plain_name, key_names) or bool(
                     self._fields.reference(name)
                 )
-            if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell)):
+            if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell, self._key_format)):
                 yield warning("doubtful_key", damage, name)
 
     def _all_columns(self) -> set[str]:

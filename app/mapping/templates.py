@@ -67,7 +67,7 @@ class Template:
                 notes.warn("repaired_guid", f"{detail} {quoted(js)}.")
         for tag, piece in zip(self.tags, pieces, strict=True) if notes.is_table else ():
             is_cell = isinstance(tag, Data) and tag.operand.address.name != UNIQUENESS
-            if is_cell and (damage := key_damage(tag.operand.address.name, piece.right)):
+            if is_cell and (damage := key_damage(tag.operand.address.name, piece.right, notes.format)):
                 notes.warn("doubtful_key", damage)
         origin = tuple(piece.source.strip() for piece in pieces)
         if text and pieces and not any(origin):

@@ -9,6 +9,7 @@ _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _KEY_DAMAGE = re.compile(
     r"(?P<blanks>[\s\u200b\ufeff].*|.*[\s\u200b\ufeff])"
     r"|(?P<exponent>[0-9]([.,][0-9]+)?[Ee]\+[0-9]+)"
+    r"|(?P<grouped>[1-9][0-9]{0,2}([,'\u2019\xa0\u202f][0-9]{3})+)"
     r"|(?P<fraction>[0-9]+[.,]0+)"
     rf"|(?P<date>[0-9]{{1,2}}-({_MONTHS})|({_MONTHS})-[0-9]{{2}})"
     r"""|(?P<escape>'[0-9]+|=".*")""",
@@ -17,15 +18,17 @@ _KEY_DAMAGE = re.compile(
 _CAUSES = {
     "blanks": "has a blank at its start or end",
     "exponent": "looks like a long number that a spreadsheet has shortened",
+    "grouped": "looks like a number that was given thousands separators",
     "fraction": "looks like a whole number that was given decimal places",
     "date": "looks like a code that a spreadsheet has taken for a date",
     "escape": "has the marks by which a spreadsheet keeps a number as text",
 }
 
 
-def key_damage(name: str, text: str) -> str | None:
+def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
     """A warning's text. The key is used as it stands all the same, since stored rows may have it."""
-    if not text.strip() or not (found := _KEY_DAMAGE.fullmatch(text)):
+    spelled = text.replace(".", ",") if form.decimal_mark == "," else text  # There, a point separates thousands.
+    if not text.strip() or not (found := _KEY_DAMAGE.fullmatch(spelled)):
         return None
     cause = next(cause for kind, cause in _CAUSES.items() if found[kind])
     return (

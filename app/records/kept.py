@@ -1,11 +1,12 @@
 """What we keep of a key's delivered records, how a delivery adds to it, and how that is undone."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 from msgspec import Struct
 
-from app.records.fields import Fields, plain_name, spell_out
+from app.records.fields import Fields, is_redirect, plain_name, spell_out
 from app.records.jsonio import Record
 from app.records.problems import Parent
 from app.records.rounded_keys import MARK
@@ -22,12 +23,13 @@ class Kept(Struct, frozen=True):
     links: dict[str, Parent] = {}
 
     def with_post(self, fields: Fields, post: Record) -> "Kept":
-        newer = {name: value for name, value in spell_out(post).items() if not name.startswith(MARK)}
+        newer = post
+        if not _are_plain(tuple(post)):
+            newer = {name: value for name, value in spell_out(post).items() if not _is_transient(name)}
         if not self.record.keys() <= newer.keys():
             replaced = set(map(fields.target, newer))
             newer = {name: value for name, value in self.record.items() if fields.target(name) not in replaced} | newer
-        # A post that says "Deleted": false has no more to say than one that leaves it out.
-        return Kept({name: newer[name] for name in newer if plain_name(name) != "deleted"}, self.values, self.links)
+        return Kept(newer, self.values, self.links)
 
     def with_values(self, values: Record, links: Mapping[str, Parent]) -> "Kept":
         still_linked = {column: parent for column, parent in self.links.items() if column not in values}
@@ -60,6 +62,16 @@ class Undo(Struct, frozen=True, array_like=True):
             _without(kept.values, set(values)) | self.replaced.values,
             _without(kept.links, set(links)) | self.replaced.links,
         )
+
+
+def _is_transient(name: str) -> bool:
+    """A post that says "Deleted": false has no more to say than one that leaves it out."""
+    return name.startswith(MARK) or plain_name(name) == "deleted"
+
+
+@lru_cache(maxsize=256)
+def _are_plain(names: tuple[str, ...]) -> bool:
+    return not any(_is_transient(name) or is_redirect(name) for name in names)
 
 
 def undone(kept: Kept, steps: Iterable[Undo | None]) -> Kept:

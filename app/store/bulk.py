@@ -19,7 +19,7 @@ Names = tuple[str, ...]
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
 
 _WORTH_A_COPY = 50  # It takes half the time a row, and one more round trip.
-_ROWS_A_STATEMENT = (100, 10, 1)  # Few sizes, so that SQLite prepares few statements.
+_ROWS_A_STATEMENT = (50, 7, 1)  # Few and small, since each size of each table is compiled once.
 
 
 def upsert(

@@ -45,7 +45,9 @@ def test_every_route_needs_a_key_with_its_role_and_system(serve):
     assert {name: role for name, role in needed.items() if role != "read"} == {
         **dict.fromkeys(["GET /healthz", "GET /readyz"], "wrong"),
         **dict.fromkeys(["POST records", "POST comprehensions", "POST runs"], "ingest"),
-        **dict.fromkeys(["DELETE records", "DELETE guid-map", "DELETE history", "POST cancel"], "admin"),
+        **dict.fromkeys(
+            ["DELETE records", "PUT guid-map", "DELETE guid-map", "DELETE history", "POST cancel"], "admin"
+        ),
     }
     assert "/metrics" in shut_to_crm
     assert bridge.http.get("/v1/runs", headers=bearer("crm-key")).json()["items"] == []

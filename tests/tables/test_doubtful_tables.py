@@ -27,7 +27,10 @@ def test_a_file_that_is_cut_short_does_not_store_its_last_row(serve, lab):
         ("a,Mug,4\nb,Lamp,7\na,Sieve,4\n", "repeated_key", "line 4"),
         ("a,Mug,4\nTotal,,4\n", "total_row", "line 3"),
         ("a,Mug,4\nPrinted on 1 March,,\n", "note_row", "line 3"),
-        *((f"{key},Mug,4\n", "doubtful_key", "line 2") for key in ("mug ", "\xa0mug", "9.78E+12", "17.0", "1-Mar")),
+        *(
+            (f"{key},Mug,4\n", "doubtful_key", "line 2")
+            for key in ("mug ", "\xa0mug", "9.78E+12", "17.0", '"1,002"', "1-Mar")
+        ),
     ],
 )
 @pytest.mark.parametrize("with_mapping", [False, True])
@@ -43,6 +46,12 @@ def test_a_doubtful_row_is_told_in_the_reply_and_the_run(serve, lab, rows, code,
     assert told(reply["warnings"]) == [code] == list(set(told(problems)))
     assert any(f"At p.csv, {place}: " in one["detail"] for one in problems)
     assert told(bridge.find("Product", problems[0]["key"])["warnings"]) == [code]
+
+
+def test_a_space_after_only_most_delimiters_is_kept_and_told(serve, lab):
+    _, problems = load(serve(), "Product", "p.csv", 'GUIDProduct, Name\na, Mug\nb,"Lamp, large"\n')
+
+    assert ([one["key"] for one in problems], told(problems)) == (["a"], ["stray_blanks"])
 
 
 def test_clean_inputs_and_json_events_with_one_key_get_no_warning(serve, lab):
