@@ -89,16 +89,16 @@ class Inputs:
         """`key_fields` are those of `entity`."""
         for path in paths:
             with self.opened(path) as source:
-                for one in self._incoming(source, key_fields):
+                for one in self._incoming(path, source, key_fields):
                     yield replace(one, place=f"{path.name}, {one.place or f'record {one.position + 1}'}")
 
-    def _incoming(self, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
+    def _incoming(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         if source.format == "json" and self._is_comprehension(source):
             yield from mapping.read_comprehension(source)
             return
         are_records = self.entity and not self.mappings and self._has_keys(source, key_fields)
         mappings = [] if are_records else self.mappings or [self.settings.compile_mapping({})]
-        yield from (records := FileRecords(source, self.entity, mappings, self.options_for))
+        yield from (records := FileRecords(source, self.entity, mappings, self.options_for, str(path)))
         self.warnings += records.warnings
 
     def _is_comprehension(self, source: mapping.Source) -> bool:

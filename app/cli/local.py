@@ -1,13 +1,14 @@
 """Runs on the configured database, with no server."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from app.api.views import Accepted, RunView
 from app.bridge import Bridge
 from app.cli.display import CommandError, watch
 from app.delivery.preview import preview
 from app.ingest.submission import Submission
+from app.records.options import AdapterOptions
 from app.runs.recorder import RunRecorder
 from app.store import entities, problems, runs
 from app.store.problems import ProblemGroup
@@ -23,6 +24,9 @@ class Local:
                 f"There is no system {system}. Use one of {', '.join(bridge.systems)}, or add it under Systems."
             )
         self._bridge, self._system, self._database = bridge, bridge.systems[system], bridge.database
+
+    async def options(self) -> Callable[[str], AdapterOptions]:
+        return self._system.options_for
 
     async def post(self, submission: Submission) -> Accepted:
         batch = await submission.validated(self._system)

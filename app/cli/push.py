@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping import MappingWarning
 from app.records.incoming import IncomingRecord
-from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN
+from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
 
@@ -76,19 +76,23 @@ def push(
     if server:
         targets.refuse_with_server(given)
     settings = flags.settings_with(config, system, given)
-    options_for = settings.system_options(system).for_entity
     mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
-    inputs = Inputs(settings, mappings, entity, options_for, charset, delimiter, sheet, header_row)
+
+    def submission_under(options_for: Callable[[str], AdapterOptions]) -> Submission:
+        inputs = Inputs(settings, mappings, entity, options_for, charset, delimiter, sheet, header_row)
+        incoming = inputs.incoming(files, options_for(entity or "").key_fields)
+        return Submission(incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings)
+
     request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
-    incoming = inputs.incoming(files, options_for(entity or "").key_fields)
-    submission = Submission(incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings)
-    if not asyncio.run(_push(target, submission, request)):
+    if not asyncio.run(_push(target, submission_under, request)):
         raise typer.Exit(1)
 
 
 async def _push(
-    opening: AbstractAsyncContextManager[Local | Remote], submission: Submission, request: RunRequest
+    opening: AbstractAsyncContextManager[Local | Remote],
+    submission_under: Callable[[Callable[[str], AdapterOptions]], Submission],
+    request: RunRequest,
 ) -> bool:
     entities: set[str] = set()
 
@@ -98,6 +102,7 @@ async def _push(
             yield one
 
     async with opening as target:
+        submission = submission_under(await target.options())
         answer = await (
             target.preview(submission, request)
             if request.dry_run

@@ -1,6 +1,6 @@
 """Runs through a Meadow Bridge that is already serving."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -9,7 +9,7 @@ import httpx
 import msgspec
 
 from app.api.replies import Page
-from app.api.systems import EntityView
+from app.api.systems import EntityView, SystemView
 from app.api.views import Accepted, RunView
 from app.cli.display import CommandError, watch
 from app.ingest.batch import IngestRefused, Rejection
@@ -22,6 +22,7 @@ from app.records.batches import batches
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import encode
 from app.records.limits import MIB
+from app.records.options import AdapterOptions
 from app.records.problems import half_a_character
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
@@ -30,6 +31,16 @@ T = TypeVar("T")
 
 _MOST_RECORDS = 100_000  # The server's default limits, less room for the JSON around the records.
 _MOST_BYTES = 60 * MIB
+_FOR_READING = (
+    "DecimalSeparator",
+    "ThousandsSeparator",
+    "Currency",
+    "OnBlank",
+    "Formats",
+    "KeyFields",
+    "References",
+    "Strict",
+)
 _Encoded = tuple[IncomingRecord, bytes]
 
 
@@ -38,13 +49,24 @@ class Remote:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         timeout = httpx.Timeout(10, read=None, write=None)
         self._http = with_proxies(lambda: httpx.AsyncClient(headers=headers, timeout=timeout, verify=certificates()))
+        self._name = system
         self._url, self._system = url.rstrip("/"), f"/v1/systems/{quote(system, safe='')}"
 
     async def aclose(self) -> None:
         await self._http.aclose()
 
+    async def options(self) -> Callable[[str], AdapterOptions]:
+        """The server's, by entity, as far as reading a file depends on them."""
+        entities = _read(await self._send("GET", f"{self._system}/entities"), Page[EntityView]).items
+        systems = _read(await self._send("GET", "/v1/systems"), Page[SystemView]).items
+        shown = {view.entity: view.options for view in entities}
+        others = next(view.options for view in systems if view.system == self._name)
+        return lambda entity: AdapterOptions.model_validate(
+            {name: value for name, value in shown.get(entity, others).items() if name in _FOR_READING}
+        )
+
     async def post(self, submission: Submission) -> Accepted:
-        records, rejected = _encoded(submission)
+        records, rejected = await self._encoded(submission)
         accepted, warnings = 0, list[MappingWarning]()
         for part in batches(records, _MOST_RECORDS, _MOST_BYTES, lambda pair: len(pair[1])):
             try:
@@ -60,7 +82,7 @@ class Remote:
         return Accepted(accepted, rejected, warnings=warnings)
 
     async def preview(self, submission: Submission, request: RunRequest) -> Accepted:
-        records, rejected = _encoded(submission)
+        records, rejected = await self._encoded(submission)
         answer = await self._post(
             records,
             _parameters(submission) | {"dry_run": True, "force": request.force, "allow_deletes": request.allow_deletes},
@@ -79,6 +101,13 @@ class Remote:
     async def buffered(self, names: Collection[str]) -> int:
         views = _read(await self._send("GET", f"{self._system}/entities"), Page[EntityView]).items
         return sum(view.pending + view.waiting + view.failed for view in views if view.entity in names)
+
+    async def _encoded(self, submission: Submission) -> tuple[list[_Encoded], list[Rejection]]:
+        encoded = _encoded(submission)
+        if submission.recordless_warnings():
+            options_for = await self.options()
+            submission.refuse_recordless(lambda entity: options_for(entity).strict)
+        return encoded
 
     async def _post(self, records: list[_Encoded], params: dict[str, Any]) -> Accepted:
         by_entity: dict[str, list[_Encoded]] = {}
@@ -131,5 +160,4 @@ def _encoded(submission: Submission) -> tuple[list[_Encoded], list[Rejection]]:
         rejected.append(Rejection.of(one, problem))
     if rejected and not submission.partial:
         raise IngestRefused.of(rejected)
-    submission.refuse_recordless(lambda _: False)
     return records, rejected

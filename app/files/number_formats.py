@@ -20,7 +20,9 @@ class NumberFormat(NamedTuple):
     @classmethod
     def of(cls, code: str) -> Self:
         shown = _LITERALS.sub("", code).partition(";")[0]
-        return cls() if _DATE_OR_EXPONENT.search(shown) else cls("%" in shown, shown.partition(".")[0].count("0"))
+        if _DATE_OR_EXPONENT.search(shown):
+            return cls()
+        return cls("%" in shown, 1 if "." in shown else shown.count("0"))  # One with places is an amount, and no code.
 
     def doubt(self, stored: str) -> Problem | None:
         if self == _PLAIN and len(stored) <= _KEPT_DIGITS and "E" not in stored.upper():

@@ -6,16 +6,27 @@ from typing import Any
 
 from app.records.problems import Problem, quoted, warning
 
-ERROR_TEXTS = frozenset(
-    {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
+_LONGEST_LABEL = 200
+# As spreadsheets save them in English, German, French, Spanish, Italian, Dutch and Portuguese.
+_ERROR = re.compile(
+    r"\s*(#(N/?[ADVB]|#{4,}|[¡¿]?(REF|VALUE|DIV/0|NAME|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT|ZAHL|VALEUR|NOM|NOMBRE|NUL"
+    r"|VALOR|NULO|RIF|VALORE|NOME|VERW|WAARDE|NAAM|GETAL|DEEL/0|LEEG|NÚM)[!?])|Err:5\d\d)\s*"
 )
 
-_TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|summe|gesamt)\s*(:|\(.*\))?\s*", re.IGNORECASE)
-_NOTE = re.compile(r"\s*(#|//|\*|-{3}|={3})|.*\S\s+\S+\s+\S|.*:\s")  # A comment, a sentence, or a label with a value.
+_TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|(gesamt)?summe|gesamt)\s*(:|\(.*\))?\s*", re.IGNORECASE)
+_TOTAL_OF = re.compile(r"\s*(total .*|.* total)\s*", re.IGNORECASE)  # A name may be so too, but has no empty cells.
+_NOTE = re.compile(r"\s*(#|//|\*|\d+ \w)|.*\S\s+\S+\s+\S|.*:\s")  # A comment, count, sentence, or label and value.
+_RULE_OR_LABEL = re.compile(r"\s*([-=_]{3,}|[^\W\d][\w ]*:)\s*")
 
 
-def total_row(first_cell: object) -> Problem | None:
-    if isinstance(first_cell, str) and _TOTAL.fullmatch(first_cell):
+def is_error(cell: object) -> bool:
+    return isinstance(cell, str) and ("#" in cell or "Err:" in cell) and _ERROR.fullmatch(cell) is not None
+
+
+def total_row(first_cell: object, *, has_empty_cells: bool = False) -> Problem | None:
+    if not isinstance(first_cell, str) or len(first_cell) > _LONGEST_LABEL:
+        return None
+    if _TOTAL.fullmatch(first_cell) or (has_empty_cells and _TOTAL_OF.fullmatch(first_cell)):
         return warning(
             "total_row", f"The row starts with {quoted(first_cell)}. If it is a sum and no record, remove it."
         )
@@ -25,22 +36,22 @@ def total_row(first_cell: object) -> Problem | None:
 def row_doubts(cells: Sequence[Any], names: Sequence[str], named_width: int) -> Iterator[Problem]:
     """`names` has one for each cell that the header has. Those after the first `named_width` are made up."""
     first = cells[0] if cells[0] != "" else next(cell for cell in cells if cell != "")
-    if total := total_row(first):
+    empty, start = cells.count(""), str(first)[:_LONGEST_LABEL]
+    if total := total_row(first, has_empty_cells="" in cells[:named_width]):
         yield total
-    elif named_width > 2 and cells.count("") == len(cells) - 1 and _NOTE.match(str(first)[:200]):
-        yield warning("note_row", f"The row has only {quoted(first)}. If it is a note and no record, remove it.")
+    elif named_width > 1 and ((empty == len(cells) - 1 and _NOTE.match(start)) or _RULE_OR_LABEL.fullmatch(start)):
+        yield warning("note_row", f"The row starts with {quoted(first)}. If it is a note and no record, remove it.")
     elif len(cells) < named_width:
         detail = (
             f"The row has {len(cells)} of the header's {named_width} cells, so it lacks {quoted(names[len(cells)])}."
         )
         remedy = 'Complete it. A mapping takes what is lacking for blank, which clears unless OnBlank is "keep".'
         yield warning("short_row", f"{detail} {remedy}")
-    if not ERROR_TEXTS.isdisjoint(cells):
-        for name, cell in zip(names, cells, strict=False):
-            if cell in ERROR_TEXTS:
-                yield Problem(
-                    "error_cell", f"{name} is {cell}, a spreadsheet's error. Mend its formula, or clear it.", name
-                )
+    for name, cell in zip(names, cells, strict=False):
+        if is_error(cell):
+            yield Problem(
+                "error_cell", f"{name} is {cell}, a spreadsheet's error. Mend its formula, or clear it.", name
+            )
     for name, cell in zip(names[named_width:], cells[named_width:], strict=False):
         if str(cell).strip():
             detail = f"{quoted(cell)} stands after the last column that has a name, as {quoted(name)}."

@@ -86,14 +86,17 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
     unnamed = [index for index, name in enumerate(names) if not name]
     keys = [name or f"Column {index + 1}" for index, name in enumerate(names)]
     _refuse_repeats(keys, header, unit)
-    named_width, has_short_rows = max(index for index, name in enumerate(names, 1) if name), False
+    named_width = max(index for index, name in enumerate(names, 1) if name)
+    least_width = 0  # Of the rows so far.
     is_header_spaced = len(names) > 1 and all(str(cell).startswith(" ") for cell in header.cells[1:])
     for position, line in enumerate(body):
         place, cells = f"{unit} {line.number}", _with_merged(line, header) if line.merged else line.cells
         problem = line.problem or _misfit(line, names, header, unit)
-        if not problem and len(cells) < named_width:
-            problem = None if line.has_line_end or has_short_rows else _cut_short(line, named_width)
-            has_short_rows = True
+        if not problem:
+            usual_width = min(least_width or named_width, len(names))
+            if not line.has_line_end and len(cells) < usual_width >= named_width:
+                problem = _cut_short(line, usual_width)
+            least_width = min(least_width or len(cells), len(cells))
         if problem:
             yield Row(position, None, problem, place)
             continue

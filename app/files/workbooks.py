@@ -11,7 +11,7 @@ from zipfile import ZipFile
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from app.files.errors import UnreadableInput
-from app.files.row_doubts import ERROR_TEXTS
+from app.files.row_doubts import is_error
 from app.files.sources import Row, Source
 from app.files.tables import SAMPLE_LINES, Line, filled, find_header, has_content, matches, table_rows, with_content
 from app.files.workbook_survey import Survey
@@ -90,7 +90,7 @@ def _sheet_lines(book: CalamineWorkbook, survey: Survey, name: str) -> list[Line
     for (number, column), error in findings.errors.items():
         # calamine reads an error as empty, which would clear the field. A saved CSV has the error's text too.
         if number in lines and isinstance(cells := lines[number].cells, list) and column <= len(cells):
-            cells[column - 1] = error if error in ERROR_TEXTS else "#N/A"
+            cells[column - 1] = error if is_error(error) else "#N/A"
     _note_merged(lines, findings.merged, len(rows))
     return list(with_content(lines[number] for number in sorted(lines)))
 
@@ -102,7 +102,9 @@ def _note_merged(lines: dict[int, Line], merged: Iterable[tuple[int, int, int]],
         if top in lines and column <= len(lines[top].cells):
             for number in filter(lines.__contains__, range(top + 1, min(last, height) + 1)):
                 below.setdefault(number, {})[column - 1] = (top, lines[top].cells[column - 1])
-    lines |= {number: lines[number]._replace(merged=cells) for number, cells in below.items()}
+    for number, cells in below.items():
+        doubts = {at: doubt for at, (top, _) in cells.items() if (doubt := (lines[top].doubts or {}).get(at))}
+        lines[number] = lines[number]._replace(merged=cells, doubts={**doubts, **(lines[number].doubts or {})})
 
 
 def _value(cell: object) -> object:

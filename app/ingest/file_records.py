@@ -1,6 +1,7 @@
 """One file's rows as incoming records, with or without mappings, each with its origin."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from app.mapping import Mapping, MappingWarning, Transform
 from app.records.doubts import key_damage
 from app.records.fields import Fields, plain_name
 from app.records.incoming import IncomingRecord, Origin
+from app.records.jsonio import Record
 from app.records.options import AdapterOptions
 from app.records.problems import Problem, storable, warning
 
@@ -17,7 +19,7 @@ _NO_ROWS = warning("no_rows", "The input has no rows, so nothing was stored. Che
 
 
 class FileRecords:
-    """Without `mappings`, the rows are records of `entity` as they stand."""
+    """Without `mappings`, the rows are records of `entity` as they stand. `table` tells it from other files."""
 
     def __init__(
         self,
@@ -25,13 +27,14 @@ class FileRecords:
         entity: str | None,
         mappings: Sequence[Mapping],
         options_for: Callable[[str], AdapterOptions],
+        table: str = "",
     ) -> None:
         self._source, self._entity, self._options = source, entity or "", options_for(entity or "")
-        self._name = storable(source.name or "")
+        self._name, self._table = storable(source.name or ""), storable(table)
         self._transform = None
         if mappings:
             self._transform = Transform(
-                mappings, file_name=source.name, entity=entity, options_for=options_for, all_columns=self._all_columns
+                mappings, file_name=source.name, entity=entity, options_for=options_for, all_rows=self._all_rows
             )
         self._has_rows, self._key_format = False, self._options.format_of(f"GUID{self._entity}")
         self._fields, self._holds_key = Fields(self._entity, self._options), dict[str, bool]()
@@ -45,7 +48,7 @@ class FileRecords:
 
     def __iter__(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform
-        table = None if source.format in ("json", "ndjson") else self._name
+        table = None if source.format in ("json", "ndjson") else self._table
         expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
         rows = self._noted(read_rows(source, expected))
         for one in transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows):
@@ -77,10 +80,11 @@ class FileRecords:
             if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell, self._key_format)):
                 yield warning("doubtful_key", damage, name)
 
-    def _all_columns(self) -> set[str]:
+    @contextmanager
+    def _all_rows(self) -> Iterator[Iterator[Record]]:
         """A second pass, in the middle of the first."""
         position = self._source.stream.tell()
         try:
-            return {name for row in read_rows(self._source) if isinstance(row.value, dict) for name in row.value}
+            yield (row.value for row in read_rows(self._source) if isinstance(row.value, dict))
         finally:
             self._source.stream.seek(position)

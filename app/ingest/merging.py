@@ -84,5 +84,5 @@ def _joined(origins: Sequence[Origin | None]) -> Origin | None:
         return None
     places = list(dict.fromkeys(place for one in known if one.place for place in one.place.split(_AND)))
     warnings = tuple(dict.fromkeys(warning for one in known for warning in one.warnings))
-    is_strict = origins[-1] is not None and origins[-1].strict
+    is_strict = any(one.strict for one in known)
     return Origin(_AND.join(places[-_MOST_PLACES:]) or None, None, warnings[-MOST_WARNINGS:], is_strict)

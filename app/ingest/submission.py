@@ -62,7 +62,7 @@ async def ingest(system: System, submission: Submission, reply: Callable[[Ingest
             return first.reply
         batch.store(connection)
         run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
-        for one in submission.recordless_warnings() if not batch.accepted else ():
+        for one in submission.file_warnings() if not batch.accepted else ():
             if run:
                 problems.add(connection, run.id, one.entity, [(None, warning(one.code, one.detail))])
         text = reply(batch, run)

@@ -20,6 +20,9 @@ class TableChecks:
         self._validator = validator
         # By the hash of a key: the place of its last row, and the hashes of that row or of its single values.
         self._seen: dict[int, tuple[str | None, int | dict[str, int]]] = {}
+        self._contradicted: set[int] = set()
+        self._hundreds: dict[str, str] = {}  # By field, a whole number that would have a point if it were any larger.
+        self._with_fractions: set[str] = set()
         self._points: list[tuple[int, str, str]] = []
         self._reasons: dict[str | None, str] = {}  # By the field that they bear on, or None for all.
 
@@ -34,27 +37,34 @@ class TableChecks:
         else:
             is_other = now != earlier
         self._seen[hash(key)] = (place, now)
-        if not is_other:
+        if not is_other and hash(key) not in self._contradicted:
             return None
-        detail = f"The key {quoted(key)} is in {earlier_place} too, with other values, over which this row wins."
+        self._contradicted.add(hash(key))  # Its further rows replace this one, and must carry the warning on.
+        detail = f"The key {quoted(key)} is in {earlier_place} too, and its rows differ. The last one wins."
         remedy = 'Give each row its own key. If blank cells mean "as above", set OnBlank to "keep".'
         return warning("repeated_key", f"{detail} {remedy}")
 
     def note_numbers(self, position: int, record: Record) -> None:
         for name, value in record.items():
-            if not (isinstance(value, str) and len(value) <= _LONGEST_NUMBER and ("." in value or "," in value)):
+            if not isinstance(value, str) or len(value) > _LONGEST_NUMBER:
                 continue
-            if _MAY_BE_THOUSANDS.fullmatch(value):
+            if "." not in value and "," not in value:
+                if len(value) == 3 and value.isdecimal():
+                    self._hundreds[name] = value
+            elif _MAY_BE_THOUSANDS.fullmatch(value):
                 self._points.append((position, name, value))
             elif _DECIMAL_COMMA.fullmatch(value) and not self._validator.format_of(name).states_separators:
                 self._reasons.setdefault(None, value)
             elif _MILLIONS.fullmatch(value):
                 self._reasons.setdefault(name, value)
+            else:
+                self._with_fractions.add(name)
 
     def doubtful_points(self) -> Iterator[tuple[int, Problem]]:
         """By position, once the whole table has been seen."""
-        for position, name, value in self._points if self._reasons else ():
-            reason = self._reasons.get(name) or self._reasons.get(None)
+        hundreds = {name: value for name, value in self._hundreds.items() if name not in self._with_fractions}
+        for position, name, value in self._points:
+            reason = self._reasons.get(name) or self._reasons.get(None) or hundreds.get(name)
             if reason and not self._validator.format_of(name).states_separators:
                 detail = f"{name} is {quoted(value)}, read with a decimal point, but the table has {quoted(reason)}."
                 remedy = 'If points separate its thousands, set DecimalSeparator to ",", and else to ".".'

@@ -30,10 +30,13 @@ class Address:
         value = self.follow(row)
         return row.get(self.name) if value is None and self.path != (self.name,) else value
 
+    def holder(self, row: Record) -> Any:
+        """What the last step reads from."""
+        return Address(self.path[:-1], "").follow(row) if len(self.path) > 1 else row
+
     def is_null(self, row: Record) -> bool:
         """As opposed to absent."""
-        holder = Address(self.path[:-1], "").follow(row) if len(self.path) > 1 else row
-        name = str(self.path[-1]) if self.path else self.name
+        holder, name = self.holder(row), str(self.path[-1]) if self.path else self.name
         return isinstance(holder, dict) and holder.get(name, "") is None
 
     def follow(self, row: Record) -> Any:

@@ -1,6 +1,6 @@
 """One mapping at work on one input."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from app.files.errors import UnreadableInput
@@ -82,9 +82,25 @@ class Mapper:
                 notes.warn(doubt.code, doubt.detail)
         return None
 
-    def absent_columns(self, all_columns: Callable[[], Collection[str]]) -> list[Problem]:
-        """A warning for each that no row of the input has. `all_columns` is asked only if no row so far has one."""
-        return [self._missing(need) for need in _unmet(self._unmet, list(all_columns()))] if self._unmet else []
+    def absent_columns(self, rows: Iterable[Record]) -> list[Problem]:
+        """A warning for each that none of `rows` has. It reads no more of them than it must.
+
+        A field within an object counts only if some row has that object, since a whole object is often left out.
+        """
+        rules, unmet, lacked = self.rules, self.rules.needs(), set[Address]()
+        tags = (tag for template in (rules.guid, *(one.template for one in rules.fields)) for tag in template.tags)
+        nested = {
+            tag.operand.address for tag in tags if len(tag.operand.address.path) > 1 and not getattr(tag, "default", "")
+        }
+        for row in map(self._as_the_mapping_spells, rows):
+            unmet, items = _unmet(unmet, list(row)), rules.each and rules.each.read(row)
+            for scope in [row | {ITEM: item} for item in items] if isinstance(items, list) and items else [row]:
+                nested = {one for one in nested if one.read(scope) is None and not one.is_null(scope)}
+                lacked.update(one for one in nested if isinstance(one.holder(scope), dict))
+            if not (unmet or nested):
+                break
+        names = sorted(one.name.replace(ITEM, "Item", 1) for one in nested & lacked)
+        return [self._missing(need) for need in (*unmet, *(Need((name,)) for name in names))]
 
     def records(self, row: Record, position: int, place: str) -> Iterator[Record | Problem]:
         notes = self._notes
@@ -204,9 +220,9 @@ class Mapper:
 
     def _note_columns(self, row: Record) -> None:
         self._rows += 1
-        if not self._notes.is_table and (
-            total := total_row(next(iter(row.values()), None))
-        ):  # A table's reader tells it.
+        first = next(iter(row.values()), None)
+        # A table's reader tells of these itself. In JSON, a word in small letters is rather the type of an event.
+        if not self._notes.is_table and isinstance(first, str) and not first.islower() and (total := total_row(first)):
             self._notes.field = None
             self._notes.warn(total.code, total.detail)
         if self._unmet:

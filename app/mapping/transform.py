@@ -1,7 +1,7 @@
 """Rows to records, by one or several mappings."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import PureWindowsPath
 
 from app.files.errors import InputTooLarge
@@ -22,8 +22,8 @@ class Transform:
     """Serves one input, once. `entity` is used by the mappings that name none.
 
     A few rows can fan out into very many records, so `most_bytes` bounds a comprehension, which is held in memory.
-    `options_for` gives an entity's options, in place of `decimal_separator`. `all_columns` gives the names that any row
-    of the input has, so that a record can be told of a column that none has.
+    `options_for` gives an entity's options, in place of `decimal_separator`. `all_rows` reads the input a second
+    time, so that a record can be told of a column that none has.
     """
 
     def __init__(
@@ -35,14 +35,14 @@ class Transform:
         decimal_separator: DecimalSeparator = ".",
         most_bytes: int | None = None,
         options_for: Callable[[str], AdapterOptions] | None = None,
-        all_columns: Callable[[], Collection[str]] | None = None,
+        all_rows: Callable[[], AbstractContextManager[Iterable[Record]]] | None = None,
     ) -> None:
         self._most_bytes = most_bytes
         self._mappings = tuple(mappings) or (compile_mapping({}),)
         self._name = pascal_case(_data_set(file_name) if file_name else entity or "") or "Records"
         self._entity = storable(entity or self._name)
         self._options_for = options_for or (lambda _: AdapterOptions(decimal_separator=decimal_separator))
-        self._all_columns = all_columns and cache(all_columns)
+        self._all_rows = all_rows
         self._absent: dict[Mapper, list[Problem]] = {}
         self._mappers: list[Mapper] = []
         self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
@@ -107,8 +107,11 @@ class Transform:
 
     def _absent_columns(self, mapper: Mapper, row: Record) -> list[Problem]:
         if mapper not in self._absent:
-            all_columns = (lambda: row.columns) if isinstance(row, TableRow) else self._all_columns
-            self._absent[mapper] = mapper.absent_columns(all_columns) if all_columns else []
+            if isinstance(row, TableRow):
+                self._absent[mapper] = mapper.absent_columns([dict.fromkeys(row.columns) | row])
+            else:
+                with self._all_rows() if self._all_rows else nullcontext(()) as rows:
+                    self._absent[mapper] = mapper.absent_columns(rows)
         return self._absent[mapper]
 
     def _start(self, first: Record) -> None:

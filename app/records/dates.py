@@ -14,20 +14,22 @@ from app.records.options import ColumnFormat
 from app.records.problems import Problem, invalid_value, quoted, warning
 
 _ISO = re.compile(
-    r"""(?P<day>\d{4}-\d\d-\d\d | \d{8} | \d{4}-?W\d\d-?\d)
-    (?: (?:[^\d+-]\s* | -(?=\d\d:\d\d:\d\d))
-        (?P<time>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? | \d\d(?:\d\d(?:\d\d(?:[.,]\d+)?)?)?)
+    r"""(?P<day>\d{4}-\d\d-\d\d | [12]\d{7} | \d{4}-?W\d\d(?:-?\d)?)
+    (?: (?:[T_\s]\s* | [^\d+-]\s*(?=\d\d?:) | -(?=\d\d:\d\d:\d\d))
+        (?P<time>\d\d?:\d\d(?::\d\d(?:[.,]\d*|:\d{3})?)? | \d\d(?:\d\d(?:\d\d(?:[.,]\d+)?)?)?)
         \s*(?P<half>AM|PM)?
         \s*(?P<offset>Z|UTC|GMT|[+-]\d\d(?::?[0-5]\d(?::?[0-5]\d)?)?)?
     )?""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EPOCH_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
+_EPOCH_NUMBER = re.compile(r"-?[0-9]{1,20}([.,][0-9]+)?")
 _MICROSECONDS = {"unix": 10**6, "unix_ms": 1000}
 _LIKE_SECONDS = range(10**8, 10**10)  # As seconds, 1973 to 2286. As milliseconds, early in 1970.
-_RUN_TOGETHER = re.compile(r"%[YymdHIMSj]%[YymdHIMSj]")
-_SAYS_UTC = re.compile(r"(Z|UTC|GMT)$")
+_RUN_TOGETHER = re.compile(r"(?:%[YymdHIMSj]){2,}")
+_SAYS_UTC = re.compile(r"([0-9]Z|UTC|GMT)$", re.IGNORECASE)
+_HAS_YEAR = re.compile("%[YyGcx]")
+_LIKE_OTHER_DATES = (range(20_000, 60_000), range(19_000_101, 21_001_232))  # A spreadsheet's days, and YYYYMMDD.
 
 
 def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> datetime:
@@ -35,7 +37,7 @@ def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Probl
     text, moment = _text(value), None
     with suppress(ValueError, OverflowError):
         if form.date_format in _MICROSECONDS and _EPOCH_NUMBER.fullmatch(text):
-            moment = _from_epoch(Decimal(text), name, form.date_format or "", warnings)
+            moment = _from_epoch(Decimal(text.replace(",", ".")), name, form.date_format or "", warnings)
         elif form.date_format and (moment := _by_format(text, form.date_format)):
             pass
         elif isinstance(value, str):
@@ -63,6 +65,9 @@ def _from_epoch(number: Decimal, name: str, unit: str, warnings: list[Problem]) 
     if unit == "unix_ms" and int(number) in _LIKE_SECONDS:
         detail = f"{name} is {number}, which as milliseconds is {moment:%Y-%m-%d}."
         warnings.append(warning("doubtful_date", f'{detail} If it is seconds, set DateFormat to "unix".', name))
+    elif any(int(number) in numbers for numbers in _LIKE_OTHER_DATES):
+        detail = f"{name} is {number}, which is read as {moment:%Y-%m-%d}, but looks like a date in another form."
+        warnings.append(warning("doubtful_date", f"{detail} Check DateFormat.", name))
     return moment
 
 
@@ -72,22 +77,20 @@ def _by_format(text: str, spelling: str) -> datetime | None:
     except (ValueError, re.error):
         return None
     # Where parts run together, strptime would read 2024111 as 1 November, though it may as well be 11 January.
-    if _RUN_TOGETHER.search(spelling):
-        whole_seconds = re.split("%f|%z", spelling)[0]
-        if not _digits(text).startswith(_digits(moment.strftime(whole_seconds))):
-            return None
+    if any(moment.strftime(parts).lstrip("0") not in text for parts in _RUN_TOGETHER.findall(spelling)):
+        return None
+    if not _HAS_YEAR.search(spelling):  # strptime would make it 1900.
+        return None
+    if "%p" in spelling and "%H" in spelling and 1 <= moment.hour <= 12:  # strptime heeds %p only with %I.
+        moment = datetime.strptime(text, spelling.replace("%H", "%I"))  # noqa: DTZ007
     return moment.replace(tzinfo=UTC) if not moment.tzinfo and _SAYS_UTC.search(text) else moment
-
-
-def _digits(text: str) -> str:
-    return re.sub(r"\D", "", text)
 
 
 def _from_iso(text: str) -> datetime | None:
     if not (parts := _ISO.fullmatch(text)):
         return None
     time, half, offset = parts["time"] or "00", (parts["half"] or "").upper(), parts["offset"] or ""
-    padded = f"0{time}" if time[1] == ":" else time
+    padded = (f"0{time}" if time[1] == ":" else time).rstrip(".,")
     moment = datetime.fromisoformat(f"{parts['day'].upper()}T{padded}{'Z' if offset.isalpha() else offset}")
     if not half:
         return moment

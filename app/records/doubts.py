@@ -8,12 +8,12 @@ from app.records.problems import Problem, quoted
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _KEY_DAMAGE = re.compile(
     r"(?P<blanks>[\s\u200b\ufeff].*|.*[\s\u200b\ufeff])"
-    r"|(?P<exponent>[0-9]([.,][0-9]+)?[Ee]\+[0-9]+)"
+    r"|(?P<exponent>[0-9]([.,][0-9]+)?E\+[0-9]+|[0-9][.,][0-9]+E[0-9]+)"
     r"|(?P<grouped>[1-9][0-9]{0,2}([,'\u2019\xa0\u202f][0-9]{3})+)"
     r"|(?P<fraction>[0-9]+[.,]0+)"
-    rf"|(?P<date>[0-9]{{1,2}}-({_MONTHS})|({_MONTHS})-[0-9]{{2}})"
+    rf"|(?P<date>[0-9]{{1,2}}-({_MONTHS})|({_MONTHS})-[0-9]{{2}}|[0-9]{{2}}[.,] [a-z]{{3}})"
     r"""|(?P<escape>'[0-9]+|=".*")""",
-    re.DOTALL,
+    re.DOTALL | re.IGNORECASE,
 )
 _CAUSES = {
     "blanks": "has a blank at its start or end",

@@ -14,7 +14,7 @@ MOST_WARNINGS = 10  # That one record carries.
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where a record came from, and what was doubtful there. It stays with the record until that is delivered.
 
-    `table` is the file's name, or empty, if the record is a row of a table. A `strict` record fails for any warning.
+    `table` is set for a row of a table, and differs between files. A `strict` record fails for any warning.
     """
 
     place: str | None = None

@@ -11,6 +11,7 @@ from app.records.problems import quoted
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _GROUP_MARKS = {",": ",", ".": r"\.", "'": "['\u2019]", " ": r"\s"}
 _BESIDE_DIGITS = re.compile(r"[+-]?([^0-9.,+-]*)[+-]?[0-9.,'\u2019\s]*[0-9]([^0-9]*)")
+_CURRENCY_WORD = re.compile("[A-Z]{3}|kr|zł|Kč|Ft|Fr")
 _MINUS_SIGN = "\u2212"
 
 
@@ -37,6 +38,8 @@ def number_remedy(text: str, form: ColumnFormat) -> str:
     text, remedies = text.strip(), []
     parts = _BESIDE_DIGITS.fullmatch(text)
     beside = (parts[1].strip() or parts[2].strip()) if parts else ""
+    if text.startswith("(") or beside in ("-", "CR", "DR"):
+        return "If it is a negative amount, write it with a minus sign in front."
     if beside == "%":
         return "Send it without the sign, and if it is meant as a fraction, set Divide to 100 in Formats."
     if _may_be_currency(beside) and beside.casefold() != (form.currency or "").casefold():
@@ -65,7 +68,7 @@ def stray_point(name: str, value: object, form: ColumnFormat) -> str | None:
 
 
 def _may_be_currency(text: str) -> bool:
-    return any(unicodedata.category(one) == "Sc" for one in text) or (len(text) in (2, 3) and text.isalpha())
+    return any(unicodedata.category(one) == "Sc" for one in text) or _CURRENCY_WORD.fullmatch(text) is not None
 
 
 @lru_cache(maxsize=64)

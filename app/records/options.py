@@ -14,7 +14,9 @@ from pydantic import (
     ConfigDict,
     Field,
     ImportString,
+    SerializerFunctionWrapHandler,
     StringConstraints,
+    model_serializer,
 )
 from pydantic.alias_generators import to_pascal
 
@@ -98,6 +100,12 @@ class _ValueOptions(Configuration):
 
 class ColumnFormat(_ValueOptions):
     divide: Decimal | None = Field(default=None, ge=Decimal("1e-18"), le=10**18)
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """What a column leaves out is the entity's, and not the default."""
+        given = {*self.model_fields_set, *map(_configuration_name, self.model_fields_set)}
+        return {name: value for name, value in serialize(self).items() if name in given}
 
     @property
     def decimal_mark(self) -> DecimalSeparator:

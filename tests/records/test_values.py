@@ -131,6 +131,10 @@ def test_an_offset_never_changes_the_instant(seconds, minutes):
     ("value", "options", "expected"),
     [
         ("20240301", {}, "2024-03-01 00:00:00"),
+        ("2024-03-01T10:20:30:123", {}, "2024-03-01 10:20:30.123"),
+        ("2024-W09", {}, "2024-02-26 00:00:00"),
+        ("1/3/2024 930", {"DateFormat": "%d/%m/%Y %H%M"}, "2024-03-01 09:30:00"),
+        ("1/3/2024 02:20 PM", {"DateFormat": "%d/%m/%Y %H:%M %p"}, "2024-03-01 14:20:00"),
         ("20240301T102030Z", {}, "2024-03-01 10:20:30"),
         ("2024-W09-5 9:05", {}, "2024-03-01 09:05:00"),
         ("2024-03-01 12:20:30 am -0500", {}, "2024-03-01 05:20:30"),
@@ -153,6 +157,8 @@ def test_a_date_has_its_plain_meaning(value, options, expected):
     [
         *((text, {}) for text in ("1712102400", "202403011020", "2024-03-01+02:00", "2024-03-01 10.20", "2024-03")),
         *((f"2024-03-01 {time}", {}) for time in ("10:20.5", "14:20 PM", "10:20 EST", "10:20+02:75", "10:20:30:40")),
+        *((text, {}) for text in ("01031012", "2024-03-01/02", "20240301.12")),
+        ("1/3", {"DateFormat": "%d/%m"}),
         ("2024111", {"DateFormat": "%Y%m%d"}),
         (1032024, {"DateFormat": "%d%m%Y"}),
         (1712102400000, {"DateFormat": "unix"}),
@@ -167,6 +173,7 @@ def test_a_date_without_one_plain_meaning_fails(value, options):
 def test_a_doubtful_date_is_told():
     assert convert("date", "2024-10-27 02:30", TimeZone="Europe/Berlin") == ("2024-10-27 00:30:00", ["doubtful_date"])
     assert convert("date", 1709288430, DateFormat="unix_ms")[1] == ["doubtful_date"]
+    assert [convert("date", number, DateFormat="unix")[1] for number in (45352, 20240301)] == [["doubtful_date"]] * 2
 
 
 @pytest.mark.parametrize(

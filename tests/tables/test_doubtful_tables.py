@@ -25,8 +25,9 @@ def test_a_file_that_is_cut_short_does_not_store_its_last_row(serve, lab):
         ("a,Mug\nb,Lamp,7\n", "short_row", "line 2"),
         ("a,Mug\nb,Lamp", "short_row", "line 2"),
         ("a,Mug,4\nb,Lamp,7\na,Sieve,4\n", "repeated_key", "line 4"),
-        ("a,Mug,4\nTotal,,4\n", "total_row", "line 3"),
-        ("a,Mug,4\nPrinted on 1 March,,\n", "note_row", "line 3"),
+        ("a,Mug,4\na,Sieve,4\na,Sieve,4\n", "repeated_key", "line 4"),
+        *((f"a,Mug,4\n{words},,4\n", "total_row", "line 3") for words in ("Total", "Fruit Total")),
+        *((f"a,Mug,4\n{note},\n", "note_row", "line 3") for note in ("Printed on 1 March,", "2 rows,", "Date:,today")),
         *(
             (f"{key},Mug,4\n", "doubtful_key", "line 2")
             for key in ("mug ", "\xa0mug", "9.78E+12", "17.0", '"1,002"', "1-Mar")
@@ -46,6 +47,39 @@ def test_a_doubtful_row_is_told_in_the_reply_and_the_run(serve, lab, rows, code,
     assert told(reply["warnings"]) == [code] == list(set(told(problems)))
     assert any(f"At p.csv, {place}: " in one["detail"] for one in problems)
     assert told(bridge.find("Product", problems[0]["key"])["warnings"]) == [code]
+
+
+@pytest.mark.parametrize(
+    ("table", "code"),
+    [
+        ("GUIDProduct,Price,\na,4.50,\nb,12", "cut_short"),
+        *((f"GUIDProduct,Name\na,{error}\n", "error_cell") for error in ("#NV", "#¡VALOR!", "Err:502", "#####")),
+        ("GUIDProduct;Stock\na;3.000\nb;950\n", "doubtful_number"),
+    ],
+)
+def test_other_damage_of_these_kinds_is_refused_under_strict(serve, table, code):
+    assert told(upload(serve(), "Product", "p.csv", table, strict=True).json()["rejected"]) == [code]
+
+
+def test_a_renamed_field_of_an_object_is_told_but_not_an_object_that_is_left_out(serve):
+    fields = {"Quantity": "{~D:Item.quantity~}", "GUIDOrder": "{~D:Record.order.id~}"}
+    mapping = {"Entity": "OrderLine", "Each": "Record.lines", "GUIDTemplate": "{~D:Item.id~}", "Mappings": fields}
+    bridge = serve(Mappings={"m": mapping})
+    renamed, whole = ({"lines": [{"id": 1, name: None}], "order": None} for name in ("qty", "quantity"))
+
+    assert [one["field"] for one in bridge.post("OrderLine", [renamed], mapping="m")["warnings"]] == ["Item.quantity"]
+    assert bridge.post("OrderLine", [renamed, whole], mapping="m")["warnings"] == []
+
+
+@pytest.mark.slow
+def test_a_push_through_a_server_maps_by_that_servers_options(serve, lab, tmp_path):
+    bridge = serve(DecimalSeparator=",", Formats={"Total": {"Divide": 1}})
+    (tmp_path / "o.ndjson").write_text('{"id": 1, "sum": 1.125}')
+    mapping = ["-e", "Order", "--guid-template", "{~D:Record.id~}", "-c", "Total={~D:Record.sum~}"]
+
+    command("push", "o.ndjson", *mapping, "--server", bridge.address, cwd=tmp_path)
+
+    assert columns(lab, "Order", "Total") == [("1.13",)]
 
 
 def test_a_space_after_only_most_delimiters_is_kept_and_told(serve, lab):
