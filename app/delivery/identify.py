@@ -116,7 +116,7 @@ def _write(
     writable = target.rules.writable if row and not is_patch and (taken.is_buffered or match.row) else None
     record = record.within(writable)
     before = _values_before(record, row, target) if row and target.options.keeps_before else None
-    entry = remembering.before_write(known or Entry(taken.key, guid), taken, guid, row, before)
+    entry = remembering.before_write(known, taken, guid, row, before)
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
     problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)

@@ -13,7 +13,7 @@ from app.delivery.owners import Owners, read_owners
 from app.delivery.restores import undo_interrupted
 from app.delivery.send_log import SendLog
 from app.delivery.sending import BatchSender
-from app.delivery.shared_rows import other_keys, rows_written, yield_to_writes
+from app.delivery.shared_rows import may_be_shared, other_keys, rows_written, yield_to_writes
 from app.delivery.unchanged import drop_repeats
 from app.delivery.value_finder import Columns, names_by_values
 from app.delivery.values import Result, Write
@@ -112,14 +112,12 @@ class MeadowWriter:
 
     async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
         """Each system's keys change under its own lock, so that two systems cannot deadlock over a row they share."""
-        if not (written := rows_written(results)):
+        read = self._recorder.database.read
+        if not (await read(may_be_shared, entity.name) and (written := rows_written(results))):
             return
         url, systems = self._system.server_url(entity.name), self._system.systems
-        for theirs, keys in (
-            await self._recorder.database.read(
-                other_keys, entity, {guid: one.entry.key for guid, one in written.items()}
-            )
-        ).items():
+        own_keys = {guid: one.entry.key for guid, one in written.items()}
+        for theirs, keys in (await read(other_keys, entity, own_keys)).items():
             if theirs.system in systems and systems[theirs.system].server_url(entity.name) == url:
                 await self._recorder.write_in(theirs.system, yield_to_writes, theirs, keys, written)
 

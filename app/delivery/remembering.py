@@ -39,9 +39,11 @@ def after_skip(entry: Entry | None) -> Entry | None:
     return entry._replace(repeat_digest=None) if entry and entry.repeat_digest and not entry.is_unconfirmed else None
 
 
-def before_write(entry: Entry, taken: Taken, guid: str, row: MeadowRow | None, before: Record | None) -> Entry:
+def before_write(entry: Entry | None, taken: Taken, guid: str, row: MeadowRow | None, before: Record | None) -> Entry:
     """It has no hash, so that a write whose outcome we never learn cannot make a later record look unchanged."""
-    seen = after_lookup(entry, row)
+    if entry is None and row is None:
+        return Entry(taken.key, guid, is_new=True)
+    seen = after_lookup(entry or Entry(taken.key, guid), row)
     if before is not None and taken.sent and seen.before:  # The row may hold the values of that first attempt by now.
         first = decode(seen.before)
         before = {name: value for name, value in before.items() if name != "Deleted" or taken.is_delete} | first

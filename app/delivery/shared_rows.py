@@ -34,6 +34,10 @@ def rows_written(results: Iterable[Result]) -> dict[str, RowWrite]:
     }
 
 
+def may_be_shared(connection: Connection, name: str) -> bool:
+    return any(one.name == name and (one.has_addresses or one.has_matches) for one in entities.all_systems(connection))
+
+
 def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[Entity, list[str]]:
     """The keys of any system that have the rows with those GUIDs, besides the entity's given ones."""
     namesakes = {one.id: one for one in entities.all_systems(connection) if one.name == entity.name}

@@ -100,7 +100,7 @@ class Row(msgspec.Struct, frozen=True):
 
     def as_record(self, entity: str) -> IncomingRecord:
         """The row as it is, with no mapping."""
-        if error := next((one for one in self.doubts if one.severity == "error"), None):
+        if self.doubts and (error := next((one for one in self.doubts if one.severity == "error"), None)):
             return IncomingRecord(self.position, entity, None, error, self.place)
         return IncomingRecord(self.position, entity, self.value, self.problem, self.place)
 

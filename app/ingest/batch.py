@@ -167,6 +167,8 @@ class IngestBatch:
             self.rejected.append(Rejection.of(one, problem))
 
     def _with_warnings(self, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
+        if not (self.strict or any(record.origin for record in records)):
+            return records
         is_strict, passed = self.strict or self.system.options_for(name).strict, []
         for record in records:
             warnings = self._warnings.of(name, record, record.origin) if record.origin else ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -47,6 +48,11 @@ class FileRecords:
         return self._transform.warnings if self._transform else []
 
     def __iter__(self) -> Iterator[IncomingRecord]:
+        if self._source.format == "json" and not (self._name or self._transform):  # Its records have no origin to tell.
+            return map(Row.as_record, read_rows(self._source), repeat(self._entity))
+        return self._with_origins()
+
+    def _with_origins(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform
         table = None if source.format in ("json", "ndjson") else self._table
         expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]

@@ -8,6 +8,8 @@ import pytest
 from tests.lab.bridge import Bridge, counts
 from tests.matching.typed import codes, customer, ids, live, type_in
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def typed(meadow):

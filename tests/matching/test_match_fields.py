@@ -10,6 +10,8 @@ from tests.lab.processes import eventually
 from tests.lab.proxy import Hold, lose_reply
 from tests.matching.typed import BY_EMAIL, codes, customer, ids, live, type_in
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_matched_row_keeps_its_guid_and_its_key_keeps_the_row(serve, meadow):
     type_in(meadow, "Customer", {"GUIDCustomer": "typed-ada", "Email": "ADA@example.com", "Name": "Ada", "Tier": "t"})

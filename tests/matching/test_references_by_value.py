@@ -5,6 +5,8 @@ import pytest
 from tests.lab.bridge import counts
 from tests.matching.typed import codes, live, type_in
 
+pytestmark = pytest.mark.slow
+
 SKU = {"sku": {"Entity": "Product", "Column": "IDProduct", "MatchField": "Name"}}
 
 

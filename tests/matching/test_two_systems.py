@@ -9,6 +9,8 @@ from tests.lab.processes import eventually
 from tests.lab.proxy import Hold, lose_reply
 from tests.matching.typed import BILLING, codes, customer, ids, live, type_in
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start(serve):
@@ -146,7 +148,6 @@ def test_both_maps_can_be_forgotten(start, meadow):
     assert live(meadow, "Name", "Tier") == [("Ada L", "gold")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_in_any_order_each_column_holds_its_own_systems_last_value(start, meadow, seed):
     type_in(meadow, "Customer", *({"Email": f"{n}@x"} for n in range(3)))

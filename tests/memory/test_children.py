@@ -5,6 +5,8 @@ from tests.lab.processes import eventually
 from tests.lab.proxy import Hold
 from tests.memory.shop import TREE, guid, live_rows
 
+pytestmark = pytest.mark.slow
+
 FROM_CRM = {"crm": {}, "default": {"References": {"GUIDCustomer": {"Entity": "Customer", "System": "crm"}}}}
 NEW_ONLY = {"retry_failed": False, "retry_waiting": False}
 

@@ -3,6 +3,8 @@ import pytest
 from tests.lab.bridge import counts
 from tests.memory.shop import guid
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_drift_is_reported_every_time_until_it_is_mended(serve, lab):
     bridge, keys = serve(), ["gone", "deleted", "revived", "edited"]

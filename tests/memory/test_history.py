@@ -7,6 +7,8 @@ from tests.lab.bridge import counts
 from tests.lab.proxy import Hold, lose_reply
 from tests.memory.shop import guid
 
+pytestmark = pytest.mark.slow
+
 DAY = 24 * 60 * 60
 CHANGES = "/v1/systems/default/changes"
 

@@ -4,6 +4,8 @@ from tests.lab.bridge import counts
 from tests.lab.proxy import Hold
 from tests.memory.shop import TREE, dump, guid, live_rows, monday, tuesday
 
+pytestmark = pytest.mark.slow
+
 
 def restored_to_monday(bridge, lab):
     """Returns what Meadow held just before."""

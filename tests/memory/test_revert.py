@@ -4,6 +4,8 @@ from tests.lab.bridge import counts
 from tests.lab.proxy import Hold
 from tests.memory.shop import TREE, guid, live_rows, monday, tuesday
 
+pytestmark = pytest.mark.slow
+
 TUESDAY = {"created": 9, "updated": 5, "deleted": 2}
 UNDONE = {"deleted": 10, "updated": 5, "created": 1}
 

@@ -9,6 +9,8 @@ import pytest
 from tests.lab.bridge import command, counts
 from tests.tables.posting import INPUTS, columns, load, mapped, told, upload
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_file_that_is_cut_short_does_not_store_its_last_row(serve, lab):
     bridge = serve(**mapped("cut-short"))
@@ -71,7 +73,6 @@ def test_a_renamed_field_of_an_object_is_told_but_not_an_object_that_is_left_out
     assert bridge.post("OrderLine", [renamed, whole], mapping="m")["warnings"] == []
 
 
-@pytest.mark.slow
 def test_a_push_through_a_server_maps_by_that_servers_options(serve, lab, tmp_path):
     bridge = serve(DecimalSeparator=",", Formats={"Total": {"Divide": 1}})
     (tmp_path / "o.ndjson").write_text('{"id": 1, "sum": 1.125}')
@@ -284,7 +285,6 @@ def test_an_absurd_number_fails_its_own_record(serve, number):
     assert [(one["accepted"], one["rejected"][0]["index"]) for one in (posted, whole)] == [(2, 1)] * 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("through_server", [False, True])
 def test_push_prints_each_warning_once_and_can_be_strict(serve, lab, tmp_path, through_server):
     server = ["--server", serve().address] if through_server else []
