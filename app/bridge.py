@@ -1,10 +1,11 @@
 """An open Meadow Bridge: what the service, the commands and other programs work with."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from app import mapping
 from app.adapter import AdapterSet
+from app.ingest.events import Feed
 from app.jobs.worker import Worker
 from app.records.limits import Limits
 from app.store import Database
@@ -19,3 +20,4 @@ class Bridge:
     mappings: Mapping[str, mapping.Mapping]
     compile_mapping: Callable[[object], mapping.Mapping]
     check_clone: Callable[[], None]
+    feeds: Mapping[str, Feed] = field(default_factory=dict)  # By system.

@@ -12,7 +12,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from app import dashboard
 from app.adapter.adapter_set import AdapterSet
-from app.api import errors, guid_map, health, history, ingest, metrics, records, runs, systems, transforms
+from app.api import errors, events, guid_map, health, history, ingest, metrics, records, runs, systems, transforms
 from app.api.middleware import Gate
 from app.api.parameters import refuse_ignored
 from app.api.state import ApiState
@@ -89,6 +89,7 @@ async def open_bridge(settings: Settings | None = None, *, clock: Clock = time.t
             mappings,
             settings.compile_mapping,
             settings.check_clone,
+            settings.feeds(),
         )
 
 
@@ -116,7 +117,7 @@ def create_app(
         dependencies=[Depends(refuse_ignored)],
         redoc_url=None,
     )
-    for module in (ingest, runs, records, guid_map, history, systems, transforms, health, metrics, dashboard):
+    for module in (ingest, events, runs, records, guid_map, history, systems, transforms, health, metrics, dashboard):
         app.include_router(module.router)
     errors.install(app)
     app.add_middleware(Gate, access=settings.access)

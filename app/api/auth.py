@@ -5,10 +5,10 @@ from typing import Annotated, BinaryIO
 
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from app.api.credentials import ROLES, Caller, Role
 from app.api.errors import ApiProblem
+from app.api.signatures import BadSignature, Message
 from app.api.state import bridge_of, state_of
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import quoted
@@ -62,40 +62,55 @@ def _system_for(role: Role) -> Callable[..., Awaitable[System]]:
 _writable = _system_for("ingest")
 
 
-async def _postable(request: Request, system: _SystemName, bearer: _Bearer) -> System:
+def _postable(*, any_scheme: bool) -> Callable[..., Awaitable[System]]:
     """A signed post is admitted here, and `verify_signature` has the last word once its body is read."""
-    access = state_of(request).access
-    if system in access.webhook_secrets:
-        if is_signed(request, system):
-            return bridge_of(request).systems[system]
-        if not access.keys:
-            raise _unauthorized("Posts to this system must be signed by Standard Webhooks.")
-    return await _writable(request, system, bearer)
+
+    async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> System:
+        access = state_of(request).access
+        if sender := access.senders.get(system):
+            is_open = any_scheme or sender.scheme_name == "standard"
+            if is_open and sender.has_signed(request.headers):
+                request.state.sender = sender
+                return bridge_of(request).systems[system]
+            if not is_open and not (access.keys and bearer):
+                raise _unauthorized(
+                    f"A {sender.scheme_name} signature opens only the system's /events. Use an API key."
+                )
+            if not access.keys:
+                signer = "Standard Webhooks" if sender.scheme_name == "standard" else sender.scheme_name
+                raise _unauthorized(f"Posts to this system must be signed by {signer}.")
+        return await _writable(request, system, bearer)
+
+    return dependency
 
 
 ReadableSystem = Annotated[System, Depends(_system_for("read"))]
 WritableSystem = Annotated[System, Depends(_writable)]
-PostableSystem = Annotated[System, Depends(_postable)]
+PostableSystem = Annotated[System, Depends(_postable(any_scheme=False))]
+EventSystem = Annotated[System, Depends(_postable(any_scheme=True))]
 AdministeredSystem = Annotated[System, Depends(_system_for("admin"))]
 
 
-def is_signed(request: Request, system: str) -> bool:
-    return system in state_of(request).access.webhook_secrets and "webhook-signature" in request.headers
+def is_signed(request: Request) -> bool:
+    """Whether a post was admitted for its signature."""
+    return hasattr(request.state, "sender")
 
 
-def is_confined(request: Request, system: str) -> bool:
+def is_confined(request: Request) -> bool:
     """Whether the sender of a post that was admitted speaks for that one system only."""
-    return is_signed(request, system) or request.state.caller.system is not None
+    return is_signed(request) or request.state.caller.system is not None
 
 
-def verify_signature(request: Request, system: str, body: BinaryIO) -> None:
-    secret = state_of(request).access.webhook_secrets[system].get_secret_value()
+def verify_signature(request: Request, body: BinaryIO) -> None:
+    """It leaves the message's ID in `request.state.message_id`."""
+    sender, query = request.state.sender, request.scope["query_string"].decode("latin-1")
+    path = request.scope["raw_path"].decode("latin-1").partition("?")[0].removeprefix(request.scope["root_path"])
+    url = (sender.public_url or str(request.base_url)).rstrip("/") + path + (query and f"?{query}")
     body.seek(0)
     try:
-        Webhook(secret).verify(body.read(), dict(request.headers), json_parse=False)
-    except (WebhookVerificationError, ValueError) as refusal:
-        cause = refusal if isinstance(refusal, WebhookVerificationError) else "It is malformed"
-        raise _unauthorized(f"The webhook signature was refused. {cause}.") from None
+        request.state.message_id = sender.verified_id(Message(request.method, url, request.headers, body.read()))
+    except BadSignature as refusal:
+        raise _unauthorized(f"The webhook signature was refused. {refusal}.") from None
 
 
 def _unauthorized(detail: str) -> ApiProblem:

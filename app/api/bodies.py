@@ -41,6 +41,12 @@ class Body:
     source: Source
     size: int
 
+    @property
+    def is_empty(self) -> bool:
+        """Some clients send an empty object with every request."""
+        self.source.stream.seek(0)
+        return self.source.stream.read(_BLOCK).strip() in (b"", b"{}") and self.size < _BLOCK
+
 
 @asynccontextmanager
 async def received(

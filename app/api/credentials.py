@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr
 
+from app.api.signatures import SchemeName, Sender
+
 Role = Literal["read", "ingest", "admin"]
 ROLES: tuple[Role, ...] = ("read", "ingest", "admin")
 
@@ -21,14 +23,13 @@ def _sendable(key: SecretStr) -> SecretStr:
     return key
 
 
-def _base64(secret: SecretStr) -> SecretStr:
+def check_webhook_secret(secret: SecretStr, scheme: SchemeName) -> None:
+    text = secret.get_secret_value()
+    if not text or text != text.strip():
+        raise ValueError("a webhook secret cannot be empty, or have blanks around it")
     # The library skips what is not base64, and would verify with a secret that nobody meant.
-    if not re.fullmatch(r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?", secret.get_secret_value()):
-        raise ValueError('a webhook secret is "whsec_" and then base64')
-    return secret
-
-
-WebhookSecret = Annotated[SecretStr, AfterValidator(_base64)]
+    if scheme == "standard" and not re.fullmatch(r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?", text):
+        raise ValueError('a webhook secret is "whsec_" and then base64, unless WebhookScheme names another sender')
 
 
 class ApiKey(BaseModel):
@@ -53,7 +54,7 @@ class Access:
     keys: Sequence[ApiKey]
     allow_anonymous: bool
     allowed_origins: Sequence[str]
-    webhook_secrets: Mapping[str, SecretStr]
+    senders: Mapping[str, Sender]  # By system.
 
     @property
     def is_local_only(self) -> bool:

@@ -18,7 +18,7 @@ from app.delivery.binding import Binder, Bound
 from app.files.reading import read_rows
 from app.meadow.errors import MeadowFailure
 from app.records.problems import BadRecord
-from app.store import Connection, entities, forgetting, guid_map, runs, unused_entities
+from app.store import Connection, entities, forgetting, guid_map, runs, unused_entities, versions
 from app.store.guid_map import Entry
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
@@ -92,6 +92,8 @@ async def forget_guid_map(system: AdministeredSystem, entity: EntityName, keys: 
         found = entities.find(connection, system.name, entity)
         if found is None:
             return 0
+        # A run forgets keys too, when they give up a row. Their versions must outlast that.
+        versions.remove(connection, found.id, keys or ())
         forgotten = (
             forgetting.all_keys(connection, found.id) if keys is None else forgetting.keys(connection, found.id, keys)
         )

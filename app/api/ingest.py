@@ -1,64 +1,62 @@
-"""Routes that take records in."""
+"""Routes that take records in, as they come or as a snapshot."""
 
-import asyncio
-import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.api.auth import EntityName, PostableSystem, is_confined, is_signed, verify_signature
-from app.api.bodies import Body, FileOptions, received
+from app.api.auth import EntityName, PostableSystem, is_confined
+from app.api.bodies import Body, FileOptions
+from app.api.errors import ApiProblem
 from app.api.openapi import CUSTOMER, FILE_BODY, json_body
+from app.api.posting import IdempotencyKey, idempotency_of, most_record_bytes, plain_headers, posted_body
 from app.api.replies import json_reply
 from app.api.state import bridge_of, mappings_named, state_of
-from app.api.views import Accepted, RunView
+from app.api.views import Accepted, RunView, moment
 from app.delivery.preview import preview
+from app.ingest import snapshots
 from app.ingest.batch import IngestBatch, IngestRefused
 from app.ingest.file_records import FileRecords
 from app.ingest.sent_origins import from_origin_fields
-from app.ingest.submission import Idempotency, Submission, ingest
-from app.ingest.warnings import combined
-from app.mapping import MappingWarning, read_comprehension
+from app.ingest.snapshots import SnapshotUpload
+from app.ingest.submission import Submission, ingest, only_once
+from app.mapping import read_comprehension
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import to_text
 from app.records.limits import Limits
+from app.store import Connection
 from app.store.runs import Run, RunRequest
 from app.systems import System
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
 _SMALL_BYTES = 8192
-_MOST_GROWTH = 200
-_MOST_BODIES = 16
 _MOST_RECORDS_A_ROW = 10  # On average, when mappings make several of one.
-_IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        min_length=1, max_length=255, description="A repeat within 24 hours gets the first answer, and stores nothing."
-    ),
-]
+_YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+_WORD = r"^[A-Za-z0-9_-]{1,64}$"
 
 
-class IngestOptions(BaseModel):
+class CloseOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt dry_run must not pass for a real post.
 
-    partial: bool = Field(default=False, description="Store the good records even if some are bad.")
-    strict: bool = Field(default=False, description="Refuse or fail a record for whatever would be a warning.")
     run: bool = Field(default=False, description="Also queue a run.")
     dry_run: bool = Field(
         default=False, description="Store nothing, and answer with what a run of these records would do."
     )
     force: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
-    allow_deletes: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
+    allow_deletes: bool = Field(default=False, description="As for a run; it goes with `run`, `dry_run` or a snapshot.")
+    expect: int | None = Field(default=None, ge=0, description="How many rows the snapshot, or this part of it, has.")
+
+    @property
+    def closes_snapshot(self) -> bool:
+        return True
 
     @model_validator(mode="after")
     def _has_a_run(self) -> Self:
-        if (self.force or self.allow_deletes) and not (self.run or self.dry_run):
+        if (self.force or (self.allow_deletes and not self.closes_snapshot)) and not (self.run or self.dry_run):
             raise ValueError("force and allow_deletes apply to a run, so add run=true or dry_run=true")
         return self
 
@@ -66,8 +64,44 @@ class IngestOptions(BaseModel):
         return RunRequest(force=self.force, allow_deletes=self.allow_deletes)
 
 
+class IngestOptions(CloseOptions):
+    partial: bool = Field(default=False, description="Store the good records even if some are bad.")
+    strict: bool = Field(default=False, description="Refuse or fail a record for whatever would be a warning.")
+    snapshot: str = Field(
+        default="false",
+        pattern=_WORD,
+        description="`true` if this is all that the source has, or the ID of the open snapshot that it is a part of.",
+    )
+
+    @property
+    def closes_snapshot(self) -> bool:
+        return self.snapshot.lower() in _YES
+
+    @property
+    def part_of(self) -> str | None:
+        return None if self.snapshot.lower() in (*_YES, *_NO) else self.snapshot
+
+    def upload(self, entities: list[str] | None, rows: Callable[[], int]) -> SnapshotUpload | None:
+        if not (self.closes_snapshot or self.part_of):
+            if self.expect is not None:
+                raise ApiProblem(422, "invalid_request", "expect goes with snapshot.")
+            return None
+        if self.partial:
+            detail = "A snapshot cannot be partial, since the key of a bad row would be deleted. Nothing was stored."
+            raise ApiProblem(422, "invalid_request", detail)
+        return SnapshotUpload(entities, rows, self.expect, self.part_of, self.closes_snapshot, self.allow_deletes)
+
+
 class RecordOptions(IngestOptions, FileOptions):
     mapping: list[str] = Field(default=[], max_length=32, description="Configured mappings to apply to each row.")
+
+
+@dataclass(frozen=True)
+class OpenSnapshot:
+    """Each part that is stored moves `expires_at` on."""
+
+    id: str
+    expires_at: datetime | None
 
 
 @router.post("/entities/{entity}/records", status_code=202, response_model=Accepted, openapi_extra=FILE_BODY)
@@ -76,14 +110,24 @@ async def post_records(
     system: PostableSystem,
     entity: EntityName,
     options: Annotated[RecordOptions, Query()],
-    idempotency_key: _IdempotencyKey = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Buffer records. They are on disk when this answers; a run delivers them."""
-    async with _received(request, system, options) as body:
-        records = FileRecords(
-            body.source, entity, mappings_named(bridge_of(request), options.mapping), system.options_for
+    if options.part_of and not options.dry_run:
+        await system.database.write(system.name, snapshots.announce_part, system, options.part_of)
+    async with posted_body(request, system, options) as body:
+        mappings = mappings_named(bridge_of(request), options.mapping)
+        headers = plain_headers(request) if mappings else None
+        records = FileRecords(body.source, entity, mappings, system.options_for, headers=headers)
+        submission = Submission(
+            records,
+            options.partial,
+            strict=options.strict,
+            file_warnings=lambda: records.warnings,
+            ignored=lambda: records.ignored,
+            snapshot=options.upload([entity], lambda: records.rows),
         )
-        return await _accept(request, system, body, records, options, idempotency_key, lambda: records.warnings)
+        return await _accept(request, system, body, submission, options, idempotency_key)
 
 
 @router.post(
@@ -96,51 +140,86 @@ async def post_comprehension(
     request: Request,
     system: PostableSystem,
     options: Annotated[IngestOptions, Query()],
-    idempotency_key: _IdempotencyKey = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Buffer a whole comprehension, whatever the order of its entities."""
-    async with _received(request, system, FileOptions()) as body:
-        incoming = from_origin_fields(read_comprehension(body.source))
-        return await _accept(request, system, body, incoming, options, idempotency_key)
+    """Buffer a whole comprehension, in any order of entities. A snapshot covers those that have records."""
+    if options.part_of and not options.dry_run:
+        await system.database.write(system.name, snapshots.announce_part, system, options.part_of)
+    async with posted_body(request, system, FileOptions()) as body:
+        count = 0
+
+        def counted() -> Iterator[IncomingRecord]:
+            nonlocal count
+            for one in from_origin_fields(read_comprehension(body.source)):
+                count += 1
+                yield one
+
+        upload = options.upload(None, lambda: count)
+        submission = Submission(counted(), options.partial, strict=options.strict, snapshot=upload)
+        return await _accept(request, system, body, submission, options, idempotency_key)
 
 
-def _received(request: Request, system: System, options: FileOptions) -> AbstractAsyncContextManager[Body]:
-    verify = partial(verify_signature, request, system.name) if is_signed(request, system.name) else None
-    return received(request, system.limits.body_bytes, options, verify)
+@router.post("/entities/{entity}/snapshots", status_code=201, response_model=OpenSnapshot)
+async def open_snapshot(
+    request: Request, system: PostableSystem, entity: EntityName, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Begin a snapshot in parts. Post each with `?snapshot=ID`, and then close it."""
+
+    def start(connection: Connection) -> str:
+        snapshot = snapshots.start(connection, system, entity)
+        return to_text(OpenSnapshot(snapshot.id, moment(snapshot.expires_at)))
+
+    async with posted_body(request, system, FileOptions()) as body:
+        _refuse_content(body)
+        idempotency = await idempotency_of(request, body, idempotency_key)
+    text = await system.database.write(system.name, only_once, system.name, idempotency, start)
+    return Response(text, 201, media_type="application/json")
+
+
+@router.post("/entities/{entity}/snapshots/{snapshot_id}/close", status_code=202, response_model=Accepted)
+async def close_snapshot(
+    request: Request,
+    system: PostableSystem,
+    entity: EntityName,
+    snapshot_id: Annotated[str, Path(pattern=_WORD)],
+    options: Annotated[CloseOptions, Query()],
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """The keys that have not been posted since it was opened become deletes."""
+    upload = SnapshotUpload([entity], int, options.expect, snapshot_id, allow_deletes=options.allow_deletes)
+    async with posted_body(request, system, FileOptions()) as body:
+        _refuse_content(body)
+        return await _accept(request, system, body, Submission((), snapshot=upload), options, idempotency_key)
+
+
+def _refuse_content(body: Body) -> None:
+    if not body.is_empty:
+        raise ApiProblem(422, "invalid_request", "Nothing was done. This route takes no body; options go in the query.")
 
 
 async def _accept(
     request: Request,
     system: System,
     body: Body,
-    incoming: Iterable[IncomingRecord],
-    options: IngestOptions,
+    submission: Submission,
+    options: CloseOptions,
     idempotency_key: str | None,
-    file_warnings: Callable[[], Sequence[MappingWarning]] = tuple,
 ) -> Response:
-    limits, confined = system.limits, is_confined(request, system.name)
-    # A table's header is repeated in every record, so a small body can grow without bound.
-    most_bytes = min(max(limits.body_bytes, body.size * _MOST_GROWTH), limits.body_bytes * _MOST_BODIES)
-    submission = Submission(
-        _within(limits, incoming),
-        options.partial,
-        confined=confined,
-        most_bytes=most_bytes,
-        strict=options.strict,
-        file_warnings=file_warnings,
+    submission = replace(
+        submission,
+        incoming=_within(system.limits, submission.incoming),
+        confined=is_confined(request),
+        most_bytes=most_record_bytes(system.limits, body),
     )
     if options.dry_run:
         async with state_of(request).preview_turn:
             previewed = await preview(system, submission, options.run_request())
-        return json_reply(Accepted.of_preview(previewed, file_warnings()).stated(), 202)
+        return json_reply(Accepted.of_preview(previewed, submission).stated(), 202)
 
     def reply(batch: IngestBatch, run: Run | None) -> str:
-        warnings = combined(file_warnings(), batch.warnings)
-        return to_text(Accepted(batch.accepted, batch.rejected, RunView.of(run) if run else None, warnings).stated())
+        return to_text(Accepted.of(batch, submission, RunView.of(run) if run else None).stated())
 
-    # A signed message keeps its ID when it is sent again, by its sender or by anyone who saw it.
-    key = f"webhook {request.headers['webhook-id']}" if is_signed(request, system.name) else idempotency_key
-    idempotency = Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
+    idempotency = await idempotency_of(request, body, idempotency_key)
     is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
     run = options.run_request() if options.run else None
     text = await ingest(system, replace(submission, run=run, idempotency=idempotency, small=is_small), reply)
@@ -155,12 +234,3 @@ def _within(limits: Limits, incoming: Iterable[IncomingRecord]) -> Iterator[Inco
         if one.position >= most or count >= most * _MOST_RECORDS_A_ROW:
             raise IngestRefused("too_many_records", f"A request may hold {most:,} records or rows. Send them in parts.")
         yield one
-
-
-def _fingerprint(request: Request, body: Body) -> str:
-    """Of the content, so that a retry may be compressed or framed differently."""
-    digest = hashlib.sha256(to_text([request.url.path, sorted(request.query_params.multi_items())]).encode())
-    body.source.stream.seek(0)
-    while block := body.source.stream.read(1 << 18):
-        digest.update(block)
-    return digest.hexdigest()

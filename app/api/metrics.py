@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from app.api.auth import AnyCaller, require
 from app.api.state import bridge_of
 from app.jobs import schedule
-from app.store import Connection, buffer, entities, totals
+from app.store import Connection, buffer, entities, rejected_events, totals
 from app.store.clock import now
 from app.telemetry import meter
 
@@ -45,7 +45,9 @@ def _gauges(connection: Connection, systems: Iterable[str]) -> list[Metric]:
     age = GaugeMetricFamily("bridge_buffer_oldest_seconds", "Age of the oldest buffered record.", labels=by_state)
     mapped = GaugeMetricFamily("bridge_mapped_rows", "Keys with a live row in Meadow.", labels=["system", "entity"])
     paused = GaugeMetricFamily("bridge_auto_run_paused", "1 from a cancel until the next run.", labels=["system"])
+    events = GaugeMetricFamily("bridge_rejected_events", "Events that could not be mapped.", labels=["system"])
     for system in systems:
+        events.add_metric([system], rejected_events.count(connection, system))
         paused.add_metric([system], schedule.is_paused(schedule.deliveries(connection, system)))
         for entity in entities.of_system(connection, system):
             mapped.add_metric([system, entity.name], entity.mapped)
@@ -53,7 +55,7 @@ def _gauges(connection: Connection, systems: Iterable[str]) -> list[Metric]:
             for state in buffer.STATES:
                 depth.add_metric([system, entity.name, state], getattr(entity, state))
                 age.add_metric([system, entity.name, state], at - oldest.get(state, at))
-    return [depth, age, mapped, paused]
+    return [depth, age, mapped, paused, events]
 
 
 def _totals(stored: dict[meter.Series, float]) -> Iterator[Metric]:

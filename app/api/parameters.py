@@ -31,10 +31,8 @@ async def refuse_ignored(request: Request) -> None:
 
 
 async def _has_content(request: Request) -> bool:
-    """Some clients send an empty object with every request."""
     async with received(request, _LONGEST_BODY) as body:
-        body.source.stream.seek(0)
-        return body.source.stream.read().strip() not in (b"", b"{}")
+        return not body.is_empty
 
 
 def _may_repeat(schema: dict[str, Any]) -> bool:

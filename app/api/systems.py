@@ -16,7 +16,7 @@ from app.jobs import schedule
 from app.jobs.schedule import AutoRun
 from app.records import guids
 from app.records.options import AdapterOptions
-from app.store import Connection, buffer, entities
+from app.store import Connection, buffer, entities, rejected_events
 from app.systems import System
 
 router = APIRouter(prefix="/v1", tags=["Systems"])
@@ -45,6 +45,7 @@ class SystemView:
     auto_run: dict[str, Any] | None
     auto_run_paused: bool
     options: dict[str, Any]
+    rejected_events: int = 0
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def _system_view(connection: Connection, system: System, auto_run: AutoRun | Non
         auto_run.model_dump(by_alias=True) if auto_run else None,
         auto_run is not None and schedule.is_paused(schedule.deliveries(connection, system.name)),
         _in_force(system, system.options),
+        rejected_events.count(connection, system.name),
     )
 
 

@@ -1,12 +1,13 @@
 """The shapes that several routes, and the command line, show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
 from app.delivery.preview import Preview
-from app.ingest.batch import Rejection
+from app.ingest.batch import IngestBatch, Rejection
+from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping import MappingWarning
 from app.records.problems import Problem
@@ -103,23 +104,40 @@ class RunView:
 
 @dataclass(frozen=True)
 class Accepted:
-    """`run` comes with `?run=true`, and `problems` with `?dry_run=true`."""
+    """`run` comes with `?run=true`, and `problems` with `?dry_run=true`.
+
+    `ignored` rows come with a mapping's Where, and `stale` records with versions. `removed` keys come with a snapshot
+    or Within; `held` of them need consent, and a dry run lists them by entity in `removed_keys`.
+    """
 
     accepted: int
     rejected: Sequence[Rejection]
     run: RunView | None = None
     warnings: Sequence[MappingWarning] | None = None
     problems: Sequence[ProblemGroup] | None = None
+    ignored: int | None = None
+    stale: int | None = None
+    removed: int | None = None
+    held: int | None = None
+    removed_keys: dict[str, list[str]] | None = None
 
     @classmethod
-    def of_preview(cls, previewed: Preview, file_warnings: Sequence[MappingWarning] = ()) -> Self:
+    def of(cls, batch: IngestBatch, submission: Submission, run: RunView | None = None) -> Self:
         return cls(
-            previewed.batch.accepted,
-            previewed.batch.rejected,
-            RunView.of(previewed.run),
-            combined(file_warnings, previewed.batch.warnings),
-            previewed.problems,
+            batch.accepted,
+            batch.rejected,
+            run,
+            combined(submission.file_warnings(), batch.warnings),
+            ignored=submission.ignored(),
+            stale=batch.stale,
+            removed=batch.removal.count if batch.removal else None,
+            held=(batch.removal.held or None) if batch.removal else None,
         )
+
+    @classmethod
+    def of_preview(cls, previewed: Preview, submission: Submission) -> Self:
+        answer, removal = cls.of(previewed.batch, submission, RunView.of(previewed.run)), previewed.batch.removal
+        return replace(answer, problems=previewed.problems, removed_keys=removal.keys if removal else None)
 
     def stated(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if value is not None}

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from app.api.views import RunView
+from app.api.views import Accepted, RunView
 from app.errors import BridgeError
 from app.ingest.batch import Rejection
 from app.mapping import MappingWarning
@@ -70,6 +70,18 @@ def show_run(run: RunView, groups: Sequence[ProblemGroup]) -> None:
 
 def show_rejections(rejected: Sequence[Rejection]) -> None:
     _show_some([f"rejected: {one.entity}: {one.located_detail}" for one in rejected])
+
+
+def show_left_out(answer: Accepted) -> None:
+    for entity, keys in (answer.removed_keys or {}).items():
+        for key in keys:
+            say(f"would remove {entity} {key}")
+    if answer.ignored:
+        say(f"ignored: {answer.ignored:,} rows, which no mapping's Where wants")
+    if answer.stale:
+        say(f"stale: {answer.stale:,} records, for which a newer version is known")
+    if answer.removed is not None:
+        say(f"removed: {answer.removed:,} keys, which the source has no more")
 
 
 def show_warnings(warnings: Iterable[MappingWarning]) -> None:

@@ -1,9 +1,13 @@
 """The files named on a command line, as incoming records."""
 
+import shutil
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +20,24 @@ from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord
 from app.records.options import AdapterOptions
 from app.settings import Settings, read_json_file
+
+STANDARD_INPUT = Path("-")
+
+
+class InputFile(NamedTuple):
+    path: Path
+    mappings: Sequence[mapping.Mapping]
+
+
+def split_argument(argument: Path) -> tuple[Path, list[Path]]:
+    """FILE=MAPPING, or with several FILE=FIRST=SECOND. A file that has such a name is taken as it is."""
+    if argument.exists():
+        return argument, []
+    text = str(argument)
+    ends = [at for at, character in enumerate(text) if character == "="]
+    # A folder's name may hold the sign too, as in day=2024-03-01/orders.csv.
+    end = next((at for at in reversed(ends) if Path(text[:at]).is_file()), ends[0] if ends else len(text))
+    return Path(text[:end]), [Path(name) for name in text[end:].split("=")[1:]]
 
 
 def compile_mappings(
@@ -57,19 +79,22 @@ class Inputs:
     delimiter: str | None
     sheet: str | None
     header_row: int | None
+    format: mapping.Format | None = None
     warnings: list[mapping.MappingWarning] = field(default_factory=list)
+    rows: dict[Path, int] = field(default_factory=dict)
+    ignored: int | None = None
 
     @contextmanager
     def opened(self, path: Path) -> Iterator[mapping.Source]:
-        kind = mapping.format_of(None, path.name)
+        kind = self.format or ("ndjson" if path == STANDARD_INPUT else mapping.format_of(None, path.name))
         if kind is None:
             raise CommandError(f"{path}: the name must end in .csv, .tsv, .xlsx, .json, .jsonl or .ndjson.")
         try:
-            with path.open("rb") as stream:
+            with _copy_of_standard_input() if path == STANDARD_INPUT else path.open("rb") as stream:
                 yield mapping.Source(
                     stream,
                     kind,
-                    path.name,
+                    None if path == STANDARD_INPUT else path.name,
                     self.charset,
                     self.delimiter,
                     self.sheet,
@@ -85,21 +110,34 @@ class Inputs:
         mappings = self.mappings or [self.settings.compile_mapping({})]
         return mapping.Transform(mappings, file_name=path.name, entity=self.entity, options_for=self.options_for)
 
-    def incoming(self, paths: Sequence[Path], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
+    def incoming(self, files: Sequence[InputFile], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         """`key_fields` are those of `entity`."""
-        for path in paths:
-            with self.opened(path) as source:
-                for one in self._incoming(path, source, key_fields):
-                    yield replace(one, place=f"{path.name}, {one.place or f'record {one.position + 1}'}")
+        for file in files:
+            self.rows.setdefault(file.path, 0)
+            with self.opened(file.path) as source:
+                for one in self._incoming(file, source, key_fields):
+                    place = one.place or f"record {one.position + 1}"
+                    yield replace(one, place=f"{source.name or 'standard input'}, {place}")
 
-    def _incoming(self, path: Path, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
-        if source.format == "json" and self._is_comprehension(source):
-            yield from mapping.read_comprehension(source)
+    def _incoming(self, file: InputFile, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
+        if (
+            source.format == "json"
+            and not any(one.is_selective for one in file.mappings)
+            and self._is_comprehension(source)
+        ):
+            for one in mapping.read_comprehension(source):
+                self.rows[file.path] += 1
+                yield one
             return
-        are_records = self.entity and not self.mappings and self._has_keys(source, key_fields)
-        mappings = [] if are_records else self.mappings or [self.settings.compile_mapping({})]
-        yield from (records := FileRecords(source, self.entity, mappings, self.options_for, str(path)))
+        are_records = self.entity and not file.mappings and self._has_keys(source, key_fields)
+        if not (are_records or file.mappings or source.name or self.entity):
+            raise CommandError("Standard input has no name to tell its entity. Give --entity or --mapping.")
+        mappings = [] if are_records else file.mappings or [self.settings.compile_mapping({})]
+        yield from (records := FileRecords(source, self.entity, mappings, self.options_for, str(file.path)))
         self.warnings += records.warnings
+        self.rows[file.path] += records.rows
+        if records.ignored is not None:
+            self.ignored = (self.ignored or 0) + records.ignored
 
     def _is_comprehension(self, source: mapping.Source) -> bool:
         with opened_text(source) as text:
@@ -111,3 +149,11 @@ class Inputs:
         key_name = f"GUID{self.entity}"
         first = next((row.value for row in mapping.read_rows(source, [key_name]) if isinstance(row.value, dict)), {})
         return bool(key_fields) or any(plain_name(name).removeprefix("_") == plain_name(key_name) for name in first)
+
+
+@contextmanager
+def _copy_of_standard_input() -> Iterator[BinaryIO]:
+    """Readers look at a file more than once, which a pipe does not allow."""
+    with TemporaryFile() as copy:
+        shutil.copyfileobj(sys.stdin.buffer, copy)
+        yield copy

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from app.api.views import Accepted, RunView
 from app.bridge import Bridge
@@ -31,10 +32,12 @@ class Local:
     async def post(self, submission: Submission) -> Accepted:
         batch = await submission.validated(self._system)
         await self._database.write(self._system.name, batch.store)
-        return Accepted(batch.accepted, batch.rejected, warnings=batch.warnings)
+        return Accepted.of(batch, replace(submission, file_warnings=tuple))
 
     async def preview(self, submission: Submission, request: RunRequest) -> Accepted:
-        return Accepted.of_preview(await preview(self._system, submission, request))
+        return Accepted.of_preview(
+            await preview(self._system, submission, request), replace(submission, file_warnings=tuple)
+        )
 
     async def run(self, request: RunRequest) -> tuple[RunView, list[ProblemGroup]]:
         claimed: asyncio.Future[str] = asyncio.Future()

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +13,13 @@ from typer import Argument, Option
 
 from app.cli import display, flags, targets
 from app.cli.display import CommandError
-from app.cli.inputs import Inputs, compile_mappings
+from app.cli.inputs import STANDARD_INPUT, InputFile, Inputs, compile_mappings, split_argument
 from app.cli.local import Local
 from app.cli.remote import Remote
+from app.ingest.snapshots import SnapshotUpload
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
-from app.mapping import MappingWarning
+from app.mapping import Format, MappingWarning
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
 from app.store.problems import ProblemGroup
@@ -26,7 +27,12 @@ from app.store.runs import RunRequest
 
 
 def push(
-    files: Annotated[list[Path], Argument(help="Tables, JSON or NDJSON records, or comprehensions.")],
+    files: Annotated[
+        list[Path],
+        Argument(
+            help="Tables, records or comprehensions. FILE=MAPPING gives one its own mapping; - is standard input."
+        ),
+    ],
     mapping: flags.MappingFiles = None,
     entity: flags.Entity = None,
     system: Annotated[str, Option(help="The system whose keys these are.")] = DEFAULT_SYSTEM,
@@ -59,6 +65,11 @@ def push(
     delimiter: flags.Delimiter = None,
     sheet: flags.Sheet = None,
     header_row: flags.HeaderRow = None,
+    file_format: Annotated[Format | None, Option("--format", help="Default: by the name; for -, ndjson.")] = None,
+    snapshot: Annotated[
+        bool, Option("--snapshot", help="The files are all that the source has. Delete its other keys.")
+    ] = False,
+    expect: Annotated[int | None, Option(min=0, help="How many rows the snapshot's files have together.")] = None,
 ) -> None:
     """Take files to Meadow. Exits with 1 unless every record arrived."""
     given = {
@@ -76,17 +87,51 @@ def push(
     if server:
         targets.refuse_with_server(given)
     settings = flags.settings_with(config, system, given)
-    mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
+    if partial if snapshot else expect is not None:
+        raise CommandError("--expect goes with --snapshot, and --partial does not: a bad row's key would be deleted.")
+    arguments = list(map(split_argument, files))
+    if [path for path, _ in arguments].count(STANDARD_INPUT) > 1:
+        raise CommandError("Standard input can be read only once.")
+    if mapping and all(own for _, own in arguments):
+        raise CommandError("Every file has its own mapping, so --mapping would apply to none.")
+    given_files = [
+        InputFile(
+            path, compile_mappings(settings, own or mapping or [], entity, guid_name, guid_template, column or [])
+        )
+        for path, own in arguments
+    ]
 
     def submission_under(options_for: Callable[[str], AdapterOptions]) -> Submission:
-        inputs = Inputs(settings, mappings, entity, options_for, charset, delimiter, sheet, header_row)
-        incoming = inputs.incoming(files, options_for(entity or "").key_fields)
-        return Submission(incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings)
+        inputs = Inputs(settings, (), entity, options_for, charset, delimiter, sheet, header_row, file_format)
+        incoming = inputs.incoming(given_files, options_for(entity or "").key_fields)
+        submission = Submission(
+            incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings, ignored=lambda: inputs.ignored
+        )
+        return _as_snapshot(submission, inputs, given_files, expect, allow_deletes) if snapshot else submission
 
     request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
     if not asyncio.run(_push(target, submission_under, request)):
         raise typer.Exit(1)
+
+
+def _as_snapshot(
+    submission: Submission, inputs: Inputs, files: Sequence[InputFile], expect: int | None, allow_deletes: bool
+) -> Submission:
+    """It covers each entity that a mapping or --entity names, or that a record has."""
+    entities = {name for name in (inputs.entity, *(one.entity for file in files for one in file.mappings)) if name}
+
+    def incoming() -> Iterator[IncomingRecord]:
+        for one in submission.incoming:
+            entities.add(one.entity)
+            yield one
+        if expect is None and (empty := [path for path, rows in inputs.rows.items() if not rows]):
+            raise CommandError(
+                f"{empty[0]} has no rows, so nothing was pushed. If that is right, say so with --expect."
+            )
+
+    upload = SnapshotUpload(entities, lambda: sum(inputs.rows.values()), expect, allow_deletes=allow_deletes)
+    return replace(submission, incoming=incoming(), snapshot=upload)
 
 
 async def _push(
@@ -110,11 +155,15 @@ async def _push(
         )
         display.show_warnings(warnings := combined(submission.file_warnings(), answer.warnings or ()))
         display.show_rejections(answer.rejected)
+        display.show_left_out(replace(answer, ignored=submission.ignored()))
         if answer.run:
             display.show_run(answer.run, _not_among(warnings, answer.problems or []))
             return answer.run.state == "succeeded" and not answer.rejected
-        if not answer.accepted:
-            raise CommandError("The files hold no records to push.")
+        if not (answer.accepted or answer.removed or answer.stale or submission.snapshot):
+            if not submission.ignored() or answer.rejected:
+                raise CommandError("The files hold no records to push.")
+            return True
+        entities.update(submission.snapshot.entities or () if submission.snapshot else ())
         valid = sorted(name for name in entities if re.fullmatch(ENTITY_PATTERN, name))
         run, groups = await target.run(request.model_copy(update={"entities": valid}))
         display.show_run(run, _not_among(warnings, groups))

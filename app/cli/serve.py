@@ -92,13 +92,15 @@ def demo(
                 f"http://{_LOOPBACK}:{sandbox.getsockname()[1]}/sandbox/1.0/",
             )
             database = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/demo.db"
-            settings = Settings.model_validate({"DatabaseURL": database, "Meadow": {"ServerURL": meadow}})
+            settings = Settings.model_validate(
+                {"DatabaseURL": database, "Meadow": {"ServerURL": meadow}, "Events": bookstore.EVENTS}
+            )
             bridge = await stack.enter_async_context(open_bridge(settings))
             await stack.enter_async_context(serving(create_app(settings, bridge=bridge), listener))
             say(f"Pushing a made-up bookstore to a sandbox Meadow (in memory, at {meadow}).")
             run = await bookstore.push(bridge)
             show_run(RunView.of(run), await bridge.database.read(problems.groups, run.id))
-            await bookstore.leave_problems(bridge)
+            await bookstore.add_more(bridge)
             for line in bookstore.next_steps(address):
                 say(line)
             if exit_after:

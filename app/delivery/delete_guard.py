@@ -26,9 +26,13 @@ def delete_budget(connection: Connection, entity: Entity, options: AdapterOption
 
 
 def deletes_held(entity: str, options: AdapterOptions) -> Problem:
-    share = "" if options.max_delete_fraction is None else f" ({options.max_delete_fraction})"
+    share = (
+        "a snapshot's limit of a fifth"
+        if options.max_delete_fraction is None
+        else f"MaxDeleteFraction ({options.max_delete_fraction})"
+    )
     detail = (
-        f"The deletes of {entity} went beyond MaxDeleteFraction{share} of its mapped rows, and are held. "
+        f"The deletes of {entity} went beyond {share} of its mapped rows, and are held. "
         'If they are meant, start a run with "allow_deletes": true.'
     )
     return warning("deletes_held", detail)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from app.delivery import key_versions
 from app.delivery.options import Target
 from app.delivery.values import Marshaled, Result, Taken
 from app.records.batches import batches
@@ -47,13 +48,16 @@ class Keeper:
         known = [result.key for result, _ in delivered if self._builds_on_kept(result.taken)]
         old = kept.by_keys(connection, self._entity.id, known) if known else {}
         new, writes, at = {}, [], now(connection)
+        versions = key_versions.around_writes(
+            connection, self._entity, [one.taken for one, _ in delivered if one.is_write]
+        )
         for result, record in delivered:
             before = old.get(result.key)
             after = self._kept_after(before or _NOTHING, record) if self._options.keep_records else _NOTHING
             if after != (before or _NOTHING):
                 new[result.key] = after
             if result.is_write and self._options.history_days:
-                writes.append(self._write(result, record, before, after, at))
+                writes.append(self._write(result, record, before, after, versions.get(result.key), at))
         kept.save(connection, self._entity.id, new, old)
         history.add(connection, self._entity, self._run_id, writes)
         if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
@@ -79,16 +83,23 @@ class Keeper:
         after = before.with_values(record.values, links)
         return after.with_post(self._fields, decode(taken.text)) if taken.text else after
 
-    def _write(self, result: Result, record: Marshaled, before: Kept | None, after: Kept, at: float) -> NewWrite:
+    def _write(
+        self,
+        result: Result,
+        record: Marshaled,
+        before: Kept | None,
+        after: Kept,
+        versions: tuple[str, str] | None,
+        at: float,
+    ) -> NewWrite:
         entry, in_flight, sent, undo = result.entry, result.entry_before, None, None
         assert entry is not None and in_flight is not None
         if self._options.keep_records:
             sent = to_text(record.values | {"Deleted": True} if record.taken.is_delete else record.values)
             if before or result.outcome != "created":
                 unmatched = entry.matched_by if record.taken.unmatches else None
-                undo = to_text(
-                    Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)
-                )
+                way_back = Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)
+                undo = to_text(replace(way_back, versions=versions) if versions else way_back)
         warnings = to_text(result.warnings) if result.warnings else None
         return NewWrite(
             entry.key,

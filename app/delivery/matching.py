@@ -19,6 +19,7 @@ from app.records.problems import BadRecord, Parent, Problem, quoted
 from app.records.schema import Column
 from app.records.values import converter, is_blank
 from app.store import Connection, entities, matches
+from app.store.guid_map import BY_SYSTEM
 from app.store.matches import Rival
 from app.systems import System
 
@@ -114,7 +115,7 @@ class RowMatcher:
         rows = await self._resolver.rows_of_keys(system, self._entity, dict.fromkeys(keys))
         for key in keys:
             if key in rows:
-                found[key] = replace(found[key], row=rows[key], by=f"system {system}")
+                found[key] = replace(found[key], row=rows[key], by=BY_SYSTEM + system)
             else:
                 found[key] = _missed(found[key], f"has this key in {system}", Parent(system, self._entity, key))
 

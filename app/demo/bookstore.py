@@ -2,9 +2,11 @@
 
 from app.bridge import Bridge
 from app.demo.sandbox_table import Model
+from app.ingest.event_intake import take_events
+from app.ingest.events import Event, MappedEvents
 from app.ingest.submission import Submission, ingest
 from app.records.incoming import IncomingRecord
-from app.records.jsonio import Record
+from app.records.jsonio import Record, encode, to_text
 from app.records.options import DEFAULT_SYSTEM
 from app.store import runs
 from app.store.runs import Run, RunRequest
@@ -38,6 +40,20 @@ _TROUBLE: dict[str, list[Record]] = {
     "Review": [{"GUIDReview": "r3", "GUIDBook": "clouds", "Stars": 4, "Text": "Its book has not been posted yet."}],
     "Book": [{"GUIDBook": "almanac", "GUIDAuthor": "finch", "Title": "An Undated Almanac", "PublicationYear": "n/a"}],
 }
+# The configuration's Events: a shop sends a book with all of its reviews.
+EVENTS = [
+    {
+        "Entity": "Review",
+        "Where": {"Record.type": "book.reviewed"},
+        "Each": "Record.book.reviews",
+        "Within": "GUIDBook",
+        "Version": "{~D:Record.sent_at~}",
+        "GUIDTemplate": "{~D:Item.id~}",
+        "Mappings": {"GUIDBook": "{~D:Record.book.id~}", "Stars": "{~D:Item.stars~}", "Text": "{~D:Item.text~}"},
+    }
+]
+_REVIEWS = [{"id": "r4", "stars": 4, "text": "Counted along."}, {"id": "r5", "stars": 2, "text": "Too few moths."}]
+_EVENT = {"type": "book.reviewed", "sent_at": "2024-03-01T10:00:00Z", "book": {"id": "moths", "reviews": _REVIEWS}}
 
 
 async def push(bridge: Bridge) -> Run:
@@ -45,18 +61,23 @@ async def push(bridge: Bridge) -> Run:
     return await _deliver(bridge, _STOCK)
 
 
-async def leave_problems(bridge: Bridge) -> None:
+async def add_more(bridge: Bridge) -> None:
+    system, feed = bridge.systems[DEFAULT_SYSTEM], bridge.feeds[DEFAULT_SYSTEM]
+    await take_events(MappedEvents(system, feed, [Event(encode(_EVENT))], {}, False), None, None, lambda *_: "")
     await _deliver(bridge, _TROUBLE)
 
 
 def next_steps(address: str) -> list[str]:
     records = f"{address}/v1/systems/default/entities/Book/records"
     book = '{"GUIDBook": "clouds", "GUIDAuthor": "wren", "Title": "Naming Clouds"}'
+    event = to_text(_EVENT | {"sent_at": "2024-03-02T10:00:00Z", "book": {"id": "moths", "reviews": _REVIEWS[:1]}})
     return [
         "",
         'Added since, to explore: the book "almanac" has a bad year, and the review "r3" waits for its book.',
         "Post that book to the sandbox, and the review follows:",
         f"  curl '{records}?run=true' -H 'Content-Type: application/json' -d '{book}'",
+        'The book "moths" got two reviews from one nested event. A newer event with only one deletes the other:',
+        f"  curl '{address}/v1/systems/default/events?run=true' -H 'Content-Type: application/json' -d '{event}'",
         "",
         f"API reference: {address}/docs",
         f"Status page:   {address}/",

@@ -1,18 +1,19 @@
 """Incoming records enter a system's buffers, all or nothing."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from tempfile import TemporaryFile
-from typing import IO, Literal, Self
 
-import msgspec
 from msgspec.structs import replace
 
-from app.errors import BridgeError
 from app.ingest import buffering
 from app.ingest.addresses import not_shared, unshared_guids
-from app.ingest.identity import key_fields_changed
+from app.ingest.identity import entity_for
+from app.ingest.refusals import IngestRefused as IngestRefused  # Both were released under this module's name.
+from app.ingest.refusals import Rejection as Rejection
+from app.ingest.snapshots import Removal, SnapshotUpload
+from app.ingest.spool import Spool
 from app.ingest.warnings import RequestWarnings
 from app.mapping import MappingWarning
 from app.records.batches import batches
@@ -20,9 +21,8 @@ from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
-from app.records.problems import BadRecord, Problem, quoted, storable, strictly
-from app.records.validation import with_parents
-from app.store import Connection, StoreUnavailable, entities
+from app.records.problems import BadRecord, Problem, quoted, strictly
+from app.store import Connection, entities
 from app.store.entities import Entity
 from app.systems import System
 
@@ -31,73 +31,6 @@ _CHUNK_BYTES = 4 * MIB
 _ROOM_TO_MEND = 2  # Times BufferDepth.
 
 _Chunk = dict[str, list[ValidatedRecord]]
-_CHUNK_DECODER = msgspec.msgpack.Decoder(_Chunk)
-
-
-@dataclass(frozen=True)
-class Rejection:
-    index: int
-    entity: str
-    place: str | None
-    code: str
-    field: str | None
-    detail: str
-
-    @property
-    def located_detail(self) -> str:
-        has_place = self.place and self.detail.startswith("At ") and f"{self.place}: " in self.detail
-        return self.detail if has_place else f"At {self.place or f'index {self.index}'}: {self.detail}"
-
-    @classmethod
-    def of(cls, one: IncomingRecord, problem: Problem) -> Self:
-        place, field_name = (text and storable(text) for text in (one.place, problem.field))
-        return cls(one.position, storable(one.entity), place, problem.code, field_name, storable(problem.detail))
-
-
-class IngestRefused(BridgeError):
-    """Nothing of the request is stored."""
-
-    def __init__(
-        self,
-        code: Literal["invalid_records", "buffer_full", "identity_changed", "idempotency_conflict", "too_many_records"],
-        detail: str,
-        rejected: Iterable[Rejection] = (),
-    ) -> None:
-        super().__init__(detail)
-        self.code, self.rejected = code, list(rejected)
-
-    @classmethod
-    def of(cls, rejected: list[Rejection]) -> Self:
-        first = rejected[0]
-        summary = f"Nothing was stored: {len(rejected):,} of the records cannot be accepted."
-        return cls("invalid_records", f"{summary} {first.located_detail}", rejected)
-
-
-class _Spool:
-    """A request's checked records. All but the first chunk wait on disk, so that a large one takes little memory."""
-
-    def __init__(self) -> None:
-        self._first: list[_Chunk] = []
-        self._file: IO[bytes] | None = None
-        self._sizes: list[int] = []
-
-    def add(self, chunk: _Chunk) -> None:
-        if not self._first:
-            self._first.append(chunk)
-            return
-        try:
-            self._file = self._file or TemporaryFile()  # noqa: SIM115
-            self._sizes.append(self._file.write(msgspec.msgpack.encode(chunk)))
-            self._file.flush()
-        except OSError as error:
-            raise StoreUnavailable(f"A request could not be spooled: {error.strerror}") from None
-
-    def chunks(self) -> Iterator[_Chunk]:
-        yield from self._first
-        if self._file:
-            with self._file as file:
-                file.seek(0)
-                yield from (_CHUNK_DECODER.decode(file.read(size)) for size in self._sizes)
 
 
 @dataclass
@@ -114,18 +47,23 @@ class IngestBatch:
     confined: bool = False
     most_bytes: int | None = None  # Of all records together.
     strict: bool = False
+    snapshot: SnapshotUpload | None = None
     accepted: int = 0
+    stale: int | None = None  # None unless there are versions.
+    removal: Removal | None = None  # None unless there is a snapshot or a list of children.
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._spool, self._corrects, size = _Spool(), False, 0
+        self._spool, self._corrects, size = Spool(_Chunk), False, 0
+        self.counts: Counter[str] = Counter()
         self._warnings = RequestWarnings(self.system)
         for pairs in batches(self._validated(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size):
             chunk: _Chunk = {}
             for name, record in pairs:
                 chunk.setdefault(name, []).append(record)
                 size += record.size
+            self.counts.update({name: len(records) for name, records in chunk.items()})
             if self.most_bytes and size > self.most_bytes:
                 detail = f"As records, each with the names of its fields, the input exceeds {self.most_bytes:,} bytes."
                 raise IngestRefused("too_many_records", f"{detail} Shorten its header, or send it in parts.")
@@ -136,20 +74,25 @@ class IngestBatch:
     @property
     def warnings(self) -> list[MappingWarning]:
         """Of the records, once they are stored."""
-        return self._warnings.summary()
+        return self._warnings.summary() + (self.removal.warnings if self.removal else [])
 
     def store(self, connection: Connection) -> None:
         self._refuse_rejected()
+        opened = self.snapshot.begin(connection, self.system, self.counts) if self.snapshot else {}
         known = {entity.name: entity for entity in entities.of_system(connection, self.system.name)}
         depth, new_keys = sum(entity.buffered for entity in known.values()), 0
         for chunk in self._spool.chunks():
             for name, records in chunk.items():
                 if permitted := self._permitted(connection, name, self._with_warnings(name, records)):
-                    entity = self._entity(connection, name, known.pop(name, None))
+                    entity = self._entity(connection, name, known.pop(name, None), permitted)
                     new_keys += self._add(connection, entity, permitted)
         self._refuse_rejected()
         if new_keys:
             self._check_depth(connection, depth + new_keys)
+        if self.snapshot and self.snapshot.closes:
+            self.removal = self.removal or Removal()
+            self.snapshot.close(connection, self.system, opened, self.removal)
+            self.entities.update(opened)
 
     def _validated(self) -> Iterator[tuple[str, ValidatedRecord]]:
         validators = {}
@@ -160,7 +103,9 @@ class IngestBatch:
                     if name not in validators:
                         validators[name] = self.system.validator(_entity_name(name))
                     record = validators[name].validate(one.record, one.position, one.place, one.origin)
-                    yield name, self._warnings.checked(name, record, one.origin, one.record) if one.origin else record
+                    if one.origin and not record.children:
+                        record = self._warnings.checked(name, record, one.origin, one.record)
+                    yield name, record
                     continue
             except BadRecord as bad:
                 problem = bad.problem
@@ -198,28 +143,27 @@ class IngestBatch:
                 self._reject(name, record, not_shared(self.system, record.row_guid, f"_GUID{name}"))
         return [record for record in records if record.row_guid not in unshared]
 
-    def _entity(self, connection: Connection, name: str, entity: Entity | None) -> Entity:
-        system, validator = self.system.name, self.system.validator(name)
-        entity = entity or entities.find(connection, system, name)
-        entity = entity or entities.create(connection, system, name, validator.key_fields)
-        if entity.key_fields != validator.key_fields:
-            if entity.buffered or entity.guid_prefix is not None:
-                raise IngestRefused("identity_changed", key_fields_changed(entity, validator.key_fields))
-            entities.set_key_fields(connection, entity.id, validator.key_fields)
-        if (parents := with_parents(name, entity.parents, validator.parents)) != entity.parents:
-            entities.set_parents(connection, entity.id, parents)
-        return entity
+    def _entity(
+        self, connection: Connection, name: str, known: Entity | None, records: list[ValidatedRecord]
+    ) -> Entity:
+        try:
+            return entity_for(connection, self.system, name, known)
+        except IngestRefused as refusal:
+            problem = Problem(refusal.code, str(refusal))
+            refusal.concerns = [Rejection.of(IncomingRecord(one.position, name, None), problem) for one in records]
+            raise
 
     def _add(self, connection: Connection, entity: Entity, records: list[ValidatedRecord]) -> int:
         """Returns how many keys are new to the buffer."""
-        added = buffering.add(connection, self.system, entity, records)
-        for record in added.too_large:
-            detail = (
-                f"Merged over what is buffered for its key, the record would exceed the limit of "
-                f"{self.system.limits.record_bytes:,} bytes. Deliver or discard the buffered one first."
-            )
-            self._reject(entity.name, record, Problem("record_too_large", detail))
-        self.accepted += len(records) - len(added.too_large)
+        added = buffering.add(connection, self.system, entity, records, in_snapshot=self.snapshot is not None)
+        for record, problem in added.refused:
+            self._reject(entity.name, record, problem)
+        self.accepted += added.accepted
+        if added.stale is not None:
+            self.stale = (self.stale or 0) + added.stale
+        if added.removed is not None:
+            self.removal = self.removal or Removal()
+            self.removal.add(entity.name, added.removed)
         self.entities.add(entity.name)
         self._corrects |= added.corrects
         return added.new_keys

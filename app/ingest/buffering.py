@@ -8,31 +8,60 @@ from msgspec.structs import replace
 
 from app.ingest.addresses import own_keys
 from app.ingest.merging import merge
+from app.ingest.versioning import Versioning, is_needed
 from app.records.batches import batches
 from app.records.guids import GuidRule
 from app.records.incoming import MergedRecord, ValidatedRecord
 from app.records.keys import ADDRESS_MARK
+from app.records.problems import Problem
 from app.records.rounded_keys import MAY_BE_ROUNDED
-from app.store import Connection, buffer, entities, guid_map, rounded_keys
+from app.store import Connection, buffer, entities, guid_map, rounded_keys, snapshots
 from app.store.buffer import PAGE_BYTES, Head
 from app.store.entities import Entity
 from app.systems import System
 
 
-@dataclass(frozen=True)
+@dataclass
 class Added:
-    """`corrects` tells that a waiting or failed record was posted again."""
+    """`corrects` tells that a waiting or failed record was posted again. `removed` are keys that a list left out."""
 
+    accepted: int
     new_keys: int
     corrects: bool
-    too_large: list[ValidatedRecord]
+    refused: list[tuple[ValidatedRecord, Problem]]
+    stale: int | None = None
+    removed: list[str] | None = None
 
 
-def add(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
+def add(
+    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord], *, in_snapshot: bool
+) -> Added:
     # A key that is posted as it stands is exact, whatever it looks like.
     rounded_keys.remove(connection, entity.id, [record.key for record in records if MAY_BE_ROUNDED.search(record.key)])
     records = _under_own_keys(connection, system, entity, records)
     _continue_rounded_keys(connection, entity, records)
+    if entity.has_snapshots:
+        snapshots.note_keys(connection, entity.id, (record.key for record in records if not record.children))
+    if not is_needed(entity, records):
+        return _buffer(connection, system, entity, records)
+    versioning = Versioning(connection, system, entity)
+    added = _buffer(connection, system, entity, versioning.posts_for(records, in_snapshot=in_snapshot))
+    versioning.save(but_for={record.key for record, _ in added.refused})
+    added.accepted -= len(versioning.removed)
+    added.refused += versioning.refused
+    added.stale = versioning.stale if any(record.version is not None for record in records) else None
+    added.removed = versioning.removed if any(record.children for record in records) else None
+    return added
+
+
+def remove(connection: Connection, system: System, entity: Entity, keys: list[str]) -> None:
+    """Buffers deletes for keys that a snapshot lacks."""
+    versioning = Versioning(connection, system, entity)
+    _buffer(connection, system, entity, versioning.deletes_for(keys))
+    versioning.save(but_for=())
+
+
+def _buffer(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
     by_key: dict[str, list[ValidatedRecord]] = {}
     for record in records:
         by_key.setdefault(record.key, []).append(record)
@@ -49,7 +78,18 @@ def add(connection: Connection, system: System, entity: Entity, records: list[Va
             changes["pending"] += len(merges)
             changes.subtract(heads[merged.record.key].state for merged in merges if merged.record.key in heads)
     entities.advance(connection, entity.id, Counter({**changes, "last_sequence": len(records)}))
-    return Added(len(by_key) - len(heads), changes["waiting"] + changes["failed"] < 0, too_large)
+    refused = [(record, _too_large(system)) for record in too_large]
+    return Added(
+        len(records) - len(refused), len(by_key) - len(heads), changes["waiting"] + changes["failed"] < 0, refused
+    )
+
+
+def _too_large(system: System) -> Problem:
+    detail = (
+        f"Merged over what is buffered for its key, the record would exceed the limit of "
+        f"{system.limits.record_bytes:,} bytes. Deliver or discard the buffered one first."
+    )
+    return Problem("record_too_large", detail)
 
 
 def _merges(
@@ -82,7 +122,7 @@ def _merges(
 def _under_own_keys(
     connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]
 ) -> list[ValidatedRecord]:
-    keys = dict.fromkeys(record.key for record in records)
+    keys = dict.fromkeys(record.key for record in records if not record.children)
     if not entity.has_addresses:
         if not any(key.startswith(ADDRESS_MARK) for key in keys):
             return records

@@ -29,45 +29,54 @@ class FileRecords:
         mappings: Sequence[Mapping],
         options_for: Callable[[str], AdapterOptions],
         table: str = "",
+        headers: Record | None = None,
     ) -> None:
         self._source, self._entity, self._options = source, entity or "", options_for(entity or "")
         self._name, self._table = storable(source.name or ""), storable(table)
         self._transform = None
         if mappings:
             self._transform = Transform(
-                mappings, file_name=source.name, entity=entity, options_for=options_for, all_rows=self._all_rows
+                mappings,
+                file_name=source.name,
+                entity=entity,
+                options_for=options_for,
+                all_rows=self._all_rows,
+                headers=headers,
             )
-        self._has_rows, self._key_format = False, self._options.format_of(f"GUID{self._entity}")
+        self._is_selective = any(mapping.is_selective for mapping in mappings)
+        self.rows, self._key_format = 0, self._options.format_of(f"GUID{self._entity}")
         self._fields, self._holds_key = Fields(self._entity, self._options), dict[str, bool]()
 
     @property
     def warnings(self) -> list[MappingWarning]:
         """Those of the mappings and of the file as a whole, once it has been read. An empty JSON array is normal."""
-        if not self._has_rows and self._source.format != "json":
+        if not self.rows and self._source.format != "json":
             return [MappingWarning(self._entity, _NO_ROWS.code, None, _NO_ROWS.detail, 1)]
         return self._transform.warnings if self._transform else []
 
+    @property
+    def ignored(self) -> int | None:
+        """How many rows no mapping wanted, if any has a Where."""
+        return self._transform.ignored if self._transform and self._is_selective else None
+
     def __iter__(self) -> Iterator[IncomingRecord]:
         if self._source.format == "json" and not (self._name or self._transform):  # Its records have no origin to tell.
-            return map(Row.as_record, read_rows(self._source), repeat(self._entity))
+            return map(Row.as_record, self._counted(read_rows(self._source)), repeat(self._entity))
         return self._with_origins()
 
     def _with_origins(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform
         table = None if source.format in ("json", "ndjson") else self._table
         expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
-        rows = self._noted(read_rows(source, expected))
+        rows = self._counted(read_rows(source, expected))
         for one in transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows):
             place = f"{self._name}, {one.place or f'record {one.position + 1}'}" if self._name else one.place
             warnings = one.origin.warnings if one.origin else ()
             yield replace(one, origin=Origin(place, table, warnings)) if place or warnings else one
 
-    def _noted(self, rows: Iterator[Row]) -> Iterator[Row]:
-        for row in rows:
-            self._has_rows = True
+    def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
+        for self.rows, row in enumerate(rows, 1):
             yield row
-            break
-        yield from rows
 
     def _as_record(self, row: Row, is_table: bool) -> IncomingRecord:
         one = row.as_record(self._entity)

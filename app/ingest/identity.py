@@ -1,9 +1,27 @@
 """The options that an entity's keys and GUIDs rest on. A change to them would duplicate its rows, and is refused."""
 
+from app.ingest.refusals import IngestRefused
 from app.records.guids import guid_prefix
 from app.records.options import AdapterOptions
 from app.records.problems import quoted
+from app.records.validation import with_parents
+from app.store import Connection, entities
 from app.store.entities import Entity
+from app.systems import System
+
+
+def entity_for(connection: Connection, system: System, name: str, known: Entity | None = None) -> Entity:
+    """The entity, ready to take records. `known` spares reading it."""
+    validator = system.validator(name)
+    entity = known or entities.find(connection, system.name, name)
+    entity = entity or entities.create(connection, system.name, name, validator.key_fields)
+    if entity.key_fields != validator.key_fields:
+        if entity.buffered or entity.guid_prefix is not None:
+            raise IngestRefused("identity_changed", key_fields_changed(entity, validator.key_fields))
+        entities.set_key_fields(connection, entity.id, validator.key_fields)
+    if (parents := with_parents(name, entity.parents, validator.parents)) != entity.parents:
+        entities.set_parents(connection, entity.id, parents)
+    return entity
 
 
 def identity_change(entity: Entity, options: AdapterOptions) -> str | None:

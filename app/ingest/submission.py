@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.ingest.batch import IngestBatch, IngestRefused
+from app.ingest.snapshots import SnapshotUpload
 from app.mapping import MappingWarning
 from app.records.incoming import IncomingRecord
 from app.records.problems import strictly, warning
@@ -33,9 +34,11 @@ class Submission:
     most_bytes: int | None = None
     strict: bool = False
     file_warnings: Callable[[], Sequence[MappingWarning]] = tuple  # Asked once `incoming` has been read.
+    ignored: Callable[[], int | None] = lambda: None  # Likewise. None unless some mapping has a Where.
+    snapshot: SnapshotUpload | None = None
 
     async def validated(self, system: System) -> IngestBatch:
-        arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict)
+        arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict, self.snapshot)
         batch = IngestBatch(*arguments) if self.small else await asyncio.to_thread(IngestBatch, *arguments)
         self.refuse_recordless(lambda entity: system.options_for(entity).strict)
         return batch
@@ -52,22 +55,39 @@ class Submission:
 
 async def ingest(system: System, submission: Submission, reply: Callable[[IngestBatch, Run | None], str]) -> str:
     """The reply's text, which for a repeated idempotency key is that of the first request."""
-    idempotency, batch = submission.idempotency, await submission.validated(system)
+    batch = await submission.validated(system)
 
     def store(connection: Connection) -> str:
-        if idempotency and (first := receipts.find(connection, system.name, idempotency.key)):
-            if first.fingerprint != idempotency.fingerprint:
-                detail = "This Idempotency-Key was used for another request. Give each request a key of its own."
-                raise IngestRefused("idempotency_conflict", detail)
-            return first.reply
         batch.store(connection)
         run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
         for one in submission.file_warnings() if not batch.accepted else ():
             if run:
                 problems.add(connection, run.id, one.entity, [(None, warning(one.code, one.detail))])
-        text = reply(batch, run)
-        if idempotency:
-            receipts.save(connection, system.name, idempotency.key, Receipt(idempotency.fingerprint, text))
-        return text
+        return reply(batch, run)
 
-    return await system.database.write(system.name, store)
+    def repeated(connection: Connection) -> None:
+        if submission.snapshot:
+            submission.snapshot.count_as_repeat(connection, system)
+
+    return await system.database.write(system.name, only_once, system.name, submission.idempotency, store, repeated)
+
+
+def only_once(
+    connection: Connection,
+    system: str,
+    idempotency: Idempotency | None,
+    store: Callable[[Connection], str],
+    repeated: Callable[[Connection], None] | None = None,
+) -> str:
+    """`store` returns the reply's text, which is kept for a repeat of the request."""
+    if idempotency and (first := receipts.find(connection, system, idempotency.key)):
+        if first.fingerprint != idempotency.fingerprint:
+            detail = "This Idempotency-Key was used for another request. Give each request a key of its own."
+            raise IngestRefused("idempotency_conflict", detail)
+        if repeated:
+            repeated(connection)
+        return first.reply
+    text = store(connection)
+    if idempotency:
+        receipts.save(connection, system, idempotency.key, Receipt(idempotency.fingerprint, text))
+    return text

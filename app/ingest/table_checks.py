@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from app.files.large_dict import LargeDict
 from app.records.jsonio import Record
 from app.records.problems import Problem, quoted, warning
 from app.records.validation import RecordValidator
@@ -19,7 +20,7 @@ class TableChecks:
     def __init__(self, validator: RecordValidator) -> None:
         self._validator = validator
         # By the hash of a key: the place of its last row, and the hashes of that row or of its single values.
-        self._seen: dict[int, tuple[str | None, int | dict[str, int]]] = {}
+        self._seen = LargeDict[tuple[str | None, int | dict[str, int]]]()
         self._contradicted: set[int] = set()
         self._hundreds: dict[str, str] = {}  # By field, a whole number that would have a point if it were any larger.
         self._with_fractions: set[str] = set()

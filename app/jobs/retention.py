@@ -5,7 +5,7 @@ from functools import partial
 
 from app.jobs import schedule
 from app.records.options import AdapterOptions
-from app.store import Connection, entities, guid_map, history, kept, problems, progress, runs
+from app.store import Connection, entities, guid_map, history, kept, problems, progress, runs, snapshots, versions
 from app.store.clock import now
 from app.store.entities import Entity
 from app.store.erasure import ERASED
@@ -21,6 +21,8 @@ _ROWS_AT_ONCE = 1000
 def steps(system: System, known: list[Entity], retention_seconds: float) -> Iterator[Step]:
     yield partial(_prune_runs, system.name, retention_seconds)
     for entity in known:
+        if entity.has_snapshots:
+            yield partial(snapshots.remove_one_expired, entity_id=entity.id)
         yield partial(_prune_content, system.name, entity.name, system.options_for(entity.name))
 
 
@@ -44,4 +46,7 @@ def _prune_content(system: str, name: str, options: AdapterOptions, connection: 
             progress.remove_samples(connection, system, name)
             problems.replace_details(connection, system, name, None, ERASED)
         return True
-    return history.remove_some_content(connection, entity, _ROWS_AT_ONCE)
+    if history.remove_some_content(connection, entity, _ROWS_AT_ONCE):
+        return True
+    versions.remove_content(connection, entity.id, None)
+    return False

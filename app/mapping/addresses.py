@@ -39,6 +39,16 @@ class Address:
         holder, name = self.holder(row), str(self.path[-1]) if self.path else self.name
         return isinstance(holder, dict) and holder.get(name, "") is None
 
+    def is_absent(self, row: Record) -> bool:
+        """What lies within a null is null too, and not absent."""
+        holder: object = row
+        for step in map(str, self.path or (self.name,)):
+            if isinstance(holder, dict) and step not in holder:
+                return self.name not in row
+            if (holder := _step(holder, step)) is None:
+                break
+        return False
+
     def follow(self, row: Record) -> Any:
         """The value by `path` alone, as meadow-integration finds it."""
         if not self.path:

@@ -1,7 +1,9 @@
 """A mapping's layers, implicit, explicit and user, and the rules that they resolve to."""
 
 import copy
+import difflib
 import inspect
+import re
 from collections import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,11 +11,12 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from app.mapping.addresses import Address, Path, address_below, output_path, write
+from app.mapping.conditions import Condition, parse_conditions
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import in_key_order
 from app.mapping.solvers import Solver, parse_solvers
 from app.mapping.tags import Data, Operand, Rounded, right_text
-from app.mapping.templates import ITEM, UNIQUENESS, Template, column_template, parse_template
+from app.mapping.templates import HEADERS, ITEM, UNIQUENESS, Template, column_template, parse_template
 from app.records.jsonio import Record
 from app.records.problems import quoted, storable
 
@@ -28,7 +31,13 @@ _KEYS = (
     "MultipleGUIDUniqueness",
     "ManyfestAddresses",
     "Each",
+    "Where",
+    "DeleteWhen",
+    "Within",
+    "Version",
+    "OmitMissing",
 )
+_FEED_KEYS = {key.lower(): key for key in ("Where", "DeleteWhen", "Within", "OmitMissing")}
 
 
 class Field(NamedTuple):
@@ -54,10 +63,33 @@ class Rules:
     solvers: tuple[Solver, ...]
     is_multiple: bool
     each: Address | None
+    where: tuple[Condition, ...]
+    delete_when: tuple[Condition, ...]
+    within: Field | None
+    version: Template | None
+    omits_missing: bool
+
+    @property
+    def needed_templates(self) -> list[Template]:
+        """Those whose addresses every row is expected to have."""
+        fields = () if self.omits_missing else (field.template for field in self.fields)
+        return [self.guid, *fields, *([self.version] if self.version else ())]
 
     def needs(self) -> list[Need]:
-        needs = _needs([self.guid, *(field.template for field in self.fields)], self.solvers)
-        return [Need(self.each.columns), *needs] if self.each else needs
+        needs = _needs(self.needed_templates, self.solvers)
+        return [Need(self.each.columns), *needs] if self.each and not self.omits_missing else needs
+
+    def columns(self) -> list[str]:
+        """All that it reads, needed or not."""
+        addresses = [*(one.address for one in (*self.where, *self.delete_when)), *([self.each] if self.each else ())]
+        needs = [*self.needs(), *_needs([field.template for field in self.fields], self.solvers)]
+        names = [*(name for need in needs for name in need.names), *(name for one in addresses for name in one.columns)]
+        return [name for name in dict.fromkeys(names) if not name.startswith((ITEM, HEADERS))]
+
+    def reads_headers(self) -> bool:
+        templates = (*self.needed_templates, *(field.template for field in self.fields))
+        conditions = (*self.where, *self.delete_when)
+        return any(one.reads(HEADERS) for one in templates) or any(HEADERS in one.address.columns for one in conditions)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -74,6 +106,10 @@ class Mapping:
     def entity(self) -> str | None:
         """None if it is left to the implicit layer."""
         return self._layers.get("Entity")
+
+    @property
+    def is_selective(self) -> bool:
+        return self._layers.get("Where") is not None
 
     def resolve(self, name: str, entity: str, columns: Sequence[str]) -> tuple[Rules, bool]:
         """The rules for an input that starts with these columns, and whether its fields are the implicit ones."""
@@ -103,21 +139,20 @@ def compile_mapping(
     layers = _checked(explicit | {key: value for key, value in (user or {}).items() if value is not None})
     templates: dict[str, Template] = {}
     rules = _rules({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates)
-    columns = dict.fromkeys(name for need in rules.needs() for name in need.names)
-    return Mapping(layers, templates, before, after, tuple(columns))
+    return Mapping(layers, templates, before, after, tuple(rules.columns()))
 
 
 def guid_needs(rules: Rules) -> list[Need]:
     """The columns behind the GUID's tags; empty if a solver supplies any of them."""
     needs = _needs([rules.guid], ())
     solved = {solver.target for solver in rules.solvers if solver.sets_column}
-    is_solved = any({UNIQUENESS, ITEM, *solved} & set(tag.operand.address.columns) for tag in rules.guid.tags)
+    is_solved = any({UNIQUENESS, ITEM, HEADERS, *solved} & set(tag.operand.address.columns) for tag in rules.guid.tags)
     return [] if is_solved else needs
 
 
 def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Need]:
     needs = []
-    supplied = {UNIQUENESS, ITEM}
+    supplied = {UNIQUENESS, ITEM, HEADERS}
     for solver in solvers:
         if isinstance(solver.source, Address) and not supplied & set(solver.source.columns):
             needs.append(Need(solver.source.columns))
@@ -152,7 +187,12 @@ def _checked(configuration: Record) -> Record:
     """The keys that count, in a copy that shares nothing with the caller's."""
     if configuration.get("GUIDStrategy") is not None:
         raise BadMapping("GUIDStrategy is not supported, and ignoring it would change the GUIDs. Use GUIDTemplate.")
+    for key in configuration.keys() - set(_KEYS):
+        # Other keys are passed over, as meadow-integration does, but a lost condition would write the wrong rows.
+        if meant := difflib.get_close_matches(str(key).lower(), _FEED_KEYS, 1, 0.85):
+            raise BadMapping(f"A mapping has no key {quoted(storable(str(key)))}. Did you mean {_FEED_KEYS[meant[0]]}?")
     kept = {key: configuration[key] for key in _KEYS if key in configuration}
+    kept |= {key: copy.deepcopy(kept[key]) for key in kept.keys() & {"Where", "DeleteWhen"}}
     for key in kept.keys() & {"Entity", "GUIDName"}:
         if not _text(kept[key], key).strip():
             raise BadMapping(f"{key} is empty. Give a name, or leave the key out.")
@@ -165,7 +205,7 @@ def _checked(configuration: Record) -> Record:
     solvers = kept.get("Solvers") or []
     parse_solvers(solvers)
     kept["Solvers"] = [_text(solver, "Solvers") for solver in solvers]
-    for key in kept.keys() & {"MultipleGUIDUniqueness", "ManyfestAddresses"}:
+    for key in kept.keys() & {"MultipleGUIDUniqueness", "ManyfestAddresses", "OmitMissing"}:
         if kept[key] not in (True, False, None):
             raise BadMapping(f"{key} must be true or false.")
     return kept
@@ -214,7 +254,37 @@ def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
             fields.append(Field(name, path, template, holds_guid(name)))
     solvers = parse_solvers(configuration.get("Solvers", []))
     is_multiple = bool(configuration.get("MultipleGUIDUniqueness"))
-    return Rules(configuration["Entity"], guid_name, guid, tuple(fields), solvers, is_multiple, each)
+    # Files of meadow-integration may have a Version of their own, such as 2 or "1.0", which is no template.
+    version = compiled("Version", text) if isinstance(text := configuration.get("Version"), str) else None
+    if version and not version.tags and re.match(r"(Record|Item|Headers)\.|\{", version.literals[0]):
+        raise BadMapping("Version is a template, such as {~D:Record.updated_at~}.")
+    version = version if version and version.tags else None
+    return Rules(
+        configuration["Entity"],
+        guid_name,
+        guid,
+        tuple(fields),
+        solvers,
+        is_multiple,
+        each,
+        parse_conditions("Where", configuration.get("Where"), has_item=each is not None),
+        parse_conditions("DeleteWhen", configuration.get("DeleteWhen"), has_item=each is not None),
+        _within(configuration.get("Within"), each, fields, version),
+        version,
+        bool(configuration.get("OmitMissing")),
+    )
+
+
+def _within(name: object, each: Address | None, fields: Sequence[Field], version: Template | None) -> Field | None:
+    if name is None:
+        return None
+    if each is None:
+        raise BadMapping("Within goes with Each, which names the list of children.")
+    if (field := next((field for field in fields if field.name == name), None)) is None:
+        raise BadMapping("Within names the field of Mappings that refers to the parent, such as GUIDOrder.")
+    if field.template.reads(ITEM) or (version and version.reads(ITEM)):
+        raise BadMapping(f"With Within, {field.name} and Version cannot read Item, since an empty list has none.")
+    return field
 
 
 def _each(configuration: Record) -> Address | None:

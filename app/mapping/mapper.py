@@ -2,24 +2,40 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from app.files.errors import UnreadableInput
 from app.files.row_doubts import total_row
 from app.files.sources import Row
 from app.files.tables import TableRow
 from app.mapping.addresses import Address, write
-from app.mapping.cascade import Mapping, Need, guid_needs, holds_guid
+from app.mapping.cascade import Field, Mapping, Need, guid_needs, holds_guid
+from app.mapping.conditions import all_hold
 from app.mapping.javascript import DamagedText, js_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
 from app.mapping.tags import right_text
-from app.mapping.templates import ITEM, UNIQUENESS
+from app.mapping.templates import HEADERS, ITEM, UNIQUENESS
 from app.records.doubts import is_settled
 from app.records.fields import plain_name
+from app.records.incoming import VERSION_FIELD
 from app.records.jsonio import Record, encode
+from app.records.keys import identity_names
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable, warning
 from app.records.rounded_keys import MARK, MAY_BE_ROUNDED
+from app.records.versions import NOT_STATED
+
+
+class WholeList(NamedTuple):
+    """It follows a row's records, and says that they are all the children of `parent`."""
+
+    field: str
+    parent: str
+    version: str | None
+
+
+Made = Record | Problem | WholeList
 
 
 class Mapper:
@@ -30,13 +46,21 @@ class Mapper:
         entity: str,
         columns: Sequence[str],
         options_for: Callable[[str], AdapterOptions],
+        headers: Record,
     ) -> None:
         self.rules, is_implicit = mapping.resolve(name, entity, columns)
         self._notes = Notes(self.rules.entity, options_for(self.rules.entity))
         self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
         self._unmet = self.rules.needs()
-        self._read = frozenset(name for need in self._unmet for name in need.names)
+        self._read = frozenset(self.rules.columns())
+        self._headers = {HEADERS: headers} if self.rules.reads_headers() else None
+        options = self._notes.options
+        self.key_names = identity_names(self.rules.entity, options.key_fields)
+        versioned = (
+            one for one in self.rules.fields if plain_name(one.name) == plain_name(options.version_field or "")
+        )
+        self._version = self.rules.version or next((one.template for one in versioned), None)
         self._read_loosely: dict[str, list[str]] = {}
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
@@ -61,6 +85,18 @@ class Mapper:
                 f"header has {self._listed_columns()}. Correct the mapping or the header, or give the option "
                 "header_row, delimiter or sheet."
             )
+        for one in (*self.rules.where, *self.rules.delete_when):
+            names = one.address.columns
+            if names[0] in self._read and _unmet([Need(names)], self._columns):
+                detail = f"Where or DeleteWhen reads the column {quoted(names[-1])}, and the header has"
+                self._notes.place, self._notes.field = "the header", storable(names[-1])
+                self._notes.warn("missing_column", f"{detail} {self._listed_columns()}.")
+
+    def wants(self, row: Record) -> bool:
+        """As far as the row itself tells. Conditions on its items choose among those."""
+        if not self.rules.where:
+            return True
+        return all_hold((one for one in self.rules.where if not one.reads_item), self._as_the_mapping_spells(row))
 
     def take_warnings(self) -> list[Problem]:
         return self._notes.take()
@@ -88,42 +124,48 @@ class Mapper:
         A field within an object counts only if some row has that object, since a whole object is often left out.
         """
         rules, unmet, lacked = self.rules, self.rules.needs(), set[Address]()
-        tags = (tag for template in (rules.guid, *(one.template for one in rules.fields)) for tag in template.tags)
+        tags = (tag for template in rules.needed_templates for tag in template.tags)
         nested = {
             tag.operand.address for tag in tags if len(tag.operand.address.path) > 1 and not getattr(tag, "default", "")
         }
-        for row in map(self._as_the_mapping_spells, rows):
+        for row in map(self._as_the_mapping_spells, filter(self.wants, rows)):
+            if self._deletes_all(row):
+                continue
             unmet, items = _unmet(unmet, list(row)), rules.each and rules.each.read(row)
             for scope in [row | {ITEM: item} for item in items] if isinstance(items, list) and items else [row]:
                 nested = {one for one in nested if one.read(scope) is None and not one.is_null(scope)}
                 lacked.update(one for one in nested if isinstance(one.holder(scope), dict))
             if not (unmet or nested):
                 break
-        names = sorted(one.name.replace(ITEM, "Item", 1) for one in nested & lacked)
+        names = sorted(one.name.replace(ITEM, "Item", 1).replace(HEADERS, "Headers", 1) for one in nested & lacked)
         return [self._missing(need) for need in (*unmet, *(Need((name,)) for name in names))]
 
-    def records(self, row: Record, position: int, place: str) -> Iterator[Record | Problem]:
-        notes = self._notes
+    def records(self, row: Record, position: int, place: str) -> Iterator[Made]:
+        notes, given, row = self._notes, row, self._as_the_mapping_spells(row)
         notes.place = place
-        self._note_columns(row)
+        if not self._deletes_all(row):
+            self._note_columns(given)
         notes.field = None
-        row = self._as_the_mapping_spells(row)
         records = self._records(row, position, notes)
         # A table's cells are text, or numbers of 15 digits, and so were never rounded.
         return records if isinstance(row, TableRow) else self._with_roundings(records, row, position)
 
-    def _with_roundings(
-        self, records: Iterator[Record | Problem], row: Record, position: int
-    ) -> Iterator[Record | Problem]:
+    def _deletes_all(self, row: Record) -> bool:
+        conditions = self.rules.delete_when
+        return bool(conditions) and all(not one.reads_item and one.holds(row) for one in conditions)
+
+    def _with_roundings(self, records: Iterator[Made], row: Record, position: int) -> Iterator[Made]:
         """Beside each GUID that JavaScript's numbers would have changed, note what it would have been."""
-        rounded_records: list[Record | Problem] | None = None
+        rounded_records: list[Made] | None = None
         for index, record in enumerate(records):
             if isinstance(record, dict) and (long := self._long_guids(record)):
                 rounded_records = self._rounded_records(row, position) if rounded_records is None else rounded_records
                 for rounded in rounded_records[index : index + 1]:
                     if isinstance(rounded, dict):
                         record |= {
-                            MARK + name: [record[name], rounded[name]] for name in long if record[name] != rounded[name]
+                            MARK + name: [record[name], rounded[name]]
+                            for name in long
+                            if record[name] != rounded.get(name, record[name])
                         }
             yield record
 
@@ -134,13 +176,13 @@ class Mapper:
             if isinstance(text := record.get(name), str) and MAY_BE_ROUNDED.search(text)
         ]
 
-    def _rounded_records(self, row: Record, position: int) -> list[Record | Problem]:
+    def _rounded_records(self, row: Record, position: int) -> list[Made]:
         with suppress(RecursionError):
             if (rounded := {name: with_rounded_numbers(value) for name, value in row.items()}) != row:
                 return list(self._records(rounded, position, Notes(self.rules.entity, self._notes.options)))
         return []
 
-    def _records(self, row: Record, position: int, notes: Notes) -> Iterator[Record | Problem]:
+    def _records(self, row: Record, position: int, notes: Notes) -> Iterator[Made]:
         rules = self.rules
         if not (rules.solvers or rules.is_multiple or rules.each):
             yield self._record(row, {}, notes)
@@ -161,13 +203,38 @@ class Mapper:
                 row[UNIQUENESS] = item  # `solve` gave a copy.
                 yield self._record(row, prototype, notes)
 
-    def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Record | Problem]:
+    def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Made]:
         items = each.read(row)
         if not isinstance(items, list | None):
             yield Problem("invalid_value", f"Each reads {quoted(each.name)}, which is not a list.", storable(each.name))
             return
         for item in items or ():
-            yield self._record(row | {ITEM: item}, prototype, notes)
+            if all_hold((one for one in self.rules.where if one.reads_item), scope := row | {ITEM: item}):
+                yield self._record(scope, prototype, notes)
+        # A row without the list says nothing of the children, unless it deletes them all.
+        if (within := self.rules.within) and (items is not None or self._deletes_all(row)):
+            yield self._whole_list(within, row, notes)
+
+    def _whole_list(self, within: Field, row: Record, notes: Notes) -> WholeList | Problem:
+        quiet = Notes(notes.entity, notes.options)  # The items have had these warnings.
+        try:
+            parent = within.template.guid(row, quiet).text if within.holds_guid else within.template.text(row, quiet)
+            has_version = self._version is not None and not self._version.reads(ITEM)
+            version = self._version_of(row, self._deletes_all(row), quiet) if has_version else None
+        except BadRecord as bad:
+            return bad.problem
+        if not parent.strip() or within.template.absent(row):
+            return Problem("missing_key", f"{within.name} comes out empty, so Within has no parent.", within.name)
+        return WholeList(within.name, parent, NOT_STATED if version is None and self._deletes_all(row) else version)
+
+    def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str:
+        notes.field = "Version"
+        is_whole = self._version and all(tag.text(row, notes).strip() for tag in self._version.tags)
+        if self._version and is_whole:
+            return self._version.text(row, notes)
+        if is_delete:
+            return NOT_STATED
+        raise BadRecord("invalid_version", "Version comes out empty. Fill in the values that it reads.", "Version")
 
     def collapses(self) -> list[MappingWarning]:
         return self._notes.collapses(self.rules.guid_name)
@@ -194,8 +261,15 @@ class Mapper:
                 detail = f"{rules.guid_name} comes out empty. Fill in the values that its template reads."
                 return Problem("missing_key", detail, rules.guid_name)
             record[rules.guid_name] = guid.text
+            is_delete = bool(rules.delete_when) and all_hold(rules.delete_when, row)
             for name, path, template, is_guid in rules.fields:
                 notes.field = name
+                if is_delete and plain_name(str(path[0])) not in self.key_names:
+                    continue
+                if rules.omits_missing and (absent := template.absent(row)):
+                    if len(absent) < len(template.tags):
+                        notes.warn("omitted_field", f"{name} is left out, since {quoted(absent[0].name)} is absent.")
+                    continue
                 text = template.guid(row, notes).text if is_guid else template.text(row, notes)
                 if len(path) == 1:
                     # Blank text would leave the column alone, and a null must clear it.
@@ -203,6 +277,10 @@ class Mapper:
                     record[str(path[0])] = None if is_null else text
                 elif not write(record, path, text):
                     return Problem("invalid_value", f"A solver gave {quoted(name)} another shape.", storable(name))
+            if rules.version or is_delete:
+                record[VERSION_FIELD] = self._version_of(row, is_delete, notes)
+            if is_delete:
+                record["Deleted"] = True
             encode(record)
         except BadRecord as bad:
             return bad.problem
@@ -213,6 +291,7 @@ class Mapper:
         return record
 
     def _as_the_mapping_spells(self, row: Record) -> Record:
+        row = row | self._headers if self._headers else row
         if row.keys() >= self._read:
             return row
         others = (name for name in reversed(row) if name not in self._read)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from app.files.large_dict import LargeDict
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Problem, quoted, storable, warning
 
@@ -40,7 +41,7 @@ class Notes:
         self._untaken: list[Problem] = []
         self._first: dict[tuple[str, str | None], MappingWarning] = {}
         self._counts: dict[tuple[str, str | None], int] = {}
-        self._origins: dict[str, tuple[str, ...]] = {}
+        self._origins = LargeDict[tuple[str, ...]]()
         self._collapsed: dict[str, dict[tuple[str, ...], None]] = {}
 
     @property
@@ -66,8 +67,10 @@ class Notes:
 
     def made(self, field: str, guid: str, origin: tuple[str, ...]) -> None:
         """`origin` holds the values that went into the GUID."""
-        first = self._origins.setdefault(guid, origin)
-        if first != origin:
+        first = self._origins.get(hash(guid), ())
+        if not first:
+            self._origins[hash(guid)] = origin
+        elif first != origin:
             self._collapsed.setdefault(guid, {first: None})[origin] = None
             self.add_to_record("guid_collapse", _collapse(guid, [first, origin]), field)
 

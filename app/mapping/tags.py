@@ -104,6 +104,9 @@ class Data:
         js = "false" if operand.looks_like_call else self.default if is_missing else js_text(seen)
         return operand.piece(row, right, js)
 
+    def has_other_value(self, row: Record) -> bool:
+        return bool(self.default) or (self.name_with_colon is not None and self.name_with_colon in row)
+
     def _colon_column(self, row: Record) -> object:
         return row.get(self.name_with_colon) if self.name_with_colon else None
 

@@ -12,8 +12,8 @@ from app.records.doubts import key_damage
 from app.records.jsonio import Record
 from app.records.problems import quoted
 
-# The names under which a row holds its item while it is mapped: that of a solver, and that of `Each`.
-UNIQUENESS, ITEM = "_GUIDUniqueness", "_Item"
+# While it is mapped, a row holds a solver's item, the item of `Each` and the request's headers under these names.
+UNIQUENESS, ITEM, HEADERS = "_GUIDUniqueness", "_Item", "_Headers"
 
 # A name that meadow-integration does not know stays as text there too. One that it knows would give other values here.
 _UNSUPPORTED = (
@@ -28,6 +28,7 @@ _UNSUPPORTED = (
 _OPENING = re.compile(rf"\{{~(?:(D|Data|PascalCaseIdentifier|{_UNSUPPORTED}):|(Breakpoint|Pict|P|p)(?=~\}}))")
 _LONGEST = 10_000
 _ITEM_ROOT = re.compile(r"(^|\(\s*)Item\b")
+_HEADERS_ROOT = re.compile(r"(^|\(\s*)Headers(\.[\w-]+)")
 
 
 class Guid(NamedTuple):
@@ -49,6 +50,14 @@ class Template:
 
     def is_null(self, row: Record) -> bool:
         return any(tag.operand.address.is_null(row) for tag in self.tags)
+
+    def reads(self, column: str) -> bool:
+        return any(column in tag.operand.address.columns for tag in self.tags)
+
+    def absent(self, row: Record) -> list[Address]:
+        """The addresses that the row lacks, and that have no default."""
+        lacked = (tag for tag in self.tags if tag.operand.address.is_absent(row))
+        return [tag.operand.address for tag in lacked if not (isinstance(tag, Data) and tag.has_other_value(row))]
 
     def guid(self, row: Record, notes: Notes) -> Guid:
         """meadow-integration's text wherever that could identify a row, since stored rows have it."""
@@ -101,11 +110,15 @@ def parse_template(text: str, *, has_item: bool = False) -> Template:
     while (opening := _OPENING.search(text, at)) and (end := text.find("~}", opening.end())) >= 0:
         literals.append(text[at : opening.start()])
         body = text[opening.end() : end].strip()
-        tags.append(
-            _parse_tag(opening[1] or opening[2], _ITEM_ROOT.sub(rf"\1Record.{ITEM}", body) if has_item else body)
-        )
+        tags.append(_parse_tag(opening[1] or opening[2], within_row(body, has_item=has_item)))
         at = end + 2
     return Template((*literals, text[at:]), tuple(tags))
+
+
+def within_row(text: str, *, has_item: bool) -> str:
+    """With addresses that start at Item or Headers spelled as the row holds them."""
+    text = _HEADERS_ROOT.sub(lambda found: f"{found[1]}Record.{HEADERS}{found[2].lower()}", text)
+    return _ITEM_ROOT.sub(rf"\1Record.{ITEM}", text) if has_item else text
 
 
 def _parse_tag(name: str, body: str) -> Tag:

@@ -4,18 +4,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import PureWindowsPath
 
+from msgspec import to_builtins
+from msgspec.structs import replace
+
 from app.files.errors import InputTooLarge
 from app.files.sources import Row, row_problem
 from app.files.tables import TableRow
 from app.mapping.cascade import Mapping, compile_mapping
 from app.mapping.comprehensions import keyed_entities, ordered
 from app.mapping.javascript import DamagedText, pascal_case
-from app.mapping.mapper import Mapper
+from app.mapping.mapper import Mapper, WholeList
 from app.mapping.reports import BadRow, MappingWarning
-from app.records.incoming import IncomingRecord, Origin
+from app.records.fields import plain_name
+from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, IncomingRecord, Origin
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, DecimalSeparator
 from app.records.problems import Problem, storable
+
+_NOT_APPLIED = (
+    "A comprehension holds one record for each key, in the order of the rows, so Version and Within have no say in it. "
+    "Post or push the rows with the mapping itself."
+)
 
 
 class Transform:
@@ -23,7 +32,7 @@ class Transform:
 
     A few rows can fan out into very many records, so `most_bytes` bounds a comprehension, which is held in memory.
     `options_for` gives an entity's options, in place of `decimal_separator`. `all_rows` reads the input a second
-    time, so that a record can be told of a column that none has.
+    time, so that a record can be told of a column that none has. `headers` have their names in lower case.
     """
 
     def __init__(
@@ -36,33 +45,54 @@ class Transform:
         most_bytes: int | None = None,
         options_for: Callable[[str], AdapterOptions] | None = None,
         all_rows: Callable[[], AbstractContextManager[Iterable[Record]]] | None = None,
+        headers: Record | None = None,
     ) -> None:
         self._most_bytes = most_bytes
         self._mappings = tuple(mappings) or (compile_mapping({}),)
         self._name = pascal_case(_data_set(file_name) if file_name else entity or "") or "Records"
         self._entity = storable(entity or self._name)
         self._options_for = options_for or (lambda _: AdapterOptions(decimal_separator=decimal_separator))
-        self._all_rows = all_rows
+        self._all_rows, self._headers = all_rows, headers or {}
+        self._unapplied: list[MappingWarning] = []
         self._absent: dict[Mapper, list[Problem]] = {}
         self._mappers: list[Mapper] = []
         self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
         self.bad_rows: list[BadRow] = []
+        self.ignored = 0  # Rows that no mapping wants.
 
     @property
     def warnings(self) -> list[MappingWarning]:
         """Collapses come first, since they lose records."""
         collapses = [found for mapper in self._mappers for found in mapper.collapses()]
         others = [found for mapper in self._mappers for found in mapper.warnings()]
-        return sorted(collapses, key=lambda collapse: -collapse.count) + others
+        return sorted(collapses, key=lambda collapse: -collapse.count) + others + self._unapplied
 
     def records(self, rows: Iterable[Row]) -> Iterator[IncomingRecord]:
-        for incoming, guid_name in self._mapped(rows):
+        for row in rows:
+            made = self._keyed(row)
+            has_lists = any(mapper.rules.within for mapper in self._mappers or self._started(row))
+            yield from self._with_lists(list(made)) if has_lists else made
+
+    def _keyed(self, row: Row) -> Iterator[IncomingRecord]:
+        for incoming, guid_name in self._mapped(row):
             key_name = f"GUID{incoming.entity}"
-            if incoming.problem is None and guid_name not in (key_name, f"_{key_name}"):
+            if isinstance(incoming.record, dict) and guid_name not in (key_name, f"_{key_name}"):
                 # Under a name that starts with GUID, it would be taken for a reference.
                 guid = incoming.record.pop(guid_name) if guid_name.startswith("GUID") else incoming.record[guid_name]
                 incoming.record.setdefault(key_name, guid)
             yield incoming
+
+    def _with_lists(self, made: Sequence[IncomingRecord]) -> list[IncomingRecord]:
+        """A row's lists follow its records, and hold the keys from all mappings of their entity."""
+        records, lists = [one for one in made if not isinstance(one.record, WholeList)], []
+        for one in (one for one in made if isinstance(one.record, WholeList)):
+            siblings = [other for other in records if other.entity == one.entity]
+            if not any(other.problem for other in siblings):  # Otherwise the list would delete the faulty child.
+                names = next(mapper.key_names for mapper in self._mappers if mapper.rules.entity == one.entity)
+                items = [{n: v for n, v in other.record.items() if plain_name(n) in names} for other in siblings]
+                listed = to_builtins(ChildList(one.record.field, one.record.parent, items))
+                lists.append(replace(one, record={CHILDREN_FIELD: listed, VERSION_FIELD: one.record.version}))
+        return records + lists
 
     offers = records  # The released name.
 
@@ -70,40 +100,50 @@ class Transform:
         entities = keyed_entities({} if start is None else start)
         made: dict[str, dict[str, Record]] = {}
         size = 0
-        for incoming, guid_name in self._mapped(rows):
-            if incoming.problem is None:
+        for incoming, guid_name in (pair for row in rows for pair in self._mapped(row)):
+            if isinstance(incoming.record, dict):
                 if self._most_bytes and (size := size + len(repr(incoming.record))) > self._most_bytes:
                     raise InputTooLarge(f"The result would exceed {self._most_bytes:,} bytes. Send fewer rows at once.")
-                made.setdefault(incoming.entity, {}).setdefault(incoming.record[guid_name], {}).update(incoming.record)
+                record = made.setdefault(incoming.entity, {}).setdefault(incoming.record[guid_name], {})
+                if record.get("Deleted") is True:  # DeleteWhen gave it, and a later record takes its place.
+                    record.clear()
+                record.update(incoming.record)
+        self._unapplied = [
+            MappingWarning(mapper.rules.entity, "not_applied", None, _NOT_APPLIED, 1)
+            for mapper in self._mappers
+            if mapper.rules.within or mapper.rules.version
+        ]
         for mapper in self._mappers or self._resolved(()):
             records = entities.setdefault(mapper.rules.entity, {})
             for guid, record in made.pop(mapper.rules.entity, {}).items():
                 records[guid] = records.get(guid, {}) | record
         return ordered(entities)
 
-    def _mapped(self, rows: Iterable[Row]) -> Iterator[tuple[IncomingRecord, str]]:
-        for row in rows:
-            if problem := row_problem(row):
-                entity = self._mappers[0].rules.entity if self._mappers else self._mappings[0].entity or self._entity
-                yield self._refused(row, entity, problem), ""
-                continue
-            if not self._mappers:
-                self._start(row.value)
-            values = _values(row.value)
-            place = row.place or f"row {row.position + 1}"
-            for mapper in self._mappers:
-                rules, error = mapper.rules, mapper.note_doubts(row, place) if row.doubts else None
-                for record in [error] if error else mapper.records(values, row.position, place):
-                    # Those of a row that gave no record go with the mapping's next one.
-                    warnings = (*self._absent_columns(mapper, row.value), *mapper.take_warnings())
-                    if isinstance(record, Problem):
-                        yield self._refused(row, rules.entity, record), ""
-                    else:
-                        origin = Origin(warnings=warnings) if warnings else None
-                        yield (
-                            IncomingRecord(row.position, rules.entity, record, None, row.place, origin),
-                            rules.guid_name,
-                        )
+    def _mapped(self, row: Row) -> Iterator[tuple[IncomingRecord, str]]:
+        if problem := row_problem(row):
+            if row.value is None and not row.problem and all(mapping.is_selective for mapping in self._mappings):
+                self.ignored += 1
+                return
+            entity = self._mappers[0].rules.entity if self._mappers else self._mappings[0].entity or self._entity
+            yield self._refused(row, entity, problem), ""
+            return
+        values, place = _values(row.value), row.place or f"row {row.position + 1}"
+        wanting = [mapper for mapper in self._mappers or self._started(row) if mapper.wants(values)]
+        self.ignored += not wanting
+        for mapper in wanting:
+            entity, error = mapper.rules.entity, mapper.note_doubts(row, place) if row.doubts else None
+            for record in [error] if error else mapper.records(values, row.position, place):
+                if isinstance(record, WholeList):
+                    yield IncomingRecord(row.position, entity, record, None, row.place), ""
+                    continue
+                is_delete = isinstance(record, dict) and record.get("Deleted") is True
+                # Those of a row that gave no record go with the mapping's next one.
+                warnings = (*(() if is_delete else self._absent_columns(mapper, row.value)), *mapper.take_warnings())
+                if isinstance(record, Problem):
+                    yield self._refused(row, entity, record), ""
+                else:
+                    origin = Origin(warnings=warnings) if warnings else None
+                    yield IncomingRecord(row.position, entity, record, None, row.place, origin), mapper.rules.guid_name
 
     def _absent_columns(self, mapper: Mapper, row: Record) -> list[Problem]:
         if mapper not in self._absent:
@@ -114,15 +154,21 @@ class Transform:
                     self._absent[mapper] = mapper.absent_columns(rows)
         return self._absent[mapper]
 
-    def _start(self, first: Record) -> None:
-        is_table = isinstance(first, TableRow)
-        self._mappers = self._resolved(first.columns if isinstance(first, TableRow) else first)
-        for mapper in self._mappers if is_table else ():
-            mapper.begin_table()
+    def _started(self, row: Row) -> list[Mapper]:
+        """The first good row tells the input's columns."""
+        if not row_problem(row):
+            is_table = isinstance(row.value, TableRow)
+            self._mappers = self._resolved(row.value.columns if is_table else row.value)
+            for mapper in self._mappers if is_table else ():
+                mapper.begin_table()
+        return self._mappers
 
     def _resolved(self, columns: Iterable[str]) -> list[Mapper]:
         names = list(columns)
-        return [Mapper(mapping, self._name, self._entity, names, self._options_for) for mapping in self._mappings]
+        return [
+            Mapper(mapping, self._name, self._entity, names, self._options_for, self._headers)
+            for mapping in self._mappings
+        ]
 
     def _refused(self, row: Row, entity: str, problem: Problem) -> IncomingRecord:
         self.bad_rows.append(BadRow(row.position, row.place, entity, problem))

@@ -10,6 +10,25 @@ from app.records.problems import Problem
 
 MOST_WARNINGS = 10  # That one record carries.
 
+# What a mapping adds to its records travels in these fields, so that it also reaches a server from `push --server`.
+VERSION_FIELD, CHILDREN_FIELD = "$sourceVersion", "$children"
+
+
+class ChildList(msgspec.Struct, frozen=True):
+    """All the children whose reference `field` names `parent`. Each of `items` has only the fields of its key."""
+
+    field: str
+    parent: str
+    items: list[dict[str, Any]]
+
+
+class Children(msgspec.Struct, frozen=True):
+    """A `ChildList`, once validated."""
+
+    field: str
+    parent: str
+    keys: list[str]
+
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where a record came from, and what was doubtful there. It stays with the record until that is delivered.
@@ -39,7 +58,10 @@ class IncomingRecord(msgspec.Struct, frozen=True):
 
 
 class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """`position` and `place` are those of the incoming record. `row_guid` is the Meadow GUID that it gives, if any."""
+    """`position` and `place` are those of the incoming record. `row_guid` is the Meadow GUID that it gives, if any.
+
+    With `children`, it stands for that list, and is no record.
+    """
 
     key: str
     text: str
@@ -51,6 +73,8 @@ class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     place: str | None = None
     row_guid: str | None = None
     origin: Origin | None = None
+    version: str | None = None
+    children: Children | None = None
 
     @classmethod
     def of(cls, key: str, encoded: bytes, is_delete: bool, origin: Origin | None = None) -> Self:

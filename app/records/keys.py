@@ -60,16 +60,29 @@ def reference_key(value: object, key_fields: Sequence[str], field: str) -> str:
 
 def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Record]:
     """The key, and the record with any parts filled in that only `$compositeKey` gave."""
-    whole = _at(record, COMPOSITE_FIELD)
+    whole = value_at(record, COMPOSITE_FIELD)
     if whole in (None, ""):
         return joined_key({path: _part(record, path, path) for path in key_fields}), record
     parts = _given_parts(whole, key_fields, COMPOSITE_FIELD)
-    absent = {path: part for path, part in parts.items() if _at(record, path) is None}
+    absent = {path: part for path, part in parts.items() if value_at(record, path) is None}
     for path in parts.keys() - absent.keys():
         if _part(record, path, path) != parts[path]:
-            detail = f"{path} is {quoted(_at(record, path))}, but {COMPOSITE_FIELD} says {quoted(parts[path])}."
+            detail = f"{path} is {quoted(value_at(record, path))}, but {COMPOSITE_FIELD} says {quoted(parts[path])}."
             raise BadRecord("invalid_key", f"{detail} Make them agree, or send only one.", path)
     return joined_key(parts), record | {path: part for path, part in absent.items() if "." not in path}
+
+
+def identity_names(entity: str, key_fields: Sequence[str]) -> set[str]:
+    """The plain names of the fields that a record's key can come from."""
+    heads = (path.partition(".")[0] for path in key_fields)
+    return set(map(plain_name, (f"GUID{entity}", f"_GUID{entity}", COMPOSITE_FIELD, *key_fields, *heads)))
+
+
+def naming(entity: str, key: str, key_fields: Sequence[str]) -> Record:
+    """The least record that has this key."""
+    if (guid := addressed_guid(key)) is not None:
+        return {f"_GUID{entity}": guid}
+    return {COMPOSITE_FIELD if key_fields else f"GUID{entity}": key}
 
 
 def joined_key(parts: dict[str, str | int]) -> str:
@@ -88,7 +101,7 @@ def _given_parts(value: object, key_fields: Sequence[str], field: str) -> dict[s
 
 
 def _part(record: Record, path: str, field: str) -> str | int:
-    value = _at(record, path)
+    value = value_at(record, path)
     if value is None:
         raise BadRecord("missing_key", f"The key part {path} is missing. Give a value for each of KeyFields.", field)
     return key_part(canonical_key(value, path))
@@ -98,7 +111,7 @@ def key_part(text: str) -> str | int:
     return int(text) if _PLAIN_INTEGER.fullmatch(text) else text
 
 
-def _at(holder: object, path: str) -> object:
+def value_at(holder: object, path: str) -> object:
     """The value at a dotted path; a table has no nesting, so a field named like the whole path counts too."""
     if not isinstance(holder, dict):
         return None
@@ -108,4 +121,4 @@ def _at(holder: object, path: str) -> object:
     head, _, rest = plain_name(path).partition(".")
     if plain_name(path) in fields:
         return fields[plain_name(path)]
-    return _at(fields.get(head), rest) if rest else None
+    return value_at(fields.get(head), rest) if rest else None

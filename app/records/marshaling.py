@@ -66,7 +66,10 @@ class Marshaler:
         self._fields = Fields(schema.entity, options)
         self._converters = {column.name: converter(column, options) for column in schema.columns.values()}
         key_parts = {part for path in options.key_fields for part in (path, path.partition(".")[0], COMPOSITE_FIELD)}
-        self._key_parts = set(map(plain_name, key_parts))
+        version_parts = (
+            (options.version_field, options.version_field.partition(".")[0]) if options.version_field else ()
+        )
+        self._need_no_column = set(map(plain_name, (*key_parts, *version_parts)))
         # A system that creates no rows has no use for other columns, so a fault in one must not hold up its record.
         used = None if options.writable_fields is None else {*options.writable_fields, *options.match_fields}
         unused = set() if used is None or options.on_no_match == "create" else schema.columns.keys()
@@ -139,7 +142,7 @@ class Marshaler:
                 column = schema.columns[plain].name
                 rival, values[column] = column in values, name
             else:
-                if plain not in self._key_parts:
+                if plain not in self._need_no_column:
                     detail = f"{schema.entity} has no column for {quoted(name)}, so it was left out."
                     warnings.append(warning("unknown_field", detail, name))
                 continue

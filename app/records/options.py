@@ -133,6 +133,7 @@ class AdapterOptions(_ValueOptions):
     guid_max_length: int = Field(default=0, ge=0, le=LONGEST_GUID)
     allow_guid_truncation: bool = False
     key_fields: tuple[Annotated[str, StringConstraints(min_length=1)], ...] = ()
+    version_field: _ColumnName | None = None
     references: dict[str, ReferenceOption] = {}
     match_fields: tuple[_ColumnName, ...] = Field(default=(), max_length=8)
     match_system: SystemName | None = None

@@ -6,15 +6,26 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
+import msgspec
+
 from app.records.fields import Fields, plain_name
-from app.records.incoming import Origin, ValidatedRecord
+from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, Children, Origin, ValidatedRecord
 from app.records.jsonio import Record, digest, encode
-from app.records.keys import ADDRESS_MARK, addressed_guid, canonical_key, composite_key, given_guid, simple_key
+from app.records.keys import (
+    ADDRESS_MARK,
+    addressed_guid,
+    canonical_key,
+    composite_key,
+    given_guid,
+    simple_key,
+    value_at,
+)
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
 from app.records.rounded_keys import MARK, rounded_key, roundings
-from app.records.values import to_boolean
+from app.records.values import is_blank, to_boolean
+from app.records.versions import NOT_STATED, read_version
 
 _MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
 
@@ -46,34 +57,77 @@ class RecordValidator:
     ) -> ValidatedRecord:
         if not isinstance(record, dict):
             raise not_an_object(record)
-        if self.may_keep_blanks:
-            record = {name: value for name, value in record.items() if not self._is_left_alone(name, value)}
+        if CHILDREN_FIELD in record:
+            return self._child_list(record, position, place)
+        stated = record.get(VERSION_FIELD)
+        if self.may_keep_blanks or VERSION_FIELD in record:
+            record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
+        key, completed = self._identified(record, shape)
+        if completed is not record:
+            self._shape(tuple(completed))
+            encoded = encode(completed)
+        is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
+        rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
+        row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
+        is_versioned = stated is not None or self._options.version_field
+        return ValidatedRecord(
+            key,
+            encoded.decode(),
+            len(encoded),
+            digest(encoded),
+            is_delete,
+            rounded,
+            position,
+            place,
+            row_guid,
+            origin,
+            self._version(record, stated, is_delete) if is_versioned else None,
+        )
+
+    def _identified(self, record: Record, shape: _Shape) -> tuple[str, Record]:
+        """The key, and the record with any parts of it filled in."""
         if shape.addresses and not self._has_key(record, shape):
             key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
         elif self.key_fields:
-            key, completed = composite_key(record, self.key_fields)
-            if completed is not record:
-                self._shape(tuple(completed))
-                encoded = encode(completed)
+            key, record = composite_key(record, self.key_fields)
         else:
             key = self._key(record, shape)
         if len(key) > self._limits.key_length:
             detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
             raise BadRecord("key_too_long", detail, self._key_name)
-        is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
-        rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
-        row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
-        return ValidatedRecord(
-            key, encoded.decode(), len(encoded), digest(encoded), is_delete, rounded, position, place, row_guid, origin
-        )
+        return key, record
+
+    def _version(self, record: Record, stated: object, is_delete: bool) -> str:
+        """`stated` is what a mapping's Version gave."""
+        name = self._options.version_field
+        name, value = (name, value_at(record, name)) if name and is_blank(stated) else ("Version", stated)
+        return NOT_STATED if is_delete and is_blank(value) else read_version(value, name, self.format_of(name))
+
+    def _child_list(self, record: Record, position: int, place: str | None) -> ValidatedRecord:
+        try:
+            listed = msgspec.convert(record[CHILDREN_FIELD], ChildList)
+            size = len(encode(listed))
+        except (msgspec.ValidationError, UnicodeEncodeError, RecursionError):
+            detail = f"The field {CHILDREN_FIELD} is reserved. Rename it."
+            raise BadRecord("invalid_value", detail, CHILDREN_FIELD) from None
+        if self.fields.reference(listed.field) is None:
+            detail = f"Within names {quoted(listed.field)}, which is no reference of {self._entity}."
+            raise BadRecord("invalid_value", f"{detail} Use a field such as GUIDOrder, or add it to References.")
+        keys = [self._identified(item, self._shape(tuple(item)))[0] for item in listed.items]
+        stated = record.get(VERSION_FIELD)
+        version = None if stated is None else self._version({}, stated, is_delete=True)
+        children = Children(storable(listed.field), canonical_key(listed.parent, listed.field), keys)
+        return ValidatedRecord("", "", size, "", False, None, position, place, version=version, children=children)
 
     def keeps_blank(self, name: str) -> bool:
         return self.may_keep_blanks and self.format_of(name).on_blank == "keep"
 
-    def _is_left_alone(self, name: str, value: object) -> bool:
-        """It is dropped here, so that it does not replace a buffered value either."""
+    def _is_left_out(self, name: str, value: object) -> bool:
+        """A blank that is to leave its column alone is dropped here, so that it replaces no buffered value either."""
+        if name == VERSION_FIELD:
+            return True
         is_key = plain_name(name) == plain_name(self._key_name)
         return isinstance(value, str) and not value.strip() and not is_key and self.keeps_blank(name)
 

@@ -14,14 +14,16 @@ from pydantic import (
 )
 
 from app import mapping
-from app.api.credentials import Access, ApiKey, WebhookSecret
+from app.api.credentials import Access, ApiKey
 from app.clone.address import DestinationURL
 from app.clone.config import CloneKeys, CloneSettings, SyncOptions, TableOptions
+from app.ingest.events import Feed
 from app.jobs.schedule import AutoRun
 from app.meadow.config import MeadowSettings
 from app.records.guids import set_prefix
 from app.records.limits import Limits
 from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
+from app.settings.feeds import FeedKeys
 from app.store.database import database_url
 
 _AutoRun = Annotated[
@@ -35,13 +37,12 @@ def _supported(url: SecretStr) -> SecretStr:
     return url
 
 
-class SystemSettings(SystemOptions):
+class SystemSettings(SystemOptions, FeedKeys):
     auto_run: _AutoRun = None
-    webhook_secret: WebhookSecret | None = None
     meadow: MeadowSettings | None = None
 
 
-class Settings(AdapterOptions, CloneKeys):
+class Settings(AdapterOptions, CloneKeys, FeedKeys):
     """Its bases hold only keys that a configuration file has at its top level."""
 
     database_url: Annotated[SecretStr, AfterValidator(_supported)] = SecretStr("sqlite:///meadow-bridge.db")
@@ -68,8 +69,8 @@ class Settings(AdapterOptions, CloneKeys):
 
     @property
     def access(self) -> Access:
-        secrets = {name: system.webhook_secret for name, system in self.systems.items() if system.webhook_secret}
-        return Access(self.api_keys, self.allow_anonymous, self.allowed_origins, secrets)
+        senders = {name: sender for name in self.system_names if (sender := self.feed_of(name).sender())}
+        return Access(self.api_keys, self.allow_anonymous, self.allowed_origins, senders)
 
     @property
     def clone(self) -> CloneSettings:
@@ -99,6 +100,43 @@ class Settings(AdapterOptions, CloneKeys):
             inherited["server_url"] = system.meadow.server_url
         return SystemOptions(**{**inherited, **system.stated()}, entities=system.entities)
 
+    def feed_of(self, name: str) -> FeedKeys:
+        """What is in force for a system. The top-level secret opens the default system alone."""
+        inherited: dict[str, Any] = self.feed_keys() | ({} if name == DEFAULT_SYSTEM else {"webhook_secret": None})
+        return FeedKeys.model_construct(**(inherited | self.systems.get(name, SystemSettings()).feed_keys()))
+
+    def feeds(self) -> dict[str, Feed]:
+        """For each system that has `Events`."""
+        given = {name: self.feed_of(name) for name in self.system_names}
+        return {
+            name: Feed([self._event_mapping(name, *pair) for pair in enumerate(keys.events)], keys.ingest_hook)
+            for name, keys in given.items()
+            if keys.events
+        }
+
+    def _event_mapping(self, system: str, index: int, given: str | dict[str, Any]) -> mapping.Mapping:
+        try:
+            if isinstance(given, str) and given not in self.mappings:
+                raise mapping.BadMapping(f"there is no mapping {given!r} in Mappings")
+            explicit = self.mappings[given] if isinstance(given, str) else given
+            # An event's shape varies, so nothing is taken from the first one's fields, as it is from a file's.
+            if not (explicit.keys() >= {"Entity", "GUIDTemplate"} and explicit.keys() & {"Mappings", "DeleteWhen"}):
+                raise mapping.BadMapping("a mapping of events needs Entity, GUIDTemplate, and Mappings or DeleteWhen")
+            return self.compile_mapping({"Mappings": {}} | explicit)
+        except mapping.BadMapping as bad:
+            raise ValueError(f"Systems.{system}.Events.{index}: {bad}") from None
+
+    def _check_sender(self, name: str) -> None:
+        keys, own = self.feed_of(name), self.systems.get(name, SystemSettings())
+        try:
+            sender = keys.sender()
+        except ValueError as bad:
+            raise ValueError(f"Systems.{name}.WebhookSecret: {bad}") from None
+        if sender is None and own.webhook_scheme != "standard":
+            raise ValueError(f"Systems.{name}.WebhookScheme needs a WebhookSecret, or no signature would be checked")
+        if own.ingest_hook and not keys.events:
+            raise ValueError(f"Systems.{name}.IngestHook needs Events, the mappings for the rows that it gives")
+
     def own_meadow(self, name: str) -> MeadowSettings | None:
         """What is in force for a system that has a `Meadow` block."""
         if (own := self.systems.get(name, SystemSettings()).meadow) is None:
@@ -119,6 +157,7 @@ class Settings(AdapterOptions, CloneKeys):
         holders: dict[str, str] = {}
         for name in self.system_names:
             system = self.system_options(name)
+            self._check_sender(name)
             for options in (system, *map(system.for_entity, system.entities)):
                 prefix = set_prefix(options)
                 if (holder := holders.setdefault(prefix.casefold(), name)) != name:
@@ -144,4 +183,5 @@ class Settings(AdapterOptions, CloneKeys):
                 self.compile_mapping(explicit)
             except mapping.BadMapping as bad:
                 raise ValueError(f"Mappings.{name}: {bad}") from None
+        self.feeds()
         return self

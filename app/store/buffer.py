@@ -13,7 +13,7 @@ from app.records.incoming import MergedRecord, Origin, ValidatedRecord
 from app.records.jsonio import decoder, to_text
 from app.records.limits import MIB
 from app.records.problems import Problem, storable
-from app.store import bulk, entities
+from app.store import bulk, entities, versions
 from app.store.clock import now
 from app.store.entities import Entity
 from app.store.tables import buffer, guid_map, parent_slot, slot, slots_of
@@ -214,6 +214,7 @@ def discard(connection: Connection, entity_id: int, selection: Selection) -> Dis
     in_flight = 0
     for state, part in _parts(entity_id, selection):
         sent = connection.execute(delete(buffer).where(part, buffer.c.sent)).rowcount
+        versions.take_back(connection, select(buffer.c.slot).where(part))
         changes[state] = -sent - connection.execute(delete(buffer).where(part)).rowcount
         in_flight += sent
     entities.advance(connection, entity_id, changes)
@@ -272,6 +273,7 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
             update(buffer).where(_IN_SLOTS).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
         )
         connection.execute(requeue, bulk.slots(entity_id, moved))
+        versions.confirm(connection, entity_id, moved)
     entities.advance(connection, entity_id, changes)
 
 
@@ -315,6 +317,14 @@ def has_held_deletes(connection: Connection, entity_id: int) -> bool:
 
 def hold_live_deletes(connection: Connection, entity_id: int) -> None:
     connection.execute(update(buffer).where(_live_deletes(entity_id), ~buffer.c.held).values(held=True))
+
+
+def hold_only_if(connection: Connection, entity_id: int, after_sequence: int, is_held: bool) -> None:
+    """Decides anew for the deletes that were posted after that sequence. Only those of live rows are ever held."""
+    newer = update(buffer).where(buffer.c.entity_id == entity_id, buffer.c.sequence > after_sequence)
+    connection.execute(newer.where(buffer.c.held).values(held=False))
+    if is_held:
+        connection.execute(newer.where(_live_deletes(entity_id)).values(held=True))
 
 
 def hold(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:

@@ -38,6 +38,9 @@ class Entity:
     history_pruned: int = 0
     history_blanked: int = 0
     has_matches: bool = False
+    has_versions: bool = False
+    has_snapshots: bool = False
+    list_columns: Sequence[str] = ()
 
     @property
     def buffered(self) -> int:
@@ -88,6 +91,14 @@ def set_has_matches(connection: Connection, entity_id: int) -> None:
     _set(connection, entity_id, has_matches=True)
 
 
+def set_has_versions(connection: Connection, entity_id: int, list_columns: Sequence[str]) -> None:
+    _set(connection, entity_id, has_versions=True, list_columns=to_text(list_columns))
+
+
+def set_has_snapshots(connection: Connection, entity_id: int, has_snapshots: bool) -> None:
+    _set(connection, entity_id, has_snapshots=has_snapshots)
+
+
 def with_stuck_records(connection: Connection) -> list[Entity]:
     """The entities of all systems that have waiting or failed records."""
     return list(map(_entity, connection.execute(select(entities).where(entities.c.waiting + entities.c.failed > 0))))
@@ -114,5 +125,6 @@ def _set(connection: Connection, entity_id: int, **values: object) -> None:
 
 
 def _entity(row: Sequence[Any]) -> Entity:
-    entity_id, system, name, key_fields, guid_prefix, parents, *counters = row
-    return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *counters)
+    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns = row
+    values = (*plain, decode(list_columns))
+    return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *values)

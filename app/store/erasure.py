@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from app.store import buffer, guid_map, history, kept, problems, progress, receipts, runs
+from app.store import buffer, guid_map, history, kept, problems, progress, receipts, runs, versions
 from app.store.buffer import Selection
 from app.store.entities import Entity
 
@@ -40,6 +40,7 @@ def erase(connection: Connection, system: str, name: str, entity: Entity | None,
         return Erased()
     records = sum(kept.has(connection, entity.id, key) for key in set(keys))
     kept.remove(connection, entity.id, keys)
+    versions.remove_content(connection, entity.id, keys)
     guid_map.forget_content(connection, entity.id, keys)
     discarded = buffer.discard(connection, entity.id, Selection(keys=keys))
     writes = history.remove_content(connection, entity.id, keys)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from app.store import guid_map, kept, skipped
+from app.store import guid_map, kept, skipped, versions
 
 
 def keys(connection: Connection, entity_id: int, forgotten: Sequence[str]) -> int:
@@ -16,4 +16,5 @@ def keys(connection: Connection, entity_id: int, forgotten: Sequence[str]) -> in
 def all_keys(connection: Connection, entity_id: int) -> int:
     kept.remove_all(connection, entity_id)
     skipped.remove_all(connection, entity_id)
+    versions.remove_all(connection, entity_id)
     return guid_map.forget(connection, entity_id)

@@ -18,6 +18,7 @@ from app.store.tables import guid_map, slot, slots_of
 Drift = Literal["row_gone", "row_deleted", "row_restored", "row_edited"]
 
 BOUND = "guid-map"  # The `matched_by` of a key that an admin has given its row.
+BY_SYSTEM = "system "  # Starts that of a key which took the row of the same key in the system that is named next.
 
 
 class Entry(NamedTuple):
@@ -44,6 +45,10 @@ class Entry(NamedTuple):
     def is_new_match(self) -> bool:
         """No write has confirmed the match yet."""
         return self.matched_by not in (None, BOUND) and self.run_id is None
+
+    @property
+    def is_matched_by_system(self) -> bool:
+        return self.matched_by is not None and self.matched_by.startswith(BY_SYSTEM)
 
     @property
     def should_be_deleted(self) -> bool:

@@ -6,16 +6,28 @@ from app.records.batches import batches
 from app.store import bulk
 from app.store.buffer import PAGE_BYTES
 from app.store.database import Database
-from app.store.tables import buffer, entities, guid_map, metadata, rounded_keys
+from app.store.tables import metadata
 
 _ROWS_AT_ONCE = 2000
+_READ = (
+    "entities",
+    "guid_map",
+    "rounded_keys",
+    "buffer",
+    "links",
+    "versions",
+    "list_versions",
+    "list_members",
+    "snapshots",
+    "snapshot_keys",
+)
 
 
 def copy(database: Database, scratch: Database) -> None:
     with database.reading() as source, scratch.writing("") as target:
         metadata.create_all(target)
-        for table in (entities, guid_map, rounded_keys, buffer):
-            _copy(source, target, table)
+        for name in _READ:
+            _copy(source, target, metadata.tables[name])
 
 
 def _copy(source: Connection, target: Connection, table: Table) -> None:

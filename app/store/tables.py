@@ -75,6 +75,9 @@ entities = Table(
     # The last ID of its history that has been pruned, and the last whose content has been removed.
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("history_pruned", "history_blanked")),
     _flag("has_matches"),  # Some key has been given a row that was not made for it.
+    _flag("has_versions"),
+    _flag("has_snapshots"),  # One may be open.
+    Column("list_columns", Text, nullable=False, server_default="[]"),  # The references that some Within has named.
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
 
@@ -172,6 +175,64 @@ wakeups = Table(
 
 # Keys whose last post an option dropped.
 skipped = Table("skipped", metadata, Column("slot", _Bytewise, primary_key=True), sqlite_with_rowid=False)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("previous", Text, nullable=False),  # The state without what is buffered, to which a discard goes back.
+    Column("unsent", Text),  # While the key is deleted, the record that it would come back with.
+)
+
+# The newest version of each parent's list of children, and every key that has been in it.
+list_versions = Table(
+    "list_versions",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("version", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+list_members = Table(
+    "list_members",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("child", _Bytewise, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("id", _Bytewise, primary_key=True),
+    Column("entity_id", Integer, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("row_count", "record_count")),
+    Column("unfinished", Integer, nullable=False),  # How many parts were begun and not stored.
+    Column("expires_at", Double, nullable=False),
+)
+
+# The keys that were posted while a snapshot was open.
+snapshot_keys = Table(
+    "snapshot_keys",
+    metadata,
+    Column("snapshot_id", _Bytewise, primary_key=True),
+    Column("slot", _Bytewise, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+rejected_events = Table(
+    "rejected_events",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("system", _Bytewise, nullable=False),
+    Column("received_at", Double, nullable=False),
+    Column("confined", Boolean, nullable=False),
+    Column("size", Integer, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("problems", "headers", "event")),
+    Index("rejected_events_by_system", "system", "id"),
+    sqlite_autoincrement=True,  # A discard names an ID, which must not have come to mean another event.
+)
 
 history = Table(
     "history",

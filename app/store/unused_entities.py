@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from app.store import entities, history, rounded_keys, runs, skipped, totals, wakeups
+from app.store import entities, history, rounded_keys, runs, skipped, totals, versions, wakeups
 from app.store.entities import Entity
 
 
@@ -15,11 +15,14 @@ def remove(connection: Connection, system: str) -> None:
         entities.remove(connection, entity.id)
         rounded_keys.remove_all(connection, entity.id)
         wakeups.remove_all(connection, entity.id)
+        versions.remove_all(connection, entity.id)
     if removed:
         totals.remove_failures(connection, system, {entity.name for entity in removed})
 
 
 def _is_unused(connection: Connection, entity: Entity) -> bool:
-    if entity.buffered or entity.guid_prefix is not None or entity.history_pruned:
+    if entity.buffered or entity.guid_prefix is not None or entity.history_pruned or entity.has_snapshots:
+        return False
+    if entity.has_versions and versions.has_any(connection, entity.id):
         return False
     return not (history.has_any(connection, entity.id) or skipped.has_any(connection, entity.id))

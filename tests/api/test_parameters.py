@@ -26,7 +26,7 @@ def test_every_write_route_refuses_an_unknown_or_repeated_parameter_and_does_not
         return bridge.buffer("Order"), bridge.guid_map("Order"), bridge.items("/v1/runs")
 
     before, tried = state(), 0
-    values = {"system": "default", "entity": "Order", "run_id": before[2][0]["id"]}
+    values = {"system": "default", "entity": "Order", "snapshot_id": "1", "run_id": before[2][0]["id"]}
     for pattern, operations in bridge.get("/openapi.json")["paths"].items():
         for method in operations.keys() - {"get"}:
             known = [one for one in operations[method].get("parameters", ()) if one["in"] == "query"]

@@ -84,6 +84,31 @@ export function discardAllButton(system, entity, state, count) {
   );
 }
 
+/** Without an `id`, all of the system's rejected events. */
+export function replayButton(system, id) {
+  const title = "Map again with today’s configuration; the next run delivers the records";
+  return button("ingest", id ? "Replay" : "Replay all", { title, class: "solid" }, async () => {
+    const { accepted, stale, ignored, rejected } = await post(["systems", system, "events", "replay"], {}, { id });
+    const parts = [
+      `${counted(accepted, "record")} buffered`,
+      stale > 0 && `${counted(stale, "record")} stale`,
+      ignored > 0 && `${counted(ignored, "event")} wanted by no mapping`,
+      rejected.length > 0 && `still rejected: ${rejected[0].detail}`,
+    ];
+    announce({ text: `Replayed: ${parts.filter(Boolean).join("; ")}` });
+  });
+}
+
+export function discardEventsButton(system, id, count) {
+  return button("admin", id ? "Discard…" : "Discard all…", { class: "danger" }, async () => {
+    const question = id ? `Discard event ${id}?` : `Discard every rejected event of ${system} (now ${counted(count, "event")})?`;
+    if (await confirmed(question, "Its sender was told that it arrived, and will not send it again by itself.", "Discard")) {
+      const { discarded } = await remove(["systems", system, "events"], { id });
+      announce({ text: `Discarded ${counted(discarded, "event")}.` });
+    }
+  });
+}
+
 /** A plain link could not send the key. */
 export function downloadButton(run, list = "problems", label = "Download CSV", filters = {}) {
   return button("read", label, {}, async () => {

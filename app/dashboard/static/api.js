@@ -47,9 +47,9 @@ export async function items(path, query) {
   return (await get(path, query)).items;
 }
 
-export async function post(path, value = {}) {
+export async function post(path, value = {}, query = {}) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) };
-  return decode(await (await exchange(address(path), options)).body.text());
+  return decode(await (await exchange(address(path, query), options)).body.text());
 }
 
 export async function remove(path, query) {

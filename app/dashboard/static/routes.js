@@ -7,6 +7,7 @@ const PATTERNS = {
   runs: /^\/runs$/,
   run: /^\/runs\/(?<id>\w+)$/,
   records: /^\/systems\/(?<system>[^/]+)\/entities\/(?<entity>[^/]+)$/,
+  events: /^\/systems\/(?<system>[^/]+)\/events$/,
   search: /^\/search$/,
 };
 
@@ -16,6 +17,7 @@ export const to = {
   run: (id, query) => `#/runs/${id}${queryString(query)}`,
   records: (system, entity, query) =>
     `#/systems/${encodeURIComponent(system)}/entities/${encodeURIComponent(entity)}${queryString(query)}`,
+  events: (system, query) => `#/systems/${encodeURIComponent(system)}/events${queryString(query)}`,
   search: (query) => `#/search${queryString(query)}`,
   /** One record, without those whose ID happens to equal its key. */
   record: (system, entity, key) => to.search({ key, system, entity }),

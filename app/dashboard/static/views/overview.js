@@ -34,7 +34,7 @@ export async function load() {
 
 export function draw(systems) {
   // `default` always exists, and should not stand in front of the systems that are in use.
-  const isUnused = (view) => Number(!view.entities.length);
+  const isUnused = (view) => Number(!view.entities.length && !(view.rejected_events > 0));
   return [heading("Overview"), systems.toSorted((a, b) => isUnused(a) - isUnused(b)).map(systemCard)];
 }
 
@@ -54,6 +54,7 @@ function systemCard(view) {
     ),
     meadowLine(view),
     autoRunLine(view),
+    eventsLine(view),
     entities.length
       ? [figures([...STATES, "mapped"].map((name) => ({ name, label: name, count: view[name] }))), entityTable(view)]
       : firstSteps(system),
@@ -83,6 +84,11 @@ function autoRunLine({ auto_run: rule, auto_run_paused: paused }) {
     rule.PendingRecords && `at ${counted(rule.PendingRecords, "pending record")}`,
   ];
   return h("p", { class: "line muted" }, `Runs start by themselves ${triggers.filter(Boolean).join(", or ")}.`);
+}
+
+function eventsLine({ system, rejected_events: count }) {
+  const link = h("a", { href: to.events(system) }, `${counted(count, "event")} could not be mapped`);
+  return count > 0 && h("p", { class: "line" }, badge("failed", "Rejected"), link);
 }
 
 function entityTable({ system, entities }) {

@@ -1,0 +1,34 @@
+"""A write's history holds the key's versions from before it, and a revert puts them back."""
+
+from collections.abc import Sequence
+
+from app.delivery.values import Taken
+from app.records.jsonio import digest
+from app.store import Connection, buffer, versions
+from app.store.entities import Entity
+from app.store.versions import NONE_KNOWN, Stored
+
+
+def around_writes(connection: Connection, entity: Entity, written: Sequence[Taken]) -> dict[str, tuple[str, str]]:
+    """By key, what `Undo.versions` is to hold. For the writes of a revert, it also takes the versions back."""
+    if not entity.has_versions:
+        return {}
+    stored = versions.by_keys(connection, entity.id, (taken.key for taken in written))
+    buffered = buffer.heads(connection, entity.id, (taken.key for taken in written if taken.undo))
+    around, put_back = {}, {}
+    for taken in written:
+        after, previous = stored.get(taken.key, Stored())
+        before = previous if taken.is_buffered else after
+        if taken.undo and taken.key not in buffered and (after := _reverted(taken, before)) != before:
+            put_back[taken.key] = Stored(after, after)
+        around[taken.key] = (before, digest(after.encode()))
+    versions.save(connection, entity.id, put_back, {})
+    return around
+
+
+def _reverted(taken: Taken, state: str) -> str:
+    """Versions that have moved on since the reverted writes stay, since they also stand for later ones."""
+    newest, oldest = taken.undo[0], taken.undo[-1]
+    if newest and not (newest.versions and newest.versions[1] == digest(state.encode())):
+        return state
+    return oldest.versions[0] if oldest and oldest.versions else NONE_KNOWN

@@ -1,0 +1,109 @@
+"""A source's versions, and what they say of one key. The same posts give the same state, in whatever order.
+
+A version is text: a number, or a time in UTC. One that ends in "+" lies just above the one without.
+"""
+
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from app.records.dates import read_date
+from app.records.numbers import read_number
+from app.records.options import ColumnFormat
+from app.records.problems import BadRecord, Problem, quoted
+
+NOT_STATED = ""  # The version of a delete that gives none.
+
+_MOST_DIGITS = 100
+
+
+def read_version(value: object, name: str, form: ColumnFormat) -> str:
+    number = read_number(value, form) if isinstance(value, str) else value
+    if isinstance(number, int | Decimal) and not isinstance(number, bool):
+        if abs(Decimal(number).adjusted()) <= _MOST_DIGITS:
+            return f"{Decimal(number):f}"
+    elif isinstance(value, str):
+        try:
+            return read_date(value, name, form, []).isoformat(timespec="microseconds")
+        except BadRecord:
+            pass
+    given = "has no value" if value in (None, "") else f"is {quoted(value)}"
+    raise BadRecord("invalid_version", f"{name} {given}, and a version is a number or an ISO 8601 date.", name)
+
+
+def is_older(version: str, other: str | None) -> bool:
+    return other is not None and version != other and _rank(version) < _rank(other)
+
+
+def _rank(version: str) -> tuple[bool, str | Decimal, bool]:
+    plain = version.removesuffix("+")
+    return not _is_time(plain), plain if _is_time(plain) else Decimal(plain), plain != version
+
+
+def _is_time(version: str) -> bool:
+    return "T" in version
+
+
+def just_after(known: str | None, now: float) -> str:
+    """For a delete without a version: it follows all that we know of, and among times it has that of its arrival."""
+    arrival = datetime.fromtimestamp(now, UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
+    return (arrival if known is None or is_older(known, arrival) else known.removesuffix("+")) + "+"
+
+
+def mixed_kinds(version: str, known: str | None) -> Problem | None:
+    if known is None or known.endswith("+") or _is_time(version) == _is_time(known):
+        return None
+    detail = (
+        f"The version {version} cannot be compared with {known}, which came before. Send numbers or dates, not both."
+    )
+    return Problem("invalid_version", f"{detail} To start afresh, forget the key with DELETE guid-map.")
+
+
+class KeyVersions(Struct, frozen=True, omit_defaults=True):
+    """`latest` is the highest version of any post, and `deleted` is what that post said.
+
+    `fields` and `lists` are by column. `lists` names the lists of children that the key belongs to. `left_out_of` tells
+    that a newer list lacks the key, or a snapshot did. It is apart from `deleted`, since a late post can show that the
+    key had moved to another parent.
+    """
+
+    latest: str | None = None
+    deleted: bool = False
+    fields: dict[str, str] = {}
+    lists: dict[str, str] = {}
+    left_out_of: Literal["list", "snapshot"] | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.deleted or self.left_out_of)
+
+    def won_by(self, version: str | None, columns: Collection[str]) -> Collection[str]:
+        return columns if version is None else {one for one in columns if not is_older(version, self.fields.get(one))}
+
+    def after_record(
+        self, version: str | None, won: Collection[str], lists: Mapping[str, str], list_versions: Mapping[str, str]
+    ) -> "KeyVersions":
+        """`lists` are those that the record names. One without a version always applies, and moves no version."""
+        lists = self.lists | {column: name for column, name in lists.items() if column in won}
+        if version is None:
+            return KeyVersions(self.latest, False, self.fields, lists)
+        state = replace(self, fields=self.fields | dict.fromkeys(won, version), lists=lists)
+        if not is_older(version, self.latest):
+            state = replace(state, latest=version, deleted=False, left_out_of=None)
+        elif lists == self.lists or self.left_out_of == "snapshot":
+            return state
+        is_left_out = any(is_older(state.latest or version, list_versions.get(name)) for name in lists.values())
+        return replace(state, left_out_of="list" if is_left_out else None)
+
+    def after_delete(self, version: str) -> "KeyVersions | None":
+        """None if the delete is too old to count."""
+        return None if is_older(version, self.latest) else replace(self, latest=version, deleted=True)
+
+    def after_list_without_it(self, column: str, name: str, version: str | None) -> "KeyVersions":
+        if self.lists.get(column, name) != name or (version is not None and is_older(version, self.latest)):
+            return self
+        return replace(self, lists=self.lists | {column: name}, left_out_of="list")

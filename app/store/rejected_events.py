@@ -1,0 +1,56 @@
+"""Events that could not be mapped. Each stays until it is replayed with success, or discarded."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+
+from app.records.batches import batches
+from app.store.buffer import PAGE_BYTES
+from app.store.clock import now
+from app.store.tables import rejected_events as events
+
+
+class RejectedEvent(NamedTuple):
+    """`problems`, `headers` and `event` are JSON."""
+
+    id: int
+    received_at: float
+    confined: bool
+    problems: str
+    headers: str
+    event: str
+
+
+def add(connection: Connection, system: str, confined: bool, headers: str, rejected: Sequence[tuple[str, str]]) -> None:
+    """`rejected` has each event with its problems."""
+    shared = {"system": system, "received_at": now(connection), "confined": confined, "headers": headers}
+    rows = [shared | {"event": event, "problems": problems, "size": len(event)} for event, problems in rejected]
+    connection.execute(insert(events), rows)
+
+
+def count(connection: Connection, system: str, ids: Sequence[int] | None = None) -> int:
+    return connection.execute(select(func.count()).where(_chosen(system, ids))).scalar_one()
+
+
+def page(
+    connection: Connection, system: str, ids: Sequence[int] | None, after: int, limit: int
+) -> tuple[list[RejectedEvent], bool]:
+    """The next ones in order of arrival, and whether more follow."""
+    sizes = select(events.c.id, events.c.size).where(_chosen(system, ids), events.c.id > after)
+    found = connection.execute(sizes.order_by(events.c.id).limit(limit + 1)).all()
+    fitting = [row.id for row in next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])]
+    whole = select(*(events.c[name] for name in RejectedEvent._fields)).where(events.c.id.in_(fitting))
+    return list(map(RejectedEvent._make, connection.execute(whole.order_by(events.c.id)))), len(found) > len(fitting)
+
+
+def set_problems(connection: Connection, event_id: int, problems: str) -> None:
+    connection.execute(update(events).where(events.c.id == event_id).values(problems=problems))
+
+
+def remove(connection: Connection, system: str, ids: Sequence[int] | None) -> int:
+    return connection.execute(delete(events).where(_chosen(system, ids))).rowcount
+
+
+def _chosen(system: str, ids: Sequence[int] | None) -> ColumnElement[bool]:
+    return (events.c.system == system) if ids is None else (events.c.system == system) & events.c.id.in_(ids)

@@ -1,0 +1,121 @@
+"""The source's versions of each key, and of each list of children."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Select, delete, select, update
+
+from app.records.fields import plain_name
+from app.records.jsonio import decoder, to_text
+from app.records.problems import Parent
+from app.records.versions import KeyVersions
+from app.store import bulk
+from app.store.tables import guid_map, links, list_members, list_versions, parent_slot, slot, slots_of, versions
+
+NONE_KNOWN = to_text(KeyVersions())
+
+decode_state = decoder(KeyVersions)
+_IN_SLOTS = bulk.Among(versions.c.slot, "slots")
+_STATES = select(versions.c.key, versions.c.state, versions.c.previous).where(_IN_SLOTS)
+
+
+class Stored(NamedTuple):
+    """Both are `KeyVersions` as JSON."""
+
+    state: str = NONE_KNOWN
+    previous: str = NONE_KNOWN
+
+
+def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Stored]:
+    return {key: Stored(*rest) for key, *rest in connection.execute(_STATES, bulk.slots(entity_id, keys)).all()}
+
+
+def unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, str]:
+    wanted = select(versions.c.key, versions.c.unsent).where(_IN_SLOTS, versions.c.unsent.is_not(None))
+    return dict(connection.execute(wanted, bulk.slots(entity_id, keys)).all())
+
+
+def save(connection: Connection, entity_id: int, new: Mapping[str, Stored], unsent: Mapping[str, str]) -> None:
+    names = tuple(versions.columns.keys())
+    rows = [(slot(entity_id, key), key, *stored, unsent.get(key)) for key, stored in new.items()]
+    bulk.upsert(connection, versions, names, rows, replace=names[2:])
+
+
+def take_back(connection: Connection, slots: Select[str]) -> None:
+    """For records that are discarded, and so must not make older ones stale."""
+    connection.execute(
+        update(versions).where(versions.c.slot.in_(slots)).values(state=versions.c.previous, unsent=None)
+    )
+
+
+def confirm(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    """For keys that stay buffered while an earlier post of theirs is delivered, which no discard can take back."""
+    connection.execute(update(versions).where(_IN_SLOTS).values(previous=versions.c.state), bulk.slots(entity_id, keys))
+
+
+def remove_content(connection: Connection, entity_id: int, keys: Iterable[str] | None) -> None:
+    which = slots_of(versions, entity_id) if keys is None else _IN_SLOTS
+    removal = update(versions).where(which, versions.c.unsent.is_not(None)).values(unsent=None)
+    connection.execute(removal, bulk.slots(entity_id, keys) if keys is not None else {})
+
+
+def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
+    """The versions of their lists go too, since a wrong one there would keep the keys deleted."""
+    stored = by_keys(connection, entity_id, keys).values()
+    if names := [name for one in stored for name in decode_state(one.state).lists.values()]:
+        connection.execute(
+            delete(list_versions).where(bulk.Among(list_versions.c.slot, "slots")), {"slots": to_text(names)}
+        )
+    connection.execute(delete(versions).where(_IN_SLOTS), bulk.slots(entity_id, keys))
+
+
+def remove_all(connection: Connection, entity_id: int) -> None:
+    for table in (versions, list_versions, list_members):
+        connection.execute(delete(table).where(slots_of(table, entity_id)))
+
+
+def has_any(connection: Connection, entity_id: int) -> bool:
+    known = select(versions.c.slot).where(slots_of(versions, entity_id), versions.c.state != NONE_KNOWN)
+    listed = select(list_versions.c.slot).where(slots_of(list_versions, entity_id))
+    return any(connection.scalar(one.limit(1)) for one in (known, listed))
+
+
+def list_name(entity_id: int, column: str, parent: Parent) -> str:
+    return slot(entity_id, f"{column}:{parent_slot(parent)}")
+
+
+def of_lists(connection: Connection, names: Iterable[str]) -> dict[str, str]:
+    wanted = select(list_versions).where(bulk.Among(list_versions.c.slot, "slots"))
+    return dict(connection.execute(wanted, {"slots": to_text(list(names))}).all())
+
+
+def members(connection: Connection, entity_id: int, lists: Sequence[tuple[str, Parent]]) -> dict[str, set[str]]:
+    """By name, the keys that may be in those lists: all that ever were, and those whose row links to the parent."""
+    found: dict[str, set[str]] = {list_name(entity_id, *one): set() for one in lists}
+    listed = select(
+        list_members.c.slot, select(versions.c.key).where(versions.c.slot == list_members.c.child).scalar_subquery()
+    )
+    listed = listed.where(bulk.Among(list_members.c.slot, "slots"))
+    pairs = [(name, key) for name, key in connection.execute(listed, {"slots": to_text(list(found))})]
+    parents = {parent_slot(parent): parent for _, parent in lists}
+    linked = select(
+        links.c.parent,
+        links.c.column_name,
+        select(guid_map.c.key).where(guid_map.c.slot == links.c.child).scalar_subquery(),
+    )
+    linked = linked.where(bulk.Among(links.c.parent, "slots"), links.c.entity_id == entity_id)
+    for parent, column, key in connection.execute(linked, {"slots": to_text(list(parents))}):
+        pairs.append((list_name(entity_id, plain_name(column), parents[parent]), key))
+    for name, key in pairs:
+        if name in found and key is not None:
+            found[name].add(key)
+    return found
+
+
+def save_lists(
+    connection: Connection, entity_id: int, new_versions: Mapping[str, str], joined: Iterable[tuple[str, str]]
+) -> None:
+    """`joined` has the name of a list, and a key."""
+    bulk.upsert(connection, list_versions, ("slot", "version"), list(new_versions.items()), replace=("version",))
+    rows = [(name, slot(entity_id, key)) for name, key in joined]
+    bulk.upsert(connection, list_members, ("slot", "child"), rows, replace=("child",))
