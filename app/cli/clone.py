@@ -20,34 +20,29 @@ from app.settings import Settings, load_settings
 from app.store.runs import RunRequest
 
 
-def _both_spellings(name: str, short: str, text: str, **options: Any) -> Any:
-    """One of meadow-integration's flags, in its spellings and in ours."""
-    return Option(f"--{name.replace('_', '-')}", f"--{name}", short, help=text, **options)
-
-
 def clone(
     entity: Annotated[list[str] | None, Option("--entity", "-e", help="Copy only this table. Repeatable.")] = None,
     sync_mode: Annotated[
-        Mode | None, _both_spellings("sync_mode", "-s", "Default: Initial, then Ongoing.", case_sensitive=False)
+        Mode | None, flags.both_spellings("sync_mode", "-s", "Default: Initial, then Ongoing.", case_sensitive=False)
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count what would change, and write nothing.")] = False,
     destination: Annotated[str | None, Option(help="Sets Destination.URL, such as sqlite:///clone.db.")] = None,
-    schema_path: Annotated[Path | None, _both_spellings("schema_path", "-sp", "Sets SchemaPath.")] = None,
+    schema_path: Annotated[Path | None, flags.both_spellings("schema_path", "-sp", "Sets SchemaPath.")] = None,
     system: Annotated[str, Option(help="The system whose Meadow is copied.")] = DEFAULT_SYSTEM,
     server: flags.Server = None,
     api_key: flags.ApiKey = None,
     config: flags.Config = None,
-    api_server: Annotated[str | None, _both_spellings("api_server", "-a", "Meadow's URL.")] = None,
-    api_username: Annotated[str | None, _both_spellings("api_username", "-u", "For Meadow.")] = None,
-    api_password: Annotated[str | None, _both_spellings("api_password", "-p", "For Meadow.")] = None,
-    db_provider: Annotated[str | None, _both_spellings("db_provider", "-d", "MySQL or MSSQL.")] = None,
-    db_host: Annotated[str | None, _both_spellings("db_host", "-dh", "For the provider.")] = None,
-    db_port: Annotated[int | None, _both_spellings("db_port", "-dp", "For the provider.")] = None,
-    db_username: Annotated[str | None, _both_spellings("db_username", "-du", "For the provider.")] = None,
-    db_password: Annotated[str | None, _both_spellings("db_password", "-dw", "For the provider.")] = None,
-    db_name: Annotated[str | None, _both_spellings("db_name", "-dn", "For the provider.")] = None,
+    api_server: Annotated[str | None, flags.both_spellings("api_server", "-a", "Meadow's URL.")] = None,
+    api_username: Annotated[str | None, flags.both_spellings("api_username", "-u", "For Meadow.")] = None,
+    api_password: Annotated[str | None, flags.both_spellings("api_password", "-p", "For Meadow.")] = None,
+    db_provider: Annotated[str | None, flags.both_spellings("db_provider", "-d", "MySQL or MSSQL.")] = None,
+    db_host: Annotated[str | None, flags.both_spellings("db_host", "-dh", "For the provider.")] = None,
+    db_port: Annotated[int | None, flags.both_spellings("db_port", "-dp", "For the provider.")] = None,
+    db_username: Annotated[str | None, flags.both_spellings("db_username", "-du", "For the provider.")] = None,
+    db_password: Annotated[str | None, flags.both_spellings("db_password", "-dw", "For the provider.")] = None,
+    db_name: Annotated[str | None, flags.both_spellings("db_name", "-dn", "For the provider.")] = None,
     post_run_delay: Annotated[
-        float, _both_spellings("post_run_delay", "-w", "Minutes to wait before exiting.", min=0, max=525_600)
+        float, flags.both_spellings("post_run_delay", "-w", "Minutes to wait before exiting.", min=0, max=525_600)
     ] = 0,
 ) -> None:
     """Copy Meadow's tables into a SQL database. Exits with 1 unless every row arrived."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -27,11 +27,20 @@ HeaderRow = Annotated[int | None, Option(min=1, help="Counted from 1. Default: f
 DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]
 
 
-def settings_with(config: Path | None, system: str, given: Mapping[str, object]) -> Settings:
-    """A flag wins over the file, also where the file sets the option for one entity."""
+def both_spellings(name: str, short: str, text: str, **options: Any) -> Any:
+    """One of meadow-integration's flags, in its spellings and in ours."""
+    return Option(f"--{name.replace('_', '-')}", f"--{name}", short, help=text, **options)
+
+
+def settings_with(
+    config: Path | None, system: str, given: Mapping[str, object], meadow: Mapping[str, object] | None = None
+) -> Settings:
+    """A flag wins over the file, also where the file sets the option for one entity. `meadow` is for that block."""
     settings = load_settings(config)
     if system not in settings.system_names:
         return settings
     blocks = [(), *(("Entities", name) for name in settings.system_options(system).entities)]
     places = {("Systems", system, *block, name): value for block in blocks for name, value in given.items()}
+    own_block = ("Systems", system) if settings.own_meadow(system) else ()
+    places |= {(*own_block, "Meadow", name): value for name, value in (meadow or {}).items()}
     return load_settings(config, dict(places.items()))

@@ -83,6 +83,7 @@ class Inputs:
     warnings: list[mapping.MappingWarning] = field(default_factory=list)
     rows: dict[Path, int] = field(default_factory=dict)
     ignored: int | None = None
+    _has_rows_of_entity: bool = False
 
     @contextmanager
     def opened(self, path: Path) -> Iterator[mapping.Source]:
@@ -118,6 +119,11 @@ class Inputs:
                 for one in self._incoming(file, source, key_fields):
                     place = one.place or f"record {one.position + 1}"
                     yield replace(one, place=f"{source.name or 'standard input'}, {place}")
+        if self.entity and not self._has_rows_of_entity:
+            raise CommandError(
+                "A comprehension names its own entities, so -e (--entity) does not apply, and nothing was pushed. "
+                f"For what -e means in meadow-integration, write --entity-prefix {self.entity}."
+            )
 
     def _incoming(self, file: InputFile, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         if (
@@ -129,6 +135,7 @@ class Inputs:
                 self.rows[file.path] += 1
                 yield one
             return
+        self._has_rows_of_entity = True
         are_records = self.entity and not file.mappings and self._has_keys(source, key_fields)
         if not (are_records or file.mappings or source.name or self.entity):
             raise CommandError("Standard input has no name to tell its entity. Give --entity or --mapping.")

@@ -48,10 +48,12 @@ def push(
         bool, Option("--original-guids", help="Make GUIDs as meadow-integration's push does.")
     ] = False,
     allow_guid_truncation: Annotated[
-        bool, Option("--allow-guid-truncation", help="Adopt rows whose GUIDs it cut.")
+        bool, Option("--allow-guid-truncation", "--allowguidtruncation", help="Adopt rows whose GUIDs it cut.")
     ] = False,
-    prefix: Annotated[str | None, Option(help="Sets AdapterSetGUIDMarshalPrefix.")] = None,
-    entity_prefix: Annotated[str | None, Option(help="Sets EntityGUIDMarshalPrefix.")] = None,
+    prefix: Annotated[str | None, Option("--prefix", "-p", help="Sets AdapterSetGUIDMarshalPrefix.")] = None,
+    entity_prefix: Annotated[
+        str | None, Option("--entity-prefix", "--entityguidprefix", help="Sets EntityGUIDMarshalPrefix.")
+    ] = None,
     date_format: Annotated[str | None, Option(help="Sets DateFormat, such as %d/%m/%Y.")] = None,
     decimal_separator: flags.DecimalSeparator = None,
     thousands_separator: Annotated[str | None, Option(help="Sets ThousandsSeparator.")] = None,
@@ -70,6 +72,9 @@ def push(
         bool, Option("--snapshot", help="The files are all that the source has. Delete its other keys.")
     ] = False,
     expect: Annotated[int | None, Option(min=0, help="How many rows the snapshot's files have together.")] = None,
+    api_server: Annotated[str | None, flags.both_spellings("api_server", "-a", "Meadow's URL.")] = None,
+    api_username: Annotated[str | None, flags.both_spellings("api_username", "-u", "For Meadow.")] = None,
+    api_password: Annotated[str | None, flags.both_spellings("api_password", "-w", "For Meadow.")] = None,
 ) -> None:
     """Take files to Meadow. Exits with 1 unless every record arrived."""
     given = {
@@ -83,10 +88,12 @@ def push(
         "Currency": currency,
         "TimeZone": time_zone,
         "OnBlank": on_blank,
+        "ServerURL": api_server,
     }
+    meadow = {"ServerURL": api_server, "UserID": api_username, "Password": api_password}
     if server:
-        targets.refuse_with_server(given)
-    settings = flags.settings_with(config, system, given)
+        targets.refuse_with_server(given | meadow)
+    settings = flags.settings_with(config, system, given, meadow)
     if partial if snapshot else expect is not None:
         raise CommandError("--expect goes with --snapshot, and --partial does not: a bad row's key would be deleted.")
     arguments = list(map(split_argument, files))

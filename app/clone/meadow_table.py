@@ -59,7 +59,10 @@ class MeadowTable:
         if through is not None:
             conditions.append(filters.compared(self._layout.id, "LE", through))
         if since is not None and self._layout.updated:
-            conditions.append(filters.compared(self._layout.updated, "GE", since))
+            # SQLite compares dates as text, and stores them with a blank and no fraction.
+            conditions.append(
+                filters.compared(self._layout.updated, "GE", since.replace("T", " ").removesuffix(".000"))
+            )
         return conditions
 
     async def _list(self, after: int, conditions: list[str], size: int) -> dict[int, Record]:

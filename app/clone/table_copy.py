@@ -76,7 +76,12 @@ class TableCopy:
         if self._state.last_page.position == DONE:
             return
         size = (self._options.true_up_page_size if self._mode == "TrueUp" else None) or self._options.page_size
-        scanned = pages(self._source, self._state.scan, size or _PAGE_SIZE, self._retries)
+        scanned = pages(
+            self._source,
+            self._state.scan,
+            size or self._source.session.settings.download_batch_size or _PAGE_SIZE,
+            self._retries,
+        )
         async with aclosing(read_ahead(scanned)) as coming:
             async for page in coming:
                 await self._recorder.cancellation.check()

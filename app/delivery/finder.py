@@ -64,6 +64,11 @@ class RowFinder:
         """In the order of `queries`. Unless `adopting`, only the GUID of a key's entry is looked for."""
         retry_count = self.session.retry_count
         by_id = await self.reader.by_ids(query.entry.id for query in queries if query.entry and query.entry.id)
+        by_id |= await self.reader.unlisted(
+            one.entry.id
+            for one in queries
+            if one.entry and one.entry.id and one.entry.is_live and one.entry.id not in by_id
+        )
         locations = await asyncio.to_thread(self._by_ids, queries, by_id, retry_count, adopting)
         if found := await self.reader.by_guids(guid for location in locations for guid in location.by_guid):
             locations = [_with_lookups(location, found) for location in locations]

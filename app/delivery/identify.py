@@ -17,7 +17,7 @@ from app.delivery.values import Marshaled, Result, Taken, Write
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode
 from app.records.keys import ADDRESS_MARK, addressed_guid
-from app.records.problems import BadRecord, Parent, Problem, quoted, strictly
+from app.records.problems import BadRecord, Parent, Problem, quoted, strictly, warning
 from app.store.guid_map import Entry, Owner
 
 Located = tuple[Marshaled, Location]
@@ -152,4 +152,10 @@ def _needless_delete(record: Marshaled, row: MeadowRow | None) -> Result:
     # If an earlier attempt sent this delete, it is what removed the row.
     was_ours = taken.sent and old is not None and (old.is_live or decode(old.before or "{}").get("Deleted") == 0)
     entry = remembering.after_needless_delete(old, row)
-    return Result(taken, "deleted" if was_ours else "unchanged", None, (), entry, record if entry else None, old)
+    warnings = []
+    if old and old.is_live and row is None and not was_ours:
+        detail = (
+            f"The row {quoted(old.guid)}, which had the ID {old.id}, was not found in Meadow, so nothing was deleted."
+        )
+        warnings.append(warning("row_gone", f"{detail} If Meadow only hides it from our user, it is still live."))
+    return Result(taken, "deleted" if was_ours else "unchanged", None, warnings, entry, record if entry else None, old)

@@ -13,7 +13,7 @@ from app.delivery.guid_choice import guid_conflict
 from app.delivery.restores import delete_again
 from app.delivery.send_log import SendLog
 from app.delivery.values import Result, Write
-from app.meadow.errors import DatabaseHungUp, TryAgain
+from app.meadow.errors import DatabaseHungUp, GuidInUse, TryAgain
 from app.meadow.reads import MeadowRow
 from app.meadow.writes import TableWriter
 from app.records.jsonio import Record, encode
@@ -24,7 +24,12 @@ _UNMATCHED = Problem(
     "Meadow answered with a row under a GUID that was not sent, and none for this record. "
     "Look for a server hook or trigger that rewrites GUIDs, and for the row that it left.",
 )
-_MOST_HANG_UPS = 3
+_HIDDEN = Problem(
+    "hidden_row",
+    "Meadow has a row with this GUID that it does not show to our user, such as a deleted one of another tenant, and "
+    "refuses to write it. Let the user see the row, or restore it in Meadow.",
+)
+_MOST_TRIES_ALONE = 3
 _ALWAYS_FITS = 1024  # No database refuses a statement for the size of so short a record.
 
 
@@ -42,6 +47,14 @@ class _Sending:
         self.may_have_landed = write.taken.sent
         self.restored = False  # A row may be live only because of it, and is deleted again unless it is confirmed.
         self.end: Literal["confirmed", "discarded"] | Problem | None = None
+
+    @property
+    def goes_alone(self) -> bool:
+        """On meadow-endpoints 4.0.5, an update that is refused within an upsert crashes the server, and alone does not.
+
+        So one is not upserted again once it has been refused, or its request has got no answer.
+        """
+        return self.row is not None and (self.may_have_landed or self.write.taken.was_refused)
 
     def confirm(self, row: MeadowRow | None) -> None:
         self.row, self.end = row, "confirmed"
@@ -76,7 +89,7 @@ class BatchSender:
         # once first: single creates, which name the cause, are slow, and crash Meadow while its database is down.
         for _ in range(2):
             await self._with_retries(self._records, partial(self._upsert, bulk=bulk))
-            if not _open(self._records):
+            if all(one.goes_alone for one in _open(self._records)):
                 break
             await self._look_again(_open(self._records))
         for one in _open(self._records):
@@ -140,6 +153,7 @@ class BatchSender:
                 one.end = guid_conflict(one.entry.guid).problem
 
     async def _upsert(self, records: list[_Sending], *, bulk: bool) -> None:
+        records = [one for one in records if not one.goes_alone]
         for one in records:
             await self._restore(one)
         if not (records := _open(records)):
@@ -163,15 +177,18 @@ class BatchSender:
         """A lookup before each try shows that the database is up. If it hangs up each time, the record is too large."""
         for one in records:
             size = len(encode(one.write.record.values))
-            for _ in range(_MOST_HANG_UPS):
+            for _ in range(_MOST_TRIES_ALONE):
                 try:
                     await self._create_or_update(one)
                     return
+                except GuidInUse:
+                    problem = _HIDDEN
                 except DatabaseHungUp:
                     if size <= _ALWAYS_FITS:
                         raise
+                    problem = _too_large(size)
             await self._look_again([one])
-            one.end = one.end or _too_large(size)
+            one.end = one.end or problem
 
     async def _create_or_update(self, one: _Sending) -> None:
         await self._look_again([one])

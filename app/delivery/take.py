@@ -77,6 +77,9 @@ def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool 
         buffered.inherited,
         buffered.size,
         was_tried=buffered.run_id is not None,
+        was_refused=buffered.state == "failed"
+        and (problem := buffered.problem) is not None
+        and problem.code == "refused",
         warnings=origin.warnings,
         place=origin.place,
         is_strict=origin.strict,

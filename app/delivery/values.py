@@ -88,6 +88,7 @@ class Taken(Struct, frozen=True):
     unmatches: bool = False  # For a revert: it undoes the write that matched the key, which then leaves the map.
     row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
     was_tried: bool = False  # An earlier run has left it in the buffer.
+    was_refused: bool = False  # By Meadow, in its last run.
     warnings: Sequence[Problem] = ()  # From before it was marshaled. They name their place already.
     place: str | None = None  # The row of the file that it came from.
     is_strict: bool = False

@@ -36,6 +36,8 @@ class Sandbox:
             match method, rest:
                 case "GET", ["Schema"]:
                     return table.schema()
+                case "GET", [row_id] if row_id.isdecimal():
+                    return table.row(int(row_id), deleted=False)
                 case "PUT", ["Upserts"]:
                     return [_lite(row) for row in _upserted(table, body)]
                 case "PUT", ["Upsert"]:
@@ -76,7 +78,9 @@ def _lite(row: Record, *extra: str) -> Record:
 
 def _filtered(table: SandboxTable, terms: list[str]) -> list[Record]:
     rows = [row for row in table.rows.values() if "Deleted" in terms[1::4] or not row.get("Deleted")]
-    for column, operator, value in zip(terms[1::4], terms[2::4], terms[3::4], strict=False):
+    for kind, column, operator, value in zip(terms[::4], terms[1::4], terms[2::4], terms[3::4], strict=False):
+        if kind == "FSF":  # Rows are in order of ID anyway, and no other sort is asked for.
+            continue
         if column not in table.columns:
             raise Refusal(500, f"Unknown column '{column}' in 'where clause'", "ER_BAD_FIELD_ERROR")
         matches = _matcher(operator, value)
@@ -85,6 +89,8 @@ def _filtered(table: SandboxTable, terms: list[str]) -> list[Record]:
 
 
 def _matcher(operator: str, value: str) -> Callable[[str], object]:
+    if operator == "GT":
+        return lambda cell: int(cell) > int(value)
     if operator == "LK":
         return re.compile(re.escape(collation_key(value)).replace("_", ".").replace("%", ".*"), re.DOTALL).fullmatch
     return set(map(collation_key, value.split(",") if operator == "INN" else [value])).__contains__

@@ -84,16 +84,16 @@ class SandboxTable:
         return self._store(blank | self._stamp("CreateDate") | {self.id_name: self._last_id}, record)
 
     def update(self, record: Record) -> Record:
-        return self._store(self._row(record.get(self.id_name, 0), deleted=False), record)
+        return self._store(self.row(record.get(self.id_name, 0), deleted=False), record)
 
     def set_deleted(self, row_id: int, deleted: bool) -> None:
-        row = self._row(row_id, deleted=not deleted)
+        row = self.row(row_id, deleted=not deleted)
         if "Deleted" in self.columns:
             row |= {"Deleted": int(deleted), **self._stamp("UpdateDate")}
         else:
             del self.rows[row_id]
 
-    def _row(self, row_id: int, *, deleted: bool) -> Record:
+    def row(self, row_id: int, *, deleted: bool) -> Record:
         if row_id not in self.rows or bool(self.rows[row_id].get("Deleted")) != deleted:
             raise Refusal(404, "Record not found.")
         return self.rows[row_id]

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import ssl
 import time
 from collections.abc import Awaitable, Callable
 
@@ -11,9 +12,9 @@ from aiolimiter import AsyncLimiter
 from app.meadow.cancellation import Cancellation
 from app.meadow.config import MeadowSettings
 from app.meadow.connections import Connections
+from app.meadow.environment import proxy_variables
 from app.meadow.errors import MeadowFailure, TryAgain
 from app.meadow.replies import Reply, read_reply, seconds_to_wait
-from app.meadow.traits import ServerTraits
 from app.records.jsonio import encode
 from app.records.redaction import fit_to_show
 from app.telemetry.meter import MEADOW_SECONDS, Meter
@@ -27,7 +28,6 @@ _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.
 class MeadowClient:
     def __init__(self, url: str, settings: MeadowSettings, meter: Meter) -> None:
         self.url, self.settings, self.meter = url, settings, meter
-        self.traits = ServerTraits()
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         if settings.token:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
@@ -116,15 +116,15 @@ class MeadowClient:
         await self._prepare(request)
         if before:
             await before()
-        started, response = time.monotonic(), None
+        started, response, patience = time.monotonic(), None, self.settings.timeout_for(path)
         try:
-            async with asyncio.timeout(self.settings.request_timeout / 1000):
+            async with asyncio.timeout(patience / 1000):
                 response = await self._http.send(request)
         except TimeoutError:
-            detail = f"Meadow at {self.url} did not answer within {self.settings.request_timeout:,} ms."
+            detail = f"Meadow at {self.url} did not answer within {patience:,} ms."
             raise TryAgain(detail, uncertain=True) from None
         except _NOT_SENT as error:
-            raise TryAgain(f"Cannot reach Meadow at {self.url} ({self._shown(error)}). Check its URL.") from None
+            raise self._unreachable(error) from None
         except httpx.HTTPError as error:
             raise TryAgain(
                 f"The connection to Meadow at {self.url} broke ({type(error).__name__}).", uncertain=True
@@ -133,6 +133,18 @@ class MeadowClient:
             self._last_was_answered = response is not None
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
         return self._reply(response), logins
+
+    def _unreachable(self, error: Exception) -> Exception:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            remedy = "If a private CA signed it, set SSL_CERT_FILE to a file with that CA's certificate."
+            return MeadowFailure(
+                f"The certificate of Meadow at {self.url} is refused: {cause.verify_message}. {remedy}"
+            )
+        remedy = f"Check its URL, and the proxy in {names}" if (names := proxy_variables()) else "Check its URL"
+        return TryAgain(f"Cannot reach Meadow at {self.url} ({self._shown(error)}). {remedy}.")
 
     async def _wait_for_turn(self, cancellation: Cancellation) -> None:
         while True:

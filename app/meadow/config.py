@@ -35,6 +35,8 @@ class MeadowSettings(Configuration):
     concurrency: int = Field(default=8, ge=1, le=256)
     requests_per_second: float | None = Field(default=None, gt=0)
     request_timeout: int = Field(default=60_000, gt=0)
+    max_request_timeout: int | None = Field(default=None, gt=0)
+    download_batch_size: int | None = Field(default=None, ge=1)
     settle_time: int = Field(default=3_000, ge=0)
     retry_delay: int = Field(default=400, ge=0)
 
@@ -43,6 +45,10 @@ class MeadowSettings(Configuration):
         if bool(self.user_id) != (self.password is not None) and (self.user_id or self.password):
             raise ValueError("a login needs both UserID and Password (BRIDGE_MEADOW_USER, BRIDGE_MEADOW_PASSWORD)")
         return self
+
+    def timeout_for(self, path: str) -> int:
+        """A count reads a whole table, and so may take longer."""
+        return max(self.request_timeout, self.max_request_timeout or 0) if "s/Count/" in path else self.request_timeout
 
     def overridden_by(self, own: Self, *, same_server: bool) -> Self:
         """A system's own block takes the limits from this one, and the login only for the same server."""

@@ -28,5 +28,9 @@ def with_proxies(open_client: Callable[[], httpx.AsyncClient]) -> httpx.AsyncCli
         ) from None
 
 
+def proxy_variables() -> str:
+    return _set_among("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
+
+
 def _set_among(*names: str) -> str:
     return " or ".join(sorted(name for name, value in os.environ.items() if value and name.upper() in names))

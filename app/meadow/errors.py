@@ -21,3 +21,11 @@ class MeadowFailure(BridgeError):
 
 class UnstorableText(MeadowFailure):
     """A filter held a character that the table's character set lacks. Ask again without it."""
+
+
+class SegmentTooLong(MeadowFailure):
+    """A path had a longer segment than the server takes. The session has noted that, so a new request may fit."""
+
+
+class GuidInUse(TryAgain):
+    """A create met a row with its GUID, which may have come just now, or be one that Meadow's lists leave out."""

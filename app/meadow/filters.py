@@ -15,10 +15,10 @@ def among(column: str, values: Iterable[object]) -> str:
     return f"FBL~{column}~INN~{','.join(map(escaped, values))}"
 
 
-def resembling(column: str, text: str, *, as_prefix: bool = False) -> str:
+def resembling(column: str, text: str, *, as_prefix: bool = False, as_suffix: bool = False) -> str:
     """It may match more than `text`, since any character that a pattern cannot hold becomes a wildcard."""
     pattern = "".join("_" if character in "~%\\" else character for character in text)
-    return f"FBV~{column}~LK~{escaped(pattern + '%' if as_prefix else pattern)}"
+    return f"FBV~{column}~LK~{escaped('%' * as_suffix + pattern + '%' * as_prefix)}"
 
 
 def any_of(conditions: Sequence[str]) -> str:

@@ -1,14 +1,17 @@
-"""Reading one entity. Only filtered lists are used: with its database down, Meadow answers other reads with 404."""
+"""Reading one entity. Only filtered lists show that a row is absent: with its database down, Meadow answers other reads
+with 404. But a host may cap its lists or filter them, so a row that one lacks is looked for further."""
 
+import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from app.meadow import filters
 from app.meadow.errors import MeadowFailure, UnstorableText
-from app.meadow.session import MeadowSession, together
-from app.records.batches import batches
+from app.meadow.session import MeadowSession, together, within_limits
+from app.records.batches import batches, counted_batches
 from app.records.collation import collation_key
 from app.records.jsonio import Record
 from app.records.schema import Schema
@@ -16,6 +19,8 @@ from app.records.schema import Schema
 T = TypeVar("T")
 
 _LONGEST_SETTLING = 600
+_SHORTEST_END = 6
+_INTEGER = re.compile("-?[0-9]{1,9}")
 
 
 class MeadowRow(NamedTuple):
@@ -46,25 +51,46 @@ class TableReader:
         return TableReader(self.session, self.schema, sorted(self.schema.writable.keys() & set(names)))
 
     async def by_ids(self, ids: Iterable[int]) -> dict[int, MeadowRow]:
-        lists = self._lists(sorted(set(ids)))
-        pages = await together(self._lite(filters.among(self.schema.id_name, part)) for part in lists)
-        return {row.id: row for page in pages for row in map(self.row, page)}
+        wanted = sorted(set(ids))
+        pages = await within_limits(lambda: together(map(self._with_ids, self._lists(self.schema.id_name, wanted))))
+        return {row.id: row for page in pages for row in page}
+
+    async def unlisted(self, ids: Iterable[int]) -> dict[int, MeadowRow]:
+        """Those of these rows that are live, though a list has just lacked them, as another tenant's are."""
+
+        async def read(row_id: int) -> MeadowRow | None:
+            reply = await self.session.send("GET", f"{self.schema.entity}/{row_id}")
+            if reply.ok and isinstance(reply.body, dict):
+                return self.row(reply.body)
+            if reply.status in (403, 404, 405):
+                return None
+            raise self.session.unexpected(reply)
+
+        found: dict[int, MeadowRow] = {}
+        for some in counted_batches(ids, self.session.traits.page_size):
+            rows = await together(self.session.with_retries(partial(read, row_id)) for row_id in some)
+            found |= {row.id: row for row in rows if row}
+        return found
 
     async def by_guids(self, guids: Iterable[str]) -> dict[str, GuidLookup]:
         """Only the GUIDs for which Meadow has something are in the result."""
-        lookups: dict[str, GuidLookup] = {}
-        for found in await together(map(self._look_up, self._guid_lists(guids))):
+        wanted, lookups = list(guids), dict[str, GuidLookup]()
+        for found in await within_limits(lambda: together(map(self._look_up, self._guid_lists(wanted)))):
             lookups |= found
         return lookups
 
     async def has_guids_starting(self, start: str) -> bool:
-        return bool(await self._lite(filters.resembling(self.schema.guid_name, start, as_prefix=True), limit=1))
+        async def ask() -> list[Record]:
+            shown = self._fitting(self.schema.guid_name, start, lambda length: start[:length])
+            return await self._lite([filters.resembling(self.schema.guid_name, shown, as_prefix=True)], limit=1)
+
+        return not self._has_number_guids and bool(await within_limits(ask))
 
     async def settle(self, guids: list[str]) -> None:
         """Wait until a request that we lost sight of has stopped changing these rows."""
 
         async def look() -> dict[int, Record]:
-            pages = await together(map(self._with_guids, self._guid_lists(guids)))
+            pages = await within_limits(lambda: together(map(self._with_guids, self._guid_lists(guids))))
             return {self.row(record).id: record for page in pages for record in page or ()}
 
         # The request changes a row once. Further changes are another writer's, and must not keep us waiting.
@@ -79,12 +105,8 @@ class TableReader:
 
     async def live_after(self, last_id: int, conditions: Iterable[str]) -> list[MeadowRow]:
         """A page of the live rows that meet all conditions, by ID."""
-        id_name = self.schema.id_name
         return list(
-            map(
-                self.row,
-                await self._page([*conditions, filters.compared(id_name, "GT", last_id), filters.ascending(id_name)]),
-            )
+            map(self.row, await self._page([*conditions, filters.compared(self.schema.id_name, "GT", last_id)]))
         )
 
     async def records(self, path: str) -> list[Record]:
@@ -98,20 +120,49 @@ class TableReader:
         row_id = record.get(self.schema.id_name)
         if not isinstance(row_id, int) or self.schema.guid_name not in record:
             raise MeadowFailure(f"Meadow sent a row of {self.schema.entity} without its ID or GUID.")
-        guid, stamp = record[self.schema.guid_name] or "", record.get("UpdateDate")
+        guid, stamp = record[self.schema.guid_name], record.get("UpdateDate")
+        guid = "" if guid is None else str(guid)  # Meadow's sample schemas have a GUID column of integers.
         values = {name: record[name] for name in self._columns if name in record} if self._columns else None
-        return MeadowRow(row_id, guid, bool(record.get("Deleted")), stamp and str(stamp), values)
+        return MeadowRow(row_id, guid, bool(record.get("Deleted")), str(stamp) if stamp else None, values)
+
+    @property
+    def _has_number_guids(self) -> bool:
+        return self.schema.guid_column is not None and self.schema.guid_column.kind == "integer"
 
     def _guid_lists(self, guids: Iterable[str]) -> list[list[str]]:
-        wanted = dict.fromkeys(guids)
+        # A column of integers holds no other text, and PostgreSQL would refuse to compare it with any.
+        wanted = [one for one in dict.fromkeys(guids) if not self._has_number_guids or _INTEGER.fullmatch(one)]
         alone = [[guid] for guid in wanted if "," in guid or "~" in guid]
         listed = (guid for guid in wanted if "," not in guid and "~" not in guid)
-        return [*self._lists(listed), *alone]
+        return [*self._lists(self.schema.guid_name, listed), *alone]
 
-    def _lists(self, values: Iterable[T]) -> Iterator[list[T]]:
-        traits = self.session.traits
-        room = traits.list_bytes - min(len(self._extra), traits.column_bytes)
-        return batches(values, traits.list_values, room, lambda value: len(filters.escaped(value)) + 1)
+    def _lists(self, column: str, values: Iterable[T]) -> Iterator[list[T]]:
+        most = self.session.traits.list_values
+        return batches(values, most, self._room(column), lambda value: len(filters.escaped(value)) + 1)
+
+    def _room(self, column: str) -> int:
+        """The bytes that are left for the values in a condition on that column."""
+        others = "~".join(
+            [filters.among(column, ()), filters.deleted_too("Deleted"), filters.ascending(self.schema.id_name)]
+        )
+        return self.session.traits.room_for_values(len(others), len(self._extra))
+
+    def _fitting(self, column: str, text: str, part: Callable[[int], str]) -> str:
+        """The longest part of `text` that fits in a pattern. Too short a one is of no use, so then all of it."""
+        room = self._room(column) - len(filters.escaped("%"))
+        parts = map(part, range(len(text), _SHORTEST_END - 1, -1))
+        return next((one for one in parts if len(filters.escaped(one)) <= room), text)
+
+    async def _with_ids(self, ids: list[int]) -> list[MeadowRow]:
+        rows: list[MeadowRow] = []
+        while ids and (page := await self._lite([filters.among(self.schema.id_name, ids)])):
+            rows += map(self.row, page)
+            last = max(row.id for row in rows)
+            ids = [row_id for row_id in ids if row_id > last] if self._may_be_cut(page) else []
+        return rows
+
+    def _may_be_cut(self, page: list[Record]) -> bool:
+        return len(page) >= self.session.traits.longest_page
 
     async def _look_up(self, guids: list[str]) -> dict[str, GuidLookup]:
         records = await self._with_guids(guids)
@@ -129,7 +180,7 @@ class TableReader:
             or len(rows) >= self.session.traits.page_size
             or any(collation_key(row.guid) not in by_collation_key for row in rows)
         ):
-            # The page may be cut short, or Meadow equates GUIDs that we do not: narrow it down.
+            # There may be more rows, or Meadow equates GUIDs that we do not: narrow it down.
             half = len(guids) // 2
             return await self._look_up(guids[:half]) | await self._look_up(guids[half:])
         lookups: dict[str, GuidLookup] = {}
@@ -149,18 +200,44 @@ class TableReader:
 
     async def _filtered_to_guids(self, guids: list[str]) -> list[Record]:
         name, first = self.schema.guid_name, guids[0]
-        if "~" not in first:
-            return await self._lite(filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first))
-        # A filter cannot hold "~", but a pattern can match it. Unlike the route `By`, that finds deleted rows too.
-        found = await self._lite(filters.resembling(name, first))
-        return [record for record in found if collation_key(self.row(record).guid) == collation_key(first)]
+        if guids[1:] or ("~" not in first and len(filters.escaped(first)) <= self._room(name)):
+            return await self._rows_for(
+                guids, filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first)
+            )
+        # A filter cannot hold "~" or a long GUID, but a pattern can. Unlike the route `By`, it finds deleted rows.
+        end = self._fitting(name, first, lambda length: first[-length:])
+        pattern = filters.resembling(name, end, as_suffix=end != first)
+        return await self._rows_for(guids, pattern, lambda guid: collation_key(guid) == collation_key(first))
 
-    async def _lite(self, condition: str, limit: int | None = None) -> list[Record]:
-        conditions = [condition, filters.deleted_too("Deleted")] if self.schema.soft_deletes else [condition]
-        return await self._page(conditions, limit)
+    async def _rows_for(
+        self, guids: list[str], condition: str, is_wanted: Callable[[str], bool] = lambda _: True
+    ) -> list[Record]:
+        """Page after page, until each GUID has its row, no row can have been left out, or a full page is together."""
+        traits, id_name = self.session.traits, self.schema.id_name
+        found, lacking, count, page = list[Record](), set(guids), 0, await self._lite([condition])
+        while page:
+            rows = list(map(self.row, page))
+            found += (record for record, row in zip(page, rows, strict=True) if is_wanted(row.guid))
+            lacking.difference_update(row.guid for row in rows)
+            if not lacking or not self._may_be_cut(page) or len(found) >= traits.page_size:
+                break
+            count += len(page)
+            if traits.has_short_segments:  # There is no room for one more condition.
+                page = await self._lite([condition], offset=count)
+            else:
+                page = await self._lite([condition, filters.compared(id_name, "GT", rows[-1].id)])
+        return found
 
-    async def _page(self, conditions: list[str], limit: int | None = None) -> list[Record]:
-        wanted = f"{filters.filtered_to(*conditions)}/0/{limit or self.session.traits.page_size}"
-        if len(self._extra) > self.session.traits.column_bytes:  # Too many to name, so whole rows are read.
-            return await self.records(wanted)
-        return await self.records(f"LiteExtended/{self._extra}/{wanted}" if self._extra else f"Lite/{wanted}")
+    async def _lite(self, conditions: list[str], limit: int | None = None, offset: int = 0) -> list[Record]:
+        with_deleted = [filters.deleted_too("Deleted")] if self.schema.soft_deletes else []
+        return await self._page([*conditions, *with_deleted], limit, offset)
+
+    async def _page(self, conditions: list[str], limit: int | None = None, offset: int = 0) -> list[Record]:
+        """In order of ID, which also SQL Server needs of any paged list."""
+        traits, filtered = self.session.traits, filters.filtered_to(*conditions, filters.ascending(self.schema.id_name))
+        route = f"LiteExtended/{self._extra}/" if self._extra else "Lite/"
+        if len(self._extra) > traits.column_bytes:  # Too many to name, so whole rows are read.
+            route = ""
+        page = await self.records(f"{route}{filtered}/{offset}/{limit or traits.page_size}")
+        traits.longest_page = max(traits.longest_page, len(page))
+        return page

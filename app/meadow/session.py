@@ -14,9 +14,10 @@ from tenacity import (
     wait_random,
 )
 
+from app.meadow import traits
 from app.meadow.cancellation import Cancellation
 from app.meadow.client import BeforeSending, MeadowClient
-from app.meadow.errors import MeadowFailure, TryAgain, UnstorableText
+from app.meadow.errors import MeadowFailure, SegmentTooLong, TryAgain, UnstorableText
 from app.meadow.replies import Reply
 from app.telemetry.logs import log
 from app.telemetry.meter import MEADOW_RETRIES
@@ -29,7 +30,7 @@ _LONGEST_BACKOFF = 10
 class MeadowSession:
     def __init__(self, client: MeadowClient, cancellation: Cancellation, retries: int) -> None:
         self.client, self.cancellation = client, cancellation
-        self.url, self.settings, self.traits = client.url, client.settings, client.traits
+        self.url, self.settings, self.traits = client.url, client.settings, traits.ServerTraits()
         self.retry_count = 0
         self._retries = retries
         delay = client.settings.retry_delay / 1000
@@ -52,9 +53,12 @@ class MeadowSession:
 
     async def read_once(self, path: str, *, exists: bool = False) -> Reply:
         reply = await self.send("GET", path)
+        if reply.lacks_route and max(map(len, path.partition("?")[0].split("/"))) > traits.SHORT_SEGMENT:
+            self.traits.note_short_segments()
+            raise SegmentTooLong(f"Meadow at {self.url} refuses a filter that we need. {traits.LONGER_SEGMENTS}")
         if (reply.status == 404 and not exists) or (reply.ok and reply.body is not None):
             return reply
-        if reply.code.startswith(self.traits.unstorable_text_codes):
+        if reply.code.startswith(traits.UNSTORABLE_TEXT_CODES):
             raise UnstorableText(f"Meadow at {self.url} answered {reply}.")
         if reply.ok:
             raise MeadowFailure(f"{self.url} does not answer with JSON. Check that it is Meadow's URL.")
@@ -89,6 +93,14 @@ class MeadowSession:
         self.retry_count += 1
         self.client.meter.add(MEADOW_RETRIES.counted())
         log.warning("meadow_retry", attempt=state.attempt_number, delay=round(state.upcoming_sleep, 2))
+
+
+async def within_limits(ask: Callable[[], Awaitable[T]]) -> T:
+    """`ask` builds its requests from the session's traits, which the first refusal corrects."""
+    try:
+        return await ask()
+    except SegmentTooLong:
+        return await ask()
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:

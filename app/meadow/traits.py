@@ -1,24 +1,77 @@
-"""What a kind of Meadow server can take, and how its database words an error. Each client has its own."""
+"""All that differs between Meadow servers: how much they take at once, and how they and their databases word an error.
+
+No one has to name a version. `ServerTraits` starts from what most servers take, and learns the rest from replies.
+"""
 
 import re
 from dataclasses import dataclass
 
+SHORT_SEGMENT = 100  # restify's limit on one segment of a path, unless the host raises it.
+LONGER_SEGMENTS = (
+    f"It takes at most {SHORT_SEGMENT} characters in a segment of a path. "
+    "Have its host raise RestifyConfiguration.maxParamLength."
+)
 
-@dataclass(frozen=True)
+UNSTORABLE_TEXT_CODES = ("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING", "22021", "22P05")
+HANG_UP_CODES = ("ECONNRESET", "EPIPE", "PROTOCOL_CONNECTION_LOST")
+NAMED_COLUMN = re.compile(r"""(?:(?:[Cc]olumn|key|Field) (?:`[^`]*`\.)*['`"]|constraint failed: )(?:\w+\.)?(\w+)""")
+
+# Releases 2 and 3 send every error as a 200, and tell these only by their words.
+STATUS_BY_WORDS = {
+    "must be authenticated": 401,
+    "appropriately authenticated": 403,
+    "UNAUTHORIZED ACCESS": 403,
+    "Record not found": 404,
+}
+# They also answer a refused row with the row as it was sent, and this in its field Error.
+ECHOED_REFUSAL = re.compile(r"Error (creating|updating|upserting) record: ?(Error in DAL \w+: )?(Error: )?")
+
+# These describe the database or the way to it, and say nothing about the record.
+_OUTAGE_CODES = re.compile(
+    r"E[A-Z_]*(CONN|PIPE|TIME|HOST|NET|FOUND|AGAIN)[A-Z]*|PROTOCOL_.*|POOL_.*"  # Node and its drivers.
+    r"|ER_.*(LOCK|CONNECTION|CON_COUNT|SHUTDOWN|INTERRUPTED|TIMEOUT|READ_ONLY|PREVENTS_STATEMENT|FULL|MEMORY"  # MySQL.
+    r"|RESOURCES|DENIED|NO_SUCH_TABLE|BAD_DB|CRASHED|GET_ERRNO|DURING_COMMIT).*"
+    r"|(08|25|28|3D|40|53|55|57|58)[0-9A-Z]{3}|42501|42P01"  # PostgreSQL.
+    r"|SQLITE_(BUSY|LOCKED|READONLY|FULL|IOERR|CANTOPEN|NOMEM|CORRUPT).*"
+)
+_OUTAGE_WORDS = re.compile(
+    r"--(super-)?read-only|READ ONLY transaction|Lock wait timeout|Deadlock found|is full$|Too many connections"
+    r"|shutdown in progress|command denied|Table .* doesn't exist|Connection (lost|terminated)|ECONN|ETIMEDOUT|EPIPE"
+)
+_QUOTED_VALUE = re.compile(r"(?<=entry )'.*'|(?<=value: )'.*'")
+_REMEDIES = {
+    'column "Deleted" is of type boolean': "Meadow cannot delete or restore such rows. Make Deleted a SMALLINT.",
+    "UNAUTHORIZED ACCESS": "Give the user that we log in as the right to do this.",
+    "already exists!": "A row that Meadow does not show us has this GUID.",
+}
+
+
+def is_outage(code: str, cause: str) -> bool:
+    """The words count only where there is no code, and never those of the record's own values."""
+    return bool(_OUTAGE_CODES.fullmatch(code) if code else _OUTAGE_WORDS.search(_QUOTED_VALUE.sub("", cause)))
+
+
+def remedy_for(cause: str) -> str | None:
+    return next((remedy for words, remedy in _REMEDIES.items() if words in cause), None)
+
+
+@dataclass
 class ServerTraits:
-    """The defaults are those of meadow-endpoints 4 on MySQL or MariaDB, behind a common proxy."""
+    """Each run has its own for each entity, so that it notices when a host is reconfigured."""
 
-    page_size: int = 250  # Meadow's own default, which no server is likely to cap.
-    list_values: int = 240  # In one filter. Below `page_size`, so that a full page shows that rows were left out.
+    page_size: int = 250  # What we ask for. A host may cap its lists at less.
+    longest_page: int = 0  # Seen so far. A shorter one was not cut by a cap.
+    list_values: int = 240  # In one filter.
     list_bytes: int = 7000  # Proxies often stop at a URL of 8,000 bytes,
     body_bytes: int = 900_000  # and at a body of 1 MB.
     column_bytes: int = 2000  # The part of `list_bytes` that may go to the names of columns.
-    unstorable_text_codes: tuple[str, ...] = ("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING")
-    hang_up_codes: tuple[str, ...] = ("ECONNRESET", "EPIPE", "PROTOCOL_CONNECTION_LOST")
-    # These describe the database or the way to it, and say nothing about the record.
-    outage_codes: re.Pattern[str] = re.compile(
-        r"E[A-Z_]*(CONN|PIPE|TIME|HOST|NET|FOUND|AGAIN)[A-Z]*|PROTOCOL_.*|POOL_.*"
-        r"|ER_.*(LOCK|CONNECTION|CON_COUNT|SHUTDOWN|INTERRUPTED|TIMEOUT|READ_ONLY|PREVENTS_STATEMENT|FULL|MEMORY"
-        r"|RESOURCES|DENIED|NO_SUCH_TABLE|BAD_DB|CRASHED|GET_ERRNO|DURING_COMMIT).*"
-    )
-    named_column: re.Pattern[str] = re.compile(r"(?:[Cc]olumn|key|Field) (?:`[^`]*`\.)*['`](?:\w+\.)?(\w+)['`]")
+    has_short_segments: bool = False
+
+    def note_short_segments(self) -> None:
+        self.has_short_segments, self.list_bytes, self.column_bytes = True, SHORT_SEGMENT // 2, SHORT_SEGMENT
+
+    def room_for_values(self, other_conditions: int, columns: int) -> int:
+        """In bytes, as are the arguments."""
+        if self.has_short_segments:
+            return SHORT_SEGMENT - other_conditions
+        return self.list_bytes - min(columns, self.column_bytes)

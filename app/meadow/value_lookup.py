@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from app.meadow import filters
 from app.meadow.errors import MeadowFailure, UnstorableText
 from app.meadow.reads import MeadowRow, TableReader
-from app.meadow.session import together
+from app.meadow.session import together, within_limits
 from app.records.batches import batches
 from app.records.matching import Sought
 from app.records.schema import Column
@@ -22,12 +22,19 @@ class ValueLookup:
     def __init__(self, reader: TableReader, columns: Sequence[Column]) -> None:
         self._columns, self._traits = columns, reader.session.traits
         self._reader = TableReader(reader.session, reader.schema, [column.name for column in columns])
-        self._longest = self._traits.list_bytes // 2 // len(columns)
+
+    @property
+    def _longest(self) -> int:
+        return self._traits.list_bytes // 2 // len(self._columns)
 
     async def rows_with(self, wanted: Iterable[Sought]) -> _Found:
         """Only those that some row has are in the result."""
+        distinct = list(dict.fromkeys(wanted))
+        return await within_limits(lambda: self._rows_with(distinct))
+
+    async def _rows_with(self, wanted: list[Sought]) -> _Found:
         whole, partial = list[Sought](), list[Sought]()
-        for sought in dict.fromkeys(wanted):
+        for sought in wanted:
             (whole if all(map(self._fits_a_filter, sought.values)) else partial).append(sought)
         room = self._traits.list_bytes - sum(2 * len(column.name) + _CONDITION for column in self._columns)
         lists = (

@@ -86,6 +86,15 @@ def _known_zone(name: str) -> str:
     return name
 
 
+def _adoptable(strategy: str) -> str:
+    if strategy != "substring":
+        raise ValueError(
+            'only GUIDs that were cut by "substring" can be worked out again. Remove the key, and give the other rows '
+            "to their keys with MatchFields or PUT guid-map"
+        )
+    return strategy
+
+
 class _ValueOptions(Configuration):
     """How a value is read. `AdapterOptions` has these for all columns, and `Formats` for single ones."""
 
@@ -132,6 +141,7 @@ class AdapterOptions(_ValueOptions):
     original_guids: bool = Field(default=False, alias="OriginalGUIDs")
     guid_max_length: int = Field(default=0, ge=0, le=LONGEST_GUID)
     allow_guid_truncation: bool = False
+    guid_truncation_strategy: Annotated[str, AfterValidator(_adoptable)] = Field(default="substring", exclude=True)
     key_fields: tuple[Annotated[str, StringConstraints(min_length=1)], ...] = ()
     version_field: _ColumnName | None = None
     references: dict[str, ReferenceOption] = {}

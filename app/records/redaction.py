@@ -6,7 +6,11 @@ from collections.abc import Iterable
 from app.records.problems import storable
 
 # A statement holds the values of other records, and so does the text that a syntax error quotes.
-_SQL = re.compile(r"(\b(SELECT|INSERT INTO|UPDATE|DELETE FROM|CREATE TABLE|ALTER TABLE)\s|\bnear ['\"]).*")
+# A message may also just name a kind of statement, as in "cannot execute UPDATE in a read-only transaction".
+_SQL = re.compile(
+    r"(\b(SELECT|INSERT INTO|UPDATE|DELETE FROM|CREATE TABLE|ALTER TABLE)\s(?!in a |command denied|FOR |CASCADE)"
+    r"|\bnear ['\"]).*"
+)
 _LONGEST = 300
 
 

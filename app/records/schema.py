@@ -71,6 +71,10 @@ class Schema:
         return "deleted" in self.columns
 
     @property
+    def is_stamped(self) -> bool:
+        return "updatedate" in self.columns
+
+    @property
     def writable(self) -> dict[str, Column]:
         """The columns that a record can set, by their own names."""
         return {column.name: column for plain, column in self.columns.items() if plain not in self.reserved}

@@ -20,7 +20,7 @@ _BLANKS: tuple[object, ...] = (None, "", 0, {})
 def is_stored_as(column: Column, sent: object, stored: object) -> bool:
     """Whether `stored` is what the column makes of `sent`."""
     if column.kind == "json":
-        return _in_javascript(_parsed(sent)) == _in_javascript(stored)
+        return _in_javascript(_parsed(sent)) in (_in_javascript(stored), _in_javascript(_as_document(stored)))
     if sent == stored:
         return True
     if sent is None or stored is None:
@@ -39,7 +39,7 @@ def as_sendable(column: Column, stored: object) -> object:
     if stored is None:
         return None
     if column.kind == "json":  # Meadow stores text in a JSON column as it comes.
-        return to_text(stored)
+        return to_text(_as_document(stored))
     if _holds_date(column, stored):
         with suppress(ValueError):
             moment = _moment(stored)
@@ -102,6 +102,12 @@ def _parsed(sent: object) -> object:
     with suppress(msgspec.DecodeError):
         return decode(sent) if isinstance(sent, str) else sent
     return sent
+
+
+def _as_document(stored: object) -> object:
+    """Older releases of Meadow give a JSON column back as its text."""
+    parsed = _parsed(stored)
+    return parsed if isinstance(parsed, dict | list) else stored
 
 
 def _in_javascript(value: object) -> object:

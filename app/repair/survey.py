@@ -40,6 +40,11 @@ class Survey:
         reader = self._finder.reader.with_columns(column for record in records.values() for column in record.values)
         # By GUID, not by ID: only that shows duplicates.
         lookups = await reader.by_guids(entry.guid for entry in entries.values())
+        lacked = {
+            one.id: one.guid for one in entries.values() if one.id and not lookups.get(one.guid, GuidLookup()).rows
+        }
+        unlisted = (await reader.unlisted(lacked)).values()
+        lookups |= {row.guid: GuidLookup([row]) for row in unlisted if row.guid == lacked.get(row.id)}
         deleted = {
             entry.guid: key
             for key, entry in entries.items()

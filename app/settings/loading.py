@@ -1,10 +1,12 @@
 """Where settings come from: defaults, then the configuration file, then the environment, then flags."""
 
 import difflib
+import logging
 import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -117,6 +119,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     document = read_json_file(path)
     if not isinstance(document, dict):
         raise BadSetting(f"{path}: the configuration is a JSON object.")
+    if isinstance(manager := document.get("SessionManager"), dict) and manager.get("Sessions"):
+        _warn_of_sessions(path)
     document = {name: value for name, value in document.items() if name not in _WITHOUT_EFFECT and name != "_comment"}
     if isinstance(source := document.get("Source"), dict) and isinstance(document.get("Meadow", {}), dict):
         document["Meadow"] = source | document.get("Meadow", {})
@@ -128,6 +132,15 @@ def _read_file(path: Path) -> dict[str, Any]:
     if isinstance(schema_path := document.get("SchemaPath"), str):
         document["SchemaPath"] = str(path.parent / schema_path)
     return document
+
+
+@cache  # A command may read its settings more than once.
+def _warn_of_sessions(path: Path) -> None:
+    logging.getLogger(__name__).warning(
+        "warning: %s: SessionManager is not supported, so its logins are not used. Give the login in the Meadow block, "
+        "as UserID and Password, Token or Headers, and remove SessionManager.",
+        path,
+    )
 
 
 def _put(document: dict[str, Any], place: "list[str] | tuple[str, ...]", value: object) -> None:

@@ -35,13 +35,19 @@ def missing():
     return f"a real Meadow needs {', '.join(absent)}" if absent else None
 
 
+def cache_folder(files):
+    """One for each content of these files."""
+    version = sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:12]
+    folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "meadow-bridge-lab" / version
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 @cache
 def installed():
     """The Meadow packages and the original adapter, in the user's cache."""
     files = [HERE / name for name in ("package.json", "model.json", "server.js", "original.js")]
-    version = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
-    folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "meadow-bridge-lab" / version
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = cache_folder(files)
     with FileLock(folder / "lock"):
         if not (folder / "package").exists():
             for file in files:
@@ -53,22 +59,14 @@ def installed():
     return folder
 
 
-class RealMeadow(ExitStack):
-    """Options become LAB_* variables of server.js: login="user:pw", login_ttl_ms, no_guid_index, bare_schema."""
-
-    def __init__(self, port=None, **options):
-        super().__init__()
-        self.port, self.db_port = port or free_port(), free_port()
-        self.url = f"http://127.0.0.1:{self.port}/1.0/"
-        self._options = {f"LAB_{name.upper()}": str(value) for name, value in options.items() if value}
+class MariaDB(ExitStack):
+    """With an empty database named meadow."""
 
     def __enter__(self):
+        self.db_port, self._folder = free_port(), self.enter_context(tempfile.TemporaryDirectory())
+        self._db_options = ["--no-defaults", f"--datadir={self._folder}/data", f"--user={getpass.getuser()}"]
+        self._db_options.append(f"--tmpdir={self._folder}")  # At its start, MariaDB clears others' temporary tables.
         try:
-            self._folder = self.enter_context(tempfile.TemporaryDirectory())
-            self._db_options = ["--no-defaults", f"--datadir={self._folder}/data", f"--user={getpass.getuser()}"]
-            self._db_options.append(
-                f"--tmpdir={self._folder}"
-            )  # At its start, MariaDB clears others' temporary tables.
             open_root = "--auth-root-authentication-method=normal"
             subprocess.run(["mariadb-install-db", *self._db_options, open_root], check=True, **QUIET)
             self.start_database()
@@ -80,15 +78,7 @@ class RealMeadow(ExitStack):
         return self
 
     def start_server(self):
-        ports = {"LAB_PORT": str(self.port), "LAB_DB_PORT": str(self.db_port)}
-        env = {**os.environ, "TZ": "UTC", **ports, **self._options}
-        self.server = spawn(
-            self, ["node", "--no-deprecation", "server.js"], self.port, cwd=installed(), env=env, **QUIET
-        )
-
-    def kill_server(self):
-        self.server.kill()
-        self.server.wait()
+        """Of whatever uses the database."""
 
     def start_database(self):
         network = [f"--port={self.db_port}", "--bind-address=127.0.0.1", f"--socket={self._folder}/socket"]
@@ -106,6 +96,27 @@ class RealMeadow(ExitStack):
             cursor = connection.cursor()
             cursor.execute(statement, values or None)
             return list(cursor.fetchall())
+
+
+class RealMeadow(MariaDB):
+    """Options become LAB_* variables of server.js: login="user:pw", login_ttl_ms, no_guid_index, bare_schema."""
+
+    def __init__(self, port=None, **options):
+        super().__init__()
+        self.port = port or free_port()
+        self.url = f"http://127.0.0.1:{self.port}/1.0/"
+        self._options = {f"LAB_{name.upper()}": str(value) for name, value in options.items() if value}
+
+    def start_server(self):
+        ports = {"LAB_PORT": str(self.port), "LAB_DB_PORT": str(self.db_port)}
+        env = {**os.environ, "TZ": "UTC", **ports, **self._options}
+        self.server = spawn(
+            self, ["node", "--no-deprecation", "server.js"], self.port, cwd=installed(), env=env, **QUIET
+        )
+
+    def kill_server(self):
+        self.server.kill()
+        self.server.wait()
 
     def rows(self, entity):
         return self.sql(f"SELECT * FROM `{entity}` ORDER BY ID{entity}")
