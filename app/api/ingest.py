@@ -1,11 +1,12 @@
 """Routes that take records in, as they come or as a snapshot."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.api.auth import EntityName, PostableSystem, is_confined
@@ -35,7 +36,7 @@ router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
 _SMALL_BYTES = 8192
 _MOST_RECORDS_A_ROW = 10  # On average, when mappings make several of one.
-_YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+_YES, _NO = ("true", "t", "1", "yes", "y", "on"), ("false", "f", "0", "no", "n", "off")
 _WORD = r"^[A-Za-z0-9_-]{1,64}$"
 
 
@@ -104,7 +105,20 @@ class OpenSnapshot:
     expires_at: datetime | None
 
 
-@router.post("/entities/{entity}/records", status_code=202, response_model=Accepted, openapi_extra=FILE_BODY)
+async def _announce_part(request: Request, system: PostableSystem) -> None:
+    """This comes before the query is checked, so that a part which is refused for its query counts as refused too."""
+    snapshot, dry_run = (request.query_params.get(name, "false") for name in ("snapshot", "dry_run"))
+    if re.fullmatch(_WORD, snapshot) and snapshot.lower() not in (*_YES, *_NO) and dry_run.lower() not in _YES:
+        await system.database.write(system.name, snapshots.announce_part, system, snapshot)
+
+
+@router.post(
+    "/entities/{entity}/records",
+    status_code=202,
+    response_model=Accepted,
+    openapi_extra=FILE_BODY,
+    dependencies=[Depends(_announce_part)],
+)
 async def post_records(
     request: Request,
     system: PostableSystem,
@@ -113,8 +127,6 @@ async def post_records(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Buffer records. They are on disk when this answers; a run delivers them."""
-    if options.part_of and not options.dry_run:
-        await system.database.write(system.name, snapshots.announce_part, system, options.part_of)
     async with posted_body(request, system, options) as body:
         mappings = mappings_named(bridge_of(request), options.mapping)
         headers = plain_headers(request) if mappings else None
@@ -135,6 +147,7 @@ async def post_records(
     status_code=202,
     response_model=Accepted,
     openapi_extra=json_body({"Customer": {"CRM-42": CUSTOMER}}),
+    dependencies=[Depends(_announce_part)],
 )
 async def post_comprehension(
     request: Request,
@@ -143,8 +156,6 @@ async def post_comprehension(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Buffer a whole comprehension, in any order of entities. A snapshot covers those that have records."""
-    if options.part_of and not options.dry_run:
-        await system.database.write(system.name, snapshots.announce_part, system, options.part_of)
     async with posted_body(request, system, FileOptions()) as body:
         count = 0
 

@@ -81,7 +81,8 @@ def show_left_out(answer: Accepted) -> None:
     if answer.stale:
         say(f"stale: {answer.stale:,} records, for which a newer version is known")
     if answer.removed is not None:
-        say(f"removed: {answer.removed:,} keys, which the source has no more")
+        held = f"; {answer.held:,} of these deletes are held" if answer.held else ""
+        say(f"removed: {answer.removed:,} keys, which the source has no more{held}")
 
 
 def show_warnings(warnings: Iterable[MappingWarning]) -> None:

@@ -94,8 +94,10 @@ def push(
     if server:
         targets.refuse_with_server(given | meadow)
     settings = flags.settings_with(config, system, given, meadow)
-    if partial if snapshot else expect is not None:
-        raise CommandError("--expect goes with --snapshot, and --partial does not: a bad row's key would be deleted.")
+    if partial and snapshot:
+        raise CommandError("A snapshot cannot be --partial, since the key of a bad row would be deleted.")
+    if expect is not None and not snapshot:
+        raise CommandError("--expect goes with --snapshot.")
     arguments = list(map(split_argument, files))
     if [path for path, _ in arguments].count(STANDARD_INPUT) > 1:
         raise CommandError("Standard input can be read only once.")
@@ -134,7 +136,7 @@ def _as_snapshot(
             yield one
         if expect is None and (empty := [path for path, rows in inputs.rows.items() if not rows]):
             raise CommandError(
-                f"{empty[0]} has no rows, so nothing was pushed. If that is right, say so with --expect."
+                f"{empty[0]} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
             )
 
     upload = SnapshotUpload(entities, lambda: sum(inputs.rows.values()), expect, allow_deletes=allow_deletes)

@@ -23,6 +23,8 @@ def around_writes(connection: Connection, entity: Entity, written: Sequence[Take
             put_back[taken.key] = Stored(after, after)
         around[taken.key] = (before, digest(after.encode()))
     versions.save(connection, entity.id, put_back, {})
+    were = (versions.decode_state(stored[key].state) for key in put_back if key in stored)
+    versions.take_back_lists(connection, {name for state in were for name in state.lists.values()})
     return around
 
 

@@ -12,7 +12,8 @@ from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused as IngestRefused  # Both were released under this module's name.
 from app.ingest.refusals import Rejection as Rejection
-from app.ingest.snapshots import Removal, SnapshotUpload
+from app.ingest.removal import Removal
+from app.ingest.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
 from app.ingest.warnings import RequestWarnings
 from app.mapping import MappingWarning

@@ -15,8 +15,8 @@ from app.records.incoming import MergedRecord, ValidatedRecord
 from app.records.keys import ADDRESS_MARK
 from app.records.problems import Problem
 from app.records.rounded_keys import MAY_BE_ROUNDED
-from app.store import Connection, buffer, entities, guid_map, rounded_keys, snapshots
-from app.store.buffer import PAGE_BYTES, Head
+from app.store import Connection, buffer, entities, guid_map, rounded_keys, snapshots, versions
+from app.store.buffer import PAGE_BYTES, Head, Selection
 from app.store.entities import Entity
 from app.systems import System
 
@@ -54,11 +54,16 @@ def add(
     return added
 
 
-def remove(connection: Connection, system: System, entity: Entity, keys: list[str]) -> None:
-    """Buffers deletes for keys that a snapshot lacks."""
+def remove(connection: Connection, system: System, entity: Entity, keys: list[str], *, are_mapped: bool) -> None:
+    """For keys that a snapshot lacks."""
     versioning = Versioning(connection, system, entity)
-    _buffer(connection, system, entity, versioning.deletes_for(keys))
+    deletes = versioning.deletes_for(keys)
     versioning.save(but_for=())
+    if are_mapped:
+        _buffer(connection, system, entity, deletes)
+    else:  # A delete of a key with no row would look for a row to match, so its record just leaves the buffer.
+        versions.confirm(connection, entity.id, keys)
+        buffer.discard(connection, entity.id, Selection(keys=keys))
 
 
 def _buffer(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:

@@ -16,10 +16,11 @@ from app.ingest.warnings import combined
 from app.mapping import MappingWarning
 from app.records.jsonio import decode, to_text
 from app.records.problems import Problem
-from app.store import Connection, rejected_events, runs
+from app.store import Connection, rejected_events, runs, totals
 from app.store.rejected_events import RejectedEvent
 from app.store.runs import Run, RunRequest
 from app.systems import System
+from app.telemetry.meter import EVENTS
 
 T = TypeVar("T")
 
@@ -60,6 +61,7 @@ async def take_events(
         counts.add(mapped, batch)
         if mapped.rejected:
             _keep_rejected(connection, mapped)
+        _count_events(connection, mapped)
         return reply(counts, runs.enqueue(connection, system.name, run) if run else None)
 
     return await _stored(
@@ -94,6 +96,13 @@ async def _stored(mapped: MappedEvents, store: Callable[[Connection, IngestBatch
             return await mapped.system.database.write(mapped.system.name, store, batch)
         except IngestRefused as refusal:
             mapped.reject(refusal)
+
+
+def _count_events(connection: Connection, mapped: MappedEvents) -> None:
+    outcomes = {"ignored": mapped.ignored, "rejected": len(mapped.rejected)}
+    outcomes["mapped"] = len(mapped.events) - sum(outcomes.values())
+    counted = (EVENTS.counted(mapped.system.name, outcome, amount=count) for outcome, count in outcomes.items())
+    totals.add(connection, [one for some in counted for one in some])
 
 
 def _keep_rejected(connection: Connection, mapped: MappedEvents) -> None:

@@ -11,7 +11,7 @@ from app.ingest.batch import IngestBatch
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.warnings import combined
 from app.mapping import Mapping, MappingWarning, Transform
-from app.records.incoming import IncomingRecord
+from app.records.incoming import IncomingRecord, Origin
 from app.records.jsonio import Record, decode, encode
 from app.records.problems import Problem, quoted, storable
 from app.systems import System
@@ -93,9 +93,13 @@ class MappedEvents:
 
     def _incoming(self) -> Iterator[IncomingRecord]:
         for row in self._open_rows():
-            for one in self._transform.records([row]):
+            if made := list(self._transform.records([row])):
                 self._wanted.add(row.position)
-                yield one
+            # No one reads the reply to a webhook, so a record of the event takes the warnings to the run.
+            if (left := self._transform.take_warnings()) and made:
+                own = made[0].origin.warnings if made[0].origin else ()
+                made[0] = msgspec.structs.replace(made[0], origin=Origin(warnings=(*own, *left)))
+            yield from made
 
     def _hooked(self, position: int, event: Event) -> list[bytes]:
         problem = event.problem

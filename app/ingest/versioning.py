@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from app.ingest.child_lists import ChildLists
+from app.ingest.own_rows import removable
 from app.ingest.whole_records import WholeRecords
 from app.records.fields import plain_name, spell_out
 from app.records.incoming import Children, ValidatedRecord
@@ -33,7 +34,7 @@ class Versioning:
         self.removed: list[str] = []
         self.refused: list[tuple[ValidatedRecord, Problem]] = []
         self._connection, self._entity, self._options = connection, entity, system.options_for(entity.name)
-        self._fields = system.validator(entity.name).fields
+        self._system, self._fields = system, system.validator(entity.name).fields
         self._always_sent = identity_names(entity.name, ()) | {"deleted"}
         self._child_lists, self._whole = ChildLists(system, entity), WholeRecords(connection, system, entity)
         self._stored: dict[str, Stored] = {}
@@ -71,7 +72,7 @@ class Versioning:
 
     def deletes_for(self, keys: Sequence[str]) -> list[ValidatedRecord]:
         """For keys that a snapshot lacks. They keep their versions, so that the same row brings them back."""
-        if self._entity.has_versions and self._options.perform_deletes:
+        if self._entity.has_versions:
             self._posted = set(keys)
             self._load(keys)
             for key in keys:
@@ -175,7 +176,8 @@ class Versioning:
         if version:
             self._list_versions[name] = self._new_list_versions[name] = version
         gone = []
-        for key in sorted(self._members[name].difference(children.keys)):
+        lacked = self._members[name].difference(children.keys)
+        for key in sorted(removable(self._connection, self._system, self._entity, lacked)):
             before = self._states[key]
             self._states[key] = before.after_list_without_it(column, name, version)
             if not self._states[key].is_live and (before.is_live or before.left_out_of == "snapshot"):

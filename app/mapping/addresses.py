@@ -49,6 +49,14 @@ class Address:
                 break
         return False
 
+    def runs_into_a_value(self, row: Record) -> bool:
+        """Whether it reads within a text or a number, as when a sender gives an ID in the place of an object."""
+        holder: object = row
+        for step in self.path[:-1]:
+            if not isinstance(holder := _step(holder, str(step)), dict | list):
+                return holder not in (None, "") and self.name not in row
+        return False
+
     def follow(self, row: Record) -> Any:
         """The value by `path` alone, as meadow-integration finds it."""
         if not self.path:

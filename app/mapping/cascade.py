@@ -17,6 +17,7 @@ from app.mapping.javascript import in_key_order
 from app.mapping.solvers import Solver, parse_solvers
 from app.mapping.tags import Data, Operand, Rounded, right_text
 from app.mapping.templates import HEADERS, ITEM, UNIQUENESS, Template, column_template, parse_template
+from app.records.fields import plain_name
 from app.records.jsonio import Record
 from app.records.problems import quoted, storable
 
@@ -37,7 +38,7 @@ _KEYS = (
     "Version",
     "OmitMissing",
 )
-_FEED_KEYS = {key.lower(): key for key in ("Where", "DeleteWhen", "Within", "OmitMissing")}
+_FEED_KEYS = {key.lower(): key for key in ("Where", "DeleteWhen", "Within", "OmitMissing")} | {"deleteif": "DeleteWhen"}
 
 
 class Field(NamedTuple):
@@ -101,6 +102,7 @@ class Mapping:
     _before: Hook | None
     _after: Hook | None
     columns: tuple[str, ...]
+    misspellings: tuple[str, ...] = ()
 
     @property
     def entity(self) -> str | None:
@@ -139,7 +141,9 @@ def compile_mapping(
     layers = _checked(explicit | {key: value for key, value in (user or {}).items() if value is not None})
     templates: dict[str, Template] = {}
     rules = _rules({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates)
-    return Mapping(layers, templates, before, after, tuple(rules.columns()))
+    absent = {key.lower(): key for key in _KEYS if key not in explicit and key != "Version"}
+    misspellings = (_misspelling(key, absent) for key in explicit if key not in _KEYS)
+    return Mapping(layers, templates, before, after, tuple(rules.columns()), tuple(filter(None, misspellings)))
 
 
 def guid_needs(rules: Rules) -> list[Need]:
@@ -189,8 +193,9 @@ def _checked(configuration: Record) -> Record:
         raise BadMapping("GUIDStrategy is not supported, and ignoring it would change the GUIDs. Use GUIDTemplate.")
     for key in configuration.keys() - set(_KEYS):
         # Other keys are passed over, as meadow-integration does, but a lost condition would write the wrong rows.
-        if meant := difflib.get_close_matches(str(key).lower(), _FEED_KEYS, 1, 0.85):
-            raise BadMapping(f"A mapping has no key {quoted(storable(str(key)))}. Did you mean {_FEED_KEYS[meant[0]]}?")
+        may_be_version = {"version": "Version"} if "{~" in str(configuration[key]) else {}
+        if misspelt := _misspelling(key, _FEED_KEYS | may_be_version):
+            raise BadMapping(misspelt)
     kept = {key: configuration[key] for key in _KEYS if key in configuration}
     kept |= {key: copy.deepcopy(kept[key]) for key in kept.keys() & {"Where", "DeleteWhen"}}
     for key in kept.keys() & {"Entity", "GUIDName"}:
@@ -209,6 +214,12 @@ def _checked(configuration: Record) -> Record:
         if kept[key] not in (True, False, None):
             raise BadMapping(f"{key} must be true or false.")
     return kept
+
+
+def _misspelling(key: object, meanings: abc.Mapping[str, str]) -> str | None:
+    """`meanings` has the right keys by a spelling in lower case."""
+    near = difflib.get_close_matches(plain_name(str(key)), meanings, 1, 0.8)
+    return f"A mapping has no key {quoted(storable(str(key)))}. Did you mean {meanings[near[0]]}?" if near else None
 
 
 def _text(value: object, key: str) -> str:

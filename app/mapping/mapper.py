@@ -11,6 +11,7 @@ from app.files.tables import TableRow
 from app.mapping.addresses import Address, write
 from app.mapping.cascade import Field, Mapping, Need, guid_needs, holds_guid
 from app.mapping.conditions import all_hold
+from app.mapping.errors import BadMapping
 from app.mapping.javascript import DamagedText, js_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
@@ -61,6 +62,15 @@ class Mapper:
             one for one in self.rules.fields if plain_name(one.name) == plain_name(options.version_field or "")
         )
         self._version = self.rules.version or next((one.template for one in versioned), None)
+        if self.rules.within and self._version and self._version.reads(ITEM):
+            raise BadMapping("With Within, the VersionField cannot be made from Item, since an empty list has none.")
+        self._misspellings = mapping.misspellings
+        self._nested = [
+            (one.name, tag.operand.address)
+            for one in self.rules.fields
+            for tag in one.template.tags
+            if len(tag.operand.address.path) > 1
+        ]
         self._read_loosely: dict[str, list[str]] = {}
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
@@ -128,6 +138,9 @@ class Mapper:
         nested = {
             tag.operand.address for tag in tags if len(tag.operand.address.path) > 1 and not getattr(tag, "default", "")
         }
+        if rules.each and len(rules.each.path) > 1 and not rules.omits_missing:
+            nested.add(rules.each)
+            lacked.add(rules.each)
         for row in map(self._as_the_mapping_spells, filter(self.wants, rows)):
             if self._deletes_all(row):
                 continue
@@ -214,13 +227,14 @@ class Mapper:
         # A row without the list says nothing of the children, unless it deletes them all.
         if (within := self.rules.within) and (items is not None or self._deletes_all(row)):
             yield self._whole_list(within, row, notes)
+        elif within and not self.rules.omits_missing:
+            notes.warn("no_items", f"The row has no list {quoted(each.name)}, so no {self.rules.entity} is changed.")
 
     def _whole_list(self, within: Field, row: Record, notes: Notes) -> WholeList | Problem:
         quiet = Notes(notes.entity, notes.options)  # The items have had these warnings.
         try:
             parent = within.template.guid(row, quiet).text if within.holds_guid else within.template.text(row, quiet)
-            has_version = self._version is not None and not self._version.reads(ITEM)
-            version = self._version_of(row, self._deletes_all(row), quiet) if has_version else None
+            version = self._version_of(row, self._deletes_all(row), quiet) if self._version else None
         except BadRecord as bad:
             return bad.problem
         if not parent.strip() or within.template.absent(row):
@@ -228,7 +242,7 @@ class Mapper:
         return WholeList(within.name, parent, NOT_STATED if version is None and self._deletes_all(row) else version)
 
     def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str:
-        notes.field = "Version"
+        notes.field = notes.options.version_field or "Version"
         is_whole = self._version and all(tag.text(row, notes).strip() for tag in self._version.tags)
         if self._version and is_whole:
             return self._version.text(row, notes)
@@ -242,6 +256,7 @@ class Mapper:
     def warnings(self) -> list[MappingWarning]:
         missing = map(self._missing, self._unmet[:100] if self._rows else ())
         found = [MappingWarning(self.rules.entity, one.code, one.field, one.detail, self._rows) for one in missing]
+        found += [MappingWarning(self.rules.entity, "unknown_key", None, one, 1) for one in self._misspellings]
         return found + self._notes.warnings()
 
     def _missing(self, need: Need) -> Problem:
@@ -262,6 +277,9 @@ class Mapper:
                 return Problem("missing_key", detail, rules.guid_name)
             record[rules.guid_name] = guid.text
             is_delete = bool(rules.delete_when) and all_hold(rules.delete_when, row)
+            for notes.field, address in () if is_delete else self._nested:
+                if address.runs_into_a_value(row):
+                    notes.warn("unexpected_shape", f"{quoted(address.name)} reads within a value that is no object.")
             for name, path, template, is_guid in rules.fields:
                 notes.field = name
                 if is_delete and plain_name(str(path[0])) not in self.key_names:

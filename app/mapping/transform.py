@@ -73,6 +73,10 @@ class Transform:
             has_lists = any(mapper.rules.within for mapper in self._mappers or self._started(row))
             yield from self._with_lists(list(made)) if has_lists else made
 
+    def take_warnings(self) -> list[Problem]:
+        """Those of rows that gave no record. They would otherwise go with their mapping's next record."""
+        return [one for mapper in self._mappers for one in mapper.take_warnings()]
+
     def _keyed(self, row: Row) -> Iterator[IncomingRecord]:
         for incoming, guid_name in self._mapped(row):
             key_name = f"GUID{incoming.entity}"

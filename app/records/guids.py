@@ -124,7 +124,8 @@ class GuidRule:
         """What an existing row for this key may have been given, by us or by meadow-integration, best first."""
         address = addressed_guid(key)
         if address is not None:
-            return [address] if self._was_storable(address) else []
+            is_number = address.isdecimal() and address.strip("0")  # Some tables, such as User, have integer GUIDs.
+            return [address] if is_number or self._was_storable(address) else []
         written = [] if self.composite else [self.prefix + key, *(self._cut(key, n) for n in self.cut_limits)]
         guids = [*filter(self._was_storable, written), self.hashed(key)]
         return [guid for guid in dict.fromkeys(guids) if guid]

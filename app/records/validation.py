@@ -101,9 +101,16 @@ class RecordValidator:
 
     def _version(self, record: Record, stated: object, is_delete: bool) -> str:
         """`stated` is what a mapping's Version gave."""
-        name = self._options.version_field
-        name, value = (name, value_at(record, name)) if name and is_blank(stated) else ("Version", stated)
-        return NOT_STATED if is_delete and is_blank(value) else read_version(value, name, self.format_of(name))
+        field = self._options.version_field
+        name, value = (field, value_at(record, field)) if field and is_blank(stated) else ("Version", stated)
+        if not is_blank(value):
+            return read_version(value, name, self.format_of(field or name))
+        if is_delete:
+            return NOT_STATED
+        detail = (
+            f"{name} has no value, and it is the record's version. A mapping must give that field, or have Version."
+        )
+        raise BadRecord("invalid_version", detail, name)
 
     def _child_list(self, record: Record, position: int, place: str | None) -> ValidatedRecord:
         try:

@@ -3,7 +3,7 @@
 A version is text: a number, or a time in UTC. One that ends in "+" lies just above the one without.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal
@@ -31,12 +31,16 @@ def read_version(value: object, name: str, form: ColumnFormat) -> str:
             return read_date(value, name, form, []).isoformat(timespec="microseconds")
         except BadRecord:
             pass
-    given = "has no value" if value in (None, "") else f"is {quoted(value)}"
-    raise BadRecord("invalid_version", f"{name} {given}, and a version is a number or an ISO 8601 date.", name)
+    detail = f"{name} is {quoted(value)}, and a version is a number or an ISO 8601 date."
+    raise BadRecord("invalid_version", detail, name)
 
 
 def is_older(version: str, other: str | None) -> bool:
     return other is not None and version != other and _rank(version) < _rank(other)
+
+
+def newest(versions: Iterable[str | None]) -> str | None:
+    return max(filter(None, versions), key=_rank, default=None)
 
 
 def _rank(version: str) -> tuple[bool, str | Decimal, bool]:
@@ -55,7 +59,8 @@ def just_after(known: str | None, now: float) -> str:
 
 
 def mixed_kinds(version: str, known: str | None) -> Problem | None:
-    if known is None or known.endswith("+") or _is_time(version) == _is_time(known):
+    is_arrival = known is not None and _is_time(known) and known.endswith("+")  # It says nothing of the source's kind.
+    if known is None or is_arrival or _is_time(version) == _is_time(known):
         return None
     detail = (
         f"The version {version} cannot be compared with {known}, which came before. Send numbers or dates, not both."
@@ -76,6 +81,7 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
     fields: dict[str, str] = {}
     lists: dict[str, str] = {}
     left_out_of: Literal["list", "snapshot"] | None = None
+    left_out_at: str | None = None  # The version of the last list that lacked it.
 
     @property
     def is_live(self) -> bool:
@@ -106,4 +112,6 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
     def after_list_without_it(self, column: str, name: str, version: str | None) -> "KeyVersions":
         if self.lists.get(column, name) != name or (version is not None and is_older(version, self.latest)):
             return self
-        return replace(self, lists=self.lists | {column: name}, left_out_of="list")
+        return replace(
+            self, lists=self.lists | {column: name}, left_out_of="list", left_out_at=version or self.left_out_at
+        )

@@ -122,7 +122,10 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
             # An event's shape varies, so nothing is taken from the first one's fields, as it is from a file's.
             if not (explicit.keys() >= {"Entity", "GUIDTemplate"} and explicit.keys() & {"Mappings", "DeleteWhen"}):
                 raise mapping.BadMapping("a mapping of events needs Entity, GUIDTemplate, and Mappings or DeleteWhen")
-            return self.compile_mapping({"Mappings": {}} | explicit)
+            compiled = self.compile_mapping({"Mappings": {}} | explicit)
+            if compiled.misspellings:  # No one reads the warnings in a reply to a webhook.
+                raise mapping.BadMapping(compiled.misspellings[0])
+            return compiled
         except mapping.BadMapping as bad:
             raise ValueError(f"Systems.{system}.Events.{index}: {bad}") from None
 

@@ -116,6 +116,13 @@ def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[s
     return {row[0]: Head._make(row) for row in connection.execute(_HEADS, bulk.slots(entity_id, keys)).all()}
 
 
+def with_records(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
+    """Those for which something other than a delete is buffered."""
+    return set(
+        connection.scalars(select(buffer.c.key).where(_IN_SLOTS, ~buffer.c.is_delete), bulk.slots(entity_id, keys))
+    )
+
+
 def in_pages(found: Sequence[Head]) -> Iterator[list[str]]:
     """Their keys, split so that the records of each part fit in memory together."""
     return ([head.key for head in some] for some in batches(found, len(found), PAGE_BYTES, lambda head: head.size))

@@ -137,6 +137,11 @@ def of_keys_in_run(
     return found
 
 
+def created_among(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
+    created = select(history.c.key).where(_IN_SLOTS, history.c.outcome == "created")
+    return set(connection.scalars(created, bulk.slots(entity_id, keys)))
+
+
 def has_any(connection: Connection, entity_id: int) -> bool:
     return connection.scalar(select(history.c.id).where(history.c.entity_id == entity_id).limit(1)) is not None
 

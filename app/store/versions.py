@@ -1,14 +1,14 @@
 """The source's versions of each key, and of each list of children."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, delete, select, update
+from sqlalchemy import Connection, Select, case, delete, select, update
 
 from app.records.fields import plain_name
 from app.records.jsonio import decoder, to_text
 from app.records.problems import Parent
-from app.records.versions import KeyVersions
+from app.records.versions import KeyVersions, is_older, newest
 from app.store import bulk
 from app.store.tables import guid_map, links, list_members, list_versions, parent_slot, slot, slots_of, versions
 
@@ -43,9 +43,34 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Stored], unse
 
 def take_back(connection: Connection, slots: Select[str]) -> None:
     """For records that are discarded, and so must not make older ones stale."""
-    connection.execute(
-        update(versions).where(versions.c.slot.in_(slots)).values(state=versions.c.previous, unsent=None)
-    )
+    changed = versions.c.slot.in_(slots) & (versions.c.state != versions.c.previous)
+    states = connection.scalars(select(versions.c.state).where(changed, versions.c.state.contains('"lists":')))
+    names = {name for state in states for name in decode_state(state).lists.values()}
+    stays_deleted = versions.c.previous.contains('"deleted":true') | versions.c.previous.contains('"left_out_of":')
+    unsent = case((stays_deleted, versions.c.unsent))
+    connection.execute(update(versions).where(changed).values(state=versions.c.previous, unsent=unsent))
+    take_back_lists(connection, names)
+
+
+def take_back_lists(connection: Connection, names: Collection[str]) -> None:
+    """Each gets the newest version that one of its keys still shows, or a wrong one would keep its keys deleted."""
+    if not names:
+        return
+    known, shown = of_lists(connection, names), dict[str, str]()
+    state = select(versions.c.state).where(versions.c.slot == list_members.c.child).scalar_subquery()
+    listed = select(list_members.c.slot, state).where(bulk.Among(list_members.c.slot, "slots"))
+    for name, text in connection.execute(listed, {"slots": to_text(list(known))}):
+        member = decode_state(text or NONE_KNOWN)
+        possible = (one for one in (member.latest, member.left_out_at) if one and not is_older(known[name], one))
+        if version := newest((shown.get(name), *possible)):
+            shown[name] = version
+    _remove_lists(connection, known)
+    _save_list_versions(connection, shown)
+
+
+def _remove_lists(connection: Connection, names: Iterable[str]) -> None:
+    removal = delete(list_versions).where(bulk.Among(list_versions.c.slot, "slots"))
+    connection.execute(removal, {"slots": to_text(list(names))})
 
 
 def confirm(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
@@ -62,10 +87,7 @@ def remove_content(connection: Connection, entity_id: int, keys: Iterable[str] |
 def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
     """The versions of their lists go too, since a wrong one there would keep the keys deleted."""
     stored = by_keys(connection, entity_id, keys).values()
-    if names := [name for one in stored for name in decode_state(one.state).lists.values()]:
-        connection.execute(
-            delete(list_versions).where(bulk.Among(list_versions.c.slot, "slots")), {"slots": to_text(names)}
-        )
+    _remove_lists(connection, (name for one in stored for name in decode_state(one.state).lists.values()))
     connection.execute(delete(versions).where(_IN_SLOTS), bulk.slots(entity_id, keys))
 
 
@@ -116,6 +138,10 @@ def save_lists(
     connection: Connection, entity_id: int, new_versions: Mapping[str, str], joined: Iterable[tuple[str, str]]
 ) -> None:
     """`joined` has the name of a list, and a key."""
-    bulk.upsert(connection, list_versions, ("slot", "version"), list(new_versions.items()), replace=("version",))
+    _save_list_versions(connection, new_versions)
     rows = [(name, slot(entity_id, key)) for name, key in joined]
     bulk.upsert(connection, list_members, ("slot", "child"), rows, replace=("child",))
+
+
+def _save_list_versions(connection: Connection, by_name: Mapping[str, str]) -> None:
+    bulk.upsert(connection, list_versions, ("slot", "version"), list(by_name.items()), replace=("version",))

@@ -37,7 +37,8 @@ MEADOW_SECONDS = Metric(
     "bridge_meadow_request_seconds", "Requests to Meadow.", ("method",), (0.01, 0.05, 0.25, 1, 5, 30)
 )
 MEADOW_RETRIES = Metric("bridge_meadow_retries", "Requests to Meadow that were tried again.")
-METRICS = (OUTCOMES, RUN_SECONDS, MEADOW_SECONDS, MEADOW_RETRIES)
+EVENTS = Metric("bridge_events", "Events that were mapped, ignored or rejected.", ("system", "outcome"))
+METRICS = (OUTCOMES, EVENTS, RUN_SECONDS, MEADOW_SECONDS, MEADOW_RETRIES)
 
 
 class Meter:

@@ -86,6 +86,7 @@ def test_an_event_that_cannot_be_mapped_is_kept_whole_and_lands_when_replayed(se
 
     assert tally(reply) == {"accepted": 2, "ignored": 1, "rejected": 3}
     assert [item["key"] for item in bridge.buffer("Customer")] == ["1"]
+    assert 'bridge_events_total{outcome="ignored",system="default"} 1.0' in bridge.http.get("/metrics").text
     assert "hush" not in bridge.stored_text()
     bridge = serve(Events=[CUSTOMER, ORDER | {"GUIDTemplate": "{~D:Record.order_id~}"}])
     kept = bridge.items(EVENTS, limit=1)
@@ -169,6 +170,9 @@ def test_where_compares_as_text(serve, wanted, value, holds):
         ({"Events": [CUSTOMER | {"Where": {"type": "a"}}]}, "must start with Record"),
         ({"Events": [CUSTOMER | {"Where": {"Record.n": {"Above": 1}}}]}, "takes a value"),
         ({"Events": [CUSTOMER | {"deleteWhen": {"Record.n": 1}}]}, "Did you mean DeleteWhen"),
+        ({"Events": [CUSTOMER | {"DeleteIf": {"Record.n": 1}}]}, "Did you mean DeleteWhen"),
+        ({"Events": [CUSTOMER | {"version": "{~D:Record.v~}"}]}, "Did you mean Version"),
+        ({"Events": [CUSTOMER | {"Solver": []}]}, "Did you mean Solvers"),
         ({"Events": [CUSTOMER | {"Version": "Record.updated_at"}]}, "Version is a template"),
         ({"Events": [CUSTOMER | {"Within": "Name"}]}, "Within goes with Each"),
         ({"WebhookScheme": "github"}, "needs a WebhookSecret"),
@@ -178,3 +182,26 @@ def test_where_compares_as_text(serve, wanted, value, holds):
 def test_a_wrong_setting_names_itself(config, message):
     with pytest.raises(ValidationError, match=message):
         Settings.model_validate({"Systems": {"shop": config}})
+
+
+@pytest.mark.parametrize(
+    ("second", "code"),
+    [
+        (ORDER | {"Mappings": {"GUIDCustomer": "{~D:Record.name.id~}"}}, "unexpected_shape"),
+        (ORDER | {"Each": "Record.data.lines", "Within": "Status"}, "no_items"),
+    ],
+)
+def test_an_event_of_another_shape_than_the_mapping_reads_is_told_on_the_run(serve, meadow, second, code):
+    bridge = serve(Events=[CUSTOMER, second])
+
+    send(bridge, {"id": 1, "name": "a", "order": 1, "data": {"items": []}}, {"X-Topic": "paid"})
+
+    assert code in [one["code"] for one in bridge.problems(bridge.run())]
+
+
+def test_a_misspelt_key_that_is_passed_over_gives_a_warning(serve):
+    bridge = serve(Mappings={"m": {"Entity": "Customer", "GuidTemplate": "{~D:Record.id~}", "Comment": "ours"}})
+
+    [warning] = bridge.post("Customer", {"id": 1}, mapping="m")["warnings"]
+
+    assert (warning["code"], warning["detail"].endswith("GUIDTemplate?")) == ("unknown_key", True)

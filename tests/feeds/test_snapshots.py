@@ -186,3 +186,37 @@ def test_a_repeated_key_is_still_told_beyond_what_memory_holds(serve, monkeypatc
     reply = serve().post("Customer", "GUIDCustomer,Name\n1,a\n2,b\n3,c\n4,d\n3,c\n4,other\n1,other\n", format="csv")
 
     assert [(one["code"], one["count"]) for one in reply["warnings"]] == [("repeated_key", 2)]
+
+
+def test_a_part_that_is_refused_for_its_query_stops_the_close(serve, meadow):
+    bridge = serve()
+    snapshot_id = opened(bridge)
+    bridge.post("Customer", customers([0]), snapshot=snapshot_id)
+    bridge.http.post(f"{bridge.entity('Customer')}/records?snapshot={snapshot_id}&expect=many", json=customers([1]))
+
+    assert "refused" in close(bridge, snapshot_id).json()["detail"]
+
+
+def test_a_cut_snapshot_drops_no_undelivered_records(serve, meadow):
+    bridge = serve()
+    bridge.post("Customer", customers(range(50)), snapshot=True)
+
+    reply = bridge.post("Customer", customers(range(5)), snapshot=True)
+
+    assert [(one["code"], one["count"]) for one in reply["warnings"]] == [("still_buffered", 45)]
+    assert len(bridge.buffer("Customer")) == 50
+    assert bridge.post("Customer", customers(range(5)), snapshot=True, allow_deletes=True)["removed"] == 45
+
+
+def test_a_row_that_was_only_addressed_stays_and_deletes_that_are_off_are_told(serve, meadow):
+    bridge = serve(Systems={"careful": {"PerformDeletes": False}})
+    type_in(meadow, "Customer", {"GUIDCustomer": "typed-by-hand", "Name": "typed"})
+    bridge.deliver("Customer", {"_GUIDCustomer": "typed-by-hand", "Tier": "gold"})
+    bridge.of("careful").deliver("Customer", customers([2]))
+
+    for system, code in [("default", "not_removed"), ("careful", "deletes_off")]:
+        reply = bridge.of(system).post("Customer", [], snapshot=True, expect=0)
+        bridge.of(system).run()
+        assert ([one["code"] for one in reply["warnings"]], reply["removed"]) == ([code], 0)
+
+    assert live(meadow, "Name") == [("typed",), ("N2",)]

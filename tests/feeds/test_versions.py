@@ -207,3 +207,64 @@ def test_a_row_without_the_list_or_with_a_faulty_item_removes_nothing(serve, mea
     bridge.run()
     assert table(meadow, "OrderLine", "Quantity") == {"a": (4,), "b": (1,)}
     assert tally(send(bridge, order(1, 5))) == {"removed": 2}
+
+
+@pytest.mark.parametrize("way", ["discard", "revert"])
+def test_the_version_of_a_list_is_taken_back_with_its_children(serve, meadow, way):
+    bridge = serve(Events=[LINES | VERSION])
+    bridge.post("Order", {"GUIDOrder": 1})
+    send(bridge, order(1, 2, "a", "b"))
+    bridge.run()
+    send(bridge, order(1, 999, "a"))
+
+    if way == "discard":
+        bridge.http.delete(f"{bridge.entity('OrderLine')}/records?state=pending")
+    else:
+        bridge.revert(bridge.run())
+
+    assert tally(send(bridge, order(1, 1, "old"))) == {"stale": 1}
+    send(bridge, order(1, 3, "b", "c"))
+    bridge.run()
+    assert table(meadow, "OrderLine", "Quantity") == {"b": (3,), "c": (3,)}
+
+
+def test_a_discarded_restore_leaves_the_late_values_of_a_deleted_key(serve, meadow):
+    bridge = serve(**BY_FIELD)
+    bridge.deliver("Customer", customer(1, Name="first"))
+    bridge.deliver("Customer", [customer(3, Deleted=True), customer(2, Name="late")])
+    bridge.post("Customer", customer(4))
+    assert bridge.http.delete(f"{bridge.entity('Customer')}/records?key=c").json()["discarded"] == 1
+
+    bridge.deliver("Customer", customer(5, Tier="gold"))
+
+    assert table(meadow, "Customer", "Name", "Tier") == {"c": ("late", "gold")}
+
+
+def test_a_date_is_refused_after_a_delete_among_numbers(serve):
+    bridge = serve(Events=[CUSTOMERS | VERSION])
+    send(bridge, [{"type": "customer", "id": 1, "v": 5}, {"type": "customer gone", "id": 1}])
+
+    assert tally(send(bridge, {"type": "customer", "id": 1, "v": "2024-03-01"})) == {"rejected": 1}
+
+
+def test_a_mappings_version_is_read_in_the_format_of_the_version_field(serve):
+    options = {"VersionField": "Name", "Formats": {"Name": {"DateFormat": "%d/%m/%Y"}}}
+    bridge = serve(Events=[CUSTOMERS | VERSION], **options)
+
+    events = [{"type": "customer", "id": 1, "v": day} for day in ("01/03/2024", "02/01/2024")]
+
+    assert tally(send(bridge, events)) == {"accepted": 1, "stale": 1}
+
+
+def test_a_list_spares_a_child_that_another_system_made(serve, meadow):
+    bridge = serve(Systems={"shop": {"MatchSystem": "default", "Events": [LINES]}})
+    bridge.post("Order", {"GUIDOrder": 1})
+    bridge.deliver("OrderLine", {"GUIDOrderLine": "a", "GUIDOrder": 1})
+    shop = bridge.of("shop")
+    shop.post("Order", {"GUIDOrder": 1})
+
+    for event in (order(1, 1, "a"), order(1, 2)):
+        send(shop, event)
+        shop.run()
+
+    assert table(meadow, "OrderLine", "Quantity") == {"a": (1,)}

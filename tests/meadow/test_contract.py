@@ -86,3 +86,14 @@ def test_without_a_deleted_column_deletes_are_hard_and_filters_may_not_name_it(h
     assert http.get("BookAuthorJoins/Lite/FilteredTo/FBL~Deleted~INN~0,1/0/250").status_code == 500
     http.delete("BookAuthorJoin/1")
     assert http.get("BookAuthorJoins/Lite/FilteredTo/FBL~IDBookAuthorJoin~INN~1/0/250").json() == []
+
+
+def test_every_paged_list_has_a_sort(serve, lab, proxy, tmp_path):
+    bridge = serve(MatchFields=["Name"], Destination={"URL": f"sqlite:///{tmp_path}/clone.db"})
+    for name in "ab":
+        bridge.deliver("Author", [{"GUIDAuthor": key, "Name": name + key} for key in ("1", "t~")])
+    bridge.reconcile()
+    bridge.run(kind="clone", entities=["Author"])
+
+    lists = [call.path for call in proxy.calls if call.path.startswith("Authors/") and "/Count/" not in call.path]
+    assert len(lists) > 5 and all("FSF~IDAuthor~ASC~0/" in path for path in lists)

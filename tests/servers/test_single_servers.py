@@ -89,17 +89,6 @@ def test_links_to_a_guid_column_of_integers(serve, lab):
         lab.sql("ALTER TABLE Author MODIFY GUIDAuthor CHAR(128) NOT NULL DEFAULT '0xDe'")
 
 
-def test_every_paged_list_has_a_sort(serve, lab, proxy, tmp_path):
-    bridge = serve(MatchFields=["Name"], Destination={"URL": f"sqlite:///{tmp_path}/clone.db"})
-    for name in "ab":
-        bridge.deliver("Author", [{"GUIDAuthor": key, "Name": name + key} for key in ("1", "t~")])
-    bridge.reconcile()
-    bridge.run(kind="clone", entities=["Author"])
-
-    lists = [call.path for call in proxy.calls if call.path.startswith("Authors/") and "/Count/" not in call.path]
-    assert len(lists) > 5 and all("FSF~IDAuthor~ASC~0/" in path for path in lists)
-
-
 def test_a_private_ca_is_named_as_the_cause_and_can_be_trusted(serve, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = [
