@@ -91,7 +91,9 @@ class Versioning:
             ):
                 changed[key] = new
                 joined += [(name, key) for name in state.lists.values() if to_text(name) not in old.state]
-        versions.save(self._connection, self._entity.id, changed, self._whole.unsent)
+        were_deleted = [key for key, new in changed.items() if not versions.decode_state(new.previous).is_live]
+        unsent = versions.unsent(self._connection, self._entity.id, were_deleted, restored=True) if were_deleted else {}
+        versions.save(self._connection, self._entity.id, changed, unsent | self._whole.unsent)
         versions.save_lists(self._connection, self._entity.id, self._new_list_versions, joined)
 
     def _list_columns(self, named: set[str]) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, case, delete, select, update
+from sqlalchemy import Column, ColumnElement, Connection, Select, case, delete, select, update
 
 from app.records.fields import plain_name
 from app.records.jsonio import decoder, to_text
@@ -30,8 +30,14 @@ def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict
     return {key: Stored(*rest) for key, *rest in connection.execute(_STATES, bulk.slots(entity_id, keys)).all()}
 
 
-def unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, str]:
+def _says_deleted(state: Column[str]) -> ColumnElement[bool]:
+    return state.contains('"deleted":true') | state.contains('"left_out_of":')
+
+
+def unsent(connection: Connection, entity_id: int, keys: Iterable[str], *, restored: bool = False) -> dict[str, str]:
+    """Of deleted keys. A `restored` one has it only in case the restoring record is discarded."""
     wanted = select(versions.c.key, versions.c.unsent).where(_IN_SLOTS, versions.c.unsent.is_not(None))
+    wanted = wanted if restored else wanted.where(_says_deleted(versions.c.state))
     return dict(connection.execute(wanted, bulk.slots(entity_id, keys)).all())
 
 
@@ -46,8 +52,7 @@ def take_back(connection: Connection, slots: Select[str]) -> None:
     changed = versions.c.slot.in_(slots) & (versions.c.state != versions.c.previous)
     states = connection.scalars(select(versions.c.state).where(changed, versions.c.state.contains('"lists":')))
     names = {name for state in states for name in decode_state(state).lists.values()}
-    stays_deleted = versions.c.previous.contains('"deleted":true') | versions.c.previous.contains('"left_out_of":')
-    unsent = case((stays_deleted, versions.c.unsent))
+    unsent = case((_says_deleted(versions.c.previous), versions.c.unsent))
     connection.execute(update(versions).where(changed).values(state=versions.c.previous, unsent=unsent))
     take_back_lists(connection, names)
 

@@ -243,6 +243,41 @@ def matching(arena):
     }
 
 
+def snapshot(arena):
+    books = [book(n) for n in range(50_000)]
+    body = json.dumps(books).encode()
+    arena.meadow.reset()
+    with arena.ours(arena.meadow.url) as ours:
+        ours.load(Book=books)
+
+        def again(**params):
+            started = time.perf_counter()
+            assert counts(ours.api.wait(ours.api.post("Book", body, run=True, **params)["run"])) == {
+                "unchanged": 50_000
+            }
+            return time.perf_counter() - started
+
+        again()  # The first pays for compiling its SQL.
+        plain, whole = again(), again(snapshot=True)
+    check(arena.meadow, books)
+    return {"50,000 unchanged books, times a plain repost": whole / plain}
+
+
+def snapshot_memory(arena):
+    """Closing a snapshot needs no Meadow, so the keys stay buffered, and the second snapshot lacks one in a hundred."""
+    peaks = []
+    for size in (50_000, 1_000_000):
+        with arena.ours(arena.meadow.url) as ours:
+            for wanted in (range(size), [n for n in range(size) if n % 100]):
+                path = f"{ours.api.entity('Book')}/snapshots"
+                snapshot_id = ours.api.http.post(path).json()["id"]
+                for body in bodies([{"GUIDBook": n} for n in wanted], 10_000):
+                    ours.api.post("Book", body, snapshot=snapshot_id)
+                assert ours.api.http.post(f"{path}/{snapshot_id}/close").json()["removed"] == size - len(wanted)
+            peaks.append(ours.peak_megabytes())
+    return {"1,000,000 keys against 50,000: peak memory": peaks[1] / peaks[0], "1,000,000: peak megabytes": peaks[1]}
+
+
 def clone(arena):
     meadow, rows, figures = arena.meadow, 100_000, {}
     meadow.reset()
@@ -259,3 +294,4 @@ def clone(arena):
 
 
 ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)
+ALL += (snapshot, snapshot_memory)
