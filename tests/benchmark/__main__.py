@@ -13,11 +13,13 @@ from tests.benchmark import works
 from tests.benchmark.contestants import Arena
 
 WORKS = {work.__name__: work for work in works.ALL}
+LONG = ("million", "snapshot_memory")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("works", nargs="*", metavar="WORK", help=f"{', '.join(WORKS)}; default: all but million")
+    choices = f"{', '.join(WORKS)}; default: all but {' and '.join(LONG)}"
+    parser.add_argument("works", nargs="*", metavar="WORK", help=choices)
     parser.add_argument("--rounds", type=int, default=3)
     asked = parser.parse_args()
     if unknown := set(asked.works) - WORKS.keys():
@@ -25,7 +27,7 @@ def main():
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {asked.rounds} rounds")
     with ExitStack() as stack:
         arena = Arena(stack)
-        for name in asked.works or [name for name in WORKS if name != "million"]:
+        for name in asked.works or [name for name in WORKS if name not in LONG]:
             rounds = [WORKS[name](arena) for _ in range(asked.rounds)]
             for figure in rounds[0]:
                 values = [measured[figure] for measured in rounds]
