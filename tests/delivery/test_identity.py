@@ -245,7 +245,8 @@ def test_a_first_load_skips_its_lookups_only_where_meadow_has_nothing_under_the_
         assert counts(bridge.deliver(entity, [{f"GUID{entity}": key} for key in ("k1", "k2", "K2")])) == {"created": 3}
 
     assert (len(meadow.rows("Book")), len(meadow.rows("Author"))) == (3, 4)
-    assert [sum(call.path.startswith(plural) for call in proxy.calls) for plural in ("Books/", "Authors/")] == [1, 2]
+    # Both are asked for the prefix. The authors are then looked up, with one more page in case Meadow caps its lists.
+    assert [sum(call.path.startswith(plural) for call in proxy.calls) for plural in ("Books/", "Authors/")] == [1, 3]
 
 
 @pytest.mark.parametrize("names", [("_GUIDCustomer", "GUIDCustomer"), ("GUIDCustomer", "_GUIDCustomer")])
