@@ -177,7 +177,8 @@ def test_a_push_too_large_for_one_request_goes_in_parts(serve, meadow, tmp_path,
 
     push([file], server=bridge.address, snapshot=True)
 
-    assert (live_keys(meadow), live(meadow, "ISBN", entity="Book")) == (list(range(5)), [("0",), ("1",), ("2",)])
+    assert live_keys(meadow) == list(range(5))
+    assert sorted(live(meadow, "ISBN", entity="Book")) == [("0",), ("1",), ("2",)]
 
 
 def test_a_repeated_key_is_still_told_beyond_what_memory_holds(serve, monkeypatch):

@@ -87,7 +87,7 @@ def test_while_the_database_is_in_trouble_records_stay_pending_and_then_arrive(s
     if meadow.server.poll() is not None:  # The older releases crash.
         meadow.start_server()
     assert bridge.run()["state"] == "succeeded"
-    assert live(meadow, "Name") == [("a!",), ("b!",), ("c!",)]
+    assert sorted(live(meadow, "Name")) == [("a!",), ("b!",), ("c!",)]
 
 
 def test_matching(serve, meadow):

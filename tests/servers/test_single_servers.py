@@ -39,7 +39,8 @@ def test_release_2_echoes_a_refused_update_of_a_table_without_stamps(start_other
 
     assert counts(bridge.deliver("BookAuthorJoin", records)) == {"updated": 2, "failed": 1}
 
-    assert live(meadow, "IDBook", entity="BookAuthorJoin") == [(2,), (1,), (2,)]
+    rows = sorted(live(meadow, "GUIDBookAuthorJoin", "IDBook", entity="BookAuthorJoin"))
+    assert [book for _, book in rows] == [2, 1, 2]
 
 
 def test_postgresql_with_a_boolean_deleted_fails_just_the_delete_with_its_remedy(start_other, serve_for):
