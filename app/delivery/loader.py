@@ -16,7 +16,7 @@ from app.delivery.missing_parents import MissingParentPolicy
 from app.delivery.options import Target
 from app.delivery.ordering import in_turns
 from app.delivery.references import ReferenceResolver
-from app.delivery.request_queue import RequestQueue
+from app.delivery.request_queue import RequestQueue, spread_batch_size
 from app.delivery.results import ResultLog
 from app.delivery.take import take
 from app.delivery.unchanged import skip_unchanged
@@ -128,9 +128,10 @@ class EntityLoader:
 
     async def _send(self, writes: list[Write], report: Report) -> None:
         target, most_bytes = self.target, self.target.finder.session.traits.body_bytes
-        upserts = (write for write in writes if not write.taken.is_delete)
+        upserts = [write for write in writes if not write.taken.is_delete]
+        size = spread_batch_size(len(upserts), target.options.batch_size, target.finder.session.settings.concurrency)
         requests = [
-            *batches(upserts, target.options.batch_size, most_bytes, lambda write: write.taken.size),
+            *batches(upserts, size, most_bytes, lambda write: write.taken.size),
             *([write] for write in writes if write.taken.is_delete),
         ]
         self._run.writer.expect(target, requests)

@@ -1,6 +1,7 @@
 """One entity's requests in flight, so that Meadow works on one page while the next is prepared."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -9,6 +10,12 @@ from app.meadow.cancellation import Cancellation
 Request = Callable[[], Awaitable[None]]
 
 _PAGES_AHEAD = 2  # With one, Meadow would idle while the next page is looked up.
+_SMALLEST_SPREAD_BATCH = 20
+
+
+def spread_batch_size(records: int, most: int, concurrency: int) -> int:
+    """Meadow writes a batch's rows one after another, so a few records land sooner in several requests."""
+    return min(most, max(_SMALLEST_SPREAD_BATCH, math.ceil(records / concurrency)))
 
 
 class RequestQueue:

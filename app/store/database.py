@@ -28,6 +28,7 @@ _SESSION_SETTINGS = {
         "PRAGMA journal_mode=WAL",
         "PRAGMA synchronous=FULL",
         "PRAGMA foreign_keys=ON",
+        # Checkpoints stay within commits: before SQLite 3.51.3, one that runs beside a write can corrupt the file.
         "PRAGMA wal_autocheckpoint=4000",
     ),
     "postgresql": (

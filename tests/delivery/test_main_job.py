@@ -62,6 +62,16 @@ def test_above_the_threshold_records_go_in_parallel_batches(serve, meadow, proxy
     assert 1 < proxy.most_in_flight <= 8
 
 
+@pytest.mark.parametrize(
+    ("number", "most", "sizes"), [(20, 100, [20]), (50, 100, [10, 20, 20]), (240, 100, [30] * 8), (15, 5, [5] * 3)]
+)
+def test_a_few_records_are_spread_over_the_requests_in_flight(serve, meadow, proxy, number, most, sizes):
+    serve(RecordThresholdForBulkUpsert=0, BulkUpsertBatchSize=most).deliver("Book", books(number))
+
+    assert sorted(len(call.records) for call in proxy.writes) == sizes
+    assert len(meadow.rows("Book")) == number
+
+
 def test_up_to_the_threshold_records_go_singly(serve, proxy):
     serve(RecordThresholdForBulkUpsert=3).deliver("Book", books(3))
     assert [call.path for call in proxy.writes] == ["Book/Upsert"] * 3
