@@ -233,7 +233,8 @@ async def _accept(
     idempotency = await idempotency_of(request, body, idempotency_key)
     is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
     run = options.run_request() if options.run else None
-    text = await ingest(system, replace(submission, run=run, idempotency=idempotency, small=is_small), reply)
+    submission = replace(submission, run=run, idempotency=idempotency, small=is_small)
+    text = await ingest(system, submission, reply, state_of(request).joint_posts)
     if options.run:
         bridge_of(request).worker.wake.set()
     return Response(text, 202, media_type="application/json")

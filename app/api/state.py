@@ -10,6 +10,7 @@ from app.api.credentials import Access
 from app.api.errors import ApiProblem
 from app.api.probe import Probe
 from app.bridge import Bridge
+from app.ingest.joint_posts import JointPosts
 from app.mapping import Mapping
 from app.records.problems import quoted
 
@@ -21,6 +22,7 @@ class ApiState:
     access: Access
     preview_turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Each preview copies the database.
     probe: Probe = field(default_factory=Probe)
+    joint_posts: JointPosts = field(default_factory=JointPosts)
 
 
 def bridge_of(request: Request) -> Bridge:

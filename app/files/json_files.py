@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from typing import TextIO
 
 from app.files.errors import InputTooLarge, UnreadableInput
@@ -36,8 +37,10 @@ def json_rows(source: Source) -> Iterator[Row]:
     with opened_text(source) as text:
         scanner = started(text, source.row_limit)
         if scanner.peek() == "[":
-            for position in scanner.items():
-                yield Row(position, *scanner.row())
+            if (array := scanner.short_array()) is not None:
+                yield from map(Row, count(), array)
+            else:
+                yield from (Row(position, *scanner.row()) for position in scanner.items())
             scanner.expect_end()
             return
         document = scanner.value()

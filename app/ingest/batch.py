@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -76,6 +78,20 @@ class IngestBatch:
     def warnings(self) -> list[MappingWarning]:
         """Of the records, once they are stored."""
         return self._warnings.summary() + (self.removal.warnings if self.removal else [])
+
+    @cached_property
+    def plain_records(self) -> _Chunk | None:
+        """By entity, if they are few, and the reply has nothing to say of them but that they were accepted."""
+        if self.rejected or self.strict or self.snapshot or len(self._spool) != 1:
+            return None
+        chunk = next(self._spool.chunks())
+        records = chain.from_iterable(chunk.values())
+        is_plain = not any(one.origin or one.row_guid or one.children or one.version is not None for one in records)
+        return chunk if is_plain else None
+
+    def count_as_stored(self) -> None:
+        """For `plain_records` that were stored with those of other requests."""
+        self.accepted, self.entities = self.counts.total(), set(self.counts)
 
     def store(self, connection: Connection) -> None:
         self._refuse_rejected()

@@ -36,9 +36,12 @@ class Added:
 def add(
     connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord], *, in_snapshot: bool
 ) -> Added:
-    # A key that is posted as it stands is exact, whatever it looks like.
-    rounded_keys.remove(connection, entity.id, [record.key for record in records if MAY_BE_ROUNDED.search(record.key)])
-    records = _under_own_keys(connection, system, entity, records)
+    keys = [record.key for record in records if not record.children]
+    all_keys = " ".join(keys)  # One search of it tells that most requests have no key that needs more work.
+    if MAY_BE_ROUNDED.search(all_keys):  # A key that is posted as it stands is exact, whatever it looks like.
+        rounded_keys.remove(connection, entity.id, filter(MAY_BE_ROUNDED.search, keys))
+    if entity.has_addresses or ADDRESS_MARK in all_keys:
+        records = _under_own_keys(connection, system, entity, records)
     _continue_rounded_keys(connection, entity, records)
     if entity.has_snapshots:
         snapshots.note_keys(connection, entity.id, (record.key for record in records if not record.children))

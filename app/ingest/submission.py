@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.ingest.batch import IngestBatch, IngestRefused
+from app.ingest.joint_posts import JointPosts
 from app.ingest.snapshots import SnapshotUpload
 from app.mapping import MappingWarning
 from app.records.incoming import IncomingRecord
@@ -53,9 +54,17 @@ class Submission:
         return [one for one in self.file_warnings() if one.code in ("no_rows", "no_items")]
 
 
-async def ingest(system: System, submission: Submission, reply: Callable[[IngestBatch, Run | None], str]) -> str:
+async def ingest(
+    system: System,
+    submission: Submission,
+    reply: Callable[[IngestBatch, Run | None], str],
+    joint_posts: JointPosts | None = None,
+) -> str:
     """The reply's text, which for a repeated idempotency key is that of the first request."""
     batch = await submission.validated(system)
+    if joint_posts and submission.small and not (submission.run or submission.idempotency) and batch.plain_records:
+        await joint_posts.store(batch)
+        return reply(batch, None)
 
     def store(connection: Connection) -> str:
         batch.store(connection)

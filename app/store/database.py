@@ -28,6 +28,8 @@ _SESSION_SETTINGS = {
         "PRAGMA journal_mode=WAL",
         "PRAGMA synchronous=FULL",
         "PRAGMA foreign_keys=ON",
+        # Some builds overwrite every page that is freed, which writes each buffered record a second time.
+        "PRAGMA secure_delete=FAST",
         # Checkpoints stay within commits: before SQLite 3.51.3, one that runs beside a write can corrupt the file.
         "PRAGMA wal_autocheckpoint=4000",
     ),
