@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY alembic alembic
 COPY app app
 RUN python -m venv /opt/bridge \
-    && /opt/bridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres,mysql]"
+    && /opt/bridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres,mysql,notify]"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home bridge \

@@ -6,6 +6,7 @@ from app.errors import BadSetting, BridgeError
 from app.main import create_app, open_bridge
 from app.settings import Settings, load_settings
 from app.store import StoreUnavailable
+from app.store.problems import RunProblem
 from app.store.progress import Counts
 from app.store.runs import Run
 
@@ -20,6 +21,7 @@ __all__ = [
     "IngestRefused",
     "IntegrationAdapter",
     "Run",
+    "RunProblem",
     "Settings",
     "StoreUnavailable",
     "create_app",

@@ -11,8 +11,10 @@ from app.records.limits import Limits
 from app.store import Database
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bridge:
+    """A reload of the settings replaces all but `database` and `worker`, so keep the bridge and not its members."""
+
     database: Database
     systems: Mapping[str, AdapterSet]
     worker: Worker

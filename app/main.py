@@ -9,20 +9,37 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
 
 from app import dashboard
 from app.adapter.adapter_set import AdapterSet
-from app.api import errors, events, guid_map, health, history, ingest, metrics, records, runs, systems, transforms
+from app.api import (
+    buffers,
+    errors,
+    events,
+    guid_map,
+    health,
+    history,
+    ingest,
+    metrics,
+    openapi,
+    records,
+    runs,
+    systems,
+    transforms,
+)
 from app.api.middleware import Gate
 from app.api.parameters import refuse_ignored
 from app.api.state import ApiState
 from app.bridge import Bridge
 from app.clone.run import clone
 from app.delivery.passes import integrate
-from app.errors import RunFailure
+from app.errors import BadSetting, RunFailure
 from app.jobs.retention import SECONDS_A_DAY
 from app.jobs.worker import Worker
+from app.meadow.config import MeadowSettings
 from app.meadow.servers import MeadowServers
+from app.notify.notifier import Notifier
 from app.records.options import DEFAULT_SYSTEM
 from app.repair.reconcile import reconcile
 from app.repair.revert import revert
@@ -38,59 +55,95 @@ from app.store.runs import RunKind
 from app.systems import System
 from app.telemetry.meter import Meter
 
+_ROUTES = [ingest, events, runs, buffers, records, guid_map, history, systems, transforms, health, metrics]
+_ROUTES += [openapi, dashboard]
+_FIXED_AT_START = ("database_url", "host", "port", "allowed_origins")
+
 
 @asynccontextmanager
 async def open_bridge(settings: Settings | None = None, *, clock: Clock = time.time) -> AsyncIterator[Bridge]:
     """The migrated database, the Meadow clients and the systems. Queued runs wait until `worker.working()`."""
-    settings = settings or load_settings()
+    async with open_wiring(settings or load_settings(), clock) as wiring:
+        yield wiring.bridge
+
+
+@asynccontextmanager
+async def open_wiring(settings: Settings, clock: Clock = time.time) -> AsyncIterator["Wiring"]:
     async with AsyncExitStack() as stack:
         database = Database(settings.database_url.get_secret_value(), clock)
         stack.push_async_callback(asyncio.to_thread, database.close)
         await asyncio.to_thread(migrate, database)
+        wiring = await stack.enter_async_context(aclosing(Wiring(settings, database)))
         if not database.is_shared:
-            await database.write("", lifecycle.release_all)
-        meter = Meter()
-        servers, executor = MeadowServers(settings.meadow, meter), RunExecutor(database, meter)
-        stack.push_async_callback(servers.aclose)
+            await database.write("", lifecycle.release_all, wiring.notifier.run_ended)
+        await stack.enter_async_context(wiring.notifier.working())
+        yield wiring
+
+
+class Wiring:
+    """A bridge with the settings that are in force."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.settings, self.notifier = settings, Notifier(database, settings.notify_rules())
+        self._database, self._meter = database, Meter()
+        self._executor = RunExecutor(database, self._meter, self.notifier.run_ended)
+        self._servers: list[tuple[str | None, MeadowServers]] = []
+        self.bridge = self._bridge_for(settings)
+
+    def reload(self, settings: Settings) -> None:
+        """All or nothing. A run or a request that is under way keeps the systems that it began with."""
+        changed = (name for name in _FIXED_AT_START if getattr(settings, name) != getattr(self.settings, name))
+        if names := ", ".join(str(Settings.model_fields[name].alias) for name in changed):
+            raise BadSetting(f"{names}: a change needs a restart.")
+        new, rules, worker = self._bridge_for(settings), settings.notify_rules(), self.bridge.worker
+        worker.systems, worker.auto_runs = new.worker.systems, new.worker.auto_runs
+        worker.retention_seconds = new.worker.retention_seconds
+        vars(self.bridge).update(vars(new), worker=worker)
+        self.settings, self.notifier.rules = settings, rules
+
+    async def aclose(self) -> None:
+        for _, servers in self._servers:
+            await servers.aclose()
+
+    def _bridge_for(self, settings: Settings) -> Bridge:
         by_name: dict[str, AdapterSet] = {}
         for name in settings.system_names:
-            own_servers = servers
-            if own_meadow := settings.own_meadow(name):
-                own_servers = await stack.enter_async_context(aclosing(MeadowServers(own_meadow, meter)))
-            by_name[name] = AdapterSet(
-                name, settings.system_options(name), settings.limits, database, own_servers, executor.run_now, by_name
-            )
-
+            own = settings.own_meadow(name)
+            servers = self._servers_for(name, own) if own else self._servers_for(None, settings.meadow)
+            options, run_now = settings.system_options(name), self._executor.run_now
+            by_name[name] = AdapterSet(name, options, settings.limits, self._database, servers, run_now, by_name)
         # Loading the certificates would otherwise stall the first run's polls.
         by_name[DEFAULT_SYSTEM].servers.client(by_name[DEFAULT_SYSTEM].options)
-
-        kinds: dict[RunKind, Callable[[System, RunRecorder], Awaitable[None]]] = {
-            "integrate": integrate,
-            "reconcile": reconcile,
-            "revert": revert,
-            "clone": partial(clone, settings.clone),
-        }
-
-        def work_for(claim: Claim) -> Work:
-            return (
-                partial(kinds[claim.request.kind], by_name[claim.system])
-                if claim.system in by_name
-                else _not_configured
-            )
-
         auto_runs = {name: settings.auto_run_of(name) for name in by_name}
-        worker = Worker(database, executor, work_for, by_name, auto_runs, settings.retention_days * SECONDS_A_DAY)
-        mappings = {name: settings.compile_mapping(explicit) for name, explicit in settings.mappings.items()}
-        yield Bridge(
-            database,
+        retention = settings.retention_days * SECONDS_A_DAY
+        return Bridge(
+            self._database,
             by_name,
-            worker,
+            Worker(self._database, self._executor, self._work_for, by_name, auto_runs, retention),
             settings.limits,
-            mappings,
+            {name: settings.compile_mapping(explicit) for name, explicit in settings.mappings.items()},
             settings.compile_mapping,
             settings.check_clone,
             settings.feeds(),
         )
+
+    def _servers_for(self, system: str | None, block: MeadowSettings) -> MeadowServers:
+        """A `Meadow` block that a reload leaves as it was keeps its login, and its count of requests in flight."""
+        for owner, servers in self._servers:
+            if (owner, servers.settings) == (system, block):
+                return servers
+        self._servers.append((system, MeadowServers(block, self._meter)))
+        return self._servers[-1][1]
+
+    def _work_for(self, claim: Claim) -> Work:
+        kinds: dict[RunKind, Callable[[System, RunRecorder], Awaitable[None]]] = {
+            "integrate": integrate,
+            "reconcile": reconcile,
+            "revert": revert,
+            "clone": partial(clone, self.settings.clone),
+        }
+        system = self.bridge.systems.get(claim.system)
+        return partial(kinds[claim.request.kind], system) if system else _not_configured
 
 
 def create_app(
@@ -103,24 +156,29 @@ def create_app(
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             opened = bridge or await stack.enter_async_context(open_bridge(settings, clock=clock))
-            app.state.bridge, app.state.api = opened, ApiState(settings.access)
+            app.state.bridge, app.state.api = opened, ApiState(app.state.api.access)
             if worker:
                 await stack.enter_async_context(opened.worker.working())
             yield
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="Meadow Bridge",
         summary="Buffers records from upstream systems and delivers them to a Meadow REST API.",
         version=version("meadow-bridge"),
         lifespan=lifespan,
         responses=errors.DOCUMENTED,
         dependencies=[Depends(refuse_ignored)],
+        generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},  # Or the page would send its address to swagger.io.
     )
-    for module in (ingest, events, runs, records, guid_map, history, systems, transforms, health, metrics, dashboard):
+    for module in _ROUTES:
         app.include_router(module.router)
+    app.state.api = ApiState(settings.access)
     errors.install(app)
-    app.add_middleware(Gate, access=settings.access)
+    openapi.install(app)
+    app.add_middleware(Gate)
     if settings.allowed_origins:
         exposed = ["ETag", "Location", "Retry-After", "X-Request-ID"]
         app.add_middleware(

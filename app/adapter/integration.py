@@ -1,6 +1,8 @@
 """The adapter that programs import."""
 
+import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -18,14 +20,16 @@ from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record, decode, encode
 from app.records.keys import reference_key
 from app.records.options import AdapterOptions, MarshalHook
-from app.store import entities, guid_map
+from app.store import entities, guid_map, problems
 from app.store.runs import Run, RunRequest
+
+_ALL = 2**31 - 1  # The largest limit that both databases take.
 
 
 class IntegrationAdapter:
     """One entity of one system. `options` override the configuration, under either spelling of their names.
 
-    Whatever sends records does so as a run of the system, and returns it with its state and counts.
+    Whatever sends records does so as a run of the system, and returns it with its state, counts and problems.
     """
 
     def __init__(self, adapter_set: AdapterSet, entity: str = "DefaultEntity", **options: Any) -> None:
@@ -62,12 +66,14 @@ class IntegrationAdapter:
 
     def add_source_records(self, records: Iterable[Record]) -> None:
         """Buffer all of `records` durably, or none and raise `IngestRefused`."""
-        incoming = (
-            IncomingRecord(position, self.entity, _as_posted(record)) for position, record in enumerate(records)
-        )
-        batch = IngestBatch(self.adapter_set.as_seen_by(self), incoming)
+        batch = self._checked(records)
         with self.adapter_set.database.writing(self.adapter_set.name) as connection:
             batch.store(connection)
+
+    async def add_source_records_async(self, records: Iterable[Record]) -> None:
+        """The same, without blocking the event loop. `records` is iterated in another thread."""
+        batch = await asyncio.to_thread(self._checked, records)
+        await self.adapter_set.database.write(self.adapter_set.name, batch.store)
 
     def generate_meadow_guid_from_external_guid(self, external_guid: object) -> str:
         """The key's GUID in the map. A key that is not there yet gets this one, unless a run finds it taken or,
@@ -113,6 +119,10 @@ class IntegrationAdapter:
         """Fetch the schema, once for each run."""
         return await links.of(self.adapter_set.name, self.entity)
 
+    def _checked(self, records: Iterable[Record]) -> IngestBatch:
+        incoming = (IncomingRecord(at, self.entity, _as_posted(record)) for at, record in enumerate(records))
+        return IngestBatch(self.adapter_set.as_seen_by(self), incoming)
+
     async def _upsert(self, record_guids: Iterable[str], *, bulk: bool) -> Run:
         keys, edits = [], dict[str, MarshalHook]()
         for guid in dict.fromkeys(record_guids):
@@ -127,7 +137,8 @@ class IntegrationAdapter:
     async def _run(self, overrides: Overrides, *, dry_run: bool = False, force: bool = False) -> Run:
         request = RunRequest(entities=[self.entity], dry_run=dry_run, force=force)
         work = partial(integrate, self.adapter_set.as_seen_by(self), overrides=overrides)
-        return await self.adapter_set.conduct(self.adapter_set.name, request, work)
+        run = await self.adapter_set.conduct(self.adapter_set.name, request, work)
+        return replace(run, problems=await self.adapter_set.database.read(problems.page, run.id, 0, _ALL))
 
 
 def _repeat_edit(listed: Record, edited: Record, _source: Record, marshaled: Record) -> None:

@@ -63,17 +63,6 @@ def install(app: FastAPI) -> None:
     ours = (ApiProblem, IngestRefused, UnreadableInput, BadMapping, RunFailure, StoreUnavailable)
     for kind in (*ours, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _answer)
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        document = generate()
-        for operation in (operation for path in document["paths"].values() for operation in path.values()):
-            for status in DOCUMENTED.keys() & operation["responses"].keys():
-                content = operation["responses"][status]["content"]
-                operation["responses"][status]["content"] = {MEDIA_TYPE: next(iter(content.values()))}
-        return document
-
-    app.openapi = openapi  # type: ignore[method-assign]
 
 
 async def _answer(request: Request, error: Exception) -> Response:

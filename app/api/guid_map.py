@@ -8,12 +8,13 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from app.api import replies
+from app.api import exports, replies
 from app.api.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
 from app.api.bodies import FileOptions, received
 from app.api.errors import ApiProblem
+from app.api.exports import Export, ForSpreadsheet
 from app.api.openapi import file_body
-from app.api.replies import Cursor, Export, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.delivery.binding import Binder, Bound
 from app.files.reading import read_rows
 from app.meadow.errors import MeadowFailure
@@ -45,7 +46,7 @@ class BindOptions(FileOptions):
     partial: bool = Field(default=False, description="Bind the good rows even if some are bad.")
 
 
-@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=replies.EXPORTED)
+@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=exports.EXPORTED)
 async def list_guid_map(
     request: Request,
     system: ReadableSystem,
@@ -56,6 +57,7 @@ async def list_guid_map(
     limit: Limit = 100,
     cursor: Cursor = None,
     export: Export = None,
+    spreadsheet: ForSpreadsheet = False,
 ) -> Response:
     """The keys that have a row in Meadow, or the ones with given keys, a GUID or ID."""
 
@@ -77,8 +79,12 @@ async def list_guid_map(
         )
 
     if export:
-        return replies.export(
-            export, f"{entity}-guid-map", Mapped, lambda after: system.database.read(read, after, replies.MOST_ITEMS)
+        return exports.export(
+            export,
+            f"{entity}-guid-map",
+            Mapped,
+            lambda after: system.database.read(read, after, replies.MOST_ITEMS),
+            for_spreadsheet=spreadsheet,
         )
     return pollable(request, await system.database.read(read, cursor, limit))
 

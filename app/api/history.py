@@ -6,10 +6,11 @@ from typing import Any, Literal, Self
 
 from fastapi import APIRouter, Request, Response
 
-from app.api import replies
+from app.api import exports, replies
 from app.api.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
 from app.api.errors import ApiProblem
-from app.api.replies import Cursor, Export, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.exports import Export, ForSpreadsheet
+from app.api.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.state import bridge_of
 from app.api.views import WarningView, moment
 from app.store import Connection, entities, erasure, history, runs, unused_entities
@@ -103,7 +104,7 @@ async def erase_keys(system: AdministeredSystem, entity: EntityName, keys: Keys 
     return json_reply(await system.database.write(system.name, write))
 
 
-@router.get("/runs/{run_id}/records", response_model=Page[WriteView], responses=replies.EXPORTED)
+@router.get("/runs/{run_id}/records", response_model=Page[WriteView], responses=exports.EXPORTED)
 async def list_run_records(
     request: Request,
     caller: AnyCaller,
@@ -113,6 +114,7 @@ async def list_run_records(
     limit: Limit = 100,
     cursor: Cursor = None,
     export: Export = None,
+    spreadsheet: ForSpreadsheet = False,
 ) -> Response:
     """The run's writes, oldest first. Records that it did not write are among its problems."""
     database = bridge_of(request).database
@@ -125,7 +127,7 @@ async def list_run_records(
         return _page(*await database.read(history.of_run, run_id, after, limit, outcome=outcome, entity=entity))
 
     if export:
-        return replies.export(export, f"records-{run_id}", WriteView, page)
+        return exports.export(export, f"records-{run_id}", WriteView, page, for_spreadsheet=spreadsheet)
     return pollable(request, await page(cursor, limit))
 
 

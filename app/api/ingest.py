@@ -17,10 +17,12 @@ from app.api.posting import IdempotencyKey, idempotency_of, most_record_bytes, p
 from app.api.replies import json_reply
 from app.api.state import bridge_of, mappings_named, state_of
 from app.api.views import Accepted, RunView, moment
+from app.api.waiting import POSTED_FIELD, with_results
 from app.delivery.preview import preview
 from app.ingest import snapshots
 from app.ingest.batch import IngestBatch, IngestRefused
 from app.ingest.file_records import FileRecords
+from app.ingest.outcomes import Posted
 from app.ingest.sent_origins import from_origin_fields
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.submission import Submission, ingest, only_once
@@ -49,6 +51,13 @@ class CloseOptions(BaseModel):
     )
     force: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
     allow_deletes: bool = Field(default=False, description="As for a run; it goes with `run`, `dry_run` or a snapshot.")
+    retry_failed: bool = Field(default=True, description="As for a run; it goes with `run` or `dry_run`.")
+    wait: float = Field(
+        default=0,
+        ge=0,
+        description="With `run`: hold the reply until it ends, for this many seconds up to 60. "
+        "A request of up to 1,000 records then gets `results`.",
+    )
     expect: int | None = Field(default=None, ge=0, description="How many rows the snapshot, or this part of it, has.")
 
     @property
@@ -57,12 +66,15 @@ class CloseOptions(BaseModel):
 
     @model_validator(mode="after")
     def _has_a_run(self) -> Self:
-        if (self.force or (self.allow_deletes and not self.closes_snapshot)) and not (self.run or self.dry_run):
-            raise ValueError("force and allow_deletes apply to a run, so add run=true or dry_run=true")
+        needs_run = self.force or not self.retry_failed or (self.allow_deletes and not self.closes_snapshot)
+        if needs_run and not (self.run or self.dry_run):
+            raise ValueError("force, retry_failed and allow_deletes apply to a run, so add run=true or dry_run=true")
+        if self.wait and not self.run:
+            raise ValueError("wait applies to a run, so add run=true")
         return self
 
     def run_request(self) -> RunRequest:
-        return RunRequest(force=self.force, allow_deletes=self.allow_deletes)
+        return RunRequest(force=self.force, retry_failed=self.retry_failed, allow_deletes=self.allow_deletes)
 
 
 class IngestOptions(CloseOptions):
@@ -227,16 +239,19 @@ async def _accept(
             previewed = await preview(system, submission, options.run_request())
         return json_reply(Accepted.of_preview(previewed, submission).stated(), 202)
 
-    def reply(batch: IngestBatch, run: Run | None) -> str:
-        return to_text(Accepted.of(batch, submission, RunView.of(run) if run else None).stated())
+    def reply(batch: IngestBatch, run: Run | None, posted: list[Posted] | None) -> str:
+        stated = Accepted.of(batch, submission, RunView.of(run) if run else None).stated()
+        return to_text(stated if posted is None else stated | {POSTED_FIELD: posted})
 
     idempotency = await idempotency_of(request, body, idempotency_key)
     is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
     run = options.run_request() if options.run else None
-    submission = replace(submission, run=run, idempotency=idempotency, small=is_small)
+    submission = replace(submission, run=run, idempotency=idempotency, small=is_small, wants_results=options.wait > 0)
     text = await ingest(system, submission, reply, state_of(request).joint_posts)
     if options.run:
         bridge_of(request).worker.wake.set()
+    if options.wait:
+        text = await with_results(text, system, bridge_of(request).worker.executor, options.wait)
     return Response(text, 202, media_type="application/json")
 
 

@@ -16,8 +16,8 @@ _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,7 +52,8 @@ class Gate:
             write("request", method=scope["method"], route=route, status=status, ms=round(elapsed * 1000, 1))
 
     def _refusal(self, scope: Scope, headers: Headers) -> str | None:
-        access, host, origin = self._access, headers.get("host", ""), headers.get("origin")
+        access: Access = scope["app"].state.api.access
+        host, origin = headers.get("host", ""), headers.get("origin")
         if access.keys:
             return None  # No page can send a key that it does not have.
         # A site can point its own name at 127.0.0.1, but only a name with a dot in it.

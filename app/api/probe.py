@@ -1,10 +1,12 @@
-"""Whether Meadow answers."""
+"""Whether each Meadow server of a system answers."""
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from app.meadow.cancellation import Cancellation
+from app.meadow.client import MeadowClient
 from app.meadow.errors import MeadowFailure
 from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
@@ -14,14 +16,25 @@ from app.store import entities
 from app.systems import System
 
 _PATIENCE_SECONDS = 5
-_FRESH_SECONDS = 10
+_FRESH_SECONDS = 3
+_ENTITIES_ASKED = 3
 
 
 @dataclass(frozen=True)
-class MeadowStatus:
+class ServerStatus:
+    """It is `confirmed` once it has served the schema of one of the system's entities."""
+
     url: str
     answers: bool
     detail: str
+    confirmed: bool = False
+
+
+@dataclass(frozen=True)
+class MeadowStatus(ServerStatus):
+    """That of the first of its `servers` that does not answer, or else of the first."""
+
+    servers: Sequence[ServerStatus] = ()
 
 
 class Probe:
@@ -33,27 +46,46 @@ class Probe:
     async def status(self, system: System) -> MeadowStatus:
         latest = self._latest.get(system.name)
         if latest is None or time.monotonic() > latest[0] + _FRESH_SECONDS:
-            latest = self._latest[system.name] = (time.monotonic(), await _ask(system))
+            status = await _ask_all(system)
+            latest = self._latest[system.name] = (time.monotonic(), status)
         return latest[1]
 
 
-async def _ask(system: System) -> MeadowStatus:
-    known = await system.database.read(entities.of_system, system.name)
-    entity = next((entity.name for entity in known if entity.mapped), None)
-    client = system.servers.client(system.options_for(entity) if entity else system.options)
-    session = MeadowSession(client, Cancellation(), retries=0)
+async def _ask_all(system: System) -> MeadowStatus:
+    known = sorted(await system.database.read(entities.of_system, system.name), key=lambda entity: not entity.mapped)
+    by_server: dict[MeadowClient, list[str]] = {}
+    for name in dict.fromkeys([*(entity.name for entity in known), *system.options.entities]):
+        by_server.setdefault(system.servers.client(system.options_for(name)), []).append(name)
+    asked = by_server or {system.servers.client(system.options): []}
+    servers = await asyncio.gather(*(_ask(client, names) for client, names in asked.items()))
+    shown = next((server for server in servers if not server.answers), servers[0])
+    return MeadowStatus(**vars(shown), servers=servers)
+
+
+async def _ask(client: MeadowClient, names: Sequence[str]) -> ServerStatus:
+    session, good = MeadowSession(client, Cancellation(), retries=0), ServerStatus(client.url, True, "", True)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            if entity is None:
+            if not names:
                 await session.read("Entity/Schema")
-                return MeadowStatus(
-                    client.url, True, "The server answers. No delivery has shown yet that it is Meadow."
-                )
-            await TableReader(session, await fetch_schema(session, entity)).by_ids([1])
+                return ServerStatus(client.url, True, "The server answers. No entity has shown yet that it is Meadow.")
+            await _read_a_row(session, names[:_ENTITIES_ASKED])
     except TimeoutError:
-        if client.is_busy:
-            return MeadowStatus(client.url, True, "Busy with a run's requests; the last one was answered.")
-        return MeadowStatus(client.url, False, f"No answer within {_PATIENCE_SECONDS} s.")
+        if client.is_busy(answered_within=_PATIENCE_SECONDS):
+            return replace(good, detail="Busy with a run's requests, which it answers.")
+        return ServerStatus(client.url, False, f"No answer within {_PATIENCE_SECONDS} s.")
     except (MeadowFailure, BadRecord) as failure:
-        return MeadowStatus(client.url, False, str(failure))
-    return MeadowStatus(client.url, True, "Meadow and its database answer.")
+        return ServerStatus(client.url, False, str(failure))
+    return replace(good, detail="Meadow and its database answer.")
+
+
+async def _read_a_row(session: MeadowSession, names: Sequence[str]) -> None:
+    """Of the first entity that Meadow has, since one misspelt name says nothing about the server."""
+    try:
+        schema = await fetch_schema(session, names[0])
+    except BadRecord:
+        if len(names) == 1:
+            raise
+        await _read_a_row(session, names[1:])
+    else:
+        await TableReader(session, schema).by_ids([1])

@@ -1,42 +1,25 @@
-"""Routes that show and tend one system's records: the buffer, and search."""
+"""The route that tells where one record stands."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from app.api import replies
-from app.api.auth import AdministeredSystem, EntityName, ReadableSystem
-from app.api.errors import ApiProblem
-from app.api.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.auth import AnyCaller, ReadableSystem
+from app.api.parent_states import ParentState, ParentStates
+from app.api.replies import Page, Text, pollable
 from app.api.search import Finding, search
 from app.api.views import WarningView, moment
 from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.problems import Problem
 from app.repair.drift import described
-from app.store import Connection, buffer, entities, unused_entities
-from app.store.buffer import Buffered, BufferState, Discarded, Selection
+from app.store import Connection
+from app.store.buffer import BufferState
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
-
-
-@dataclass(frozen=True)
-class BufferedRecord:
-    key: str
-    state: BufferState
-    record: dict[str, Any]
-    problem: Problem | None
-    received_at: datetime | None
-    place: str | None
-    warnings: list[WarningView]
-
-    @classmethod
-    def of(cls, row: Buffered) -> Self:
-        origin = row.origin or Origin()
-        warnings = list(map(WarningView.of, origin.warnings))
-        return cls(row.key, row.state, decode(row.text), row.problem, moment(row.received_at), origin.place, warnings)
 
 
 @dataclass(frozen=True)
@@ -66,9 +49,12 @@ class RecordStatus:
     warnings: list[WarningView]
     matched_by: str | None
     place: str | None
+    is_delete: bool
+    held: bool
+    parent_state: ParentState | None
 
     @classmethod
-    def of(cls, finding: Finding) -> Self:
+    def of(cls, finding: Finding, parents: ParentStates) -> Self:
         row, entry = finding.buffered, finding.entry
         origin = (row and row.origin) or Origin()
         return cls(
@@ -84,6 +70,9 @@ class RecordStatus:
             list(map(WarningView.of, origin.warnings if row else finding.warnings)),
             entry.matched_by if entry else None,
             origin.place,
+            row is not None and row.is_delete,
+            row is not None and row.held,
+            parents.of(row.problem if row else None),
         )
 
 
@@ -95,60 +84,19 @@ def _state_of(finding: Finding) -> Literal["delivered", "deleted", "missing", "s
     return "deleted" if finding.entry and finding.entry.deleted else "delivered"
 
 
-async def _selection(
-    state: BufferState | None = None, code: Text = None, field: Text = None, keys: Keys = None
-) -> Selection:
-    return Selection(state, code, field, keys)
-
-
-_Selected = Annotated[Selection, Depends(_selection)]
-
-
-@router.get("/entities/{entity}/records", response_model=Page[BufferedRecord])
-async def list_buffer(
-    request: Request,
-    system: ReadableSystem,
-    entity: EntityName,
-    selection: _Selected,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-) -> Response:
-    """Records that are not delivered yet, oldest first. A page of large records holds fewer than `limit`."""
-    after = replies.number_from_cursor(cursor)
-
-    def read(connection: Connection) -> Page[BufferedRecord]:
-        found = entities.find(connection, system.name, entity)
-        if found is None:
-            return Page([])
-        rows, has_more = buffer.listing(connection, found.id, selection, after, limit)
-        return Page(
-            list(map(BufferedRecord.of, rows)), replies.to_cursor(rows[-1].position) if has_more and rows else None
-        )
-
-    return pollable(request, await system.database.read(read))
-
-
-@router.delete("/entities/{entity}/records", response_model=Discarded)
-async def discard_records(system: AdministeredSystem, entity: EntityName, selection: _Selected) -> Response:
-    """Drop for good the buffered records that pass every filter. Only those counted as `in_flight` may still land."""
-    if selection == Selection():
-        raise ApiProblem(422, "invalid_request", "Say what to discard, with ?key=, ?state=, ?code= or ?field=.")
-
-    def write(connection: Connection) -> Discarded:
-        found = entities.find(connection, system.name, entity)
-        discarded = buffer.discard(connection, found.id, selection) if found else Discarded(0, 0)
-        unused_entities.remove(connection, system.name)
-        return discarded
-
-    return json_reply(await system.database.write(system.name, write))
-
-
 @router.get("/search", response_model=Page[RecordStatus])
 async def search_records(
     request: Request,
     system: ReadableSystem,
+    caller: AnyCaller,
     q: Annotated[str, Query(min_length=1, pattern=replies.NO_NUL, description="A key, a GUID or an ID.")],
     entity: Text = None,
 ) -> Response:
     """Whether a record has arrived, and if not, why."""
-    return pollable(request, Page(list(map(RecordStatus.of, await system.database.read(search, system, q, entity)))))
+
+    def read(connection: Connection) -> list[RecordStatus]:
+        findings = search(connection, system, q, entity)
+        parents = ParentStates(connection, caller, (one.buffered.problem for one in findings if one.buffered))
+        return [RecordStatus.of(one, parents) for one in findings]
+
+    return pollable(request, Page(await system.database.read(read)))

@@ -1,17 +1,15 @@
-"""How replies go out: JSON with exact numbers and an ETag, pages with a cursor, and exports as streams."""
+"""How replies go out: JSON with exact numbers and an ETag, and pages with a cursor."""
 
 import base64
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Query, Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
 from app.api.errors import ApiProblem
-from app.mapping import csv_line
-from app.records.jsonio import decode, digest, encode, to_text
+from app.records.jsonio import digest, encode
 
 T = TypeVar("T")
 
@@ -25,10 +23,6 @@ Keys = Annotated[
     list[Annotated[str, StringConstraints(pattern=NO_NUL)]] | None,
     Query(alias="key", description="Only these keys. Repeatable."),
 ]
-ExportFormat = Literal["ndjson", "csv"]
-Export = Annotated[ExportFormat | None, Query(alias="format", description="Stream all of it in this format, unpaged.")]
-
-EXPORTED: dict[int | str, dict[str, Any]] = {200: {"content": {"application/x-ndjson": {}, "text/csv": {}}}}
 
 
 @dataclass(frozen=True)
@@ -80,31 +74,6 @@ def numbers_from_cursor(cursor: str | None, count: int) -> list[int]:
 def paged(found: Sequence[Any], limit: int, position: Callable[[Any], object], show: Callable[[Any], T]) -> Page[T]:
     """`found` holds one item more than `limit` if there is a next page."""
     return Page(list(map(show, found[:limit])), to_cursor(position(found[limit - 1])) if len(found) > limit else None)
-
-
-def export(
-    kind: ExportFormat, name: str, item_type: type, page_after: Callable[[str | None], Awaitable[Page[Any]]]
-) -> Response:
-    async def lines() -> AsyncIterator[bytes]:
-        if kind == "csv":
-            yield csv_line(field.name for field in fields(item_type)).encode()
-        cursor = None
-        while True:
-            page = await page_after(cursor)
-            yield b"".join(_csv_line(item) if kind == "csv" else encode(item) + b"\n" for item in page.items)
-            if (cursor := page.next_cursor) is None:
-                return
-
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{kind}"'}
-    return StreamingResponse(
-        lines(), headers=headers, media_type="text/csv" if kind == "csv" else "application/x-ndjson"
-    )
-
-
-def _csv_line(item: object) -> bytes:
-    """Times and nested values are as in JSON."""
-    values = decode(encode(item)).values()
-    return csv_line(to_text(value) if isinstance(value, dict | list) else value for value in values).encode()
 
 
 def _bad_cursor() -> ApiProblem:

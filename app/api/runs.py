@@ -1,6 +1,7 @@
 """Routes that start, watch and cancel runs."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -8,16 +9,18 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict, ValidationError
 
-from app.api import replies
+from app.api import exports, replies
 from app.api.auth import AnyCaller, WritableSystem, require
 from app.api.bodies import received
 from app.api.credentials import Caller
 from app.api.errors import ApiProblem, describe_invalid
+from app.api.exports import Export, ForSpreadsheet
 from app.api.history import system_of_run
 from app.api.openapi import json_body
-from app.api.replies import Cursor, Export, Limit, Page, Text, json_reply, pollable
+from app.api.replies import Cursor, Limit, Page, Text, json_reply, pollable
 from app.api.state import bridge_of
 from app.api.views import RunView
+from app.api.waiting import LONGEST_WAIT
 from app.records.problems import Severity
 from app.store import Connection, problems, runs
 from app.store.problems import ProblemGroup, RunProblem
@@ -25,22 +28,25 @@ from app.store.runs import Run, RunKind, RunRequest, RunState
 
 router = APIRouter(prefix="/v1", tags=["Runs"])
 
-_LONGEST_WAIT = 60
 _REQUEST_BYTES = 100_000
+_SHORT_ID = re.compile(r"[0-9a-f]{8,21}")
 
 
 @dataclass(frozen=True)
 class ProblemView:
+    """`outcome` is what the run made of the record."""
+
     entity: str
     key: str | None
     severity: Severity
     code: str
     field: str | None
     detail: str
+    outcome: str | None
 
     @classmethod
     def of(cls, found: RunProblem) -> Self:
-        return cls(found.entity, found.key, found.severity, found.code, found.field, found.detail)
+        return cls(found.entity, found.key, found.severity, found.code, found.field, found.detail, found.outcome)
 
 
 class RunParameters(RunRequest):
@@ -118,11 +124,11 @@ async def show_run(
 ) -> Response:
     run = await _visible(request, caller, run_id)
     if wait and run.is_open:
-        run = await bridge_of(request).worker.executor.wait_for(run_id, min(wait, _LONGEST_WAIT)) or run
+        run = await bridge_of(request).worker.executor.wait_for(run.id, min(wait, LONGEST_WAIT)) or run
     return pollable(request, RunView.of(run))
 
 
-@router.get("/runs/{run_id}/problems", response_model=Page[ProblemView], responses=replies.EXPORTED)
+@router.get("/runs/{run_id}/problems", response_model=Page[ProblemView], responses=exports.EXPORTED)
 async def list_problems(
     request: Request,
     caller: AnyCaller,
@@ -133,8 +139,9 @@ async def list_problems(
     limit: Limit = 100,
     cursor: Cursor = None,
     export: Export = None,
+    spreadsheet: ForSpreadsheet = False,
 ) -> Response:
-    """Every error, and the first 100 warnings for each entity, code and field."""
+    """Every error and every waiting record, and the first 100 other warnings for each entity, code and field."""
     run, database = await _visible(request, caller, run_id), bridge_of(request).database
 
     async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[ProblemView]:
@@ -145,7 +152,7 @@ async def list_problems(
         return replies.paged(found, limit, lambda problem: problem.id, ProblemView.of)
 
     return (
-        replies.export(export, f"problems-{run.id}", ProblemView, page)
+        exports.export(export, f"problems-{run.id}", ProblemView, page, for_spreadsheet=spreadsheet)
         if export
         else pollable(request, await page(cursor, limit))
     )
@@ -178,7 +185,10 @@ def _check_revertible(connection: Connection, system: str, run_id: str) -> None:
 
 
 async def _visible(request: Request, caller: Caller, run_id: str) -> Run:
-    run = await bridge_of(request).database.read(runs.find, run_id) if run_id.isalnum() else None
+    read = bridge_of(request).database.read
+    run = await read(runs.find, run_id) if run_id.isalnum() else None
+    if run is None and _SHORT_ID.fullmatch(run_id):
+        run = await read(runs.find_by_ending, run_id, caller.system)
     if run is None or not caller.may_see(run.system):
         raise ApiProblem(404, "unknown_run", "There is no such run. Ended runs are kept for RetentionDays.")
     return run

@@ -1,5 +1,6 @@
 """Where one record stands, found by its key, GUID or ID."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from app.store.entities import Entity
 from app.store.guid_map import Entry
 from app.systems import System
 
-_LONGEST_ID = 18
+_ID = re.compile(r"[1-9][0-9]{0,17}")  # With a leading zero, it is someone's key.
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,6 @@ def _keys_meant(connection: Connection, system: System, entity: Entity, text: st
     with suppress(BadRecord):
         keys.append(reference_key(text, options.key_fields, "q"))
     mapped = guid_map.by_guid(connection, entity, text.strip())
-    if text.strip().isdecimal() and len(text) <= _LONGEST_ID:
+    if _ID.fullmatch(text.strip()):
         mapped += guid_map.by_id(connection, entity.id, int(text))
     return list(dict.fromkeys([*keys, *(entry.key for entry in mapped)]))

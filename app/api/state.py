@@ -15,7 +15,7 @@ from app.mapping import Mapping
 from app.records.problems import quoted
 
 
-@dataclass(frozen=True)
+@dataclass
 class ApiState:
     """What only the HTTP service needs, beside the bridge."""
 

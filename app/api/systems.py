@@ -1,5 +1,6 @@
 """Routes that give an overview."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -15,8 +16,10 @@ from app.api.views import moment
 from app.jobs import schedule
 from app.jobs.schedule import AutoRun
 from app.records import guids
+from app.records.fields import plain_name
 from app.records.options import AdapterOptions
-from app.store import Connection, buffer, entities, rejected_events
+from app.store import Connection, buffer, causes, entities, rejected_events
+from app.store.entities import Entity
 from app.systems import System
 
 router = APIRouter(prefix="/v1", tags=["Systems"])
@@ -24,6 +27,11 @@ router = APIRouter(prefix="/v1", tags=["Systems"])
 
 @dataclass(frozen=True)
 class EntityView:
+    """`deletes` of the buffered records are deletes, and `held` of those need consent.
+
+    `ancestors` are the system's entities that its records refer to, directly or through others.
+    """
+
     entity: str
     pending: int
     waiting: int
@@ -32,6 +40,9 @@ class EntityView:
     oldest_pending_at: datetime | None
     oldest_buffered_at: datetime | None
     options: dict[str, Any]
+    deletes: int = 0
+    held: int = 0
+    ancestors: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -61,7 +72,7 @@ async def list_systems(request: Request, caller: AnyCaller) -> Response:
 
     def read(connection: Connection) -> list[SystemView]:
         visible = (system for system in bridge.systems.values() if caller.may_see(system.name))
-        return [_system_view(connection, system, bridge.worker.auto_runs[system.name]) for system in visible]
+        return [_system_view(connection, system, bridge.worker.auto_runs.get(system.name)) for system in visible]
 
     return pollable(request, Page(await bridge.database.read(read)))
 
@@ -108,12 +119,18 @@ def _entity_views(connection: Connection, system: System) -> list[EntityView]:
         in_force = _in_force(system, options) | {"EntityGUIDMarshalPrefix": guids.entity_prefix(name, options)}
         counts = (entity.pending, entity.waiting, entity.failed, entity.mapped) if entity else (0, 0, 0, 0)
         oldest = buffer.oldest_by_state(connection, entity) if entity else {}
-        views.append(
-            EntityView(
-                name, *counts, moment(oldest.get("pending")), moment(min(oldest.values(), default=None)), in_force
-            )
-        )
+        ages = moment(oldest.get("pending")), moment(min(oldest.values(), default=None))
+        deletes = causes.deletes(connection, entity) if entity else causes.Deletes()
+        ancestors = _ancestors(entity, known.values()) if entity else []
+        views.append(EntityView(name, *counts, *ages, in_force, deletes.count, deletes.held, ancestors))
     return views
+
+
+def _ancestors(entity: Entity, known: Collection[Entity]) -> list[str]:
+    found = [entity]
+    for child in found:  # The list grows as it is walked.
+        found += [one for one in known if plain_name(one.name) in child.parents and one not in found]
+    return [one.name for one in found[1:]]
 
 
 def _in_force(system: System, options: AdapterOptions) -> dict[str, Any]:

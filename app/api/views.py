@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from app.delivery.preview import Preview
 from app.ingest.batch import IngestBatch, Rejection
+from app.ingest.outcomes import RecordResult
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping import MappingWarning
@@ -55,6 +56,8 @@ class Requested:
     retry_waiting: bool = True
     repair: bool = False
     run: str | None = None
+    code: str | None = None
+    field: str | None = None
 
     @classmethod
     def of(cls, request: RunRequest) -> Self:
@@ -63,6 +66,11 @@ class Requested:
 
 @dataclass(frozen=True)
 class RunView:
+    """`trouble` is why its requests to Meadow are not getting through just now, and `retries` counts the repeated ones.
+
+    `in_flight` writes had left without a known outcome when it was cancelled or failed. They are among the `remaining`.
+    """
+
     id: str
     system: str
     kind: RunKind
@@ -76,6 +84,9 @@ class RunView:
     started_at: datetime | None
     finished_at: datetime | None
     request: Requested | None = None  # Absent only from a server of the first release.
+    retries: int = 0
+    trouble: str | None = None
+    in_flight: int = 0
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -99,12 +110,15 @@ class RunView:
             started_at,
             finished_at,
             Requested.of(asked),
+            run.retries,
+            run.trouble,
+            run.in_flight,
         )
 
 
 @dataclass(frozen=True)
 class Accepted:
-    """`run` comes with `?run=true`, and `problems` with `?dry_run=true`.
+    """`run` comes with `?run=true`, `results` with `wait`, and `problems` with `?dry_run=true`.
 
     `ignored` rows come with a mapping's Where, and `stale` records with versions. `removed` keys come with a snapshot
     or Within; `held` of them need consent, and a dry run lists them by entity in `removed_keys`.
@@ -120,6 +134,7 @@ class Accepted:
     removed: int | None = None
     held: int | None = None
     removed_keys: dict[str, list[str]] | None = None
+    results: Sequence[RecordResult] | None = None
 
     @classmethod
     def of(cls, batch: IngestBatch, submission: Submission, run: RunView | None = None) -> Self:

@@ -2,10 +2,13 @@
 
 import gc
 import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from app.cli import clone, push, serve, transform
+from app.cli import check, clone, mending, push, serve, transform, viewing
 from app.cli.display import CommandError, errors, show_rejections
 from app.errors import RunFailure
 from app.ingest.batch import IngestRefused
@@ -19,8 +22,30 @@ commands = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Those show local variables, and so secrets.
 )
-for command in (serve.serve, serve.worker, serve.migrate, serve.demo, push.push, transform.transform, clone.clone):
-    commands.command()(command)
+_PANELS: dict[str, Sequence[Callable[..., None]]] = {
+    "Serving": (serve.serve, serve.worker, serve.migrate, serve.demo),
+    "Moving data": (push.push, transform.transform, clone.clone),
+    "Looking": (check.check, viewing.status, viewing.runs, viewing.problems, viewing.history),
+    "Mending": (mending.retry, mending.discard, mending.reconcile, mending.revert),
+}
+for panel, its_commands in _PANELS.items():
+    for command in its_commands:
+        commands.command(rich_help_panel=panel)(command)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"meadow-bridge {version('meadow-bridge')}")
+        raise typer.Exit
+
+
+@commands.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """It exists so that `--version` has a place."""
 
 
 def main() -> None:

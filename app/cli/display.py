@@ -1,12 +1,13 @@
 """What the commands print. Users' text is never read as markup or as terminal control."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import astuple, fields
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
 
 from app.api.views import Accepted, RunView
 from app.errors import BridgeError
@@ -28,7 +29,11 @@ class CommandError(BridgeError):
 
 
 def say(line: str, console: Console = output) -> None:
-    console.print(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], line), soft_wrap=True)
+    console.print(_plain(line), soft_wrap=True)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 async def watch(next_view: Callable[[], Awaitable[RunView]]) -> RunView:
@@ -49,23 +54,52 @@ async def watch(next_view: Callable[[], Awaitable[RunView]]) -> RunView:
                 return run
 
 
-def show_run(run: RunView, groups: Sequence[ProblemGroup]) -> None:
-    table = Table("entity", box=None, pad_edge=False, padding=(0, 0, 0, 2))
-    for field in fields(Counts):
-        table.add_column(field.name, justify="right")
-    for step in run.entities:
-        table.add_row(step.entity, *map(str, astuple(step.counts)))
-    if len(run.entities) != 1:
-        table.add_row("all", *map(str, astuple(run.counts)))
-    Console(width=max(output.width, 160), markup=False, highlight=False).print(table)  # A cut count would mislead.
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_json(value: object) -> None:
+    """Escaped to ASCII, so that it is the same in any locale and holds no control of the terminal."""
+    print(re.sub(r"[^ -~]", lambda found: json.dumps(found[0])[1:-1], to_text(value)))
+
+
+def show_table(
+    names: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str, console: Console = output
+) -> None:
+    """No cell is cut or wrapped, since a cut count or key would mislead."""
+    if not rows:
+        say(if_empty, console)
+        return
+    cells = [names, *([_plain("-" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    are_counts = [all(isinstance(cell, int) for cell in column) for column in zip(*rows, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, are_counts, strict=True))
+        say("  ".join(padded).rstrip(), console)
+
+
+def show_run(run: RunView, groups: Sequence[ProblemGroup], *, as_json: bool = False, console: Console = output) -> None:
+    if as_json:
+        show_json(vars(run) | {"problems": groups})
+        return
+    rows = [(step.entity, *astuple(step.counts)) for step in run.entities]
+    if len(rows) != 1:
+        rows.append(("all", *astuple(run.counts)))
+    show_table(["entity", *(field.name for field in fields(Counts))], rows, "", console)
     for step in run.entities:
         for sample in step.samples:
-            say(f"would send {step.entity} {to_text(sample)}")
+            say(f"would send {step.entity} {to_text(sample)}", console)
     for group in groups:
         example = group.examples[0]
         subject = f"key {example.key}: " if example.key is not None else ""
-        say(f"{group.severity}: {group.entity} {group.code} ({group.count:,}): {subject}{example.detail}")
-    say(f"{'Dry run' if run.dry_run else 'Run'} {run.id}: {run.state}" + (f". {run.error}" if run.error else ""))
+        say(f"{group.severity}: {group.entity} {group.code} ({group.count:,}): {subject}{example.detail}", console)
+    if run.retries:
+        say(f"retries: {run.retries:,} requests to Meadow were repeated", console)
+    if run.in_flight:
+        say(f"in flight: {run.in_flight:,} of the remaining had been sent with no answer, and may have landed", console)
+    cause = run.error or run.trouble
+    say(f"{'Dry run' if run.dry_run else 'Run'} {run.id}: {run.state}" + (f". {cause}" if cause else ""), console)
 
 
 def show_rejections(rejected: Sequence[Rejection]) -> None:

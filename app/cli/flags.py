@@ -10,6 +10,13 @@ from app.settings import Settings, load_settings
 
 Config = Annotated[Path | None, Option(help="The configuration file. Default: .meadow.config.json.")]
 Server = Annotated[str | None, Option(help="Go through the Meadow Bridge running at this URL.")]
+OperatedServer = Annotated[
+    str | None,
+    Option(envvar="BRIDGE_SERVER", help="The URL of a running Meadow Bridge. Default: open the configured database."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+System = Annotated[str, Option(help="The system whose records are meant.")]
+AllowDeletes = Annotated[bool, Option("--allow-deletes", help="Consent to more deletes than MaxDeleteFraction allows.")]
 ApiKey = Annotated[str | None, Option(envvar="BRIDGE_API_KEY", help="For --server.")]
 MappingFiles = Annotated[
     list[Path] | None, Option("--mapping", "-m", help="A mapping file, or a configured name. Repeatable.")

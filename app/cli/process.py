@@ -13,8 +13,9 @@ from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from app.cli.display import CommandError
+from app.errors import BadSetting
 from app.records.limits import Limits
-from app.telemetry.logs import configure_logging
+from app.telemetry.logs import configure_logging, log
 
 _DRAIN_SECONDS = 10
 
@@ -29,6 +30,21 @@ def until_signalled(log_level: str, main: Callable[[asyncio.Event], Coroutine[No
     configure_logging(log_level)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(run())
+
+
+def reload_on_hangup(reload: Callable[[], None]) -> None:
+    def attempt() -> None:
+        try:
+            reload()
+        except BadSetting as refusal:
+            log.error("reload_refused", cause=str(refusal))
+        except Exception as error:  # Such as from importing a new hook.
+            log.error("reload_refused", exc_info=error)
+        else:
+            log.info("reloaded")
+
+    loop = asyncio.get_running_loop()
+    signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(attempt))
 
 
 def listening(host: str, port: int, *, or_any: bool = False) -> socket.socket:

@@ -3,24 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote
+from typing import Any, NamedTuple
 
-import httpx
 import msgspec
 
 from app.api.ingest import OpenSnapshot
 from app.api.replies import Page
 from app.api.systems import EntityView, SystemView
 from app.api.views import Accepted, RunView
-from app.cli.display import CommandError, watch
+from app.cli import client
+from app.cli.client import Client, path_of
+from app.cli.display import CommandError
 from app.ingest.batch import IngestRefused, Rejection
 from app.ingest.sent_origins import with_origin_field
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
-from app.meadow.environment import certificates, with_proxies
 from app.records.batches import batches
 from app.records.jsonio import encode
 from app.records.limits import MIB
@@ -28,8 +27,6 @@ from app.records.options import AdapterOptions
 from app.records.problems import half_a_character, storable
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
-
-T = TypeVar("T")
 
 _MOST_RECORDS = 100_000  # The server's default limits, less room for the JSON around the records.
 _MOST_BYTES = 60 * MIB
@@ -62,19 +59,15 @@ class _Read(NamedTuple):
 
 class Remote:
     def __init__(self, url: str, api_key: str | None, system: str) -> None:
-        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        timeout = httpx.Timeout(10, read=None, write=None)
-        self._http = with_proxies(lambda: httpx.AsyncClient(headers=headers, timeout=timeout, verify=certificates()))
-        self._name = system
-        self._url, self._system = url.rstrip("/"), f"/v1/systems/{quote(system, safe='')}"
+        self._client, self._name, self._system = Client(url, api_key), system, path_of(system)
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._client.aclose()
 
     async def options(self) -> Callable[[str], AdapterOptions]:
         """The server's, by entity, as far as reading a file depends on them."""
-        entities = _read(await self._send("GET", f"{self._system}/entities"), Page[EntityView]).items
-        systems = _read(await self._send("GET", "/v1/systems"), Page[SystemView]).items
+        entities = client.read(await self._client.send("GET", f"{self._system}/entities"), Page[EntityView]).items
+        systems = client.read(await self._client.send("GET", "/v1/systems"), Page[SystemView]).items
         shown = {view.entity: view.options for view in entities}
         others = next(view.options for view in systems if view.system == self._name)
         return lambda entity: AdapterOptions.model_validate(
@@ -105,14 +98,17 @@ class Remote:
         # A comprehension without records names no entity.
         paths = (f"{self._entity(name)}/records" for name in sorted(snapshot.entities or ()))
         return _added(
-            [_read(await self._send("POST", path, b"[]", parameters | {"expect": 0}), Accepted) for path in paths]
+            [
+                client.read(await self._client.send("POST", path, b"[]", parameters | {"expect": 0}), Accepted)
+                for path in paths
+            ]
         )
 
     async def _post_snapshot_in_parts(
         self, snapshot: SnapshotUpload, read: _Read, parameters: dict[str, Any]
     ) -> Accepted:
         ids = {
-            name: _read(await self._send("POST", f"{self._entity(name)}/snapshots"), OpenSnapshot).id
+            name: client.read(await self._client.send("POST", f"{self._entity(name)}/snapshots"), OpenSnapshot).id
             for name in read.counts
         }
         requests = (
@@ -124,8 +120,9 @@ class Remote:
         for name, count in read.counts.items():
             path, closing = f"{self._entity(name)}/snapshots/{ids[name]}/close", {"expect": count}
             answers.append(
-                _read(
-                    await self._send("POST", path, None, closing | {"allow_deletes": snapshot.allow_deletes}), Accepted
+                client.read(
+                    await self._client.send("POST", path, None, closing | {"allow_deletes": snapshot.allow_deletes}),
+                    Accepted,
                 )
             )
         return _added(answers)
@@ -146,19 +143,13 @@ class Remote:
         return total
 
     def _entity(self, name: str) -> str:
-        return f"{self._system}/entities/{quote(name, safe='')}"
+        return path_of(self._name, name)
 
     async def run(self, request: RunRequest) -> tuple[RunView, list[ProblemGroup]]:
-        queued = _read(await self._send("POST", f"{self._system}/runs", request.model_dump_json().encode()), RunView)
-
-        async def next_view() -> RunView:
-            return _read(await self._send("GET", f"/v1/runs/{queued.id}", params={"wait": 0.3}), RunView)
-
-        run = await watch(next_view)
-        return run, _read(await self._send("GET", f"/v1/runs/{run.id}/problem-groups"), Page[ProblemGroup]).items
+        return await self._client.run(self._name, request)
 
     async def buffered(self, names: Collection[str]) -> int:
-        views = _read(await self._send("GET", f"{self._system}/entities"), Page[EntityView]).items
+        views = client.read(await self._client.send("GET", f"{self._system}/entities"), Page[EntityView]).items
         return sum(view.pending + view.waiting + view.failed for view in views if view.entity in names)
 
     async def _read_all(self, submission: Submission) -> _Read:
@@ -179,32 +170,13 @@ class Remote:
     async def _post(self, records: list[_Encoded], params: dict[str, Any]) -> Accepted:
         by_entity = _by_entity(records)
         body = encode({entity: [msgspec.Raw(one.text) for one in some] for entity, some in by_entity.items()})
-        response = await self._send("POST", f"{self._system}/comprehensions", body, params)
+        response = await self._client.send("POST", f"{self._system}/comprehensions", body, params)
         sent = [one for some in by_entity.values() for one in some]
         listed = response.json().get("rejected", []) if "json" in response.headers.get("content-type", "") else []
         rejected = [replace(Rejection(**one), place=sent[one["index"]].place) for one in listed]
         if rejected and response.is_error:
             raise IngestRefused.of(rejected)
-        return replace(_read(response, Accepted), rejected=rejected)
-
-    async def _send(
-        self, method: str, path: str, body: bytes | None = None, params: dict[str, Any] | None = None
-    ) -> httpx.Response:
-        try:
-            return await self._http.request(method, self._url + path, content=body, params=params)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise CommandError(
-                f"Cannot talk to Meadow Bridge at {self._url} ({type(error).__name__}). Check --server."
-            ) from None
-
-
-def _read(response: httpx.Response, shape: type[T]) -> T:
-    try:
-        if response.is_success:
-            return msgspec.json.decode(response.content, type=shape)
-        raise CommandError(f"The server answered {response.status_code}: {response.json()['detail']}")
-    except (msgspec.MsgspecError, ValueError, KeyError, TypeError):
-        raise CommandError(f"--server does not answer like Meadow Bridge (HTTP {response.status_code}).") from None
+        return replace(client.read(response, Accepted), rejected=rejected)
 
 
 def _parameters(submission: Submission) -> dict[str, Any]:

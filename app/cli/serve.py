@@ -11,14 +11,14 @@ from app.api.credentials import is_loopback
 from app.api.views import RunView
 from app.cli import flags
 from app.cli.display import CommandError, say, show_run
-from app.cli.process import listening, serving, until_signalled
+from app.cli.process import listening, reload_on_hangup, serving, until_signalled
 from app.demo import bookstore
 from app.demo.sandbox import Sandbox
-from app.main import create_app, create_worker_app, open_bridge
+from app.main import Wiring, create_app, create_worker_app, open_bridge, open_wiring
 from app.settings import BadSetting, Settings, load_settings
 from app.store import Database, problems
 from app.store.migrate import migrate as migrate_database
-from app.telemetry.logs import log
+from app.telemetry.logs import configure_logging, log
 
 _LOOPBACK = "127.0.0.1"
 
@@ -30,22 +30,37 @@ def serve(
     no_worker: Annotated[bool, Option("--no-worker", help="Leave runs to `worker` processes.")] = False,
 ) -> None:
     """Migrate, then serve the API and execute runs."""
-    settings = load_settings(config, {"Host": host, "Port": port})
-    if settings.access.is_local_only and not is_loopback(settings.host):
-        remedy = "Set BRIDGE_API_KEYS, or BRIDGE_ALLOW_ANONYMOUS=true if something else guards it."
-        raise BadSetting(f"Without API keys the service listens on loopback only, not on {settings.host}. {remedy}")
+
+    def read_settings() -> Settings:
+        settings = load_settings(config, {"Host": host, "Port": port})
+        if settings.access.is_local_only and not is_loopback(settings.host):
+            remedy = "Set BRIDGE_API_KEYS, or BRIDGE_ALLOW_ANONYMOUS=true if something else guards it."
+            raise BadSetting(f"Without API keys the service listens on loopback only, not on {settings.host}. {remedy}")
+        return settings
+
+    settings = read_settings()
 
     async def main(stop: asyncio.Event) -> None:
-        async with open_bridge(settings) as bridge:
+        async with open_wiring(settings) as wiring:
+            app = create_app(settings, worker=not no_worker, bridge=wiring.bridge)
+
+            def reload() -> None:
+                _reload(wiring, read_settings())
+                app.state.api.access = wiring.settings.access
+
+            reload_on_hangup(reload)
             with listening(settings.host, settings.port) as listener:
-                async with serving(
-                    create_app(settings, worker=not no_worker, bridge=bridge), listener, settings.limits
-                ):
+                async with serving(app, listener, settings.limits):
                     log.info("serving", host=settings.host, port=listener.getsockname()[1])
                     await stop.wait()
-                    bridge.worker.stop()  # First, so that long polls end and no new batch starts.
+                    wiring.bridge.worker.stop()  # First, so that long polls end and no new batch starts.
 
     until_signalled(settings.log_level, main)
+
+
+def _reload(wiring: Wiring, settings: Settings) -> None:
+    wiring.reload(settings)
+    configure_logging(settings.log_level)
 
 
 def worker(
@@ -58,10 +73,11 @@ def worker(
         raise BadSetting("BRIDGE_DATABASE_URL: `worker` needs PostgreSQL. On SQLite, `serve` executes the runs itself.")
 
     async def main(stop: asyncio.Event) -> None:
-        async with open_bridge(settings) as bridge, bridge.worker.working(), AsyncExitStack() as stack:
+        async with open_wiring(settings) as wiring, wiring.bridge.worker.working(), AsyncExitStack() as stack:
+            reload_on_hangup(lambda: _reload(wiring, load_settings(config)))
             if health_port:
                 await stack.enter_async_context(
-                    serving(create_worker_app(bridge), stack.enter_context(listening(_LOOPBACK, health_port)))
+                    serving(create_worker_app(wiring.bridge), stack.enter_context(listening(_LOOPBACK, health_port)))
                 )
             log.info("working")
             await stop.wait()

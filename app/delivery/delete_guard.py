@@ -35,7 +35,7 @@ def deletes_held(entity: str, options: AdapterOptions) -> Problem:
         f"The deletes of {entity} went beyond {share} of its mapped rows, and are held. "
         'If they are meant, start a run with "allow_deletes": true.'
     )
-    return warning("deletes_held", detail)
+    return warning(buffer.DELETES_HELD, detail)
 
 
 class DeleteGuard:

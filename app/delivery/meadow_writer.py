@@ -162,7 +162,7 @@ def _settle(connection: Connection, entity_id: int) -> None:
 
 
 def _is_held(result: Result) -> bool:
-    return result.problem is not None and result.problem.code == "deletes_held" and result.taken.is_buffered
+    return result.problem is not None and result.problem.code == buffer.DELETES_HELD and result.taken.is_buffered
 
 
 def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Result]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from app.delivery.deferral import Pass
 from app.delivery.loader import EntityLoader
 from app.delivery.options import Overrides
-from app.delivery.planning import plan_delivery, states_taken
+from app.delivery.planning import cause_taken, plan_delivery, states_taken
 from app.delivery.run import Delivery
 from app.delivery.take import as_taken
 from app.records.batches import batches, counted_batches
@@ -83,8 +83,8 @@ class _Passes:
             await drain()
             return
         for state in states_taken(self._recorder.request):
-            after = 0
-            while page := await read(buffer.page, entity.id, state, after, size, last, run_id):
+            after, cause = 0, cause_taken(self._recorder.request, state)
+            while page := await read(buffer.page, entity.id, state, after, size, last, run_id, cause):
                 after = page[-1].position
                 yield page
             await drain()  # A record that is posted again while in flight changes state, and must not be taken twice.

@@ -9,8 +9,8 @@ from app.delivery.parents import wake_children
 from app.records.problems import warning
 from app.runs.planning import Plan, plan_entities
 from app.runs.recorder import RunRecorder
-from app.store import Connection, entities, problems
-from app.store.buffer import BufferState
+from app.store import Connection, causes, entities, problems
+from app.store.buffer import BufferState, Selection
 from app.store.entities import Entity
 from app.store.progress import Counts, EntityProgress
 from app.store.runs import RunRequest
@@ -33,6 +33,16 @@ def states_taken(request: RunRequest) -> list[BufferState]:
     return [state for state in taken if taken[state]]
 
 
+def cause_taken(request: RunRequest, state: BufferState) -> Selection | None:
+    """None where the run takes all records of that state."""
+    return Selection(state, request.code, request.field) if request.code and state != "pending" else None
+
+
+def _count_taken(connection: Connection, entity: Entity, request: RunRequest, state: BufferState) -> int:
+    cause = cause_taken(request, state)
+    return causes.count(connection, entity, cause) if cause else int(getattr(entity, state))
+
+
 def plan_delivery(connection: Connection, system: System, recorder: RunRecorder, keys: Collection[str] | None) -> Plan:
     return plan_entities(connection, recorder.claim, partial(_steps, system, recorder, keys))
 
@@ -42,12 +52,12 @@ def _steps(
 ) -> list[EntityProgress]:
     request, states = recorder.request, states_taken(recorder.request)
     if not request.dry_run and any(entity.waiting for entity in asked):
-        wake_children(connection, asked, of_pending_too="waiting" not in states)
+        wake_children(connection, asked, of_pending_too="waiting" not in states or request.code is not None)
         asked = [entity for entity in entities.of_system(connection, system.name) if request.covers(entity.name)]
     counts = {}
     for entity in asked:
-        taken = sum(getattr(entity, state) for state in states) if keys is None else len(keys)
-        if left := 0 if "waiting" in states else entity.waiting:
+        taken = sum(_count_taken(connection, entity, request, state) for state in states) if keys is None else len(keys)
+        if left := 0 if "waiting" in states or request.code else entity.waiting:
             still_waiting = warning("still_waiting", _STILL_WAITING.format(left))
             problems.add(connection, recorder.run_id, entity.name, [(None, still_waiting)])
         if taken or left:

@@ -67,4 +67,4 @@ class ResultLog:
         found = [(result.key, result.problem) for result in final if result.problem]
         found += [(result.key, other) for result in final for other in (*result.other_faults, *result.warnings)]
         outcomes = Counter[str](result.outcome for result in final if result.taken.is_counted or result.problem)
-        self._recorder.count(connection, entity.name, outcomes, found)
+        self._recorder.count(connection, entity.name, outcomes, found, {one.key: one.outcome for one in final})

@@ -91,7 +91,7 @@ async def _deliver(bridge: Bridge, records: dict[str, list[Record]]) -> Run:
         for position, record in enumerate(records[entity])
     ]
     run_id = await ingest(
-        bridge.systems[DEFAULT_SYSTEM], Submission(incoming, run=RunRequest()), lambda _, run: run.id if run else ""
+        bridge.systems[DEFAULT_SYSTEM], Submission(incoming, run=RunRequest()), lambda _, run, __: run.id if run else ""
     )
     bridge.worker.wake.set()
     await bridge.worker.executor.wait_for(run_id, 60)

@@ -33,6 +33,7 @@ _SKIPPING = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 FAULTS = (ValueError, ArithmeticError, RecursionError)
 
 _BLOCK = 1 << 18
+_FEW_VALUES = 20_000  # A few megabytes at most, once parsed.
 _MARGIN = 32  # This near the end of what has been read, a number, word or escape may be cut in two.
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
 _COMMA = re.compile(r"[ \t\r\n]*,")
@@ -98,7 +99,7 @@ class Scanner:
         """The array that comes next, if the text is short and has no fault. This takes half as long as `items`."""
         if not self._is_whole:
             self._read_more(_BLOCK)
-        if self._is_whole:
+        if self._is_whole and self._text.count(",") < _FEW_VALUES:
             with suppress(*FAULTS):
                 array, self._at = DECODER.raw_decode(self._text, self._at)
                 return cast(list[object], array)

@@ -56,6 +56,8 @@ class IngestBatch:
     removal: Removal | None = None  # None unless there is a snapshot or a list of children.
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
+    record_count: int = 0  # Without the lists of children.
+    keys: dict[str, list[str]] | None = None  # By entity, the stored ones. It is filled in if it is given.
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
@@ -122,6 +124,7 @@ class IngestBatch:
                     record = validators[name].validate(one.record, one.position, one.place, one.origin)
                     if one.origin and not record.children:
                         record = self._warnings.checked(name, record, one.origin, one.record)
+                    self.record_count += not record.children
                     yield name, record
                     continue
             except BadRecord as bad:
@@ -175,6 +178,10 @@ class IngestBatch:
         added = buffering.add(connection, self.system, entity, records, in_snapshot=self.snapshot is not None)
         for record, problem in added.refused:
             self._reject(entity.name, record, problem)
+        if self.keys is not None:
+            refused = {(record.position, record.key) for record, _ in added.refused}
+            stored = (one.key for one in added.posts if not one.children and (one.position, one.key) not in refused)
+            self.keys.setdefault(entity.name, []).extend(stored)
         self.accepted += added.accepted
         if added.stale is not None:
             self.stale = (self.stale or 0) + added.stale

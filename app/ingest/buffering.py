@@ -1,7 +1,7 @@
 """Checked records enter one entity's buffer, merged over whatever it holds for their keys."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -23,12 +23,16 @@ from app.systems import System
 
 @dataclass
 class Added:
-    """`corrects` tells that a waiting or failed record was posted again. `removed` are keys that a list left out."""
+    """`corrects` tells that a waiting or failed record was posted again. `removed` are keys that a list left out.
+
+    `posts` are the records under the keys that they were stored with.
+    """
 
     accepted: int
     new_keys: int
     corrects: bool
     refused: list[tuple[ValidatedRecord, Problem]]
+    posts: Sequence[ValidatedRecord]
     stale: int | None = None
     removed: list[str] | None = None
 
@@ -52,6 +56,7 @@ def add(
     versioning.save(but_for={record.key for record, _ in added.refused})
     added.accepted -= len(versioning.removed)
     added.refused += versioning.refused
+    added.posts = records
     added.stale = versioning.stale if any(record.version is not None for record in records) else None
     added.removed = versioning.removed if any(record.children for record in records) else None
     return added
@@ -87,9 +92,8 @@ def _buffer(connection: Connection, system: System, entity: Entity, records: lis
             changes.subtract(heads[merged.record.key].state for merged in merges if merged.record.key in heads)
     entities.advance(connection, entity.id, Counter({**changes, "last_sequence": len(records)}))
     refused = [(record, _too_large(system)) for record in too_large]
-    return Added(
-        len(records) - len(refused), len(by_key) - len(heads), changes["waiting"] + changes["failed"] < 0, refused
-    )
+    corrects = changes["waiting"] + changes["failed"] < 0
+    return Added(len(records) - len(refused), len(by_key) - len(heads), corrects, refused, records)
 
 
 def _too_large(system: System) -> Problem:

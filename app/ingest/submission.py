@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from app.ingest.batch import IngestBatch, IngestRefused
 from app.ingest.joint_posts import JointPosts
+from app.ingest.outcomes import MOST_RESULTS, Posted, as_posted
 from app.ingest.snapshots import SnapshotUpload
 from app.mapping import MappingWarning
 from app.records.incoming import IncomingRecord
@@ -37,6 +38,7 @@ class Submission:
     file_warnings: Callable[[], Sequence[MappingWarning]] = tuple  # Asked once `incoming` has been read.
     ignored: Callable[[], int | None] = lambda: None  # Likewise. None unless some mapping has a Where.
     snapshot: SnapshotUpload | None = None
+    wants_results: bool = False
 
     async def validated(self, system: System) -> IngestBatch:
         arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict, self.snapshot)
@@ -57,22 +59,23 @@ class Submission:
 async def ingest(
     system: System,
     submission: Submission,
-    reply: Callable[[IngestBatch, Run | None], str],
+    reply: Callable[[IngestBatch, Run | None, list[Posted] | None], str],
     joint_posts: JointPosts | None = None,
 ) -> str:
     """The reply's text, which for a repeated idempotency key is that of the first request."""
     batch = await submission.validated(system)
     if joint_posts and submission.small and not (submission.run or submission.idempotency) and batch.plain_records:
         await joint_posts.store(batch)
-        return reply(batch, None)
+        return reply(batch, None, None)
 
     def store(connection: Connection) -> str:
+        batch.keys = {} if submission.wants_results and batch.record_count <= MOST_RESULTS else None
         batch.store(connection)
         run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
         for one in submission.file_warnings() if not batch.accepted else ():
             if run:
                 problems.add(connection, run.id, one.entity, [(None, warning(one.code, one.detail))])
-        return reply(batch, run)
+        return reply(batch, run, None if batch.keys is None else as_posted(connection, system.name, batch.keys))
 
     def repeated(connection: Connection) -> None:
         if submission.snapshot:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import ssl
 import time
 from collections.abc import Awaitable, Callable
@@ -35,15 +36,14 @@ class MeadowClient:
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._rate = AsyncLimiter(1, 1 / settings.requests_per_second) if settings.requests_per_second else None
         self._paused_until = 0.0
-        self._last_was_answered = False
+        self._answered_at = -math.inf
         self._login_turn = asyncio.Lock()
         self._logins = 0
         self._needs_login = bool(settings.user_id)
 
-    @property
-    def is_busy(self) -> bool:
-        """Every slot is taken, by requests to a server that answered the last one to end."""
-        return self._slots.locked() and self._last_was_answered
+    def is_busy(self, *, answered_within: float) -> bool:
+        """Every slot is taken, by requests to a server that has answered one in that many seconds."""
+        return self._slots.locked() and time.monotonic() - self._answered_at < answered_within
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -116,10 +116,11 @@ class MeadowClient:
         await self._prepare(request)
         if before:
             await before()
-        started, response, patience = time.monotonic(), None, self.settings.timeout_for(path)
+        started, patience = time.monotonic(), self.settings.timeout_for(path)
         try:
             async with asyncio.timeout(patience / 1000):
-                response = await self._http.send(request)
+                with cancellation.trouble.awaiting_reply(self.url):
+                    response = await self._http.send(request)
         except TimeoutError:
             detail = f"Meadow at {self.url} did not answer within {patience:,} ms."
             raise TryAgain(detail, uncertain=True) from None
@@ -130,8 +131,8 @@ class MeadowClient:
                 f"The connection to Meadow at {self.url} broke ({type(error).__name__}).", uncertain=True
             ) from None
         finally:
-            self._last_was_answered = response is not None
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
+        self._answered_at = time.monotonic()
         return self._reply(response), logins
 
     def _unreachable(self, error: Exception) -> Exception:

@@ -76,10 +76,12 @@ class MeadowSession:
             return await attempt()
 
         try:
-            return await self._retrying.copy()(from_first_failure)
+            answer: T = await self._retrying.copy()(from_first_failure)
         except TryAgain as error:
             gave_up = f" Gave up after {self._retries} retries." if self._retries else ""
             raise MeadowFailure(f"{error}{gave_up}") from None
+        self.cancellation.trouble.note_success(self.url)
+        return answer
 
     def unexpected(self, reply: Reply) -> Exception:
         said = f"Meadow at {self.url} answered {reply}."
@@ -91,6 +93,7 @@ class MeadowSession:
 
     def _note_retry(self, state: RetryCallState) -> None:
         self.retry_count += 1
+        self.cancellation.trouble.note_retry(self.url, str(state.outcome and state.outcome.exception()))
         self.client.meter.add(MEADOW_RETRIES.counted())
         log.warning("meadow_retry", attempt=state.attempt_number, delay=round(state.upcoming_sleep, 2))
 

@@ -89,6 +89,11 @@ class Marshaler:
             raise BadRecord.of(list(_faults(plan, source))) from None
         return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
 
+    def foresee(self, name: str) -> tuple[tuple[Problem, ...], tuple[Reference, ...]]:
+        """The warnings that a field of this name gets whatever its value, and the reference that it is, if any."""
+        plan = self._plan((name,), 0)
+        return plan.warnings, plan.references
+
     def for_hook(self, guid: str, values: Record) -> Record:
         """A copy that a hook may change."""
         return {self._schema.guid_name: guid, **decode(encode(values))}

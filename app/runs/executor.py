@@ -11,7 +11,9 @@ from structlog.contextvars import bound_contextvars
 from app.errors import RunFailure
 from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
+from app.meadow.trouble import Trouble
 from app.runs import lifecycle
+from app.runs.lifecycle import OnEnd
 from app.runs.recorder import RunRecorder, Work
 from app.store import Database, StoreUnavailable, claims, runs, totals
 from app.store.claims import Claim, Superseded, SystemBusy
@@ -35,9 +37,9 @@ class _ShuttingDown(Exception):
 
 
 class RunExecutor:
-    def __init__(self, database: Database, meter: Meter) -> None:
+    def __init__(self, database: Database, meter: Meter, on_end: OnEnd | None = None) -> None:
         self.stopping = False
-        self._database, self._meter = database, meter
+        self._database, self._meter, self._on_end = database, meter, on_end
         self._cancellations: dict[Cancellation, str] = {}  # Each with its run's ID.
         self._some_run_ended = asyncio.Event()
 
@@ -45,7 +47,7 @@ class RunExecutor:
         """Execute the system's open runs, oldest first, until there is none or the process stops."""
         while not self.stopping:
             try:
-                claim = await self._database.write(system, lifecycle.claim_next, system)
+                claim = await self._database.write(system, lifecycle.claim_next, system, self._on_end)
                 if claim is None:
                     return
                 await self._execute(claim, work_for(claim))
@@ -58,7 +60,7 @@ class RunExecutor:
         """A run of this program's own, as soon as the system has no other running."""
         while True:
             with suppress(SystemBusy):
-                claim = await self._database.write(system, lifecycle.claim_direct, system, request)
+                claim = await self._database.write(system, lifecycle.claim_direct, system, request, self._on_end)
                 break
             await asyncio.sleep(_WATCH_SECONDS)
         await self._execute(claim, work)
@@ -107,6 +109,8 @@ class RunExecutor:
             try:
                 reason = await self._supervise(claim, cancellation, work)
                 await self.save_measurements()
+                with suppress(StoreUnavailable):
+                    await self._save_trouble(claim, cancellation.trouble)
                 await self._end(claim, reason)
             except Superseded:
                 log.warning("run_superseded")
@@ -145,11 +149,16 @@ class RunExecutor:
                 if await self._database.read(claims.check, claim):
                     cancellation.cancel(_Cancelled())
                 await asyncio.sleep(_WATCH_SECONDS)
+                await self._save_trouble(claim, cancellation.trouble)
                 if (now := time.monotonic()) > beaten + _HEARTBEAT_SECONDS:
                     await self._database.write("(heartbeats)", claims.heartbeat, claim)
                     beaten = now
         except Exception as error:
             cancellation.cancel(error)
+
+    async def _save_trouble(self, claim: Claim, trouble: Trouble) -> None:
+        if change := trouble.take_change():
+            await asyncio.shield(self._database.write("(heartbeats)", claims.note_trouble, claim, *change))
 
     async def _end(self, claim: Claim, reason: BaseException | None) -> None:
         if isinstance(reason, Superseded):
@@ -157,12 +166,14 @@ class RunExecutor:
         while True:
             try:
                 if isinstance(reason, _ShuttingDown | StoreUnavailable):
-                    await self._database.write(claim.system, lifecycle.release, claim)
+                    await self._database.write(claim.system, lifecycle.release, claim, self._on_end)
                     log.warning("run_interrupted", cause=type(reason).__name__.lstrip("_"))
                     if isinstance(reason, StoreUnavailable):
                         raise reason
                     return
-                run = await self._database.write(claim.system, lifecycle.finish, claim, *_final_state(reason))
+                run = await self._database.write(
+                    claim.system, lifecycle.finish, claim, *_final_state(reason), self._on_end
+                )
             except StoreUnavailable as error:
                 if error is reason or self.stopping or claim.direct:
                     raise

@@ -1,75 +1,92 @@
 """Every change of a run's state. Whichever way a run ends, it ends in `_end`."""
 
-from app.store import Connection, claims, progress, runs, totals, unused_entities, wakeups
+from collections.abc import Callable
+
+from app.store import Connection, buffer, claims, entities, guid_map, progress, runs, totals, unused_entities, wakeups
 from app.store.claims import Claim, SystemBusy
 from app.store.runs import Run, RunRequest, RunState
 from app.store.tables import OUTCOMES
 from app.telemetry import meter
 
+OnEnd = Callable[[Connection, Run], None]  # It is called in the transaction that ends a run.
+
 _ABANDONED = "The program that started this run ended before it. Its remaining records are still buffered."
 
 
-def claim_next(connection: Connection, system: str) -> Claim | None:
-    _take_over(connection, system)
+def claim_next(connection: Connection, system: str, on_end: OnEnd | None = None) -> Claim | None:
+    _take_over(connection, system, on_end)
     waiting = next((row for row in runs.open_rows(connection) if row.system == system), None)
     return claims.claim(connection, waiting.id) if waiting else None
 
 
-def claim_direct(connection: Connection, system: str, request: RunRequest) -> Claim:
-    _take_over(connection, system)
+def claim_direct(connection: Connection, system: str, request: RunRequest, on_end: OnEnd | None) -> Claim:
+    _take_over(connection, system, on_end)
     return claims.claim(connection, runs.record(connection, system, request, direct=True))
 
 
-def release(connection: Connection, claim: Claim) -> None:
+def release(connection: Connection, claim: Claim, on_end: OnEnd | None) -> None:
     claims.check(connection, claim)
-    _give_up(connection, claim.run_id, direct=claim.direct)
+    _give_up(connection, claim.run_id, on_end, direct=claim.direct)
 
 
-def release_all(connection: Connection) -> None:
+def release_all(connection: Connection, on_end: OnEnd | None = None) -> None:
     """For the only process of a database, at its start: whoever held a run is gone."""
     for row in runs.open_rows(connection):
-        _give_up(connection, row.id, direct=row.direct)
+        _give_up(connection, row.id, on_end, direct=row.direct)
 
 
 def cancel(connection: Connection, run_id: str) -> Run:
     """A queued run ends at once. A running one is asked to, and its worker ends it."""
     run = runs.request_cancel(connection, run_id)
-    return _end(connection, run_id, "cancelled", None) if run.state == "queued" else run
+    return _end(connection, run_id, "cancelled", None, None) if run.state == "queued" else run
 
 
-def finish(connection: Connection, claim: Claim, state: RunState | None, error: str | None) -> Run:
+def finish(
+    connection: Connection, claim: Claim, state: RunState | None, error: str | None, on_end: OnEnd | None = None
+) -> Run:
     """Without a `state`, the work ran to its end, and the counts decide."""
     claims.check(connection, claim)
     if state is None:
         progress.complete(connection, claim.run_id)
         counts = runs.get(connection, claim.run_id).counts
         state = "partial" if counts.failed or counts.waiting else "succeeded"
-    return _end(connection, claim.run_id, state, error)
+    return _end(connection, claim.run_id, state, error, on_end)
 
 
-def _take_over(connection: Connection, system: str) -> None:
+def _take_over(connection: Connection, system: str, on_end: OnEnd | None) -> None:
     """Raises `SystemBusy` unless the system's running run, if it has one, has lost its worker."""
     for row in runs.open_rows(connection):
         if row.system == system and row.state == "running":
             if not claims.is_stale(connection, row.heartbeat_at):
                 raise SystemBusy
-            _give_up(connection, row.id, direct=row.direct)
+            _give_up(connection, row.id, on_end, direct=row.direct)
 
 
-def _give_up(connection: Connection, run_id: str, *, direct: bool) -> None:
+def _give_up(connection: Connection, run_id: str, on_end: OnEnd | None, *, direct: bool) -> None:
     if direct:  # Its hooks and options were the program's own, so no worker can resume it.
-        _end(connection, run_id, "failed", _ABANDONED)
+        _end(connection, run_id, "failed", _ABANDONED, on_end)
     else:
         runs.requeue(connection, run_id)
 
 
-def _end(connection: Connection, run_id: str, state: RunState, error: str | None) -> Run:
-    run = runs.set_final_state(connection, run_id, state, error)
+def _end(connection: Connection, run_id: str, state: RunState, error: str | None, on_end: OnEnd | None) -> Run:
+    in_flight = _count_in_flight(connection, runs.get(connection, run_id)) if state in ("cancelled", "failed") else 0
+    run = runs.set_final_state(connection, run_id, state, error, in_flight)
     totals.add(connection, _measurements(run))
     unused_entities.remove(connection, run.system)
     if run.request.writes and state in ("succeeded", "partial"):
         _queue_relinking(connection, run.system)
+    if on_end:
+        on_end(connection, run)
     return run
+
+
+def _count_in_flight(connection: Connection, run: Run) -> int:
+    begun = {step.entity for step in run.entities if step.started_at and run.request.writes}
+    ids = [entity.id for entity in entities.of_system(connection, run.system) if entity.name in begun]
+    if run.request.delivers:
+        return sum(buffer.count_in_flight(connection, entity_id) for entity_id in ids)
+    return sum(len(guid_map.in_flight(connection, entity_id)) for entity_id in ids)
 
 
 def _queue_relinking(connection: Connection, ended_in: str) -> None:

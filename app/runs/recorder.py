@@ -38,9 +38,10 @@ class RunRecorder:
         entity: str,
         outcomes: Mapping[str, int],
         found: Iterable[tuple[str | None, Problem]],
+        outcomes_by_key: Mapping[str | None, str] | None = None,
     ) -> None:
         progress.count(connection, self.run_id, entity, Counter(outcomes))
-        problems.add(connection, self.run_id, entity, found)
+        problems.add(connection, self.run_id, entity, found, outcomes_by_key)
 
     def set_cursor(self, connection: Connection, entity: str, cursor: str | None) -> None:
         progress.set_cursor(connection, self.run_id, entity, cursor)

@@ -3,6 +3,7 @@
 import difflib
 import logging
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ _WITHOUT_EFFECT = {
     "ProgressLogInterval",
 }
 
+_QUOTED_TEXT = re.compile(r' at ".*(?=\. [A-Z][^.]*\.$)')
 _JsonText = Annotated[Json[Any], NoDecode]
 # Kubernetes sets BRIDGE_PORT to tcp://<address>:<port> in every pod beside a Service named "bridge".
 _Port = Annotated[str | None, BeforeValidator(lambda port: None if str(port).startswith("tcp://") else port)]
@@ -98,7 +100,8 @@ def read_json_file(path: Path) -> object:
     except OSError as error:
         raise BadSetting(f"{path}: {error.strerror}.") from None
     except mapping.UnreadableInput as error:
-        raise BadSetting(f"{path}: {error}") from None
+        # The text at the fault, which the message quotes, may be a password.
+        raise BadSetting(f"{path}: {_QUOTED_TEXT.sub('', str(error))}") from None
 
 
 def _read_environment() -> _Environment:

@@ -20,6 +20,7 @@ from app.clone.config import CloneKeys, CloneSettings, SyncOptions, TableOptions
 from app.ingest.events import Feed
 from app.jobs.schedule import AutoRun
 from app.meadow.config import MeadowSettings
+from app.notify.receivers import NotifyRules, Receivers
 from app.records.guids import set_prefix
 from app.records.limits import Limits
 from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
@@ -40,6 +41,7 @@ def _supported(url: SecretStr) -> SecretStr:
 class SystemSettings(SystemOptions, FeedKeys):
     auto_run: _AutoRun = None
     meadow: MeadowSettings | None = None
+    notify: Receivers | None = None
 
 
 class Settings(AdapterOptions, CloneKeys, FeedKeys):
@@ -57,6 +59,8 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
     retention_days: float = Field(default=30, gt=0)
     limits: Limits = Limits()
     auto_run: _AutoRun = None
+    notify: Receivers = []
+    stalled_seconds: float = Field(default=900, gt=0)
     meadow: MeadowSettings = MeadowSettings()
     systems: dict[SystemName, SystemSettings] = {}
     mappings: dict[str, dict[str, Any]] = {}
@@ -151,6 +155,16 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
     def auto_run_of(self, name: str) -> AutoRun | None:
         system = self.systems.get(name)
         return system.auto_run if system and "auto_run" in system.model_fields_set else self.auto_run
+
+    def notify_rules(self) -> dict[str, NotifyRules]:
+        """For each system that has a receiver. A system's own list stands in place of the one at the top."""
+        rules = {}
+        for name in self.system_names:
+            own, auto_run = self.systems.get(name, SystemSettings()).notify, self.auto_run_of(name)
+            if receivers := self.notify if own is None else own:
+                interval = auto_run.interval_seconds if auto_run else None
+                rules[name] = NotifyRules(receivers, self.stalled_seconds, interval, self.feed_of(name).public_url)
+        return rules
 
     def compile_mapping(self, explicit: object, user: Mapping[str, object] | None = None) -> mapping.Mapping:
         return mapping.compile_mapping(explicit, user, before=self.before_mapping_hook, after=self.after_mapping_hook)

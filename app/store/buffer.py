@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, func, select, update
 
 from app.records.batches import batches
 from app.records.incoming import MergedRecord, Origin, ValidatedRecord
@@ -21,9 +20,13 @@ from app.store.tables import buffer, guid_map, parent_slot, slot, slots_of
 BufferState = Literal["pending", "waiting", "failed"]
 STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
 
+DELETES_HELD = "deletes_held"
+# A snapshot holds its deletes at once, before any run has given them a problem.
+CAUSE = case((buffer.c.held & buffer.c.problem_code.is_(None), DELETES_HELD), else_=buffer.c.problem_code)
+
 PAGE_BYTES = 4 * MIB
 _STRETCH = 5000
-_decode_origin = decoder(Origin)
+_decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
 
 _NEW = (
     "slot",
@@ -78,7 +81,7 @@ class Buffered(NamedTuple):
 
     @property
     def problem(self) -> Problem | None:
-        return msgspec.json.decode(self.problem_text, type=Problem) if self.problem_text else None
+        return _decode_problem(self.problem_text) if self.problem_text else None
 
 
 class Conclusion(NamedTuple):
@@ -92,7 +95,7 @@ class Conclusion(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """The records that pass every filter which is given."""
+    """The records that pass every filter which is given. Beside a `code`, an empty `field` means none."""
 
     state: BufferState | None = None
     code: str | None = None
@@ -114,6 +117,15 @@ _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "
 
 def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Head]:
     return {row[0]: Head._make(row) for row in connection.execute(_HEADS, bulk.slots(entity_id, keys)).all()}
+
+
+def standings(
+    connection: Connection, entity_id: int, keys: Iterable[str]
+) -> dict[str, tuple[BufferState, Problem | None]]:
+    rows = connection.execute(
+        select(buffer.c.key, buffer.c.state, buffer.c.problem).where(_IN_SLOTS), bulk.slots(entity_id, keys)
+    )
+    return {key: (state, problem and _decode_problem(problem)) for key, state, problem in rows}
 
 
 def with_records(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
@@ -189,9 +201,10 @@ def page(
     limit: int,
     high_water_mark: int | None = None,
     run_id: str | None = None,
+    cause: Selection | None = None,
 ) -> list[Buffered]:
     """The next records in order of arrival, up to `high_water_mark`, but for those that `run_id` has dealt with."""
-    wanted = [_in_state(entity_id, state), buffer.c.position > after]
+    wanted = [_in_state(entity_id, state), buffer.c.position > after, *_of_cause(cause or Selection())]
     if run_id is not None:
         wanted.append(buffer.c.run_id.is_distinct_from(run_id))
     within = [] if high_water_mark is None else [buffer.c.position <= high_water_mark]
@@ -202,7 +215,7 @@ def page(
     rows = _ROWS.where(*wanted, buffer.c.position <= fitting[-1].position).order_by(buffer.c.position).limit(limit)
     found = list(map(Buffered._make, connection.execute(rows).all()))
     # An empty page means the end, so it must not come from records that left between the two queries.
-    return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id)
+    return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id, cause)
 
 
 def listing(
@@ -211,7 +224,7 @@ def listing(
     """The next records in order of arrival, and whether more follow."""
     following = select(buffer.c.position, buffer.c.key, buffer.c.size).where(buffer.c.position > after)
     following = following.order_by(buffer.c.position).limit(limit + 1)
-    found = sorted(row for _, part in _parts(entity_id, selection) for row in connection.execute(following.where(part)))
+    found = sorted(row for _, part in parts(entity_id, selection) for row in connection.execute(following.where(part)))
     fitting = next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])
     return fetch(connection, entity_id, [row.key for row in fitting]), len(found) > len(fitting)
 
@@ -219,7 +232,7 @@ def listing(
 def discard(connection: Connection, entity_id: int, selection: Selection) -> Discarded:
     changes: Counter[str] = Counter()
     in_flight = 0
-    for state, part in _parts(entity_id, selection):
+    for state, part in parts(entity_id, selection):
         sent = connection.execute(delete(buffer).where(part, buffer.c.sent)).rowcount
         versions.take_back(connection, select(buffer.c.slot).where(part))
         changes[state] = -sent - connection.execute(delete(buffer).where(part)).rowcount
@@ -228,16 +241,21 @@ def discard(connection: Connection, entity_id: int, selection: Selection) -> Dis
     return Discarded(-changes.total() - in_flight, in_flight)
 
 
-def _parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, ColumnElement[bool]]]:
+def parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, ColumnElement[bool]]]:
     """A condition for each state, which is how the index and the counters are laid out."""
     for state in (selection.state,) if selection.state else STATES:
         part = _in_state(entity_id, state)
         if selection.keys is not None:  # Without the entity's ID, the planner can only go by the slots.
             part = buffer.c.slot.in_([slot(entity_id, key) for key in selection.keys]) & (buffer.c.state == state)
-        for column, value in ((buffer.c.problem_code, selection.code), (buffer.c.problem_field, selection.field)):
-            if value is not None:
-                part &= column == value
-        yield state, part
+        yield state, and_(part, *_of_cause(selection))
+
+
+def _of_cause(selection: Selection) -> Iterator[ColumnElement[bool]]:
+    if selection.code is not None:
+        yield CAUSE.in_([selection.code])
+    if selection.field is not None:
+        field = buffer.c.problem_field if selection.code is None else func.coalesce(buffer.c.problem_field, "")
+        yield field == selection.field
 
 
 def mark_sent(connection: Connection, entity_id: int, keys: set[str], high_water_mark: int) -> set[str]:
@@ -250,6 +268,12 @@ def mark_sent(connection: Connection, entity_id: int, keys: set[str], high_water
 
 def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     connection.execute(update(buffer).where(_IN_SLOTS).values(sent=False), bulk.slots(entity_id, keys))
+
+
+def count_in_flight(connection: Connection, entity_id: int) -> int:
+    """The records whose request has left for Meadow, and has no known outcome."""
+    is_sent = select(buffer.c.sent).where(buffer.c.slot == guid_map.c.slot).scalar_subquery()
+    return connection.execute(select(func.count()).where(guid_map.c.in_flight == entity_id, is_sent)).scalar_one()
 
 
 def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: Sequence[Conclusion]) -> None:

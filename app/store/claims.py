@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, Update, bindparam, func, select, update
 
 from app.errors import BridgeError
 from app.store.clock import now
@@ -40,9 +40,12 @@ def check(connection: Connection, claim: Claim) -> bool:
 
 def heartbeat(connection: Connection, claim: Claim) -> None:
     """It needs no turn among the system's writes, which a large upload may hold for long."""
-    ours = (runs.c.id == claim.run_id) & (runs.c.attempt == claim.attempt) & (runs.c.state == "running")
-    if not connection.execute(update(runs).where(ours).values(heartbeat_at=_shared_time(connection))).rowcount:
+    if not connection.execute(_while_ours(claim).values(heartbeat_at=_shared_time(connection))).rowcount:
         raise Superseded
+
+
+def note_trouble(connection: Connection, claim: Claim, cause: str | None, more_retries: int) -> None:
+    connection.execute(_while_ours(claim).values(trouble=cause, retries=runs.c.retries + more_retries))
 
 
 def is_stale(connection: Connection, heartbeat_at: float) -> bool:
@@ -60,6 +63,10 @@ def claim(connection: Connection, run_id: str) -> Claim:
         )
     ).one()
     return Claim(row.id, row.system, row.attempt, RunRequest.model_validate_json(row.request), row.direct)
+
+
+def _while_ours(claim: Claim) -> Update:
+    return update(runs).where(runs.c.id == claim.run_id, runs.c.attempt == claim.attempt, runs.c.state == "running")
 
 
 def _shared_time(connection: Connection) -> float:

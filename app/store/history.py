@@ -142,6 +142,15 @@ def created_among(connection: Connection, entity_id: int, keys: Iterable[str]) -
     return set(connection.scalars(created, bulk.slots(entity_id, keys)))
 
 
+def last_outcomes(
+    connection: Connection, entity_id: int, keys: Iterable[str]
+) -> dict[tuple[str, str | None], WriteOutcome]:
+    """Of each key's last write, by the key and that write's run."""
+    last = select(func.max(history.c.id)).where(_IN_SLOTS).group_by(history.c.slot)
+    found = select(history.c.key, history.c.run_id, history.c.outcome).where(history.c.id.in_(last))
+    return {(key, run_id): outcome for key, run_id, outcome in connection.execute(found, bulk.slots(entity_id, keys))}
+
+
 def has_any(connection: Connection, entity_id: int) -> bool:
     return connection.scalar(select(history.c.id).where(history.c.entity_id == entity_id).limit(1)) is not None
 

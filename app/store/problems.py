@@ -1,10 +1,10 @@
-"""What went wrong in a run: every error, and of warnings the count and the first of each kind.
+"""What went wrong in a run: all problems of undelivered records, and of other warnings the first of each kind.
 
 A record that fails again has the same problem again. That is stored once, and each run lists ranges of problem IDs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -21,12 +21,14 @@ FIELDS_KEPT = 100  # In an entity. The problems of further fields share one grou
 _EXAMPLES = 3
 _LONGEST_FIELD = 200
 _KIND = ("run_id", "entity", "severity", "code", "field")
-_STORED = (*_KIND[1:], "key", "detail")
+_STORED = (*_KIND[1:], "key", "detail", "outcome")
 _BY_DIGESTS = select(problems.c.id).where(bulk.Among(problems.c.digest, "digests"))
 
 
 @dataclass(frozen=True)
 class RunProblem:
+    """`outcome` is what the run made of the record, where it counted one."""
+
     id: int
     entity: str
     key: str | None
@@ -34,6 +36,7 @@ class RunProblem:
     code: str
     field: str | None
     detail: str
+    outcome: str | None
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,16 @@ class ProblemGroup:
     examples: list[Example]
 
 
-def add(connection: Connection, run_id: str, entity: str, found: Iterable[tuple[str | None, Problem]]) -> None:
+def add(
+    connection: Connection,
+    run_id: str,
+    entity: str,
+    found: Iterable[tuple[str | None, Problem]],
+    outcomes_by_key: Mapping[str | None, str] | None = None,
+) -> None:
     if not (found := list(found)):
         return
+    outcome_of = (outcomes_by_key or {}).get
     ours = select(problem_groups).where(problem_groups.c.run_id == run_id, problem_groups.c.entity == entity)
     known = {(row.severity, row.code, row.field): row._mapping for row in connection.execute(ours)}
     fields = {field for _, _, field in known}
@@ -68,10 +78,14 @@ def add(connection: Connection, run_id: str, entity: str, found: Iterable[tuple[
     for kind, cases in by_kind.items():
         severity, code, _ = kind
         seen, examples = (known[kind]["count"], decode(known[kind]["examples"])) if kind in known else (0, [])
-        kept = cases if severity == "error" or code in (MATCHED, NOT_MATCHED) else cases[: max(0, WARNINGS_KEPT - seen)]
+        room = len(cases) if severity == "error" or code in (MATCHED, NOT_MATCHED) else WARNINGS_KEPT - seen
+        kept = [case for at, case in enumerate(cases) if at < room or outcome_of(case[1]) == "waiting"]
         examples += [(key, storable(detail)) for _, key, detail in kept[:_EXAMPLES]]
         groups.append((run_id, entity, *kind, seen + len(cases), to_text(examples[:_EXAMPLES])))
-        rows += [(entity, severity, code, field or None, key, storable(detail)) for field, key, detail in kept]
+        rows += [
+            (entity, severity, code, field or None, key, storable(detail), outcome_of(key))
+            for field, key, detail in kept
+        ]
     bulk.upsert(connection, problem_groups, (*_KIND, "count", "examples"), groups, replace=("count", "examples"))
     if rows:
         ranges = [(run_id, *ends) for ends in _ranges(_stored_ids(connection, run_id, rows))]

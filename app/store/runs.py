@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, true,
 from app.records.options import EntityName
 from app.store import jobs, progress
 from app.store.clock import now
+from app.store.problems import RunProblem
 from app.store.progress import Counts, EntityProgress
 from app.store.tables import runs
 
@@ -32,6 +34,16 @@ class RunRequest(BaseModel):
     retry_waiting: bool = Field(default=True, description="Take all waiting records, also if no parent has arrived.")
     repair: bool = Field(default=False, description="For a reconcile: also make Meadow agree with what we remember.")
     run: str | None = Field(default=None, pattern=r"^[0-9A-Za-z]{1,64}$", description="For a revert: the run to undo.")
+    code: str | None = Field(
+        default=None,
+        pattern=r"^[a-z_]{1,64}$",
+        description="Of the failed and waiting records, only those of this cause.",
+    )
+    field: str | None = Field(
+        default=None,
+        pattern=r"^[^\x00]*$",
+        description="With `code`: only those of this field, or of none if it is empty.",
+    )
 
     @property
     def contradiction(self) -> str | None:
@@ -39,6 +51,10 @@ class RunRequest(BaseModel):
             return 'repair goes with "kind": "reconcile".'
         if (self.run is not None) != (self.kind == "revert"):
             return '"kind": "revert" and run, the ID of the run to undo, go together.'
+        if self.code is not None and self.kind != "integrate":
+            return 'code goes with "kind": "integrate".'
+        if self.field is not None and self.code is None:
+            return "field goes with code."
         return None
 
     @property
@@ -48,7 +64,7 @@ class RunRequest(BaseModel):
 
     @property
     def takes_all(self) -> bool:
-        return self.delivers and self.retry_failed and self.retry_waiting and self.entities is None
+        return self.delivers and self.retry_failed and self.retry_waiting and self.entities is None and not self.code
 
     @property
     def delivers(self) -> bool:
@@ -60,6 +76,8 @@ class RunRequest(BaseModel):
 
 @dataclass(frozen=True)
 class Run:
+    """`problems` are there on a run that an adapter returns. `in_flight` writes had no known outcome when it ended."""
+
     id: str
     system: str
     request: RunRequest
@@ -70,6 +88,10 @@ class Run:
     created_at: float
     started_at: float | None
     finished_at: float | None
+    retries: int = 0
+    trouble: str | None = None
+    in_flight: int = 0
+    problems: Sequence[RunProblem] = ()
 
     @property
     def counts(self) -> Counts:
@@ -108,6 +130,15 @@ def enqueue(connection: Connection, system: str, request: RunRequest) -> Run:
 def find(connection: Connection, run_id: str) -> Run | None:
     found = _with_progress(connection, list(connection.execute(_ONE, {"run_id": run_id})))
     return found[0] if found else None
+
+
+def find_by_ending(connection: Connection, ending: str, system: str | None) -> Run | None:
+    """Lists show only the end of a run's ID. None unless just one run has it."""
+    wanted = select(runs).where(
+        runs.c.id.endswith(ending, autoescape=True), runs.c.system == system if system else true()
+    )
+    found = _with_progress(connection, list(connection.execute(wanted.limit(2))))
+    return found[0] if len(found) == 1 else None
 
 
 def get(connection: Connection, run_id: str) -> Run:
@@ -161,12 +192,14 @@ def request_cancel(connection: Connection, run_id: str) -> Run:
 
 
 def requeue(connection: Connection, run_id: str) -> None:
-    connection.execute(update(runs).where(runs.c.id == run_id).values(state="queued"))
+    connection.execute(update(runs).where(runs.c.id == run_id).values(state="queued", trouble=None))
 
 
-def set_final_state(connection: Connection, run_id: str, state: RunState, error: str | None) -> Run:
+def set_final_state(connection: Connection, run_id: str, state: RunState, error: str | None, in_flight: int) -> Run:
     this = update(runs).where(runs.c.id == run_id)
-    connection.execute(this.values(state=state, error=error, finished_at=now(connection)))
+    connection.execute(
+        this.values(state=state, error=error, trouble=None, in_flight=in_flight, finished_at=now(connection))
+    )
     return get(connection, run_id)
 
 
@@ -196,6 +229,9 @@ def _with_progress(connection: Connection, rows: list[Row[Any]]) -> list[Run]:
             row.created_at,
             row.started_at,
             row.finished_at,
+            row.retries,
+            row.trouble,
+            row.in_flight,
         )
         for row in rows
     ]

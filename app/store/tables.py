@@ -106,6 +106,12 @@ buffer = Table(
     Column("record", Text, nullable=False),
     Index("buffer_in_order", "entity_id", "state", "position"),
     _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),
+    Index(
+        "buffer_deletes",
+        *("is_delete", "entity_id", "state", "held"),
+        sqlite_where=text("is_delete = 1"),  # SQLite uses it only for a query that spells the condition alike.
+        postgresql_where=text("is_delete"),
+    ),
 )
 
 guid_map = Table(
@@ -273,6 +279,8 @@ runs = Table(
     Column("started_at", Double),
     Column("heartbeat_at", Double),
     Column("finished_at", Double),
+    Column("trouble", Text),  # Why its requests to Meadow are not getting through just now.
+    *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("retries", "in_flight")),
     Index("runs_by_system", "system", "id"),
     Index("runs_by_state", "state", "id"),
     Index("runs_taking_all", "takes_all", "system", "id"),
@@ -319,6 +327,7 @@ problems = Table(
     Column("key", Text),
     Column("field", Text),
     Column("digest", _Bytewise),
+    Column("outcome", Text),  # Its record's.
     Index("problems_by_run", "run_id", "id"),
     Index("problems_by_digest", "digest"),
 )
@@ -329,6 +338,24 @@ problem_ranges = Table(
     _run_id(primary_key=True),
     Column("first_id", BigInteger, primary_key=True),
     Column("last_id", BigInteger, primary_key=True),
+)
+
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    Column("receiver", _Bytewise, nullable=False),  # A digest, since an address may hold a secret.
+    *(Column(name, Text, nullable=False) for name in ("message_id", "body")),
+    Column("attempts", Integer, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("created_at", "due_at", "leased_until")),
+    Index("notifications_by_receiver", "receiver", "id"),
+)
+
+reported_troubles = Table(
+    "reported_troubles",
+    metadata,
+    Column("system", _Bytewise, primary_key=True),
+    Column("troubles", Text, nullable=False),
 )
 
 receipts = Table(

@@ -15,7 +15,7 @@ def post_together(config, *posts):
 
     async def post(system, joint_posts, records):
         submission = Submission([IncomingRecord(n, "Customer", one) for n, one in enumerate(records)], small=True)
-        return await ingest(system, submission, lambda batch, _: batch.accepted, joint_posts)
+        return await ingest(system, submission, lambda batch, *_: batch.accepted, joint_posts)
 
     async def main():
         async with open_bridge(Settings.model_validate(config)) as bridge:

@@ -114,7 +114,7 @@ def test_problems_are_grouped_by_cause_and_the_csv_has_them_all(serve, meadow, p
         button(page, "Download CSV").click()
 
     assert download.value.suggested_filename == f"problems-{run['id']}.csv"
-    rows = csv.DictReader(download.value.path().read_text().splitlines())
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert sorted(row["key"] for row in rows) == ["c0", "c1", "c2", "c3", "c4", "long"]
 
 
@@ -172,7 +172,7 @@ def test_a_reconcile_shows_what_differs(serve, lab, page):
 def test_a_meadow_that_is_down_shows_on_the_overview_and_on_the_run(serve, page):
     bridge = serve(RecordPushRetryThreshold=0)
     page.goto(bridge.address)
-    expect(page.get_by_text("Meadow does not answer")).to_be_visible()
+    expect(page.get_by_text("Trouble with Meadow")).to_be_visible()
     run = bridge.deliver("Customer", customers(1))
     poll(page)
 

@@ -89,13 +89,19 @@ def test_numbers_keep_their_digits(bridge, page):
 
 
 def test_a_long_buffer_is_paged(bridge, page):
-    bridge.post("Customer", [{"GUIDCustomer": n} for n in range(30)])
+    bridge.post("Customer", [{"GUIDCustomer": n} for n in range(55)])
     page.goto(f"{bridge.address}/#/systems/default/entities/Customer")
     expect(page.get_by_role("article")).to_have_count(25)
 
     link(page, "Newer records").click()
 
+    expect(card(page, "Customer 25")).to_be_visible()
+    link(page, "Newer records").click()
     expect(page.get_by_role("article")).to_have_count(5)
+    link(page, "Older records").click()
+    expect(page.get_by_role("article").first).to_have_accessible_name("Customer 25")
+    link(page, "Older records").click()
+    expect(page.get_by_role("article").first).to_have_accessible_name("Customer 0")
 
 
 def test_polling_leaves_focus_typing_selection_scroll_and_open_records_alone(bridge, page):
@@ -200,7 +206,7 @@ def test_the_page_works_under_a_path_prefix(configure, sandbox, page):
 
     with serving(front) as address:
         page.goto(f"{address}/tools/bridge/")
-        expect(page.get_by_text("Sandbox Meadow answers")).to_be_visible()
+        expect(page.get_by_text("Sandbox Meadow is not confirmed")).to_be_visible()
         link(page, "Runs").click()
         expect(page.get_by_text("No runs yet.")).to_be_visible()
         page.close()

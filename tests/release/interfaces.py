@@ -17,6 +17,7 @@ import typing
 from pathlib import Path
 from unittest import mock
 
+import httpx
 import typer
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -62,7 +63,10 @@ def _schema(subject, schema, definitions, *, is_input):
 
 
 def _routes():
-    document = create_app(Settings()).openapi()
+    service = create_app(Settings())
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(service))
+    long_ids = asyncio.run(client.get("http://localhost/openapi-long-ids.json"))
+    document = long_ids.json() if long_ids.is_success else service.openapi()
     definitions = document["components"]["schemas"]
     for path, operations in document["paths"].items():
         for method, operation in operations.items():

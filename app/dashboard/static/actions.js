@@ -1,14 +1,12 @@
-// The buttons. Each is absent for a key whose role may not press it.
+// What each button does.
 
-import { file, get, post, remove, Unreachable } from "./api.js";
+import { file, get, items, post, remove } from "./api.js";
+import { button } from "./button.js";
 import { confirmed } from "./confirmation.js";
-import { h } from "./dom.js";
-import { counted } from "./format.js";
+import { counted, shareOfRows } from "./format.js";
 import { announce } from "./notices.js";
 import { isOpen, summary } from "./outcomes.js";
 import { go, to } from "./routes.js";
-import { may } from "./session.js";
-import { reload } from "./signals.js";
 
 const DOWNLOAD_GRACE_MS = 60_000;
 
@@ -48,21 +46,35 @@ export function revertButton(run) {
   );
 }
 
-/** Stays on the view, where the record can be seen to land. A parent that has been posted since goes along. */
-export function deliverButton(system, { entity, state, problem }) {
-  const entities = [...new Set([entity, [system, ""].includes(problem?.parent?.system) ? problem.parent.entity : entity])];
-  const title = `Start a run over ${entities.join(" and ")}`;
-  return button("ingest", state === "pending" ? "Run" : "Retry", { title, class: "solid" }, async () =>
-    announce({ run: await start(system, { entities, retry_failed: state !== "pending" }) }),
-  );
+/** The run's own request, for real. Whatever needed consent asks again. */
+export function repeatButton(run, views) {
+  const request = { ...run.request, dry_run: false, retry_waiting: true };
+  const title = run.dry_run ? "Do for real what this dry run shows" : "Start the same run again";
+  return button(run.kind === "revert" ? "admin" : "ingest", "Run", { title, class: "solid" }, async () => {
+    const deleting = request.allow_deletes ? views.filter(({ deletes }) => deletes) : [];
+    if (run.kind !== "integrate" && !(await confirmed("Do this for real?", `The dry run expects: ${summary(run)}.`, "Run"))) return;
+    if (deleting.length && !(await consents(run.system, deleting))) return;
+    await open(run.system, request);
+  });
 }
 
-export function consentButton(system, entity) {
+/** Stays on the view, where the record can be seen to land. Only failures of the same cause go along. */
+export function deliverButton(system, { entity, state, problem }) {
+  const title = `Start a run over ${entity} and the entities that it refers to`;
+  return button("ingest", state === "pending" ? "Run" : "Retry", { title, class: "solid" }, async () => {
+    const view = (await items(["systems", system, "entities"])).find((one) => one.entity === entity) ?? { entity, ancestors: [] };
+    announce({ run: await start(system, requestFor(view, { state, ...problem })) });
+  });
+}
+
+export function retryGroupButton(system, view, group) {
+  const title = `Try these ${counted(group.count, "record")} again, and no others that failed`;
+  return button("ingest", "Retry group", { title, class: "solid" }, async () => announce({ run: await start(system, requestFor(view, group)) }));
+}
+
+export function consentButton(system, view) {
   return button("ingest", "Allow deletes…", { class: "danger" }, async () => {
-    const consequence = `This starts a real run that sends every delete buffered for ${entity} in ${system}, however many there are by then, along with its other pending records.`;
-    if (await confirmed(`Delete these ${entity} rows from Meadow?`, consequence, "Delete the rows")) {
-      await open(system, { entities: [entity], retry_failed: false, allow_deletes: true });
-    }
+    if (await consents(system, [view])) await open(system, { entities: [view.entity], retry_failed: false, allow_deletes: true });
   });
 }
 
@@ -81,6 +93,13 @@ export function discardButton(system, { entity, key, state }) {
 export function discardAllButton(system, entity, state, count) {
   return button("admin", `Discard all ${state}…`, { class: "danger" }, () =>
     discard(system, entity, { state }, `Discard every ${state} ${entity} (now ${counted(count, "record")})?`),
+  );
+}
+
+export function discardGroupButton(system, entity, filters, count) {
+  const cause = [filters.code.replaceAll("_", " "), filters.field].filter(Boolean).join(", field ");
+  return button("admin", "Discard group…", { class: "danger" }, () =>
+    discard(system, entity, filters, `Discard ${counted(count, `${filters.state} ${entity} record`)} (${cause})?`),
   );
 }
 
@@ -109,13 +128,31 @@ export function discardEventsButton(system, id, count) {
   });
 }
 
-/** A plain link could not send the key. */
 export function downloadButton(run, list = "problems", label = "Download CSV", filters = {}) {
-  return button("read", label, {}, async () => {
-    const href = URL.createObjectURL(await file(["runs", run.id, list], { ...filters, format: "csv" }));
-    Object.assign(document.createElement("a"), { href, download: `${list}-${run.id}.csv` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
-  });
+  return button("read", label, {}, () => download(["runs", run.id, list], filters, `${list}-${run.id}`));
+}
+
+export function exportButton(system, entity, filters, label = "Export") {
+  const name = [entity, ...Object.values(filters)].filter(Boolean).join("-");
+  return button("read", label, { title: "As CSV" }, () => download(["systems", system, "entities", entity, "records"], filters, name));
+}
+
+/** A plain link could not send the key. */
+async function download(path, filters, name) {
+  const href = URL.createObjectURL(await file(path, { ...filters, format: "csv", spreadsheet: true }));
+  Object.assign(document.createElement("a"), { href, download: `${name}.csv` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
+}
+
+/** Pending parents go along, or the records would only wait for them. */
+function requestFor({ entity, ancestors }, { state, code, field }) {
+  return { entities: [entity, ...ancestors], retry_failed: state === "failed", ...(code && { code, field: field ?? "" }) };
+}
+
+function consents(system, views) {
+  const shares = views.map(({ entity, deletes, mapped }) => shareOfRows(deletes, mapped, entity)).join(" and ");
+  const consequence = `This starts a real run in ${system} that sends all these deletes, any that arrive before it starts, and the other pending records.`;
+  return confirmed(`Delete ${shares} from Meadow?`, consequence, "Delete the rows");
 }
 
 const start = (system, request) => post(["systems", system, "runs"], request);
@@ -145,22 +182,4 @@ async function discard(system, entity, which, question) {
     const sent = in_flight ? ` ${counted(in_flight, "record")} had been sent already, and may still land.` : "";
     announce({ text: discarded || in_flight ? `Discarded ${counted(discarded, "record")}.${sent}` : `Nothing was discarded: it is no longer ${which.state}.` });
   }
-}
-
-function button(role, label, props, act) {
-  // Not `disabled`, which would drop the keyboard's focus.
-  async function onclick({ currentTarget: pressed }) {
-    if (pressed.ariaDisabled) return;
-    pressed.ariaDisabled = "true";
-    try {
-      await act();
-    } catch (error) {
-      const outcome = error instanceof Unreachable ? "got no reply from the service, and may or may not have happened." : `failed. ${error.message}`;
-      announce({ failure: `“${label}” ${outcome}` });
-    } finally {
-      pressed.ariaDisabled = null;
-      reload();
-    }
-  }
-  return may(role) && h("button", { ...props, key: label, onclick }, label);
 }

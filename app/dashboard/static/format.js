@@ -20,3 +20,5 @@ export function rate(perSecond) {
   if (perSecond < 0.1) return "< 0.1/s";
   return `${perSecond < 10 ? perSecond.toFixed(1) : number(Math.round(perSecond))}/s`;
 }
+
+export const shareOfRows = (count, total, entity) => `${number(count)} of ${counted(total, entity ? `${entity} row` : "row")}`;

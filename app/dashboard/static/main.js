@@ -5,6 +5,7 @@
 import { apiKey, forgetReplies, get, Refused, Unreachable } from "./api.js";
 import { withdrawQuestion } from "./confirmation.js";
 import { h, render } from "./dom.js";
+import { keepPlace } from "./focus.js";
 import { focusSearchOnSlash, masthead } from "./masthead.js";
 import { announce, followRun, followsRun, notices } from "./notices.js";
 import { empty, heading } from "./parts.js";
@@ -78,18 +79,17 @@ function drawSignedOut() {
 }
 
 function draw() {
-  const focused = document.activeElement;
+  const restoreFocus = keepPlace();
   const title = session.needsKey ? "Sign in" : (VIEWS[route.name]?.title(route.params) ?? "Not found");
   document.title = `${title} · Meadow Bridge`;
   document.body.classList.toggle("stale", Boolean(outage && shown));
   render(document.getElementById("masthead"), masthead(route));
   render(document.getElementById("notices"), notices(outage));
   render(document.getElementById("view"), session.needsKey ? signInForm() : content());
-  // The heading takes the focus after a move to another view, and from a button that has done its job and gone.
-  if (shown && (wantsFocus || !focused.isConnected)) {
-    document.querySelector("h1").focus({ preventScroll: true });
-    wantsFocus = false;
-  }
+  if (!shown) return;
+  if (wantsFocus) document.querySelector("h1").focus({ preventScroll: true });
+  else restoreFocus();
+  wantsFocus = false;
 }
 
 function content() {

@@ -13,7 +13,7 @@ export function masthead(route) {
     h("span", { class: "brand" }, h("img", { src: "static/icon.svg", alt: "", width: 26, height: 26 }), "Meadow Bridge"),
     caller && [
       h("nav", { "aria-label": "Main" }, link("overview", "Overview"), link("runs", "Runs"), h("a", { href: "docs" }, "API")),
-      searchForm(),
+      searchForm(route.name === "search" ? (route.params.q ?? route.params.key) : null),
       caller.keys_required && h("span", { class: "caller" },
         h("span", { class: "muted" }, `Role: ${caller.role}`, caller.system && ` in ${caller.system}`),
         h("button", { class: "small", onclick: leave }, "Sign out"),
@@ -30,7 +30,7 @@ export function focusSearchOnSlash(event) {
   box.select();
 }
 
-function searchForm() {
+function searchForm(text) {
   function onsubmit(event) {
     event.preventDefault();
     go(to.search({ q: document.getElementById("search").value }));
@@ -38,6 +38,8 @@ function searchForm() {
   const label = "Key, GUID or ID";
   return h("form", { role: "search", onsubmit },
     h("input", {
+      key: text ?? "", // A new box for a new search, since one that has been typed in ignores `value`.
+      value: text,
       id: "search",
       type: "search",
       placeholder: label,

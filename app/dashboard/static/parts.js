@@ -15,6 +15,7 @@ const STATES = {
   waiting: ["warn", "…"],
   warning: ["warn", "!"],
   missing: ["bad", "✕"],
+  delete: ["bad", "−"],
   created: ["good", "+"],
   updated: ["good", "✓"],
   failed: ["bad", "✕"],
@@ -76,10 +77,21 @@ export function table(label, columns, rows, keyOf) {
   );
 }
 
-export function pager(first, next, [firstLabel, nextLabel]) {
-  return (first || next) && h("nav", { class: "pager", "aria-label": "Pages" },
-    first && h("a", { href: first }, firstLabel),
-    next && h("a", { href: next }, nextLabel),
+/** A cursor only leads forwards, so the address also keeps the cursors of the pages `before` this one. */
+export function pager(addressOf, { cursor, before }, next, [firstLabel, previousLabel, nextLabel]) {
+  const earlier = before?.split(".") ?? [];
+  const pageOf = (cursors) => addressOf({ cursor: cursors.at(-1), before: cursors.slice(0, -1).join(".") || null });
+  return Boolean(cursor || next) && h("nav", { class: "pager", "aria-label": "Pages" },
+    earlier.length > 0 && h("a", { href: pageOf([]) }, firstLabel),
+    cursor && h("a", { href: pageOf(earlier) }, previousLabel),
+    next && h("a", { href: pageOf([...earlier, cursor, next].filter(Boolean)) }, nextLabel),
+  );
+}
+
+/** Each choice is a label and the value that it sets. */
+export function tabs(label, choices, current, addressOf) {
+  return h("nav", { class: "tabs", "aria-label": label },
+    choices.map(([text, value]) => h("a", { key: text, href: addressOf(value), "aria-current": value === current && "page" }, text)),
   );
 }
 

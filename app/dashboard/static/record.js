@@ -1,6 +1,7 @@
 // One record: where it stands, why, and what can be done about it.
 
-import { consentButton, deliverButton, discardButton, repairButton } from "./actions.js";
+import { deliverButton, discardButton, repairButton } from "./actions.js";
+import { HELD } from "./causes.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { stringify } from "./json.js";
@@ -18,26 +19,35 @@ const MEANINGS = {
   skipped: "Its last post was dropped, since PerformUpserts or PerformDeletes is off.",
 };
 
+const DELETE_MEANINGS = {
+  pending: "Accepted and stored. The next run deletes its row in Meadow.",
+  held: "Its row in Meadow is deleted only once the held deletes are allowed.",
+};
+
 /** `found` is a search result, or a buffered record with its `entity`. */
 export function recordCard(system, found, { open = false, note, history } = {}) {
   const { entity, key, state, problem, record, last_delivery: last } = found;
   const parent = problem?.parent?.system && problem.parent; // One that is named by its values has no page.
-  const isHeld = problem?.code === "deletes_held";
+  const isHeld = found.held && state !== "failed";
+  const meaning = found.is_delete ? DELETE_MEANINGS[isHeld ? "held" : "pending"] : MEANINGS[state];
+  const allHeld = h("a", { href: to.records(system, entity, { state, code: HELD }) }, "All held deletes");
   return h("article", { class: "card", key: JSON.stringify([system, entity, key]), "aria-label": `${entity} ${key}` },
     h("div", { class: "heading" },
       h("h2", null, `${entity} `, h("a", { href: to.record(system, entity, key) }, literal(key))),
       badge(state),
+      found.is_delete && badge("delete"),
       found.warnings?.length > 0 && badge("warning", counted(found.warnings.length, "warning")),
       note && h("span", { class: "muted" }, note),
-      record && actions(isHeld ? consentButton(system, entity) : deliverButton(system, found), discardButton(system, found)),
+      record && actions(isHeld ? open && allHeld : deliverButton(system, found), discardButton(system, found)),
       !record && problem && actions(repairButton(system, [entity])),
     ),
-    problem ? reason(problem, state) : h("p", null, MEANINGS[state]),
+    problem ? reason(problem, state) : h("p", null, meaning),
+    found.parent_state && h("p", null, adviceOn(system, parent, found.parent_state)),
     record && warnings(found.warnings),
     facts({
       From: found.place && literal(found.place),
-      "Waits for": state === "waiting" && parent && parentLink(system, parent),
-      "Missing parent": state !== "waiting" && problem?.code !== "no_match" && parent && parentLink(system, parent),
+      "Waits for": state === "waiting" && parent && parentLink(system, parent, found.parent_state),
+      "Missing parent": state !== "waiting" && problem?.code !== "no_match" && parent && parentLink(system, parent, found.parent_state),
       System: last !== undefined && h("a", { href: to.records(system, entity) }, `${system} / ${entity}`),
       Received: found.received_at && age(found.received_at),
       GUID: found.guid && literal(found.guid),
@@ -58,14 +68,21 @@ function reason({ code, field, detail }, state) {
   );
 }
 
-function parentLink(system, parent) {
+/** The reason above it is as old as the record's last run, and the parent may have been posted since. */
+function adviceOn(system, parent, state) {
+  if (state === "delivered") return "Its parent has arrived since. Retry delivers this record.";
+  if (state !== "pending") return `Its parent has been posted, and ${state === "failed" ? "has failed" : "waits"} itself. Start there.`;
+  return `Its parent has been posted since. ${parent.system === system ? "Retry delivers both." : `Run ${parent.system} first.`}`;
+}
+
+function parentLink(system, parent, state) {
   const isAddress = parent.key.startsWith(ADDRESS_MARK);
   const text = isAddress ? parent.key.slice(ADDRESS_MARK.length) : parent.key;
   const name = [`${parent.entity} `, literal(text), parent.system !== system && ` of ${parent.system}`];
   const href = isAddress
     ? to.search({ q: text, system: parent.system, entity: parent.entity })
     : to.record(parent.system, parent.entity, parent.key);
-  return maySee(parent.system) ? h("a", { href }, name) : name;
+  return [maySee(parent.system) ? h("a", { href }, name) : name, state && [" ", badge(state)]];
 }
 
 function lastDelivery(last) {

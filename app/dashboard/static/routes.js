@@ -30,7 +30,9 @@ export function currentRoute() {
     if (!match) continue;
     try {
       const named = Object.entries(match.groups ?? {}).map(([part, text]) => [part, decodeURIComponent(text)]);
-      return { name, params: Object.fromEntries([...new URLSearchParams(query), ...named]) };
+      // An empty filter is no filter, except that an empty `field` selects the problems that have none.
+      const given = [...new URLSearchParams(query)].filter(([part, text]) => text || part === "field");
+      return { name, params: Object.fromEntries([...given, ...named]) };
     } catch {
       break; // A broken escape.
     }

@@ -19,7 +19,8 @@ export async function load({ system, cursor }) {
   return { count: view.rejected_events, page: await get(["systems", system, "events"], { cursor, limit: PAGE }) };
 }
 
-export function draw({ count, page }, { system, cursor }) {
+export function draw({ count, page }, params) {
+  const { system, cursor } = params;
   return [
     heading(title({ system }),
       h("span", { class: "muted" }, counted(count, "event")),
@@ -28,7 +29,7 @@ export function draw({ count, page }, { system, cursor }) {
     page.items.length
       ? [h("p", { class: "muted" }, MEANING), page.items.map((event) => eventCard(system, event))]
       : h("div", { class: "card" }, empty(`No ${cursor ? "more " : ""}rejected events.`, MEANING)),
-    pager(cursor && to.events(system), page.next_cursor && to.events(system, { cursor: page.next_cursor }), ["Oldest events", "Newer events"]),
+    pager((place) => to.events(system, place), params, page.next_cursor, ["Oldest events", "Older events", "Newer events"]),
   ];
 }
 

@@ -1,10 +1,11 @@
 // Each system: its Meadow, its buffers by entity, and its recent runs.
 
-import { dryRunButton, reconcileButton, repairButton, retryButton, runButton } from "../actions.js";
+import { consentButton, dryRunButton, reconcileButton, repairButton, retryButton, runButton } from "../actions.js";
 import { items } from "../api.js";
+import { HELD } from "../causes.js";
 import { chart, CHARTED_RUNS } from "../chart.js";
 import { h } from "../dom.js";
-import { capitalised, counted, duration, number } from "../format.js";
+import { capitalised, counted, duration, number, shareOfRows } from "../format.js";
 import { toNumber } from "../json.js";
 import { delivers, isOpen, kindOf, stateOf, summary } from "../outcomes.js";
 import { actions, age, badge, empty, figures, heading, literal, nothing, table } from "../parts.js";
@@ -52,9 +53,11 @@ function systemCard(view) {
         repairButton(system),
       ),
     ),
-    meadowLine(view),
+    meadowLines(view),
+    troubleLine(view),
     autoRunLine(view),
     eventsLine(view),
+    deleteLines(view),
     entities.length
       ? [figures([...STATES, "mapped"].map((name) => ({ name, label: name, count: view[name] }))), entityTable(view)]
       : firstSteps(system),
@@ -62,15 +65,38 @@ function systemCard(view) {
   );
 }
 
-function meadowLine({ system, options }) {
-  const status = meadowOf(system);
-  const url = status?.url ?? options.ServerURL;
-  const name = url.includes("/sandbox/") ? "Sandbox Meadow" : "Meadow";
-  const verdict = () => (status.answers ? badge("succeeded", `${name} answers`) : badge("failed", `${name} does not answer`));
-  return h("p", { class: "line" },
-    status ? verdict() : badge("queued", `Asking ${name}…`),
-    h("span", { class: "muted" }, literal(url)),
-    status && h("span", { class: status.answers ? "muted" : "bad" }, status.detail),
+function meadowLines({ system, options }) {
+  const servers = meadowOf(system)?.servers ?? [{ url: options.ServerURL }];
+  return servers.map(({ url, answers, confirmed, detail }) => {
+    const name = url.includes("/sandbox/") ? "Sandbox Meadow" : "Meadow";
+    const verdict = () => {
+      if (!answers) return badge("failed", `Trouble with ${name}`);
+      return confirmed ? badge("succeeded", `${name} answers`) : badge("unconfirmed", `${name} is not confirmed`);
+    };
+    return h("p", { class: "line", key: url },
+      detail ? verdict() : badge("queued", `Asking ${name}…`),
+      h("span", { class: "muted" }, literal(url)),
+      detail && h("span", { class: answers ? "muted" : "bad" }, detail),
+    );
+  });
+}
+
+function troubleLine({ runs }) {
+  const run = runs.find(({ trouble }) => trouble);
+  return run && h("p", { class: "line" },
+    badge("failed", "A run is in trouble"),
+    h("a", { href: to.run(run.id) }, `${counted(run.retries, "request")} repeated`),
+    h("span", { class: "bad" }, run.trouble),
+  );
+}
+
+function deleteLines({ system, entities }) {
+  return entities.filter(({ deletes }) => deletes).map((view) =>
+    h("div", { class: "line", key: view.entity },
+      view.held ? badge("warning", "Deletes held") : badge("delete", "Deletes buffered"),
+      h("a", { href: to.records(system, view.entity, view.held ? { code: HELD } : {}) }, shareOfRows(view.deletes, view.mapped, view.entity)),
+      view.held > 0 && consentButton(system, view),
+    ),
   );
 }
 

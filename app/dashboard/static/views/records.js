@@ -1,10 +1,11 @@
-// One entity's buffer, a state at a time.
+// One entity's buffer, a state at a time: its causes, and its records.
 
-import { discardAllButton, dryRunButton, retryButton, runButton } from "../actions.js";
+import { discardAllButton, dryRunButton, exportButton, retryButton, runButton } from "../actions.js";
 import { get, items, Refused } from "../api.js";
+import { causeName, causes } from "../causes.js";
 import { h } from "../dom.js";
 import { capitalised, counted, number } from "../format.js";
-import { actions, empty, heading, pager } from "../parts.js";
+import { actions, empty, heading, pager, tabs } from "../parts.js";
 import { recordCard } from "../record.js";
 import { to } from "../routes.js";
 
@@ -19,33 +20,42 @@ const STATES = Object.keys(MEANINGS);
 export const title = ({ system, entity }) => `${entity} in ${system}`;
 
 export async function load(params) {
-  const { system, entity, cursor } = params;
-  const counts = (await items(["systems", system, "entities"])).find((view) => view.entity === entity);
-  if (!counts) throw new Refused(404, `No ${entity} has been posted to ${system}.`);
+  const { system, entity, code, cursor } = params;
+  const view = (await items(["systems", system, "entities"])).find((one) => one.entity === entity);
+  if (!view) throw new Refused(404, `No ${entity} has been posted to ${system}.`);
+  const path = ["systems", system, "entities", entity];
+  const groups = await items([...path, "problem-groups"], { limit: 1000 });
   // Chosen once for the visit, so that the list does not change under the reader.
-  if (!STATES.includes(params.state)) params.state = STATES.find((state) => counts[state]) ?? "pending";
+  if (!STATES.includes(params.state)) params.state = (groups.find((group) => group.code === code) ?? groups[0])?.state ?? "pending";
   const { state } = params;
-  return { counts, page: await get(["systems", system, "entities", entity, "records"], { state, cursor, limit: PAGE }) };
+  const page = await get([...path, "records"], { ...filtersIn(params), cursor, limit: PAGE });
+  return { view, groups: groups.filter((group) => group.state === state && group.code), page };
 }
 
-export function draw({ counts, page }, { system, entity, state, cursor }) {
-  const here = (query) => to.records(system, entity, { state, ...query });
-  const tab = (name) =>
-    h("a", { href: here({ state: name }), "aria-current": name === state && "page" }, `${capitalised(name)} ${number(counts[name])}`);
+export function draw({ view, groups, page }, params) {
+  const { system, entity, state, code, cursor } = params;
+  const here = (query) => to.records(system, entity, query);
   const isFailed = state === "failed";
+  const withParents = [entity, ...view.ancestors];
+  const listed = code ? ["Only the records with this cause: ", causeName(params), ". ", h("a", { href: here({ state }) }, `Show all ${state}`)] : MEANINGS[state];
   return [
-    heading(title({ system, entity }),
-      h("span", { class: "muted" }, `${counted(counts.mapped, "row")} mapped`),
-      counts[state] > 0 && actions(
-        isFailed ? retryButton(system, [entity]) : runButton(system, [entity]),
-        dryRunButton(system, [entity], isFailed),
-        discardAllButton(system, entity, state, counts[state]),
+    heading(title(params),
+      h("span", { class: "muted" }, `${counted(view.mapped, "row")} mapped`),
+      // With one cause shown, these would seem to be about that cause alone.
+      view[state] > 0 && !code && actions(
+        isFailed ? retryButton(system, [entity]) : runButton(system, withParents),
+        dryRunButton(system, isFailed ? [entity] : withParents, isFailed),
+        exportButton(system, entity, { state }, `Export all ${state}`),
+        discardAllButton(system, entity, state, view[state]),
       ),
     ),
-    h("nav", { class: "tabs", "aria-label": "States" }, STATES.map(tab)),
+    tabs("States", STATES.map((name) => [`${capitalised(name)} ${number(view[name])}`, name]), state, (name) => here({ state: name })),
+    causes(system, view, groups, params),
     page.items.length
-      ? [h("p", { class: "muted" }, MEANINGS[state]), page.items.map((item) => recordCard(system, { ...item, entity }))]
-      : h("div", { class: "card" }, empty(`No ${cursor ? "more " : ""}${state} records.`, MEANINGS[state])),
-    pager(cursor && here(), page.next_cursor && here({ cursor: page.next_cursor }), ["Oldest records", "Newer records"]),
+      ? [h("p", { class: "muted" }, listed), page.items.map((item) => recordCard(system, { ...item, entity }))]
+      : h("div", { class: "card" }, empty(`No ${cursor ? "more " : ""}${code ? "such" : state} records.`, h("p", null, listed))),
+    pager((place) => here({ ...filtersIn(params), ...place }), params, page.next_cursor, ["Oldest records", "Older records", "Newer records"]),
   ];
 }
+
+const filtersIn = ({ state, code, field }) => ({ state, code, field: code && field });

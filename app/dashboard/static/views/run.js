@@ -1,22 +1,22 @@
 // One run: progress by entity, problems by cause, and a dry run's payloads.
 
-import { cancelButton, consentButton, downloadButton, repairButton, retryButton, revertButton, runButton } from "../actions.js";
+import { cancelButton, consentButton, downloadButton } from "../actions.js";
 import { get, items } from "../api.js";
+import { causeName, HELD } from "../causes.js";
 import { bar, legend } from "../chart.js";
 import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
-import { capitalised, counted, duration, number, rate } from "../format.js";
+import { capitalised, counted, duration, number, rate, shareOfRows } from "../format.js";
 import { stringify } from "../json.js";
-import { isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, writes } from "../outcomes.js";
-import { actions, age, badge, empty, facts, figures, heading, jsonBlock, literal, nothing, pager, table } from "../parts.js";
+import { delivers, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
+import { actions, age, badge, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
 import { matchedBy } from "../timeline.js";
+import { consequencesOf, meaningOf, nextSteps, troubleOf } from "./run-standing.js";
 
 const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };
+const REASONS_TO_WAIT = [HELD, "missing_reference", "no_match", "match_pending"];
 const RECORDS = 25;
-const WRITE_OUTCOMES = ["created", "updated", "deleted"];
-
-const hasWritten = (run) => writes(run) && WRITE_OUTCOMES.some((outcome) => run.counts[outcome]);
 
 export const title = ({ id }) => `Run ${id.slice(-8)}`;
 export const isLive = ({ run }) => isOpen(run);
@@ -24,64 +24,37 @@ export const isLive = ({ run }) => isOpen(run);
 export async function load({ id, outcome, cursor }) {
   // The run first: once it is seen to have ended, what follows is final too.
   const run = await get(["runs", id]);
-  const [groups, buffers] = await Promise.all([items(["runs", id, "problem-groups"]), items(["systems", run.system, "entities"])]);
-  const written = writes(run) && (await get(["runs", id, "records"], { outcome, cursor, limit: RECORDS }));
-  return { run, groups, buffers, written };
+  const system = (await items(["systems"])).find((view) => view.system === run.system);
+  const [groups, buffers, queued, written] = await Promise.all([
+    items(["runs", run.id, "problem-groups"]),
+    system ? items(["systems", run.system, "entities"]) : [],
+    run.cancel_requested ? items(["runs"], { system: run.system, state: "queued" }) : [],
+    writes(run) && get(["runs", run.id, "records"], { outcome, cursor, limit: RECORDS }),
+  ]);
+  return { run, system, groups, buffers, queued, written };
 }
 
-export function draw({ run, groups, buffers, written }, params) {
+export function draw({ run, system, groups, buffers, queued, written }, params) {
   const took = run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
   const meaning = meaningOf(run);
   const [matches, faults] = [true, false].map((wanted) => groups.filter(({ code }) => Object.hasOwn(FORESEEN, code) === wanted));
   return [
-    heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), actions(nextSteps(run, buffers))),
+    // Cancel stands alone, so that no other button takes its place when the run ends.
+    heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), actions(isOpen(run) && cancelButton(run))),
     h("section", { class: "card", "aria-label": "Summary" },
       run.error && h("div", { class: "reason failed" }, h("p", null, run.error)),
       meaning && h("p", null, meaning),
+      troubleOf(run),
+      consequencesOf(run, system, queued),
       run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
-      facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Run ID": literal(run.id) }),
+      facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), "Run ID": literal(run.id) }),
+      actions(system && nextSteps(run, buffers)),
     ),
     run.entities.length > 0 && progress(run),
     matches.length > 0 && matchedRows(run, matches),
     (run.entities.length > 0 || faults.length > 0) && problems(run, faults, buffers),
     hasWritten(run) && records(run, written, params),
     samples(run),
-  ];
-}
-
-function meaningOf(run) {
-  if (run.state === "queued") return "Queued. It starts when a worker is free and the system’s earlier runs have ended.";
-  if (stateOf(run) === "cancelling") return "Stopping after the requests in flight.";
-  if (run.kind === "clone") return "A clone copies Meadow’s tables into another database. It never writes to Meadow.";
-  if (onlyCompares(run)) {
-    return `A reconcile compares Meadow with what was delivered${run.dry_run ? "" : ", and corrects the map"}. It never writes to Meadow.`;
-  }
-  if (run.kind !== "integrate" && !run.dry_run) {
-    const what = run.kind === "revert" ? ["It undoes ", h("a", { href: to.run(run.request.run) }, "this run"), "."] : "It sends again what Meadow has lost or changed.";
-    return [what, run.state !== "succeeded" && !isOpen(run) && " Some rows were left as they are; start it again once the cause is mended."];
-  }
-  if (run.state === "succeeded" && !run.counts.total) return "There was nothing to deliver. Failed records are only taken by a retry.";
-  if (run.dry_run) return "Nothing is written to Meadow, the buffer or the map. These are the outcomes that a real run would have.";
-  return {
-    succeeded: "Every record is settled.",
-    partial: "Some records failed or wait. They stay buffered, with the reasons below.",
-    failed: "The run could not go on. What it had not delivered stays buffered.",
-    cancelled: "The run was cancelled. What it had not delivered stays buffered.",
-  }[run.state];
-}
-
-/** By what is buffered now, which may be less than the run left behind. */
-function nextSteps(run, buffers) {
-  if (isOpen(run)) return [cancelButton(run)];
-  if (onlyCompares(run)) return [run.counts.failed > 0 && repairButton(run.system, run.request.entities ?? undefined)];
-  const revert = hasWritten(run) && revertButton(run);
-  if (run.kind !== "integrate") return [revert];
-  const ours = buffers.filter(({ entity }) => !run.entities.length || run.entities.some((step) => step.entity === entity));
-  const withFailures = ours.filter(({ failed }) => failed).map(({ entity }) => entity);
-  return [
-    ours.some(({ pending, waiting }) => pending + waiting) && runButton(run.system, run.dry_run ? ours.map(({ entity }) => entity) : undefined),
-    withFailures.length > 0 && retryButton(run.system, withFailures),
-    revert,
   ];
 }
 
@@ -127,31 +100,43 @@ function problems(run, groups, buffers) {
     h("div", { class: "heading" }, h("h2", null, "Problems"), groups.length > 0 && actions(downloadButton(run))),
     groups.length
       ? groups.map((group) => problemGroup(run, group, buffers))
-      : h("p", { class: "muted" }, isOpen(run) ? "None so far." : "No record had a problem."),
+      : h("p", { class: "muted" }, noProblems(run)),
   );
 }
 
-function problemGroup(run, { entity, severity, code, field, count, examples }, buffers) {
-  const isHeld = code === "deletes_held" && run.kind === "integrate" && buffers.some((buffer) => buffer.entity === entity && buffer.waiting);
+function noProblems(run) {
+  const { total, remaining } = run.counts;
+  if (isOpen(run)) return "None so far.";
+  if (!remaining) return "No record had a problem.";
+  return `${total > remaining ? `None among the ${counted(total - remaining, "record")} that it got to. ` : ""}It did not get to ${counted(remaining, "record")}.`;
+}
+
+function problemGroup(run, group, buffers) {
+  const { entity, severity, code, field, count, examples } = group;
+  const isUndelivered = severity === "error" || (run.counts.waiting > 0 && REASONS_TO_WAIT.includes(code));
+  const buffer = delivers(run) && !isOpen(run) && buffers.find((view) => view.entity === entity && view.waiting + view.failed);
+  const isHeld = buffer && code === HELD && buffer.held > 0;
+  const inBuffer = to.records(run.system, entity, code === "still_waiting" ? { state: "waiting" } : { code, field });
   const keyLink = (key) => (run.kind === "clone" ? literal(key) : h("a", { href: to.record(run.system, entity, key) }, literal(key)));
   return h("div", { class: "group", key: JSON.stringify([entity, severity, code, field]) },
     h("div", { class: "heading" },
       badge(severity),
-      h("h3", null, `${capitalised(code.replaceAll("_", " "))} in ${entity}`, field !== null && [", field ", literal(field)]),
-      examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, counted(count, "record")),
-      isHeld && !isOpen(run) && actions(consentButton(run.system, entity)),
+      h("h3", null, causeName(group, entity)),
+      examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, isHeld ? shareOfRows(count, buffer.mapped) : counted(count, "record")),
+      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), isHeld && consentButton(run.system, buffer)),
     ),
     h("ul", { class: "examples" },
       examples.map(({ key, detail }) => h("li", null, h("span", null, key === null ? nothing : keyLink(key)), h("span", null, detail))),
     ),
     count > examples.length && h("p", { class: "muted" },
-      `And ${number(count - examples.length)} more. The CSV has ${severity === "error" ? "them all" : "up to 100 of this warning"}.`,
+      `And ${number(count - examples.length)} more. The CSV has ${isUndelivered ? "all that are not delivered" : "up to 100 of this warning"}.`,
     ),
   );
 }
 
-function records(run, { items, next_cursor: next }, { outcome, cursor }) {
-  const tab = (name, label) => h("a", { href: to.run(run.id, { outcome: name }), "aria-current": name === outcome && "page" }, label);
+function records(run, { items, next_cursor: next }, params) {
+  const { outcome } = params;
+  const choices = WRITE_OUTCOMES.filter((name) => run.counts[name]).map((name) => [capitalised(name), name]);
   const columns = [
     { name: "Record", show: ({ entity, key }) => h("a", { href: to.record(run.system, entity, key) }, `${entity} `, literal(key)) },
     { name: "Outcome", class: "half", show: (write) => [badge(write.outcome), write.warnings.length > 0 && [" ", badge("warning")], " ", matchedBy(write)] },
@@ -160,14 +145,11 @@ function records(run, { items, next_cursor: next }, { outcome, cursor }) {
   ];
   return h("section", { class: "card", "aria-label": "Records" },
     h("div", { class: "heading" }, h("h2", null, "Records"), actions(downloadButton(run, "records", "Download records"))),
-    h("nav", { class: "tabs", "aria-label": "Outcomes" },
-      tab(undefined, "All"),
-      WRITE_OUTCOMES.filter((name) => run.counts[name]).map((name) => tab(name, capitalised(name))),
-    ),
+    tabs("Outcomes", [["All", undefined], ...choices], outcome, (name) => to.run(run.id, { outcome: name })),
     items.length
       ? table("Written records", columns, items, (write) => `${write.entity} ${write.key} ${write.at}`)
       : h("p", { class: "muted" }, "The history has none of them. It is kept for HistoryDays."),
-    pager(cursor && to.run(run.id, { outcome }), next && to.run(run.id, { outcome, cursor: next }), ["First records", "More records"]),
+    pager((place) => to.run(run.id, { outcome, ...place }), params, next, ["First records", "Previous records", "More records"]),
   );
 }
 

@@ -1,15 +1,17 @@
 // All runs, newest first.
 
-import { get } from "../api.js";
+import { get, items } from "../api.js";
 import { bar } from "../chart.js";
 import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
-import { duration } from "../format.js";
+import { capitalised, duration } from "../format.js";
 import { isOpen, kindOf, stateOf, summary } from "../outcomes.js";
-import { age, badge, empty, heading, literal, nothing, pager, table } from "../parts.js";
+import { age, badge, empty, heading, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
 
 const PAGE = 25;
+const STATES = ["queued", "running", "succeeded", "partial", "failed", "cancelled"];
+const KINDS = ["integrate", "reconcile", "revert", "clone"];
 
 const COLUMNS = [
   { name: "Run", show: (run) => h("a", { href: to.run(run.id) }, `${kindOf(run)} `, literal(run.id.slice(-8))) },
@@ -21,14 +23,28 @@ const COLUMNS = [
 ];
 
 export const title = ({ system }) => (system ? `Runs of ${system}` : "Runs");
-export const load = ({ system, cursor }) => get(["runs"], { system, cursor, limit: PAGE });
-export const isLive = (page) => page.items.some(isOpen);
+export const isLive = ({ page }) => page.items.some(isOpen);
 
-export function draw({ items, next_cursor }, { system, cursor }) {
+export async function load({ system, state, kind, cursor }) {
+  const [page, systems] = await Promise.all([get(["runs"], { system, state, kind, cursor, limit: PAGE }), items(["systems"])]);
+  return { page, systems: systems.map((view) => view.system) };
+}
+
+export function draw({ page, systems }, params) {
+  const { system, state, kind } = params;
+  const here = (query) => to.runs({ system, state, kind, ...query });
+  const filter = (name, label, choices) =>
+    tabs(capitalised(label), [[`All ${label}`, undefined], ...choices], params[name], (value) => here({ [name]: value }));
+  const named = (values) => values.map((value) => [capitalised(value), value]);
+  const names = [...new Set([...systems, system].filter(Boolean))];
   const advice = h("p", null, "A run delivers a system’s buffered records. Start one from the ", h("a", { href: to.overview() }, "overview"), ".");
+  const none = state || kind || params.cursor ? empty("No such runs.") : empty("No runs yet.", advice);
   return [
-    heading(title({ system })),
-    h("div", { class: "card" }, items.length ? table("Runs", COLUMNS, items, (run) => run.id) : empty("No runs yet.", advice)),
-    pager(cursor && to.runs({ system }), next_cursor && to.runs({ system, cursor: next_cursor }), ["Newest runs", "Older runs"]),
+    heading(title(params)),
+    names.length > 1 && filter("system", "systems", names.map((name) => [name, name])),
+    filter("state", "states", named(STATES)),
+    filter("kind", "kinds", named(KINDS)),
+    h("div", { class: "card" }, page.items.length ? table("Runs", COLUMNS, page.items, (run) => run.id) : none),
+    pager(here, params, page.next_cursor, ["Newest runs", "Newer runs", "Older runs"]),
   ];
 }

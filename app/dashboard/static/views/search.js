@@ -39,7 +39,7 @@ export function draw(results, { key, q = key, system, entity }) {
 function matchedBy(found, text) {
   if (found.key === text) return null;
   if (found.guid === text) return "Found by its GUID";
-  return stringify(found.id) === text ? "Found by its ID" : null;
+  return stringify(found.id) === text ? "Found by its ID" : "Found by another spelling of its key";
 }
 
 function notFound(entity) {

@@ -1,0 +1,34 @@
+"""The flags that choose buffered records, and the groups that they choose."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from app.cli.client import Client, Query, path_of
+from app.cli.display import CommandError
+from app.records.jsonio import Record
+from app.store.buffer import BufferState
+
+AnyEntity = Annotated[str | None, Argument(help="Default: all.")]
+State = Annotated[BufferState | None, Option(help="Only the records in this state.")]
+Code = Annotated[str | None, Option(help="Only the records with this cause.")]
+Field = Annotated[str | None, Option(help="Only the records whose cause is in this field. With --code, '' means none.")]
+Keys = Annotated[list[str] | None, Option("--key", help="Only this key. Repeatable.")]
+
+
+async def entities_of(client: Client, system: str, only: str | None) -> list[Record]:
+    """A misspelt name is refused, since it would look like an entity with nothing wrong."""
+    views = await client.items(f"{path_of(system)}/entities")
+    chosen = [view for view in views if only in (None, view["entity"])]
+    if only is not None and not chosen:
+        known = ", ".join(view["entity"] for view in views) or "none"
+        raise CommandError(f"The system {system} has no records of {only}. Its entities: {known}.")
+    return chosen
+
+
+async def groups_of(client: Client, system: str, views: list[Record], filters: Query) -> list[Record]:
+    return [
+        {"system": system, **group}
+        for view in views
+        for group in await client.items(f"{path_of(system, view['entity'])}/problem-groups", filters)
+    ]

@@ -1,0 +1,26 @@
+// A button that acts. It is absent for a key whose role may not press it.
+
+import { Unreachable } from "./api.js";
+import { h } from "./dom.js";
+import { announce } from "./notices.js";
+import { may } from "./session.js";
+import { reload } from "./signals.js";
+
+export function button(role, label, props, act) {
+  // Not `disabled`, which would drop the keyboard's focus.
+  async function onclick({ currentTarget: pressed, detail: clicks }) {
+    // By the second click of a double click, another button may have taken the first one's place.
+    if (pressed.ariaDisabled || clicks > 1) return;
+    pressed.ariaDisabled = "true";
+    try {
+      await act();
+    } catch (error) {
+      const outcome = error instanceof Unreachable ? "got no reply from the service, and may or may not have happened." : `failed. ${error.message}`;
+      announce({ failure: `“${label}” ${outcome}` });
+    } finally {
+      pressed.ariaDisabled = null;
+      reload();
+    }
+  }
+  return may(role) && h("button", { ...props, key: label, onclick }, label);
+}

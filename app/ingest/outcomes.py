@@ -1,0 +1,98 @@
+"""What became of the records of one request, for a sender that waits for its run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from app.records.problems import Problem
+from app.store import Connection, buffer, entities, guid_map, history, skipped
+from app.store.entities import Entity
+from app.store.guid_map import Entry
+
+MOST_RESULTS = 1000
+
+Outcome = Literal[
+    "created", "updated", "unchanged", "deleted", "skipped", "stale", "discarded", "pending", "waiting", "failed"
+]
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    """A `pending` record has not been reached yet. `guid` and `id` are those of the key's row, if it has one."""
+
+    entity: str
+    key: str
+    outcome: Outcome
+    guid: str | None
+    id: int | None
+    problem: Problem | None
+
+
+class Posted(NamedTuple):
+    """A key just after its post was stored. `is_delete` is None if nothing was left to buffer, as for a stale post."""
+
+    entity: str
+    key: str
+    is_delete: bool | None
+    row_id: int | None
+    delivered_at: float | None
+
+
+def as_posted(connection: Connection, system: str, keys: Mapping[str, Sequence[str]]) -> list[Posted]:
+    """`keys` are by entity."""
+    found = []
+    for entity in entities.of_system(connection, system):
+        if ours := list(dict.fromkeys(keys.get(entity.name, ()))):
+            buffered, entries = buffer.heads(connection, entity.id, ours), guid_map.by_keys(connection, entity.id, ours)
+            records = buffer.with_records(connection, entity.id, ours)
+            for key in ours:
+                entry, is_delete = entries.get(key, Entry(key, "")), key not in records if key in buffered else None
+                found.append(Posted(entity.name, key, is_delete, entry.id, entry.delivered_at))
+    return found
+
+
+def results(connection: Connection, system: str, posted: Sequence[Posted]) -> list[RecordResult]:
+    found: list[RecordResult] = []
+    for name, group in groupby(posted, lambda one: one.entity):
+        if entity := entities.find(connection, system, name):
+            found += _results_in(connection, entity, list(group))
+        else:  # It had nothing buffered and nothing remembered.
+            found += (RecordResult(name, one.key, _unwritten(one, None), None, None, None) for one in group)
+    return found
+
+
+def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]) -> Iterator[RecordResult]:
+    keys = [one.key for one in posted]
+    # The buffer is read first, so that a record which leaves it meanwhile is found in the map.
+    buffered, entries = buffer.standings(connection, entity.id, keys), guid_map.by_keys(connection, entity.id, keys)
+    dropped, last_writes = (
+        skipped.among(connection, entity.id, keys),
+        history.last_outcomes(connection, entity.id, keys),
+    )
+    for one in posted:
+        entry, outcome, problem = entries.get(one.key), _unwritten(one, entries.get(one.key)), None
+        if one.is_delete is not None:
+            if one.key in buffered:
+                outcome, problem = buffered[one.key]
+            elif one.key in dropped:
+                outcome = "skipped"
+            elif entry and entry.delivered_at != one.delivered_at:
+                outcome = last_writes.get((one.key, entry.run_id)) or _written(one, entry)
+        guid, row_id = (entry.guid, entry.id) if entry and entry.id else (None, None)
+        yield RecordResult(entity.name, one.key, outcome, guid, row_id, problem)
+
+
+def _unwritten(posted: Posted, entry: Entry | None) -> Outcome:
+    if posted.is_delete is None:
+        return "stale"
+    if posted.is_delete:
+        return "discarded" if entry and entry.is_live else "unchanged"
+    return "unchanged" if entry and entry.id else "discarded"
+
+
+def _written(posted: Posted, entry: Entry) -> Outcome:
+    """Where no history is kept."""
+    if entry.deleted:
+        return "deleted"
+    return "updated" if entry.id == posted.row_id or entry.matched_by else "created"

@@ -1,0 +1,48 @@
+"""How one run's requests are faring, for those who watch the run."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+SILENT_SECONDS = 10
+
+
+class Trouble:
+    def __init__(self) -> None:
+        self._new_retries = 0
+        self._taken_cause: str | None = None
+        self._causes: dict[str, str] = {}  # By URL, as are the next two.
+        self._in_flight: Counter[str] = Counter()
+        self._silent_since: dict[str, float] = {}
+
+    def take_change(self) -> tuple[str | None, int] | None:
+        """The present cause and the retries since the last call, unless both are as they were."""
+        cause, retries, earlier = self._cause(), self._new_retries, self._taken_cause
+        self._taken_cause, self._new_retries = cause, 0
+        return (cause, retries) if retries or cause != earlier else None
+
+    def _cause(self) -> str | None:
+        """None while every server answers."""
+        long_ago = time.monotonic() - SILENT_SECONDS
+        silent = (url for url in +self._in_flight if self._silent_since[url] < long_ago)
+        silences = (f"Meadow at {url} has not answered for more than {SILENT_SECONDS} s." for url in silent)
+        return next(iter(self._causes.values()), None) or next(silences, None)
+
+    def note_retry(self, url: str, cause: str) -> None:
+        self._new_retries += 1
+        self._causes[url] = cause
+
+    def note_success(self, url: str) -> None:
+        self._causes.pop(url, None)
+
+    @contextmanager
+    def awaiting_reply(self, url: str) -> Iterator[None]:
+        if not self._in_flight[url]:
+            self._silent_since[url] = time.monotonic()
+        self._in_flight[url] += 1
+        try:
+            yield
+            self._silent_since[url] = time.monotonic()
+        finally:
+            self._in_flight[url] -= 1

@@ -1,0 +1,65 @@
+"""The `Notify` list of the configuration."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from app.api.credentials import check_webhook_secret
+from app.notify import sending
+from app.records.options import Configuration
+
+TroubleKind = Literal["failed", "partial", "held", "stalled"]
+EventName = Literal[TroubleKind, "recovered", "succeeded"]
+
+TROUBLE_KINDS: tuple[TroubleKind, ...] = ("failed", "partial", "held", "stalled")
+
+
+class Receiver(Configuration):
+    url: SecretStr
+    on: tuple[EventName, ...] = Field(default=(*TROUBLE_KINDS, "recovered"), min_length=1)
+    secret: SecretStr | None = None
+
+    @property
+    def is_webhook(self) -> bool:
+        return re.match("https?:", self.url.get_secret_value(), re.IGNORECASE) is not None
+
+    def name_in(self, system: str) -> str:
+        """What our database knows it by, which gives nothing of the address away."""
+        return sha256(f"{system} {self.url.get_secret_value()}".encode()).hexdigest()[:32]
+
+    def wants(self, event: EventName, ended: Sequence[TroubleKind]) -> bool:
+        """The end of a trouble is no news to one that chose to hear only of other troubles."""
+        chosen = set(self.on).intersection(TROUBLE_KINDS)
+        return event in self.on and not (ended and chosen and chosen.isdisjoint(ended))
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        (sending.check_webhook if self.is_webhook else sending.check_apprise)(self.url.get_secret_value())
+        if self.secret and not self.is_webhook:
+            raise ValueError("Secret signs what is sent to an http or https address, and this is another kind")
+        if self.secret is not None:
+            check_webhook_secret(self.secret, "standard")
+        return self
+
+
+def _each_once(receivers: list[Receiver]) -> list[Receiver]:
+    if len({one.url for one in receivers}) < len(receivers):
+        raise ValueError("an address is listed twice. Give it once, with all its events in On")
+    return receivers
+
+
+Receivers = Annotated[list[Receiver], AfterValidator(_each_once)]
+
+
+@dataclass(frozen=True)
+class NotifyRules:
+    """Those of one system. `interval_seconds` is that of its automatic runs. `public_url` leads to the status page."""
+
+    receivers: Sequence[Receiver]
+    stalled_seconds: float
+    interval_seconds: float | None
+    public_url: str | None

@@ -1,0 +1,79 @@
+"""The troubles that a run's end or a system's standing shows, and when each is over."""
+
+import re
+
+from app.notify.news import Trouble
+from app.notify.receivers import NotifyRules
+from app.records.jsonio import digest
+from app.store import Connection, buffer, causes, entities, problems, runs
+from app.store.buffer import DELETES_HELD, Selection
+from app.store.clock import now
+from app.store.problems import ProblemGroup
+from app.store.runs import Run
+
+STALLED = Trouble("stalled")
+
+_REASONS_TO_WAIT = (DELETES_HELD, "missing_reference", "no_match", "match_pending")
+
+
+def undelivered(connection: Connection, run: Run) -> list[ProblemGroup]:
+    """Those of its problems that keep records out of Meadow."""
+    groups = problems.groups(connection, run.id) if run.counts.failed or run.counts.waiting else []
+    return [one for one in groups if one.severity == "error" or (run.counts.waiting and one.code in _REASONS_TO_WAIT)]
+
+
+def of_run(connection: Connection, run: Run) -> list[Trouble]:
+    kind = run.request.kind
+    if run.state == "failed":  # Ports, counts and times in its error do not make it another trouble.
+        return [Trouble("failed", kind, digest(re.sub(r"\d", "", run.error or "").encode()))]
+    groups = undelivered(connection, run) if run.state == "partial" else []
+    found = [Trouble("partial", kind, one.code, one.entity, one.field) for one in groups if run.request.delivers]
+    found = [one for one in found if _is_buffered(connection, run.system, one)] or [
+        Trouble("partial", kind, f"{one.entity} {one.code}") for one in groups if one.severity == "error" or not found
+    ]
+    held = (Trouble("held", kind, one.code, one.entity) for one in found if one.code and DELETES_HELD in one.code)
+    return [*found, *held]
+
+
+def is_over(connection: Connection, system: str, ended: Run | None, trouble: Trouble) -> bool:
+    """For a trouble that is not seen just now. `ended` is the run that has just ended, if one has."""
+    if trouble == STALLED:
+        return ended is None
+    if trouble.entity:
+        return not _is_buffered(connection, system, trouble)
+    if ended is None or ended.request.kind != trouble.run_kind or ended.state == "failed":
+        return False
+    if trouble.kind == "failed" and ended.request.delivers and ended.request.entities is not None:
+        # A run of other entities says nothing about the server that failed.
+        return not any(entity.pending for entity in entities.of_system(connection, system))
+    return True
+
+
+def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None:
+    """What is not moving, if the system has had work and made no progress for too long."""
+    open_runs = [runs.get(connection, row.id) for row in runs.open_rows(connection) if row.system == system]
+    patience, at = rules.stalled_seconds, now(connection)
+    latest = [*open_runs, *runs.newest(connection, system, None, 1, deliveries_only=True)]
+    moved_at = max((step.advanced_at or 0 for run in latest for step in run.entities), default=0)
+    if open_runs and at - max(moved_at, open_runs[0].started_at or open_runs[0].created_at) >= patience:
+        if open_runs[0].state == "queued":
+            return f"No worker has taken a run that has been queued for more than {patience:g} s."
+        return f"A run has made no progress for more than {patience:g} s. {open_runs[0].trouble or ''}".strip()
+    if rules.interval_seconds is not None:
+        oldest = (
+            buffer.oldest_by_state(connection, one).get("pending") for one in entities.of_system(connection, system)
+        )
+        due_at = min(filter(None, oldest), default=at) + rules.interval_seconds
+        if at - max(moved_at, due_at) >= patience:
+            cause = (
+                "A cancel has paused automatic runs"
+                if latest and latest[-1].cancel_requested
+                else "No run gets through"
+            )
+            return f"{cause}, and pending records are more than {patience:g} s overdue."
+    return None
+
+
+def _is_buffered(connection: Connection, system: str, trouble: Trouble) -> bool:
+    entity = entities.find(connection, system, trouble.entity or "")
+    return entity is not None and causes.has_any(connection, entity, Selection(None, trouble.code, trouble.field))

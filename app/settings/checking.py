@@ -1,0 +1,150 @@
+"""Holds the names in the configuration and its mappings against Meadow's schemas."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, field
+
+from app import mapping
+from app.errors import RunFailure
+from app.meadow.cancellation import Cancellation
+from app.meadow.errors import MeadowFailure
+from app.meadow.schemas import fetch_schema
+from app.meadow.servers import MeadowServers
+from app.meadow.session import MeadowSession
+from app.records.options import AdapterOptions, SystemOptions
+from app.records.problems import BadRecord
+from app.records.schema import Schema
+from app.settings import name_checks
+from app.settings.model import Settings
+from app.telemetry.meter import Meter
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`place` is in the configuration, such as Systems.crm.Entities.Customer."""
+
+    place: str
+    code: str
+    detail: str
+
+
+@dataclass
+class Report:
+    """It counts the `schemas` that were read, and the `mappings` that were held against them."""
+
+    findings: list[Finding] = field(default_factory=list)
+    schemas: int = 0
+    mappings: int = 0
+
+
+async def check_against_meadow(settings: Settings, more_mappings: Mapping[str, mapping.Mapping]) -> Report:
+    async with AsyncExitStack() as stack:
+        servers = {
+            name: await stack.enter_async_context(
+                aclosing(MeadowServers(settings.own_meadow(name) or settings.meadow, Meter()))
+            )
+            for name in settings.system_names
+        }
+        return await _Check(settings, servers).report(more_mappings)
+
+
+class _Check:
+    def __init__(self, settings: Settings, servers: Mapping[str, MeadowServers]) -> None:
+        self._settings, self._servers = settings, servers
+        self._systems: dict[str, SystemOptions] = {name: settings.system_options(name) for name in servers}
+        self._schemas: dict[tuple[str, str], Schema] = {}
+
+    async def report(self, more_mappings: Mapping[str, mapping.Mapping]) -> Report:
+        report, feeds = Report(list(self._clone_findings())), self._settings.feeds()
+        for system in self._systems:
+            report.findings += await self._system_findings(system)
+            for index, one in enumerate(feeds[system].mappings if system in feeds else ()):
+                report.findings += await self._mapping_findings(f"Systems.{system}.Events.{index}", system, one)
+                report.mappings += 1
+        named = {
+            f"Mappings.{name}": self._settings.compile_mapping(one) for name, one in self._settings.mappings.items()
+        }
+        for place, one in (named | dict(more_mappings)).items():
+            # Any system may use it, so it is judged by the one that it fits best.
+            by_system = [await self._mapping_findings(place, name, one) for name in self._in_use()]
+            report.findings += sorted(by_system, key=len)[0]
+            report.mappings += 1
+        unreachable = {one.detail: one for one in reversed(report.findings) if one.code == "meadow_failure"}
+        report.findings = [one for one in dict.fromkeys(report.findings) if unreachable.get(one.detail, one) == one]
+        report.schemas = len(self._schemas)
+        return report
+
+    def _in_use(self) -> list[str]:
+        """The default system always exists. Beside others, and with no server named for it, it has no Meadow."""
+        has_server = self._settings.server_url or self._settings.meadow.server_url
+        return list(self._systems if has_server or not self._settings.systems else self._settings.systems)
+
+    def _clone_findings(self) -> Iterator[Finding]:
+        try:
+            if self._settings.destination:
+                self._settings.check_clone()
+        except RunFailure as failure:
+            yield Finding("Destination", "not_configured", str(failure))
+
+    async def _system_findings(self, system: str) -> list[Finding]:
+        options, place, found = self._systems[system], f"Systems.{system}", []
+        if system not in self._in_use():
+            return []
+        try:
+            await self._session(system, options).read("Entity/Schema")
+        except MeadowFailure as failure:
+            return [Finding(place, "meadow_failure", str(failure))]
+        for name, option in options.references.items():
+            found += await self._parent_findings(
+                f"{place}.References.{name}", option.system or system, option.entity, option.match_field
+            )
+        for entity, own in options.entities.items():
+            found += await self._entity_findings(f"{place}.Entities.{entity}", system, entity, own)
+        sync = self._settings.sync_options() if self._settings.destination and system == self._in_use()[0] else None
+        for entity in (*(sync.sync_entity_list or ()), *(sync.sync_entity_options or ())) if sync else ():
+            found += await self._parent_findings("Sync", system, entity, None)
+        return found
+
+    async def _entity_findings(self, place: str, system: str, entity: str, own: AdapterOptions) -> list[Finding]:
+        if isinstance(schema := await self._schema(place, system, entity), Finding):
+            return [schema]
+        faults = name_checks.in_options(schema, self._systems[system].for_entity(entity), own, system)
+        found = [Finding(place, *fault) for fault in faults]
+        for name, one in own.references.items():
+            found += await self._parent_findings(
+                f"{place}.References.{name}", one.system or system, one.entity, one.match_field
+            )
+        return found
+
+    async def _parent_findings(self, place: str, system: str, entity: str, match_field: str | None) -> list[Finding]:
+        if isinstance(schema := await self._schema(place, system, entity), Finding):
+            return [schema]
+        return [Finding(place, *fault) for fault in name_checks.in_match_field(schema, match_field)]
+
+    async def _mapping_findings(self, place: str, system: str, given: mapping.Mapping) -> Sequence[Finding]:
+        found = [Finding(place, "bad_mapping", detail) for detail in given.misspellings]
+        if given.entity is None:  # The request names it.
+            return found
+        if isinstance(schema := await self._schema(place, system, given.entity), Finding):
+            return [*found, schema]
+        rules, _ = given.resolve("", given.entity, ())
+        names = [rules.guid_name, *(str(one.path[0]) for one in rules.fields)]
+        faults, references = name_checks.in_fields(schema, self._systems[system].for_entity(given.entity), names)
+        found += (Finding(place, *fault) for fault in faults)
+        for one in references:
+            found += await self._parent_findings(f"{place}.{one.field}", one.system or system, one.entity, None)
+        return found
+
+    async def _schema(self, place: str, system: str, entity: str) -> Schema | Finding:
+        options = self._systems[system].for_entity(entity)
+        session = self._session(system, options)
+        try:
+            schema = self._schemas[session.url, entity] = await fetch_schema(session, entity, options.date_fields)
+        except BadRecord as bad:
+            return Finding(place, bad.problem.code, bad.problem.detail)
+        except MeadowFailure as failure:
+            return Finding(place, "meadow_failure", str(failure))
+        return schema
+
+    def _session(self, system: str, options: AdapterOptions) -> MeadowSession:
+        return MeadowSession(self._servers[system].client(options), Cancellation(), retries=0)

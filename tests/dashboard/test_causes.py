@@ -1,0 +1,111 @@
+import csv
+
+from playwright.sync_api import expect
+
+from tests.dashboard.browsing import button, card, expect_run, find, link, region
+from tests.operating.causes import Receiver, groups, leave_three_causes
+
+
+def group(page, name):
+    return page.get_by_role("group", name=name)
+
+
+def test_an_operator_goes_from_a_notification_to_the_cause_and_sees_the_rest_land(serve, lab, page):
+    with Receiver().running() as receiver:
+        bridge, dialog = (
+            serve(Notify=receiver.config(), PublicURL="https://bridge.example.com"),
+            page.get_by_role("dialog"),
+        )
+        leave_three_causes(bridge, lab, each=30)
+        page.goto(receiver.awaited("partial")["url"].replace("https://bridge.example.com", bridge.address))
+
+        link(page, "Show in the buffer").nth(1).click()
+        expect(page.get_by_text("Only the records with this cause: Invalid value, field Percent")).to_be_visible()
+        expect(page.get_by_role("article").first).to_have_accessible_name("Coupon percent0")
+        with page.expect_download() as download:
+            button(group(page, "invalid_value"), "Export").click()
+        assert len(list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))) == 31
+        for name, question in (("unknown_column", "Discard 32 failed Coupon"), ("invalid_value", "Discard 31 failed")):
+            button(group(page, name), "Discard group…").click()
+            expect(dialog).to_contain_text(question)
+            button(dialog, "Discard").click()
+            expect(group(page, name)).to_have_count(0)
+        assert groups(bridge, "Coupon") == [("failed", "refused", "Code", 30)]
+        lab.sql("DELETE FROM Coupon")
+        button(group(page, "refused"), "Retry group").click()
+
+        expect(page.get_by_role("status")).to_contain_text("Run succeeded: 30 created")
+        assert (len(lab.rows("Coupon")), receiver.awaited("recovered")["recovered_from"]) == (30, ["partial"])
+
+
+def test_deletes_are_marked_and_the_held_ones_have_one_button(serve, meadow, page):
+    bridge = serve()
+    bridge.deliver("Customer", [{"GUIDCustomer": n} for n in range(100)])
+    bridge.post("Customer", [{"GUIDCustomer": n} for n in range(20)], snapshot=True)
+    page.goto(bridge.address)
+
+    link(page, "80 of 100 Customer rows").click()
+    expect(group(page, "deletes_held")).to_contain_text("80 of 100 rows")
+    expect(page.get_by_role("article").first.locator(".badge")).to_contain_text(["Pending", "Delete"])
+    button(page, "Allow deletes…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Delete 80 of 100 Customer rows from Meadow?")
+    button(page, "Delete the rows").click()
+
+    expect_run(page, "Run of default", "Succeeded")
+    assert sum(row["Deleted"] for row in meadow.rows("Customer")) == 80
+
+
+def test_a_line_lands_with_its_pending_order_and_customer(serve, meadow, page):
+    bridge = serve()
+    bridge.deliver("OrderLine", {"GUIDOrderLine": "line", "GUIDOrder": "order"})
+    bridge.post("Order", {"GUIDOrder": "order", "GUIDCustomer": "ada"})
+    bridge.post("Customer", {"GUIDCustomer": "ada"})
+    page.goto(f"{bridge.address}/#/search?q=line")
+    line = card(page, "OrderLine line")
+
+    expect(line).to_contain_text("Its parent has been posted since. Retry delivers both.")
+    expect(line.get_by_role("definition").first).to_contain_text("Pending")
+    button(line, "Retry").click()
+
+    expect(page.get_by_role("status")).to_contain_text("Run succeeded: 3 created")
+    assert meadow.rows("OrderLine")[0]["IDOrder"] == meadow.rows("Order")[0]["IDOrder"]
+
+
+def test_focus_moves_to_the_next_record_after_a_discard(serve, sandbox, page):
+    bridge = serve()
+    bridge.post("Customer", [{"GUIDCustomer": f"c{n}"} for n in range(12)])
+    page.goto(f"{bridge.address}/#/systems/default/entities/Customer")
+
+    for key, neighbour in (("c6", "c7"), ("c11", "c10")):
+        button(card(page, f"Customer {key}"), "Discard…").click()
+        button(page.get_by_role("dialog"), "Discard").click()
+        expect(button(card(page, f"Customer {neighbour}"), "Discard…")).to_be_focused()
+
+
+def test_the_search_box_follows_the_address_and_007_is_no_id(serve, sandbox, page):
+    bridge = serve()
+    bridge.deliver("Customer", [{"GUIDCustomer": f"c{n}"} for n in range(7)])
+    page.goto(f"{bridge.address}/#/search?q=c1")
+    expect(page.get_by_role("searchbox")).to_have_value("c1")
+
+    find(page, "007")
+    expect(page.get_by_text("No such record")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("c1")
+    link(page, "Overview").click()
+    expect(region(page, "System default")).to_be_visible()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+def test_the_api_reference_loads_nothing_from_elsewhere(serve, page):
+    bridge, asked = serve(), []
+    page.route("**/*", lambda route: route.continue_() if bridge.address in route.request.url else route.abort())
+    page.on("request", lambda request: asked.append(request.url))
+
+    page.goto(f"{bridge.address}/docs")
+    page.get_by_text("Post Records").click()
+    button(page, "Try it out").click()
+    page.get_by_label("Request content type").select_option("multipart/form-data")
+
+    expect(page.locator("input[type=file]")).to_be_visible()
+    assert all(url.startswith((bridge.address, "data:")) for url in asked)
