@@ -29,7 +29,7 @@ def test_a_run_lists_its_records_and_is_reverted_only_after_the_counts_and_a_yes
     expect(region(page, "Records").get_by_role("rowheader")).to_have_text(["Book 0"])
 
     button(page, "Revert…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("A dry run expects: 1 updated, 29 deleted.")
+    expect(page.get_by_role("dialog")).to_contain_text("A dry run shows: 1 would be updated, 29 would be deleted.")
     button(page, "Go back").click()
     assert [row["Title"] for row in lab.rows("Book") if not row["Deleted"]] == ["bad"] * 30
     button(page, "Revert…").click()
@@ -49,7 +49,7 @@ def test_a_missing_row_is_shown_as_such_and_repaired(serve, lab, page):
     expect(card(page, "Book lost")).to_contain_text("is gone from Meadow")
 
     button(page, "Repair…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("A dry run expects: 1 created.")
+    expect(page.get_by_role("dialog")).to_contain_text("A dry run shows: 1 would be created.")
     button(page, "Repair").click()
 
     expect_run(page, "Repair of default", "Succeeded")

@@ -52,7 +52,7 @@ export function repeatButton(run, views) {
   const title = run.dry_run ? "Do for real what this dry run shows" : "Start the same run again";
   return button(run.kind === "revert" ? "admin" : "ingest", "Run", { title, class: "solid" }, async () => {
     const deleting = request.allow_deletes ? views.filter(({ deletes }) => deletes) : [];
-    if (run.kind !== "integrate" && !(await confirmed("Do this for real?", `The dry run expects: ${summary(run)}.`, "Run"))) return;
+    if (run.kind !== "integrate" && !(await confirmed("Do this for real?", `The dry run shows: ${summary(run)}.`, "Run"))) return;
     if (deleting.length && !(await consents(run.system, deleting))) return;
     await open(run.system, request);
   });
@@ -172,7 +172,7 @@ async function afterDryRun(system, request, question, consequence, verb) {
   if (location.hash !== view) return;
   announce({ run });
   if (!["succeeded", "partial"].includes(run.state)) return;
-  if (await confirmed(question, `A dry run expects: ${summary(run)}. ${consequence}`, verb)) await open(system, request);
+  if (await confirmed(question, `A dry run shows: ${summary(run)}. ${consequence}`, verb)) await open(system, request);
 }
 
 async function discard(system, entity, which, question) {

@@ -1,4 +1,5 @@
 // Asks before something that cannot be undone. Escape and the button that has the focus both mean no.
+// The second half of the double click that opened the question does not answer it.
 
 import { h, render } from "./dom.js";
 
@@ -11,7 +12,7 @@ export function confirmed(question, consequence, verb) {
     h("p", { id: "consequence" }, consequence),
     h("div", { class: "actions" },
       h("button", { autofocus: true, onclick: () => dialog.close() }, "Go back"),
-      h("button", { class: "danger solid", onclick: () => dialog.close("yes") }, verb),
+      h("button", { class: "danger solid", onclick: ({ detail: clicks }) => clicks > 1 || dialog.close("yes") }, verb),
     ),
   ]);
   dialog.showModal();
