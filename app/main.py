@@ -77,6 +77,7 @@ async def open_wiring(settings: Settings, clock: Clock = time.time) -> AsyncIter
         if not database.is_shared:
             await database.write("", lifecycle.release_all, wiring.notifier.run_ended)
         await stack.enter_async_context(wiring.notifier.working())
+        stack.callback(wiring.bridge.worker.stop)
         yield wiring
 
 

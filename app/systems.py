@@ -28,6 +28,7 @@ class System:
     servers: MeadowServers
     systems: Mapping[str, "System"]
     schemas: dict[tuple[str, str], Schema] = field(default_factory=dict)
+    schemas_fetched_at: dict[tuple[str, str], float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._configured = lru_cache(_MOST_CACHED)(self.options.for_entity)
@@ -51,7 +52,7 @@ class System:
 
     def session(self, entity: str, cancellation: Cancellation) -> MeadowSession:
         options = self.options_for(entity)
-        return MeadowSession(self.servers.client(options), cancellation, options.record_push_retry_threshold)
+        return MeadowSession(self.servers.client(options), cancellation, options.record_push_retry_threshold, self.name)
 
     def on_database(self, database: Database) -> "System":
         """This system among copies of all the others, with their records in `database`."""

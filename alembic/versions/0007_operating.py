@@ -1,4 +1,4 @@
-"""Keep notifications, the outcome beside each problem, and a run's trouble with Meadow."""
+"""Keep notifications, the outcome beside each problem, a run's trouble with Meadow, and which runs are routine."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,10 +10,13 @@ _Bytewise = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
+    op.add_column("entities", sa.Column("discards", sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column("problems", sa.Column("outcome", sa.Text()))
     op.add_column("runs", sa.Column("trouble", sa.Text()))
     for name in ("retries", "in_flight"):
         op.add_column("runs", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
+    op.add_column("runs", sa.Column("routine", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.create_index("runs_by_routine", "runs", ["routine", "system", "id"])
     op.create_index(
         "buffer_deletes",
         "buffer",

@@ -90,8 +90,7 @@ async def post_events(
         mapped, idempotency = await asyncio.to_thread(read), await idempotency_of(request, body, idempotency_key)
     asked = RunRequest() if run else None
     text = await take_events(mapped, asked, idempotency, lambda counts, queued: to_text(EventsTaken.of(counts, queued)))
-    if run:
-        bridge_of(request).worker.wake.set()
+    bridge_of(request).worker.note_post(system.name, queued_run=run)
     return Response(text, 202, media_type="application/json")
 
 
@@ -114,7 +113,7 @@ async def replay_events(request: Request, system: WritableSystem, ids: _Ids = No
             raise ApiProblem(422, "invalid_request", "Nothing was done. A replay takes no body. Choose with ?id=.")
     counts = await replay(system, _feed(request, system), ids)
     queued = await system.database.write(system.name, runs.enqueue, system.name, RunRequest()) if run else None
-    bridge_of(request).worker.wake.set()
+    bridge_of(request).worker.note_post(system.name, queued_run=run)
     return json_reply(EventsTaken.of(counts, queued), 202)
 
 

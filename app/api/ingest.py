@@ -248,10 +248,9 @@ async def _accept(
     run = options.run_request() if options.run else None
     submission = replace(submission, run=run, idempotency=idempotency, small=is_small, wants_results=options.wait > 0)
     text = await ingest(system, submission, reply, state_of(request).joint_posts)
-    if options.run:
-        bridge_of(request).worker.wake.set()
+    bridge_of(request).worker.note_post(system.name, queued_run=options.run)
     if options.wait:
-        text = await with_results(text, system, bridge_of(request).worker.executor, options.wait)
+        text = await with_results(text, system, bridge_of(request).worker.executor, options.wait, idempotency)
     return Response(text, 202, media_type="application/json")
 
 

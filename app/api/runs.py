@@ -29,6 +29,7 @@ from app.store.runs import Run, RunKind, RunRequest, RunState
 router = APIRouter(prefix="/v1", tags=["Runs"])
 
 _REQUEST_BYTES = 100_000
+_KEPT = "Ended runs are kept for RetentionDays, and routine ones of an IntervalSeconds below 1 for ten minutes."
 _SHORT_ID = re.compile(r"[0-9a-f]{8,21}")
 
 
@@ -101,6 +102,9 @@ async def list_runs(
     system: Text = None,
     state: RunState | None = None,
     kind: RunKind | None = None,
+    routine: Annotated[
+        bool | None, Query(description="`false` leaves out the automatic runs of a few records that had no problem.")
+    ] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
@@ -108,7 +112,13 @@ async def list_runs(
     if system is not None and not caller.may_see(system):
         raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
     found = await bridge_of(request).database.read(
-        runs.newest, caller.system or system, replies.from_cursor(cursor), limit + 1, state=state, kind=kind
+        runs.newest,
+        caller.system or system,
+        replies.from_cursor(cursor),
+        limit + 1,
+        state=state,
+        kind=kind,
+        routine=routine,
     )
     return pollable(request, replies.paged(found, limit, lambda run: run.id, RunView.of))
 
@@ -190,5 +200,5 @@ async def _visible(request: Request, caller: Caller, run_id: str) -> Run:
     if run is None and _SHORT_ID.fullmatch(run_id):
         run = await read(runs.find_by_ending, run_id, caller.system)
     if run is None or not caller.may_see(run.system):
-        raise ApiProblem(404, "unknown_run", "There is no such run. Ended runs are kept for RetentionDays.")
+        raise ApiProblem(404, "unknown_run", f"There is no such run. {_KEPT}")
     return run

@@ -20,7 +20,7 @@ class ApiState:
     """What only the HTTP service needs, beside the bridge."""
 
     access: Access
-    preview_turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Each preview copies the database.
+    preview_turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Each preview copies the buffers.
     probe: Probe = field(default_factory=Probe)
     joint_posts: JointPosts = field(default_factory=JointPosts)
 

@@ -15,7 +15,7 @@ OperatedServer = Annotated[
     Option(envvar="BRIDGE_SERVER", help="The URL of a running Meadow Bridge. Default: open the configured database."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-System = Annotated[str, Option(help="The system whose records are meant.")]
+System = Annotated[str | None, Option(help="Default: the only one that has such records.")]
 AllowDeletes = Annotated[bool, Option("--allow-deletes", help="Consent to more deletes than MaxDeleteFraction allows.")]
 ApiKey = Annotated[str | None, Option(envvar="BRIDGE_API_KEY", help="For --server.")]
 MappingFiles = Annotated[

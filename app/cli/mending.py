@@ -14,7 +14,6 @@ from app.cli.client import Client, path_of, read, run_path
 from app.cli.connecting import through
 from app.cli.display import CommandError, counted, errors, say, show_json, show_run
 from app.records.jsonio import Record
-from app.records.options import DEFAULT_SYSTEM
 from app.store.buffer import DELETES_HELD, Discarded
 from app.store.runs import RunRequest
 
@@ -24,7 +23,7 @@ _DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen, and 
 
 def retry(
     entity: selecting.AnyEntity = None,
-    system: flags.System = DEFAULT_SYSTEM,
+    system: flags.System = None,
     code: selecting.Code = None,
     field: selecting.Field = None,
     allow_deletes: Annotated[bool, Option("--allow-deletes", help="Send held deletes too. It asks first.")] = False,
@@ -38,18 +37,19 @@ def retry(
     """Try failed and waiting records again. Pending ones go too. Exits with 1 unless all of them arrived."""
 
     async def work(client: Client) -> None:
-        views = await selecting.entities_of(client, system, entity)
+        meant = await selecting.system_meant(client, system, entity)
+        views = await selecting.entities_of(client, meant, entity)
         # Consent is for the entity that was named, so its parents then stay out of the run.
         entities = entity and [entity, *(() if allow_deletes else views[0].get("ancestors", ()))]
         request = _request(entities=entities, code=code, field=field, allow_deletes=allow_deletes, dry_run=dry_run)
-        if code and not await selecting.groups_of(client, system, views, {"code": code, "field": field}):
+        if code and not await selecting.groups_of(client, meant, views, {"code": code, "field": field}):
             raise CommandError("No buffered record has that cause. `problems` lists the causes.")
         deleting = [
             f"{one['deletes']:,} of {counted(one['mapped'], one['entity'] + ' row')}" for one in views if one["deletes"]
         ]
         if allow_deletes and deleting and not dry_run:
             _confirm(f"Delete {' and '.join(deleting)} from Meadow?", yes)
-        await _run(client, system, request, as_json)
+        await _run(client, meant, request, as_json)
 
     if code == DELETES_HELD and not allow_deletes:
         raise CommandError("Held deletes stay held without consent. Add --allow-deletes, or discard them.")
@@ -58,7 +58,7 @@ def retry(
 
 def discard(
     entity: str,
-    system: flags.System = DEFAULT_SYSTEM,
+    system: flags.System = None,
     state: selecting.State = None,
     code: selecting.Code = None,
     field: selecting.Field = None,
@@ -75,11 +75,12 @@ def discard(
         raise CommandError("Say what to discard, with --key, --state, --code or --field.")
 
     async def work(client: Client) -> Discarded:
-        groups = await selecting.groups_of(client, system, await selecting.entities_of(client, system, entity), filters)
+        meant = await selecting.system_meant(client, system, entity)
+        groups = await selecting.groups_of(client, meant, await selecting.entities_of(client, meant, entity), filters)
         if not groups:
-            return Discarded(0, 0)
-        _confirm(f"Discard {_described(groups)} of {entity} in {system}? They will never be delivered.", yes)
-        return read(await client.send("DELETE", f"{path_of(system, entity)}/records", None, filters), Discarded)
+            raise CommandError("No buffered record passes those filters. `problems` lists the causes.")
+        _confirm(f"Discard {_described(groups)} of {entity} in {meant}? They will never be delivered.", yes)
+        return read(await client.send("DELETE", f"{path_of(meant, entity)}/records", None, filters), Discarded)
 
     done = through(server, api_key, config, work)
     sent = f" {counted(done.in_flight, 'record')} had been sent already, and may still land." if done.in_flight else ""
@@ -88,7 +89,7 @@ def discard(
 
 def reconcile(
     entities: Annotated[list[str] | None, Argument(help="Default: all.")] = None,
-    system: flags.System = DEFAULT_SYSTEM,
+    system: flags.System = None,
     repair: Annotated[bool, Option("--repair", help="Also send again what differs. It asks first.")] = False,
     force: Annotated[bool, Option("--force", help="As for a run in the API.")] = False,
     allow_deletes: flags.AllowDeletes = False,
@@ -104,10 +105,11 @@ def reconcile(
     request = _request(kind="reconcile", entities=entities or None, **options)
 
     async def work(client: Client) -> None:
+        meant = await selecting.system_meant(client, system, entities[0] if entities else None)
         for name in entities or ():
-            await selecting.entities_of(client, system, name)
-        await _confirm_after_dry_run(client, system, request, f"Make Meadow agree with what {system} delivered?", yes)
-        await _run(client, system, request, as_json)
+            await selecting.entities_of(client, meant, name)
+        await _confirm_after_dry_run(client, meant, request, f"Make Meadow agree with what {meant} delivered?", yes)
+        await _run(client, meant, request, as_json)
 
     through(server, api_key, config, work)
 

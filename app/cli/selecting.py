@@ -16,6 +16,19 @@ Field = Annotated[str | None, Option(help="Only the records whose cause is in th
 Keys = Annotated[list[str] | None, Option("--key", help="Only this key. Repeatable.")]
 
 
+async def system_meant(client: Client, given: str | None, entity: str | None) -> str:
+    """Without --system, the only one that has records, of `entity` if that is given."""
+    if given is not None:
+        return given
+    names = [view["system"] for view in await client.items("/v1/systems")]
+    entities = {name: [view["entity"] for view in await entities_of(client, name, None)] for name in names}
+    in_use = [name for name in names if entities[name]]
+    meant = [name for name in in_use if entity in (None, *entities[name])] or in_use[:1] or names[:1]
+    if len(meant) > 1:
+        raise CommandError(f"Say which system is meant, with --system: {', '.join(meant)}.")
+    return str(meant[0])
+
+
 async def entities_of(client: Client, system: str, only: str | None) -> list[Record]:
     """A misspelt name is refused, since it would look like an entity with nothing wrong."""
     views = await client.items(f"{path_of(system)}/entities")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Option
 
-from app.api.credentials import is_loopback
 from app.api.views import RunView
 from app.cli import flags
 from app.cli.display import CommandError, say, show_run
@@ -33,9 +32,7 @@ def serve(
 
     def read_settings() -> Settings:
         settings = load_settings(config, {"Host": host, "Port": port})
-        if settings.access.is_local_only and not is_loopback(settings.host):
-            remedy = "Set BRIDGE_API_KEYS, or BRIDGE_ALLOW_ANONYMOUS=true if something else guards it."
-            raise BadSetting(f"Without API keys the service listens on loopback only, not on {settings.host}. {remedy}")
+        settings.check_host()
         return settings
 
     settings = read_settings()

@@ -12,7 +12,6 @@ from app.cli.client import Client, Query, path_of, run_path
 from app.cli.connecting import through
 from app.cli.display import CommandError, say, show_json, show_run, show_table
 from app.records.jsonio import Record, to_text
-from app.records.options import DEFAULT_SYSTEM
 from app.store.runs import RunKind, RunState
 
 _AnySystem = Annotated[str | None, Option(help="Default: all that the key may see.")]
@@ -47,6 +46,7 @@ def runs(
     system: _AnySystem = None,
     state: Annotated[RunState | None, Option(help="Only the runs in this state.")] = None,
     kind: Annotated[RunKind | None, Option(help="Only the runs of this kind.")] = None,
+    no_routine: Annotated[bool, Option("--no-routine", help="Leave out small automatic runs with no problem.")] = False,
     limit: _Limit = 20,
     server: flags.OperatedServer = None,
     api_key: flags.ApiKey = None,
@@ -54,9 +54,9 @@ def runs(
     as_json: flags.Json = False,
 ) -> None:
     """List the latest runs, or show one with its problems."""
-    filters = {"system": system, "state": state, "kind": kind}
+    filters = {"system": system, "state": state, "kind": kind, "routine": "false" if no_routine else None}
     if run is not None and any(filters.values()):
-        raise CommandError("--system, --state and --kind filter the list. Leave them out, or leave out the run.")
+        raise CommandError("Filters are for the list. Leave them out, or leave out the run.")
 
     async def work(client: Client) -> None:
         if run is not None:
@@ -101,8 +101,9 @@ def problems(
     async def work(client: Client) -> None:
         if not (records or export):
             return await _show_groups(client, system, entity, filters, as_json)
-        await selecting.entities_of(client, system or DEFAULT_SYSTEM, entity)
-        path = f"{path_of(system or DEFAULT_SYSTEM, entity)}/records"
+        meant = await selecting.system_meant(client, system, entity)
+        await selecting.entities_of(client, meant, entity)
+        path = f"{path_of(meant, entity)}/records"
         if export:
             return await client.download(path, filters | {"format": export, "spreadsheet": True}, sys.stdout.buffer)
         return _show_records(await client.items(path, filters, limit + 1), limit, as_json)
@@ -113,7 +114,7 @@ def problems(
 def history(
     entity: str,
     keys: Annotated[list[str] | None, Argument(help="Default: all keys.")] = None,
-    system: flags.System = DEFAULT_SYSTEM,
+    system: flags.System = None,
     limit: _Limit = 20,
     server: flags.OperatedServer = None,
     api_key: flags.ApiKey = None,
@@ -123,8 +124,9 @@ def history(
     """Show what was written to Meadow, newest first, and what was there before."""
 
     async def work(client: Client) -> list[Record]:
-        await selecting.entities_of(client, system, entity)
-        return await client.items(f"{path_of(system, entity)}/history", {"key": keys or None}, limit)
+        meant = await selecting.system_meant(client, system, entity)
+        await selecting.entities_of(client, meant, entity)
+        return await client.items(f"{path_of(meant, entity)}/history", {"key": keys or None}, limit)
 
     writes = through(server, api_key, config, work)
     if as_json:

@@ -1,5 +1,7 @@
 """One run's row finders. Each is made when it is first needed, from its table's schema."""
 
+import math
+import time
 from functools import partial
 
 from app.delivery.finder import RowFinder
@@ -11,10 +13,12 @@ from app.records.problems import BadRecord, Problem
 from app.store import entities, history
 from app.systems import System
 
+_FRESH_SECONDS = 2  # A field for a column that is newer than the schema would be left out, so this is short.
+
 
 class RowFinders:
-    def __init__(self, system: System, cancellation: Cancellation) -> None:
-        self._system, self._cancellation = system, cancellation
+    def __init__(self, system: System, cancellation: Cancellation, *, reuses_schemas: bool = False) -> None:
+        self._system, self._cancellation, self._reuses_schemas = system, cancellation, reuses_schemas
         self._known: dict[tuple[str, str], RowFinder | Problem] = {}
 
     async def of(self, system: str, entity: str) -> RowFinder:
@@ -31,8 +35,12 @@ class RowFinders:
 
     async def _new(self, system: System, entity: str) -> RowFinder:
         options, session = system.options_for(entity), system.session(entity, self._cancellation)
-        schema = await fetch_schema(session, entity, options.date_fields, partial(self._posted_to, session.url))
-        system.schemas[session.url, entity] = schema
+        name, asked_at = (session.url, entity), time.monotonic()
+        if not self._reuses_schemas or asked_at > system.schemas_fetched_at.get(name, -math.inf) + _FRESH_SECONDS:
+            known = partial(self._posted_to, session.url)
+            system.schemas[name] = await fetch_schema(session, entity, options.date_fields, known)
+            system.schemas_fetched_at[name] = asked_at
+        schema = system.schemas[name]
         if schema.guid_column is None:
             raise BadRecord("no_guid_column", f"{entity} has no {schema.guid_name} column to identify rows by.")
         return RowFinder(TableReader(session, schema), GuidRule.of(entity, options, schema.guid_column.size))

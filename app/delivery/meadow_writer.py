@@ -105,7 +105,10 @@ class MeadowWriter:
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         sender = BatchSender(target.finder, self._send_logs[target.entity.id], writes)
         try:
-            await (sender.delete() if writes[0].taken.is_delete else sender.upsert(bulk=target.options.bulk))
+            if writes[0].taken.is_delete:
+                await sender.delete()
+            else:
+                await sender.upsert(bulk=target.options.bulk, may_create=target.options.adapter.bulk_create)
         finally:
             self._send_logs[target.entity.id].cease_to_expect(write.entry.key for write in writes)
             report(sender.results(self._recorder.run_id))

@@ -1,6 +1,6 @@
 """A run of kind `integrate`: a pass over each entity's buffer, and then over the records that were deferred."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 
 from app.delivery.deferral import Pass
 from app.delivery.loader import EntityLoader
@@ -8,7 +8,9 @@ from app.delivery.options import Overrides
 from app.delivery.planning import cause_taken, plan_delivery, states_taken
 from app.delivery.run import Delivery
 from app.delivery.take import as_taken
+from app.meadow.errors import MeadowFailure
 from app.records.batches import batches, counted_batches
+from app.records.fields import plain_name
 from app.records.problems import BadRecord, Problem
 from app.runs.recorder import RunRecorder
 from app.store import buffer
@@ -34,11 +36,30 @@ class _Passes:
         self._loaders: dict[str, EntityLoader] = {}
 
     async def run(self) -> None:
+        """An entity that cannot be read fails the run, but only after those that do not depend on it have gone."""
+        failures, held_up = list[MeadowFailure](), set[str]()
         for entity, step in self._delivery.plan:
-            if step.counts.remaining or step.started_at:  # Otherwise it has only records that go on waiting.
-                await self._first_pass(entity, step)
+            if failures and (entity.parents & held_up or not await self._delivery.can_read(entity)):
+                held_up.add(plain_name(entity.name))
+            elif step.counts.remaining or step.started_at:  # Otherwise it has only records that go on waiting.
+                try:
+                    await self._first_pass(entity, step)
+                except MeadowFailure as failure:
+                    if loader := self._loaders.pop(entity.name, None):
+                        await loader.drain()
+                    await self._recorder.cancellation.check()
+                    failures.append(failure)
+                    held_up.add(plain_name(entity.name))
             self._state.missing_parents.upcoming.remove(entity.name)
-        await self._later_passes()
+        try:
+            await self._later_passes(but_for=held_up)
+        except MeadowFailure as failure:
+            failures.append(failure)
+        names = [entity.name for entity, _ in self._delivery.plan if plain_name(entity.name) in held_up]
+        if 0 < len(names) < len(self._delivery.plan):
+            raise MeadowFailure(f"{failures[0]} This holds up {', '.join(names)}.")
+        if failures:
+            raise failures[0]
 
     async def _first_pass(self, entity: Entity, step: EntityProgress) -> None:
         try:
@@ -51,11 +72,11 @@ class _Passes:
         async for page in self._pages(entity, step, loader.drain):
             await loader.load([one for one in page if not deferred.holds((entity.name, one.key))], Pass.FIRST)
 
-    async def _later_passes(self) -> None:
+    async def _later_passes(self, but_for: Set[str]) -> None:
         deferred = self._state.missing_parents.deferred
         for this_pass, nodes in deferred.rounds():
             for name, loader in self._loaders.items():
-                ours = [node for node in nodes if node[0] == name]
+                ours = [node for node in nodes if node[0] == name and not loader.target.entity.parents & but_for]
                 if this_pass is Pass.PATCH:
                     ours = [node for node in ours if node[1] in loader.awaiting_patch]
                 for some in batches(ours, _PAGE, PAGE_BYTES, deferred.sizes.__getitem__):

@@ -58,7 +58,7 @@ def _steps(
     for entity in asked:
         taken = sum(_count_taken(connection, entity, request, state) for state in states) if keys is None else len(keys)
         if left := 0 if "waiting" in states or request.code else entity.waiting:
-            still_waiting = warning("still_waiting", _STILL_WAITING.format(left))
+            still_waiting = warning(problems.STILL_WAITING, _STILL_WAITING.format(left))
             problems.add(connection, recorder.run_id, entity.name, [(None, still_waiting)])
         if taken or left:
             counts[entity] = Counts(total=taken + left, waiting=left, remaining=taken)

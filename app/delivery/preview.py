@@ -1,18 +1,18 @@
-"""A dry run of records that are not buffered, on a scratch copy of the database."""
+"""A dry run of records that are not buffered, on a scratch database."""
 
 import asyncio
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from tempfile import TemporaryDirectory
 
 from app.delivery.passes import integrate
 from app.ingest.batch import IngestBatch
 from app.ingest.submission import Submission
 from app.runs.executor import RunExecutor
-from app.store import Database, problems, scratch
+from app.store import problems
 from app.store.problems import ProblemGroup
 from app.store.runs import Run, RunRequest
+from app.store.scratch import Scratch
 from app.systems import System
 from app.telemetry.meter import Meter
 
@@ -25,8 +25,8 @@ class Preview:
 
 
 async def preview(system: System, submission: Submission, request: RunRequest) -> Preview:
-    with TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/scratch.db")) as database:
-        await asyncio.to_thread(scratch.copy, system.database, database)
+    with closing(Scratch(system.database)) as database:
+        await asyncio.to_thread(database.fill)
         copy = system.on_database(database)
         batch = await submission.validated(copy)
         await database.write(copy.name, batch.store)

@@ -14,6 +14,10 @@ from app.delivery.results import ResultLog
 from app.delivery.value_finder import match_column_sets
 from app.delivery.writer import Writer
 from app.ingest.identity import identity_change
+from app.meadow.errors import MeadowFailure
+from app.meadow.reads import TableReader
+from app.meadow.schemas import fetch_schema
+from app.meadow.session import MeadowSession
 from app.records.fields import plain_name
 from app.records.marshaling import check_formats
 from app.records.matching import MatchRules
@@ -33,7 +37,7 @@ class Delivery:
         self, system: System, recorder: RunRecorder, plan: Plan, overrides: Overrides, upcoming: Iterable[str] = ()
     ) -> None:
         self.system, self.recorder, self.plan, self.overrides = system, recorder, plan, overrides
-        self._finders = RowFinders(system, recorder.cancellation)
+        self._finders = RowFinders(system, recorder.cancellation, reuses_schemas=recorder.request.takes_only_new)
         self._loaders: list[EntityLoader] = []
         writer: Writer
         if recorder.request.dry_run:
@@ -62,6 +66,16 @@ class Delivery:
                 loader.abandon()
             await self.state.results.flush()
         await self.recorder.cancellation.check()
+
+    async def can_read(self, entity: Entity) -> bool:
+        """By one try, which spares the retries when all of Meadow is down."""
+        options = self.system.options_for(entity.name)
+        session = MeadowSession(self.system.servers.client(options), self.recorder.cancellation, 0, self.system.name)
+        try:
+            await TableReader(session, await fetch_schema(session, entity.name)).by_ids([1])
+        except (MeadowFailure, BadRecord):
+            return False
+        return True
 
     async def loader(self, entity: Entity, step: EntityProgress) -> EntityLoader:
         """Raises `BadRecord` for an entity that nothing can be written to."""

@@ -78,13 +78,15 @@ def _open(records: Iterable[_Sending]) -> list[_Sending]:
 class BatchSender:
     def __init__(self, finder: RowFinder, send_log: SendLog, writes: Sequence[Write]) -> None:
         self._finder, self._session, self._send_log = finder, finder.session, send_log
-        self._records = list(map(_Sending, writes))
+        self._records, self._may_create = list(map(_Sending, writes)), False
 
     def results(self, run_id: str) -> list[Result]:
         now = time.time()
         return [one.result(run_id, now) for one in self._records if one.end]
 
-    async def upsert(self, *, bulk: bool) -> None:
+    async def upsert(self, *, bulk: bool, may_create: bool = False) -> None:
+        """With `may_create`, the first try of a batch of new rows is a create. Any further try is an upsert."""
+        self._may_create = may_create and bulk and not any(one.row or one.may_have_landed for one in self._records)
         # Meadow leaves a record out of its reply both when it is bad and when the database is down. So retry the batch
         # once first: single creates, which name the cause, are slow, and crash Meadow while its database is down.
         for _ in range(2):
@@ -158,7 +160,9 @@ class BatchSender:
             await self._restore(one)
         if not (records := _open(records)):
             return
-        confirmed = await self._table(records).upsert(list(map(self._payload, records)), bulk=bulk)
+        table, payloads = self._table(records), list(map(self._payload, records))
+        creates, self._may_create = self._may_create and not self._session.retry_count, False
+        confirmed = await (table.create_all(payloads) if creates else table.upsert(payloads, bulk=bulk))
         # Should two GUIDs have landed on one row, it is the later record's.
         rows = {row.guid: row for row in {row.id: row for row in confirmed}.values()}
         for one in records:

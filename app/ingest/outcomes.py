@@ -37,6 +37,7 @@ class Posted(NamedTuple):
     is_delete: bool | None
     row_id: int | None
     delivered_at: float | None
+    discards: int  # Its entity's count.
 
 
 def as_posted(connection: Connection, system: str, keys: Mapping[str, Sequence[str]]) -> list[Posted]:
@@ -48,7 +49,7 @@ def as_posted(connection: Connection, system: str, keys: Mapping[str, Sequence[s
             records = buffer.with_records(connection, entity.id, ours)
             for key in ours:
                 entry, is_delete = entries.get(key, Entry(key, "")), key not in records if key in buffered else None
-                found.append(Posted(entity.name, key, is_delete, entry.id, entry.delivered_at))
+                found.append(Posted(entity.name, key, is_delete, entry.id, entry.delivered_at, entity.discards))
     return found
 
 
@@ -58,7 +59,9 @@ def results(connection: Connection, system: str, posted: Sequence[Posted]) -> li
         if entity := entities.find(connection, system, name):
             found += _results_in(connection, entity, list(group))
         else:  # It had nothing buffered and nothing remembered.
-            found += (RecordResult(name, one.key, _unwritten(one, None), None, None, None) for one in group)
+            found += (
+                RecordResult(name, one.key, _unwritten(one, None, one.discards), None, None, None) for one in group
+            )
     return found
 
 
@@ -70,8 +73,9 @@ def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]
         skipped.among(connection, entity.id, keys),
         history.last_outcomes(connection, entity.id, keys),
     )
+    discards = (entities.find(connection, entity.system, entity.name) or entity).discards
     for one in posted:
-        entry, outcome, problem = entries.get(one.key), _unwritten(one, entries.get(one.key)), None
+        entry, outcome, problem = entries.get(one.key), _unwritten(one, entries.get(one.key), discards), None
         if one.is_delete is not None:
             if one.key in buffered:
                 outcome, problem = buffered[one.key]
@@ -83,12 +87,13 @@ def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]
         yield RecordResult(entity.name, one.key, outcome, guid, row_id, problem)
 
 
-def _unwritten(posted: Posted, entry: Entry | None) -> Outcome:
+def _unwritten(posted: Posted, entry: Entry | None, discards: int) -> Outcome:
+    """A discard leaves no trace of its keys. So after any, a record that left unwritten is not vouched for."""
     if posted.is_delete is None:
         return "stale"
     if posted.is_delete:
         return "discarded" if entry and entry.is_live else "unchanged"
-    return "unchanged" if entry and entry.id else "discarded"
+    return "unchanged" if entry and entry.id and discards == posted.discards else "discarded"
 
 
 def _written(posted: Posted, entry: Entry) -> Outcome:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from app.jobs import schedule
+from app.jobs.schedule import AutoRun
 from app.records.options import AdapterOptions
 from app.store import Connection, entities, guid_map, history, kept, problems, progress, runs, snapshots, versions
 from app.store.clock import now
@@ -14,11 +15,15 @@ from app.systems import System
 Step = Callable[[Connection], int]  # It is repeated until it returns 0, or False.
 
 SECONDS_A_DAY = 24 * 60 * 60
+_ROUTINE_SECONDS = 600
 _RUNS_AT_ONCE = 20
+_ROUTINE_RUNS_AT_ONCE = 200
 _ROWS_AT_ONCE = 1000
 
 
-def steps(system: System, known: list[Entity], retention_seconds: float) -> Iterator[Step]:
+def steps(system: System, known: list[Entity], retention_seconds: float, auto_run: AutoRun | None) -> Iterator[Step]:
+    if auto_run and auto_run.is_prompt:
+        yield partial(_prune_routine_runs, system.name)
     yield partial(_prune_runs, system.name, retention_seconds)
     for entity in known:
         if entity.has_snapshots:
@@ -30,6 +35,12 @@ def _prune_runs(system: str, retention_seconds: float, connection: Connection) -
     # The last delivery stays, since a cancel of it keeps automatic runs paused.
     keep = next((run.id for run in schedule.deliveries(connection, system)), None)
     return runs.prune(connection, system, now(connection) - retention_seconds, keep, _RUNS_AT_ONCE)
+
+
+def _prune_routine_runs(system: str, connection: Connection) -> int:
+    """Each event has a run of its own, and the history keeps what it wrote. The schedule needs the last few."""
+    before = min((run.id for run in schedule.deliveries(connection, system)), default="")
+    return runs.prune_routine(connection, system, now(connection) - _ROUTINE_SECONDS, before, _ROUTINE_RUNS_AT_ONCE)
 
 
 def _prune_content(system: str, name: str, options: AdapterOptions, connection: Connection) -> bool:

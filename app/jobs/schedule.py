@@ -19,8 +19,13 @@ _RETRY_SECONDS = 900  # How often records that wait or have failed are tried wit
 
 
 class AutoRun(Configuration):
-    interval_seconds: float | None = Field(default=None, gt=0)
+    interval_seconds: float | None = Field(default=None, ge=0)
     pending_records: int | None = Field(default=None, ge=1)
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether about every post gets a run of its own."""
+        return self.interval_seconds is not None and self.interval_seconds < 1
 
     @model_validator(mode="after")
     def _has_a_trigger(self) -> Self:
@@ -34,6 +39,7 @@ class Backlog(NamedTuple):
     failed: int
     ready_since: float | None  # When a run first had something new to deliver.
     stuck_since: float | None  # Since when some record has waited or been failed, with no run that tried them all.
+    ready_entities: Sequence[str] = ()
 
 
 def deliveries(connection: Connection, system: str) -> list[Run]:
@@ -59,32 +65,63 @@ def due(connection: Connection, system: str, auto_run: AutoRun) -> RunRequest | 
         sum(entity.failed for entity in known),
         min(ready, default=None),
         stuck_since and max(stuck_since, runs.last_took_all(connection, system) or 0),
+        [entity.name for entity in known if entity.pending],
     )
-    return run_due(auto_run, backlog, deliveries(connection, system), now(connection))
+    return run_due(auto_run, backlog, _recent(connection, system, auto_run), now(connection))
+
+
+def _recent(connection: Connection, system: str, auto_run: AutoRun) -> list[Run]:
+    """Reading them all would delay each event, and a good run of the whole system settles the matter."""
+    last = runs.newest(connection, system, None, 1, deliveries_only=True) if auto_run.is_prompt else []
+    is_enough = last and last[0].state != "failed" and last[0].request.entities is None
+    return last if is_enough else deliveries(connection, system)
 
 
 def run_due(auto_run: AutoRun, backlog: Backlog, recent: Sequence[Run], at: float) -> RunRequest | None:
     """The run to start at that time, if any. `recent` are the system's last deliveries, newest first."""
-    if is_paused(recent) or at < _backoff_end(recent, auto_run):
+    if is_paused(recent):
         return None
     interval, since = auto_run.interval_seconds, backlog.ready_since
-    if backlog.stuck_since is not None and at - backlog.stuck_since >= max(_RETRY_SECONDS, interval or 0):
-        return RunRequest()
-    if backlog.failed and len(recent) == _RUNS_LOOKED_AT and not any(run.request.retry_failed for run in recent):
-        return RunRequest(retry_waiting=False)
     enough = auto_run.pending_records is not None and backlog.pending >= auto_run.pending_records
-    overdue = interval is not None and since is not None and at - since >= interval
-    return RunRequest(retry_failed=False, retry_waiting=False) if enough or overdue else None
+    is_ready = enough or (interval is not None and since is not None and at - since >= interval)
+    if at < _backoff_end(failures := _last_failures(recent), auto_run):
+        others = _not_held_up(backlog.ready_entities, failures) if is_ready else []
+        return RunRequest(entities=others, retry_failed=False, retry_waiting=False) if others else None
+    if _is_retry_due(auto_run, backlog, at):
+        return RunRequest()
+    has_not_retried = len(recent) == _RUNS_LOOKED_AT and not any(run.request.retry_failed for run in recent)
+    if backlog.failed and has_not_retried and not auto_run.is_prompt:
+        return RunRequest(retry_waiting=False)
+    return RunRequest(retry_failed=False, retry_waiting=False) if is_ready else None
 
 
-def start_if_due(connection: Connection, system: str, auto_run: AutoRun) -> None:
+def start_if_due(connection: Connection, system: str, auto_run: AutoRun) -> bool:
     if request := due(connection, system, auto_run):
         runs.enqueue(connection, system, request)
+    return request is not None
 
 
-def _backoff_end(recent: Sequence[Run], auto_run: AutoRun) -> float:
-    failures = len(list(takewhile(lambda run: run.state == "failed", recent)))
+def _is_retry_due(auto_run: AutoRun, backlog: Backlog, at: float) -> bool:
+    since = backlog.stuck_since
+    return since is not None and at - since >= max(_RETRY_SECONDS, auto_run.interval_seconds or 0)
+
+
+def _last_failures(recent: Sequence[Run]) -> list[Run]:
+    """A run that went around the entities that are held up does not show that they have recovered."""
+    telling = (
+        run for run in recent if run.state == "failed" or not (run.request.entities and run.request.takes_only_new)
+    )
+    return list(takewhile(lambda run: run.state == "failed", telling))
+
+
+def _not_held_up(entities: Sequence[str], failures: Sequence[Run]) -> list[str]:
+    """None, if some failure cannot be put down to particular entities."""
+    unfinished = [{step.entity for step in run.entities if step.counts.remaining} for run in failures]
+    return [name for name in entities if all(names and name not in names for names in unfinished)]
+
+
+def _backoff_end(failures: Sequence[Run], auto_run: AutoRun) -> float:
     if not failures:
         return 0
     first = max(_FIRST_BACKOFF, auto_run.interval_seconds or 0)
-    return (recent[0].finished_at or 0) + min(first * 2.0 ** (failures - 1), max(first, _LONGEST_BACKOFF))
+    return (failures[0].finished_at or 0) + min(first * 2.0 ** (len(failures) - 1), max(first, _LONGEST_BACKOFF))

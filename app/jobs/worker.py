@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from app.jobs import in_process, retention, schedule
+from app.jobs.prompt_starts import PromptStarts
 from app.jobs.readiness import Readiness
 from app.jobs.schedule import AutoRun
 from app.runs.executor import RunExecutor
@@ -33,6 +34,16 @@ class Worker:
     readiness: Readiness = field(default_factory=Readiness)
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def __post_init__(self) -> None:
+        self._prompt_starts = PromptStarts(self.database, self.wake)
+
+    def note_post(self, system: str, *, queued_run: bool = False) -> None:
+        """It also works in a process that leaves the runs to others."""
+        if queued_run:
+            self.wake.set()
+        elif (auto_run := self.auto_runs.get(system)) and auto_run.is_prompt and not self._stop.is_set():
+            self._prompt_starts.ask(system, auto_run)
+
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         if self.database.is_shared:
@@ -51,13 +62,14 @@ class Worker:
 
     def stop(self) -> None:
         self.executor.stop()
+        self._prompt_starts.stop()
         self._stop.set()
         self.wake.set()
 
     async def prune(self) -> None:
         for system in self.systems.values():
             known = await self.database.read(entities.of_system, system.name)
-            for step in retention.steps(system, known, self.retention_seconds):
+            for step in retention.steps(system, known, self.retention_seconds, self.auto_runs.get(system.name)):
                 await self._repeat(system.name, step)
         await self._repeat("(receipts)", lambda connection: receipts.prune(connection, _RECEIPTS_PRUNED_AT_ONCE))
 
@@ -68,6 +80,7 @@ class Worker:
     async def _execute(self) -> None:
         async def drain(system: str) -> None:
             await self.executor.drain(system, self.work_for)
+            self.note_post(system)  # Records that came during the run could not start another.
 
         if self.database.is_shared:
             from app.jobs import shared  # Procrastinate comes with the "postgres" extra only.

@@ -16,6 +16,7 @@ from app.meadow.connections import Connections
 from app.meadow.environment import proxy_variables
 from app.meadow.errors import MeadowFailure, TryAgain
 from app.meadow.replies import Reply, read_reply, seconds_to_wait
+from app.meadow.slots import Slots
 from app.records.jsonio import encode
 from app.records.redaction import fit_to_show
 from app.telemetry.meter import MEADOW_SECONDS, Meter
@@ -33,7 +34,7 @@ class MeadowClient:
         if settings.token:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
         self._http = Connections({"Accept": "application/json", **headers})
-        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._slots = Slots(settings.concurrency)
         self._rate = AsyncLimiter(1, 1 / settings.requests_per_second) if settings.requests_per_second else None
         self._paused_until = 0.0
         self._answered_at = -math.inf
@@ -43,7 +44,7 @@ class MeadowClient:
 
     def is_busy(self, *, answered_within: float) -> bool:
         """Every slot is taken, by requests to a server that has answered one in that many seconds."""
-        return self._slots.locked() and time.monotonic() - self._answered_at < answered_within
+        return self._slots.are_taken and time.monotonic() - self._answered_at < answered_within
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -55,10 +56,11 @@ class MeadowClient:
         cancellation: Cancellation,
         body: object = None,
         before: BeforeSending | None = None,
+        system: str | None = None,
     ) -> Reply:
         """`before` is awaited when all waiting is over, and can stop the request by raising."""
         content = None if body is None else encode(body)
-        async with self._slots:
+        async with self._slots.held_by(system):
             for _ in range(2):
                 if self._needs_login:
                     await self._log_in(cancellation)

@@ -28,11 +28,13 @@ _LONGEST_BACKOFF = 10
 
 
 class MeadowSession:
-    def __init__(self, client: MeadowClient, cancellation: Cancellation, retries: int) -> None:
+    def __init__(
+        self, client: MeadowClient, cancellation: Cancellation, retries: int, system: str | None = None
+    ) -> None:
         self.client, self.cancellation = client, cancellation
         self.url, self.settings, self.traits = client.url, client.settings, traits.ServerTraits()
         self.retry_count = 0
-        self._retries = retries
+        self._retries, self._system = retries, system
         delay = client.settings.retry_delay / 1000
         self._retrying = AsyncRetrying(
             retry=retry_if_exception_type(TryAgain),
@@ -45,7 +47,7 @@ class MeadowSession:
 
     async def send(self, method: str, path: str, body: object = None, before: BeforeSending | None = None) -> Reply:
         """One try. The caller knows what must happen before a write can be repeated."""
-        return await self.client.request(method, path, self.cancellation, body, before)
+        return await self.client.request(method, path, self.cancellation, body, before, self._system)
 
     async def read(self, path: str, *, exists: bool = False) -> Reply:
         """A GET, repeated while Meadow is in trouble. A 404 is the caller's to explain, unless the route `exists`."""

@@ -32,6 +32,15 @@ class TableWriter:
             return []
         raise self._session.unexpected(reply)
 
+    async def create_all(self, records: list[Record]) -> list[MeadowRow]:
+        """Like a bulk upsert, without Meadow's first read of each row. A refused one comes back with an error."""
+        reply = await self._send("POST", f"{self._entity}s", records)
+        if reply.ok and isinstance(reply.body, list) and all(isinstance(row, dict) for row in reply.body):
+            return await self._written(records, [row for row in reply.body if not row.get("Error")])
+        if reply.status in (400, 403, 405, 409, 413, 422) or reply.lacks_route:
+            return []
+        raise self._session.unexpected(reply)
+
     async def _written(self, sent: list[Record], replied: list[Record]) -> list[MeadowRow]:
         """An echo in a batch may show no error, but it lacks a stamp, and a create's an ID. In doubt, we read."""
         schema = self._reader.schema

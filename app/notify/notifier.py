@@ -14,6 +14,7 @@ from app.notify.receivers import EventName, NotifyRules, Receiver
 from app.notify.sending import NotSent
 from app.records.jsonio import decode, to_text
 from app.store import Connection, Database, notifications, runs
+from app.store.buffer import DELETES_HELD
 from app.store.clock import now
 from app.store.notifications import Notification
 from app.store.runs import Run
@@ -100,8 +101,8 @@ class Notifier:
                     await _send(receiver, one)
                 except NotSent as failure:
                     logged.warning("notification_failed", id=one.message_id, attempt=one.attempts, cause=str(failure))
-                    await write(_LOCK, notifications.postpone, name, one, and_later=not failure.answered)
-                    if not failure.answered:
+                    await write(_LOCK, notifications.postpone, name, one, and_later=not failure.is_refused)
+                    if not failure.is_refused:
                         return
                 else:
                     logged.info("notification_sent", id=one.message_id)
@@ -165,5 +166,7 @@ def _write(
         groups = troubles.undelivered(connection, run) if run and event in ("failed", "partial", "held") else []
         ended = found.ended if event == "recovered" else []
         data = messages.describe(system, run, groups, rules.public_url)
-        receivers = [one.name_in(system) for one in rules.receivers if one.wants(event, ended)]
+        repeats_held = event == "partial" and "held" in events and all(one.code == DELETES_HELD for one in groups)
+        wanting = (one for one in rules.receivers if one.wants(event, ended))
+        receivers = [one.name_in(system) for one in wanting if not (repeats_held and "held" in one.on)]
         notifications.add(connection, receivers, messages.body(event, now(connection), data, stall, ended))

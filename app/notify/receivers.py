@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, SecretStr, model_validator
 
 from app.api.credentials import check_webhook_secret
 from app.notify import sending
@@ -20,7 +20,7 @@ TROUBLE_KINDS: tuple[TroubleKind, ...] = ("failed", "partial", "held", "stalled"
 
 class Receiver(Configuration):
     url: SecretStr
-    on: tuple[EventName, ...] = Field(default=(*TROUBLE_KINDS, "recovered"), min_length=1)
+    on: tuple[EventName, ...] = (*TROUBLE_KINDS, "recovered")
     secret: SecretStr | None = None
 
     @property

@@ -25,11 +25,11 @@ _is_handling_address = ContextVar("is_handling_address", default=False)
 
 
 class NotSent(BridgeError):
-    """Try again later. Its message holds nothing of the address. A receiver that `answered` may take other messages."""
+    """Try again later. Its message holds nothing of the address. If just this one `is_refused`, later ones may go."""
 
-    def __init__(self, cause: str, *, answered: bool = False) -> None:
+    def __init__(self, cause: str, *, is_refused: bool = False) -> None:
         super().__init__(cause)
-        self.answered = answered
+        self.is_refused = is_refused
 
 
 def check_webhook(address: str) -> None:
@@ -65,7 +65,7 @@ async def send_webhook(address: str, secret: SecretStr | None, message_id: str, 
                 client.stream("POST", address, content=body, headers=headers) as response,
             ):
                 if not response.is_success:
-                    raise NotSent(f"HTTP {response.status_code}", answered=True)
+                    raise NotSent(f"HTTP {response.status_code}", is_refused=response.status_code in (400, 413, 422))
     except (httpx.HTTPError, TimeoutError) as error:
         raise NotSent(type(error).__name__) from None
 

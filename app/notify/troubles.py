@@ -40,9 +40,13 @@ def is_over(connection: Connection, system: str, ended: Run | None, trouble: Tro
     if trouble == STALLED:
         return ended is None
     if trouble.entity:
-        return not _is_buffered(connection, system, trouble)
+        entity = entities.find(connection, system, trouble.entity)
+        may_fail_again = entity is not None and buffer.has_pending_retries(connection, entity.id)
+        return not (may_fail_again or _is_buffered(connection, system, trouble))
     if ended is None or ended.request.kind != trouble.run_kind or ended.state == "failed":
         return False
+    if trouble.kind == "failed" and not any(step.started_at for step in ended.entities):
+        return False  # It had nothing to ask Meadow.
     if trouble.kind == "failed" and ended.request.delivers and ended.request.entities is not None:
         # A run of other entities says nothing about the server that failed.
         return not any(entity.pending for entity in entities.of_system(connection, system))
@@ -59,19 +63,21 @@ def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None
         if open_runs[0].state == "queued":
             return f"No worker has taken a run that has been queued for more than {patience:g} s."
         return f"A run has made no progress for more than {patience:g} s. {open_runs[0].trouble or ''}".strip()
-    if rules.interval_seconds is not None:
-        oldest = (
-            buffer.oldest_by_state(connection, one).get("pending") for one in entities.of_system(connection, system)
-        )
-        due_at = min(filter(None, oldest), default=at) + rules.interval_seconds
-        if at - max(moved_at, due_at) >= patience:
-            cause = (
-                "A cancel has paused automatic runs"
-                if latest and latest[-1].cancel_requested
-                else "No run gets through"
-            )
-            return f"{cause}, and pending records are more than {patience:g} s overdue."
-    return None
+    if rules.interval_seconds is None:
+        return None
+    ended = [run for run in runs.newest(connection, system, None, 3, deliveries_only=True) if not run.is_open]
+    is_blocked = bool(ended) and ended[0].state in ("failed", "cancelled")
+    # A corrected record keeps the time of its first post, which would make it overdue at once.
+    oldest = (
+        buffer.oldest_by_state(connection, one).get("pending")
+        if is_blocked
+        else buffer.oldest_untried(connection, one.id)
+        for one in entities.of_system(connection, system)
+    )
+    if at - max(moved_at, min(filter(None, oldest), default=at) + rules.interval_seconds) < patience:
+        return None
+    cause = "A cancel has paused automatic runs" if latest and latest[-1].cancel_requested else "No run gets through"
+    return f"{cause}, and pending records are more than {patience:g} s overdue."
 
 
 def _is_buffered(connection: Connection, system: str, trouble: Trouble) -> bool:

@@ -162,6 +162,7 @@ class AdapterOptions(_ValueOptions):
     record_push_retry_threshold: Annotated[int, Field(ge=0), AfterValidator(lambda n: min(n, RETRY_CAP))] = 5
     record_threshold_for_bulk_upsert: int = Field(default=1000, ge=0)
     bulk_upsert_batch_size: int = Field(default=100, ge=1)
+    bulk_create: bool = False
     marshal_hook: ImportString[MarshalHook] | None = None
     server_url: ServerURL | None = None
     api_url_prefix: str = "/1.0/"

@@ -2,7 +2,19 @@
 
 from collections.abc import Callable
 
-from app.store import Connection, buffer, claims, entities, guid_map, progress, runs, totals, unused_entities, wakeups
+from app.store import (
+    Connection,
+    buffer,
+    claims,
+    entities,
+    guid_map,
+    problems,
+    progress,
+    runs,
+    totals,
+    unused_entities,
+    wakeups,
+)
 from app.store.claims import Claim, SystemBusy
 from app.store.runs import Run, RunRequest, RunState
 from app.store.tables import OUTCOMES
@@ -10,6 +22,7 @@ from app.telemetry import meter
 
 OnEnd = Callable[[Connection, Run], None]  # It is called in the transaction that ends a run.
 
+_FEW_RECORDS = 100
 _ABANDONED = "The program that started this run ended before it. Its remaining records are still buffered."
 
 
@@ -72,6 +85,8 @@ def _give_up(connection: Connection, run_id: str, on_end: OnEnd | None, *, direc
 def _end(connection: Connection, run_id: str, state: RunState, error: str | None, on_end: OnEnd | None) -> Run:
     in_flight = _count_in_flight(connection, runs.get(connection, run_id)) if state in ("cancelled", "failed") else 0
     run = runs.set_final_state(connection, run_id, state, error, in_flight)
+    if _is_routine(connection, run):
+        runs.set_routine(connection, run_id)
     totals.add(connection, _measurements(run))
     unused_entities.remove(connection, run.system)
     if run.request.writes and state in ("succeeded", "partial"):
@@ -79,6 +94,14 @@ def _end(connection: Connection, run_id: str, state: RunState, error: str | None
     if on_end:
         on_end(connection, run)
     return run
+
+
+def _is_routine(connection: Connection, run: Run) -> bool:
+    counts = run.counts
+    if not run.request.takes_only_new or run.state not in ("succeeded", "partial") or run.retries:
+        return False
+    groups = problems.groups(connection, run.id)
+    return counts.total - counts.waiting <= _FEW_RECORDS and all(one.code == problems.STILL_WAITING for one in groups)
 
 
 def _count_in_flight(connection: Connection, run: Run) -> int:

@@ -14,9 +14,10 @@ from pydantic import (
 )
 
 from app import mapping
-from app.api.credentials import Access, ApiKey
+from app.api.credentials import Access, ApiKey, is_loopback
 from app.clone.address import DestinationURL
 from app.clone.config import CloneKeys, CloneSettings, SyncOptions, TableOptions
+from app.errors import BadSetting
 from app.ingest.events import Feed
 from app.jobs.schedule import AutoRun
 from app.meadow.config import MeadowSettings
@@ -94,6 +95,11 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
 
     def table_options(self, table: str) -> TableOptions:
         return self.clone.table_options(table)
+
+    def check_host(self) -> None:
+        if self.access.is_local_only and not is_loopback(self.host):
+            remedy = "Set BRIDGE_API_KEYS, or BRIDGE_ALLOW_ANONYMOUS=true if something else guards it."
+            raise BadSetting(f"Without API keys the service listens on loopback only, not on {self.host}. {remedy}")
 
     def system_options(self, name: str) -> SystemOptions:
         """What is in force for a system. The top-level prefix belongs to the default system alone."""

@@ -237,7 +237,7 @@ def discard(connection: Connection, entity_id: int, selection: Selection) -> Dis
         versions.take_back(connection, select(buffer.c.slot).where(part))
         changes[state] = -sent - connection.execute(delete(buffer).where(part)).rowcount
         in_flight += sent
-    entities.advance(connection, entity_id, changes)
+    entities.advance(connection, entity_id, Counter({**changes, "discards": -changes.total()}))
     return Discarded(-changes.total() - in_flight, in_flight)
 
 
@@ -334,6 +334,19 @@ def oldest_by_state(connection: Connection, entity: Entity) -> dict[BufferState,
         state: connection.scalar(first.where(_in_state(entity.id, state))) for state in STATES if getattr(entity, state)
     }
     return {state: received_at for state, received_at in found.items() if received_at is not None}
+
+
+def oldest_untried(connection: Connection, entity_id: int) -> float | None:
+    """When the first pending record arrived that no run has left in the buffer before."""
+    untried = select(buffer.c.received_at).where(_in_state(entity_id, "pending"), buffer.c.run_id.is_(None))
+    received_at: float | None = connection.scalar(untried.order_by(buffer.c.position).limit(1))
+    return received_at
+
+
+def has_pending_retries(connection: Connection, entity_id: int) -> bool:
+    """Whether a record that had failed or waited is pending again. Those keep their places, at the front."""
+    front = select(buffer.c.run_id).where(_in_state(entity_id, "pending")).order_by(buffer.c.position).limit(100)
+    return any(connection.scalars(front))
 
 
 def count_live_deletes(connection: Connection, entity_id: int) -> int:

@@ -61,12 +61,13 @@ def database_url(spelled: str) -> URL:
 class Database:
     """The writes of one system take turns, so they can neither deadlock nor commit out of order."""
 
-    def __init__(self, spelled_url: str, clock: Clock = time.time) -> None:
+    def __init__(self, spelled_url: str, clock: Clock = time.time, *, is_second: bool = False) -> None:
+        """`is_second` is for a process that has this database open already."""
         self.clock = clock
         self.url = database_url(spelled_url)
         self.is_shared = self.url.get_backend_name() == "postgresql"
         self.engine = self._engine()
-        self._file_lock = None if self.is_shared else self._own_file()
+        self._file_lock = None if self.is_shared or is_second else self._own_file()
         self._sole_writer: AbstractContextManager[object] = nullcontext() if self.is_shared else threading.Lock()
         self._readers = ThreadPoolExecutor(_READERS, "read")
         self._writers = ThreadPoolExecutor(_WRITERS, "write")

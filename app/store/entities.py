@@ -11,7 +11,7 @@ from app.records.fields import plain_name
 from app.records.jsonio import decode, to_text
 from app.store.tables import entities
 
-_COUNTERS = ("last_sequence", "pending", "waiting", "failed", "mapped")
+_COUNTERS = ("last_sequence", "pending", "waiting", "failed", "mapped", "discards")
 _ADVANCE = (
     update(entities)
     .where(entities.c.id == bindparam("entity_id"))
@@ -41,6 +41,7 @@ class Entity:
     has_versions: bool = False
     has_snapshots: bool = False
     list_columns: Sequence[str] = ()
+    discards: int = 0
 
     @property
     def buffered(self) -> int:
@@ -125,6 +126,6 @@ def _set(connection: Connection, entity_id: int, **values: object) -> None:
 
 
 def _entity(row: Sequence[Any]) -> Entity:
-    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns = row
-    values = (*plain, decode(list_columns))
+    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns, discards = row
+    values = (*plain, decode(list_columns), discards)
     return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *values)

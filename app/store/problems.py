@@ -16,6 +16,7 @@ from app.store import bulk
 from app.store.tables import problem_groups, problem_ranges, problems, runs
 
 MATCHED, NOT_MATCHED = "matched", "not_matched"  # All of these are kept, since they are what a dry run is for.
+STILL_WAITING = "still_waiting"
 WARNINGS_KEPT = 100
 FIELDS_KEPT = 100  # In an entity. The problems of further fields share one group for each code.
 _EXAMPLES = 3

@@ -27,8 +27,12 @@ def save(connection: Connection, system: str, key: str, receipt: Receipt) -> Non
     bulk.upsert(connection, receipts, ("slot", *names), [(slot(system, key), *receipt, now(connection))], replace=names)
 
 
+def replace_reply(connection: Connection, system: str, key: str, reply: str) -> None:
+    connection.execute(update(receipts).where(receipts.c.slot == slot(system, key)).values(reply=reply))
+
+
 def replace_details(connection: Connection, system: str, entity: str, detail: str) -> None:
-    """In the rejections and warnings of that entity, which can quote a value."""
+    """In the rejections, warnings and results of that entity, which can quote a value."""
     quoting = select(receipts.c.slot, receipts.c.reply).where(
         slots_of(receipts, system), receipts.c.reply.contains('"detail"')
     )
@@ -36,6 +40,9 @@ def replace_details(connection: Connection, system: str, entity: str, detail: st
         reply = decode(text)
         for one in (*reply.get("rejected", ()), *reply.get("warnings", ())):
             one["detail"] = detail if one["entity"] == entity else one["detail"]
+        for one in reply.get("results", ()):
+            if one["problem"] and one["entity"] == entity:
+                one["problem"]["detail"] = detail
         connection.execute(update(receipts).where(receipts.c.slot == at).values(reply=to_text(reply)))
 
 

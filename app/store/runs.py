@@ -67,6 +67,11 @@ class RunRequest(BaseModel):
         return self.delivers and self.retry_failed and self.retry_waiting and self.entities is None and not self.code
 
     @property
+    def takes_only_new(self) -> bool:
+        """As automatic runs do."""
+        return self.delivers and not (self.retry_failed or self.retry_waiting or self.force or self.allow_deletes)
+
+    @property
     def delivers(self) -> bool:
         return self.kind == "integrate" and not self.dry_run
 
@@ -153,12 +158,18 @@ def newest(
     *,
     state: RunState | None = None,
     kind: RunKind | None = None,
+    routine: bool | None = None,
     deliveries_only: bool = False,
 ) -> list[Run]:
     wanted = select(runs).order_by(runs.c.id.desc()).limit(limit)
     if deliveries_only:
         wanted = wanted.where(runs.c.delivers)
-    for column, value in ((runs.c.system, system), (runs.c.state, state), (runs.c.kind, kind)):
+    for column, value in (
+        (runs.c.system, system),
+        (runs.c.state, state),
+        (runs.c.kind, kind),
+        (runs.c.routine, routine),
+    ):
         if value is not None:
             wanted = wanted.where(column == value)
     if before is not None:
@@ -201,6 +212,16 @@ def set_final_state(connection: Connection, run_id: str, state: RunState, error:
         this.values(state=state, error=error, trouble=None, in_flight=in_flight, finished_at=now(connection))
     )
     return get(connection, run_id)
+
+
+def set_routine(connection: Connection, run_id: str) -> None:
+    connection.execute(update(runs).where(runs.c.id == run_id).values(routine=True))
+
+
+def prune_routine(connection: Connection, system: str, older_than: float, before: str, limit: int) -> int:
+    oldest = select(runs.c.id).where(runs.c.routine == true(), runs.c.system == system, runs.c.id < before)
+    doomed = list(connection.scalars(oldest.where(runs.c.finished_at < older_than).order_by(runs.c.id).limit(limit)))
+    return connection.execute(delete(runs).where(runs.c.id.in_(doomed))).rowcount if doomed else 0
 
 
 def prune(connection: Connection, system: str, older_than: float, keep: str | None, limit: int) -> int:

@@ -1,20 +1,20 @@
-"""A throwaway copy of what a dry run reads."""
+"""A database for a dry run of records that are not buffered. Nothing that is written to it is kept."""
 
-from sqlalchemy import Connection, Table, select
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from app.records.batches import batches
-from app.store import bulk
-from app.store.buffer import PAGE_BYTES
+from sqlalchemy import Connection, MetaData, exc, insert, select
+
 from app.store.database import Database
+from app.store.errors import translated
 from app.store.tables import metadata
 
-_ROWS_AT_ONCE = 2000
-_READ = (
+_READ_IN_PLACE = ("guid_map", "kept", "links")  # They are large, and neither a post nor a dry run writes to them.
+_COPIED = (
     "entities",
-    "guid_map",
     "rounded_keys",
     "buffer",
-    "links",
     "versions",
     "list_versions",
     "list_members",
@@ -23,14 +23,72 @@ _READ = (
 )
 
 
-def copy(database: Database, scratch: Database) -> None:
-    with database.reading() as source, scratch.writing("") as target:
-        metadata.create_all(target)
-        for name in _READ:
-            _copy(source, target, metadata.tables[name])
+class Scratch(Database):
+    """One connection to the real database, on which temporary tables hide the real ones of the same names."""
 
+    def __init__(self, real: Database) -> None:
+        super().__init__(real.url.render_as_string(hide_password=False), real.clock, is_second=True)
+        self._turn = threading.Lock()
+        self._connection: Connection | None = None
 
-def _copy(source: Connection, target: Connection, table: Table) -> None:
-    rows = map(tuple, source.execute(select(table), execution_options={"yield_per": 100}))
-    for page in batches(rows, _ROWS_AT_ONCE, PAGE_BYTES, lambda row: len(str(row[-1]))):
-        bulk.upsert(target, table, tuple(table.columns.keys()), page)
+    def fill(self) -> None:
+        with self.writing("") as connection:
+            hiding, schema = MetaData(), "pg_temp" if self.is_shared else "temp"
+            for name, table in metadata.tables.items():
+                if name not in _READ_IN_PLACE:
+                    table.to_metadata(hiding, schema=schema)
+            real_schema = (
+                connection.exec_driver_sql("SELECT current_schema()").scalar_one() if self.is_shared else "main"
+            )
+            if self.is_shared:  # The counters must agree with the rows.
+                connection.commit()
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            hiding.create_all(connection, checkfirst=False)
+            for name in _COPIED:
+                real = metadata.tables[name].to_metadata(MetaData(), schema=real_schema)
+                copy = insert(hiding.tables[f"{schema}.{name}"]).from_select(real.columns.keys(), select(real))
+                connection.execute(copy)
+            self._protect_the_rest(connection)
+
+    def close(self) -> None:
+        with self._turn:
+            if self._connection:
+                self._connection.invalidate()
+                self._connection.close()
+        super().close()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._turn:
+            try:
+                if self._connection is None:
+                    self._connection = self.engine.connect()
+                elif self._connection.invalidated:  # A new connection would see the real tables.
+                    raise exc.OperationalError(None, None, ConnectionError("the connection of a dry run was lost"))
+                try:
+                    yield self._connection
+                finally:
+                    self._connection.rollback()
+            except exc.SQLAlchemyError as error:
+                raise translated(error) from None
+
+    @contextmanager
+    def writing(self, system: str) -> Iterator[Connection]:
+        """It takes no lock of the real database."""
+        with self.reading() as connection:
+            if not self.is_shared:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+            connection.commit()
+
+    def _protect_the_rest(self, connection: Connection) -> None:
+        """A write to a real table would be a fault of ours, and must fail."""
+        if self.is_shared:
+            # The copied IDs did not come from this table's own sequence.
+            connection.exec_driver_sql(
+                "SELECT setval(pg_get_serial_sequence('pg_temp.entities', 'id'), max(id)) FROM pg_temp.entities"
+            )
+            connection.exec_driver_sql("SET default_transaction_read_only = on")  # Temporary tables stay writable.
+        else:
+            for name in _READ_IN_PLACE:
+                connection.exec_driver_sql(f"CREATE TEMP VIEW {name} AS SELECT * FROM main.{name}")

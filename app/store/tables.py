@@ -78,6 +78,7 @@ entities = Table(
     _flag("has_versions"),
     _flag("has_snapshots"),  # One may be open.
     Column("list_columns", Text, nullable=False, server_default="[]"),  # The references that some Within has named.
+    Column("discards", BigInteger, nullable=False, server_default="0"),  # How many records were ever discarded.
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
 
@@ -281,9 +282,11 @@ runs = Table(
     Column("finished_at", Double),
     Column("trouble", Text),  # Why its requests to Meadow are not getting through just now.
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("retries", "in_flight")),
+    _flag("routine"),  # It took only a few new records, and none of them had a problem.
     Index("runs_by_system", "system", "id"),
     Index("runs_by_state", "state", "id"),
     Index("runs_taking_all", "takes_all", "system", "id"),
+    Index("runs_by_routine", "routine", "system", "id"),
 )
 
 

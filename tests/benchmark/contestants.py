@@ -110,6 +110,11 @@ class Arena:
         spawn(self._stack, ["node", Path(__file__).with_name("delay.js"), str(port), str(self.meadow.port), "20"], port)
         return f"http://127.0.0.1:{port}/1.0/"
 
+    def relay(self):
+        port, script = free_port(), Path(__file__).with_name("relay.js")
+        process = spawn(self._stack, ["node", script, str(port), str(self.meadow.port)], port, stdout=subprocess.PIPE)
+        return f"http://127.0.0.1:{port}/1.0/", process
+
     @cached_property
     def million_row_map(self):
         """The URL of a database. Polling needs the rows in our map only, so they are not delivered."""

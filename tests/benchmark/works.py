@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
+from tests.benchmark.latency import latency, preview, upload
 from tests.clone.copies import Copy, add_books
 from tests.lab.bridge import counts
 from tests.matching.typed import BILLING, BY_EMAIL, codes, customer, ids, live, type_in
@@ -37,6 +38,19 @@ def load(arena):
         "again with 1% changed, times the original": original_again / again,
         "again with 1% changed, seconds": again,
     }
+
+
+def create(arena):
+    figures = {}
+    for name, meadow, books in (("", arena.meadow, BOOKS), (" with no GUID index", arena.unindexed, BOOKS[:4000])):
+        seconds = []
+        for bulk_create in (False, True):
+            meadow.reset()
+            with arena.ours(meadow.url, BulkCreate=bulk_create) as ours:
+                seconds.append(ours.load(Book=books))
+            check(meadow, books)
+        figures[f"BulkCreate{name}, times as fast"] = seconds[0] / seconds[1]
+    return figures
 
 
 def distant(arena):
@@ -294,4 +308,4 @@ def clone(arena):
 
 
 ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)
-ALL += (snapshot, snapshot_memory)
+ALL += (snapshot, snapshot_memory, latency, upload, preview, create)

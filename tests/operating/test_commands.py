@@ -81,6 +81,7 @@ def test_a_name_that_matches_nothing_is_not_taken_for_all_being_well(serve, mead
         "status --system crm": "There is no system crm",
         "reconcile Custmer": "Its entities: Customer",
         "retry --code refusd": "No buffered record has that cause",
+        "discard Customer --code refusd --yes": "No buffered record passes",
         "discard Customer --yes": "Say what to discard",
     }.items():
         assert terminal(line, "--server", bridge.address, exits=1) == "" and said in terminal.errors
@@ -126,6 +127,22 @@ def test_check_says_once_that_meadow_is_down(configure, terminal, tmp_path):
     (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(Systems={"crm": {"Entities": {"Order": {}}}})))
 
     assert [one["code"] for one in terminal("check --json", exits=1)["findings"]] == ["meadow_failure"]
+
+
+def test_the_system_may_be_left_out_only_where_it_is_plain(serve, meadow, terminal):
+    bridge = serve(Systems={"crm": {}, "shop": {}})
+    terminal.variables = {"BRIDGE_SERVER": bridge.address}
+    bridge.of("crm").post("Customer", {"GUIDCustomer": 1})
+    bridge.of("shop").post("Order", {"GUIDOrder": 1})
+
+    assert terminal("retry", exits=1) == "" and "--system: crm, shop" in terminal.errors
+    assert terminal("retry Order --json")["system"] == "shop"
+
+
+def test_check_refuses_what_serve_would(terminal, configure, tmp_path):
+    (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(Host="0.0.0.0")))
+
+    assert terminal("check", exits=2) == "" and "loopback only" in terminal.errors
 
 
 def test_the_version_is_that_of_the_service(serve, terminal):

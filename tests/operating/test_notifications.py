@@ -61,7 +61,7 @@ def test_an_outage_is_told_once_and_again_after_half_a_day(serve, meadow, proxy,
 
 
 def test_held_deletes_are_told_and_a_discard_ends_the_trouble(serve, meadow, receiver):
-    bridge = serve(Notify=receiver.config(On=["held", "recovered"]), MaxDeleteFraction=0.1)
+    bridge = serve(Notify=receiver.config(), MaxDeleteFraction=0.1)
     bridge.deliver("Customer", {"GUIDCustomer": 1})
     bridge.deliver("Customer", {"GUIDCustomer": 1, "Deleted": True})
     assert receiver.awaited("held")["causes"][0]["code"] == "deletes_held"
@@ -69,6 +69,44 @@ def test_held_deletes_are_told_and_a_discard_ends_the_trouble(serve, meadow, rec
     bridge.http.delete(f"{bridge.entity('Customer')}/records", params={"code": "deletes_held"})
 
     assert "held" in receiver.awaited("recovered")["recovered_from"]
+    assert receiver.types == ["held", "recovered"]
+
+
+def test_posting_a_failed_record_again_is_neither_a_recovery_nor_a_stall(serve, meadow, receiver, clock):
+    config = {"Notify": receiver.config(), "AutoRun": {"IntervalSeconds": 10}}
+    serve(**config).deliver("Customer", BAD)
+    bridge = serve(worker=False, **config)
+    clock.advance(2000)
+    bridge.post("Customer", BAD)
+    bridge.post("Order", {"GUIDOrder": 1}, run=True)
+    clock.advance(901)
+    receiver.awaited("stalled")
+    drained(bridge)
+
+    assert receiver.types == ["partial", "stalled"]
+    assert receiver.awaited("stalled")["detail"].startswith("No worker")
+
+
+def test_a_run_with_nothing_to_do_does_not_end_an_outage(serve, receiver):
+    bridge = serve(Notify=receiver.config(), RecordPushRetryThreshold=0)
+    bridge.deliver("Customer", BAD)
+    bridge.http.delete(f"{bridge.entity('Customer')}/records", params={"state": "pending"})
+    assert bridge.run()["state"] == "succeeded"
+    drained(bridge)
+
+    assert receiver.types == ["failed"]
+
+
+def test_a_recovery_does_not_overtake_its_trouble(serve, meadow, receiver):
+    bridge, receiver.status = serve(Notify=receiver.config()), 503
+    bridge.deliver("Customer", BAD)
+    bridge.deliver("Customer", BAD | {"Active": True})
+    eventually(lambda: len(receiver.attempts) > 1)
+    assert len(set(receiver.attempts)) == 1
+    receiver.status = 200
+    drained(bridge)
+
+    assert receiver.types == ["partial", "recovered"]
 
 
 def test_automatic_runs_that_change_nothing_are_no_news(serve, meadow, receiver):

@@ -2,10 +2,12 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from app import IngestRefused, IntegrationAdapter, Settings, open_bridge
+from tests.lab.processes import eventually
 
 
 def outcomes(reply):
@@ -62,6 +64,33 @@ def test_a_wait_that_runs_out_says_pending_and_a_repeat_of_the_request_gets_the_
 
     assert (first["run"]["state"], outcomes(first), outcomes(again)) == ("queued", {"1": "pending"}, {"1": "created"})
     assert sorted(again) == ["accepted", "rejected", "results", "run", "warnings"]
+
+
+def test_a_discarded_update_is_not_called_unchanged(serve, meadow):
+    serve().deliver("Customer", {"GUIDCustomer": 1, "Name": "Old"})
+    bridge = serve(worker=False)
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(bridge.post, "Customer", {"GUIDCustomer": 1, "Name": "New"}, run=True, wait=60)
+        [run] = eventually(lambda: bridge.items("/v1/runs", state="queued"))
+        bridge.http.delete(f"{bridge.entity('Customer')}/records", params={"key": 1})
+        bridge.http.post(f"/v1/runs/{run['id']}/cancel")
+
+    assert outcomes(reply.result()) == {"1": "discarded"}
+
+
+def test_a_repeat_gets_the_first_outcome_until_the_key_is_erased(serve, meadow):
+    def post():
+        options = {"params": {"run": True, "wait": 30}, "headers": {"Idempotency-Key": "k"}}
+        return bridge.http.post(f"{path}/records", json={"GUIDCustomer": 1, "Active": "private"}, **options).json()
+
+    bridge = serve()
+    path = bridge.entity("Customer")
+    first = post()
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Active": True})
+
+    assert (post(), outcomes(first)) == (first, {"1": "failed"})
+    bridge.http.delete(f"{path}/history", params={"key": 1})
+    assert "private" not in bridge.stored_text()
 
 
 @pytest.mark.parametrize(("number", "has_results"), [(1000, True), (1001, False)])

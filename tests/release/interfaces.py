@@ -201,6 +201,7 @@ def breaks(released, today):
         return f"{subject} exists" in released
 
     released, today = set(released), set(today)
+    released |= {fact.replace("by exclusiveMinimum", "by minimum") for fact in released}  # That allows one more value.
     gone = [f"gone: {fact}" for fact in released - today if not restricts(fact)]
     return sorted(gone + [f"new: {fact}" for fact in today - released if restricts(fact) and concerns_released(fact)])
 

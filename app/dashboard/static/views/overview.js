@@ -106,7 +106,7 @@ function autoRunLine({ auto_run: rule, auto_run_paused: paused }) {
     return h("p", { class: "line" }, badge("warning", "Automatic runs paused"), "The last run was cancelled. Starting a run resumes them.");
   }
   const triggers = [
-    rule.IntervalSeconds && `every ${duration(toNumber(rule.IntervalSeconds))}`,
+    rule.IntervalSeconds !== null && (toNumber(rule.IntervalSeconds) < 1 ? "as records arrive" : `every ${duration(toNumber(rule.IntervalSeconds))}`),
     rule.PendingRecords && `at ${counted(rule.PendingRecords, "pending record")}`,
   ];
   return h("p", { class: "line muted" }, `Runs start by themselves ${triggers.filter(Boolean).join(", or ")}.`);

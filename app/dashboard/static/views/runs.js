@@ -6,10 +6,11 @@ import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
 import { capitalised, duration } from "../format.js";
 import { isOpen, kindOf, stateOf, summary } from "../outcomes.js";
-import { age, badge, empty, heading, literal, nothing, pager, table, tabs } from "../parts.js";
+import { actions, age, badge, empty, heading, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
 
 const PAGE = 25;
+const ROUTINE = "Automatic runs of a few records that had no problem";
 const STATES = ["queued", "running", "succeeded", "partial", "failed", "cancelled"];
 const KINDS = ["integrate", "reconcile", "revert", "clone"];
 
@@ -25,22 +26,22 @@ const COLUMNS = [
 export const title = ({ system }) => (system ? `Runs of ${system}` : "Runs");
 export const isLive = ({ page }) => page.items.some(isOpen);
 
-export async function load({ system, state, kind, cursor }) {
-  const [page, systems] = await Promise.all([get(["runs"], { system, state, kind, cursor, limit: PAGE }), items(["systems"])]);
+export async function load({ system, state, kind, routine, cursor }) {
+  const [page, systems] = await Promise.all([get(["runs"], { system, state, kind, routine, cursor, limit: PAGE }), items(["systems"])]);
   return { page, systems: systems.map((view) => view.system) };
 }
 
 export function draw({ page, systems }, params) {
-  const { system, state, kind } = params;
-  const here = (query) => to.runs({ system, state, kind, ...query });
+  const { system, state, kind, routine } = params;
+  const here = (query) => to.runs({ system, state, kind, routine, ...query });
   const filter = (name, label, choices) =>
     tabs(capitalised(label), [[`All ${label}`, undefined], ...choices], params[name], (value) => here({ [name]: value }));
   const named = (values) => values.map((value) => [capitalised(value), value]);
   const names = [...new Set([...systems, system].filter(Boolean))];
   const advice = h("p", null, "A run delivers a system’s buffered records. Start one from the ", h("a", { href: to.overview() }, "overview"), ".");
-  const none = state || kind || params.cursor ? empty("No such runs.") : empty("No runs yet.", advice);
+  const none = state || kind || routine || params.cursor ? empty("No such runs.") : empty("No runs yet.", advice);
   return [
-    heading(title(params)),
+    heading(title(params), actions(h("a", { href: here({ routine: routine ? null : false }), title: ROUTINE }, `${routine ? "Show" : "Hide"} routine runs`))),
     names.length > 1 && filter("system", "systems", names.map((name) => [name, name])),
     filter("state", "states", named(STATES)),
     filter("kind", "kinds", named(KINDS)),
