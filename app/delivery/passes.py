@@ -20,6 +20,7 @@ from app.store.progress import EntityProgress
 from app.systems import System
 
 _PAGE = 1000
+_FEW = 10  # The stages find the repeats among so few records sooner than a transaction of their own would.
 
 
 async def integrate(system: System, recorder: RunRecorder, overrides: Overrides | None = None) -> None:
@@ -67,7 +68,7 @@ class _Passes:
         except BadRecord as unusable:
             await self._fail_all(entity, step, unusable.problem)
             return
-        await loader.begin(drop_repeats=True)
+        await loader.begin(drop_repeats=step.counts.remaining > _FEW)
         deferred = self._state.missing_parents.deferred
         async for page in self._pages(entity, step, loader.drain):
             await loader.load([one for one in page if not deferred.holds((entity.name, one.key))], Pass.FIRST)

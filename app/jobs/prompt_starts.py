@@ -28,7 +28,7 @@ class PromptStarts:
     async def _start_when_due(self, system: str) -> None:
         try:
             while auto_run := self._asked.pop(system, None):
-                await asyncio.sleep(auto_run.interval_seconds or 0)
+                await asyncio.sleep(auto_run.delay_seconds or 0)
                 with suppress(StoreUnavailable):  # The scheduler's next round tries again.
                     if await self._database.write(system, schedule.start_if_due, system, auto_run):
                         self._queued.set()

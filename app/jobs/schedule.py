@@ -11,6 +11,7 @@ from app.store import Connection, buffer, entities, runs, wakeups
 from app.store.clock import now
 from app.store.runs import Run, RunRequest
 
+_STARTING_SECONDS = 0.01
 _FIRST_BACKOFF = 5
 _LONGEST_BACKOFF = 900
 _RUNS_LOOKED_AT = 20
@@ -26,6 +27,11 @@ class AutoRun(Configuration):
     def is_prompt(self) -> bool:
         """Whether about every post gets a run of its own."""
         return self.interval_seconds is not None and self.interval_seconds < 1
+
+    @property
+    def delay_seconds(self) -> float | None:
+        """A run takes longer than a very short interval to reach its first write, so that is not waited for."""
+        return 0 if self.interval_seconds and self.interval_seconds <= _STARTING_SECONDS else self.interval_seconds
 
     @model_validator(mode="after")
     def _has_a_trigger(self) -> Self:
@@ -81,7 +87,7 @@ def run_due(auto_run: AutoRun, backlog: Backlog, recent: Sequence[Run], at: floa
     """The run to start at that time, if any. `recent` are the system's last deliveries, newest first."""
     if is_paused(recent):
         return None
-    interval, since = auto_run.interval_seconds, backlog.ready_since
+    interval, since = auto_run.delay_seconds, backlog.ready_since
     enough = auto_run.pending_records is not None and backlog.pending >= auto_run.pending_records
     is_ready = enough or (interval is not None and since is not None and at - since >= interval)
     if at < _backoff_end(failures := _last_failures(recent), auto_run):
@@ -97,7 +103,7 @@ def run_due(auto_run: AutoRun, backlog: Backlog, recent: Sequence[Run], at: floa
 
 def start_if_due(connection: Connection, system: str, auto_run: AutoRun) -> bool:
     if request := due(connection, system, auto_run):
-        runs.enqueue(connection, system, request)
+        runs.add_to_queue(connection, system, request)
     return request is not None
 
 

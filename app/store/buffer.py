@@ -112,6 +112,12 @@ class Discarded:
 
 
 _HEADS = select(*(buffer.c[name] for name in Head._fields)).where(_IN_SLOTS)
+_FIRST_ARRIVAL = (
+    select(buffer.c.received_at)
+    .where(buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
+    .order_by(buffer.c.position)
+    .limit(1)
+)
 _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "problem", "record")))
 
 
@@ -329,10 +335,8 @@ def drop_repeats(
 
 def oldest_by_state(connection: Connection, entity: Entity) -> dict[BufferState, float]:
     """When the first record of each state arrived."""
-    first = select(buffer.c.received_at).order_by(buffer.c.position).limit(1)
-    found = {
-        state: connection.scalar(first.where(_in_state(entity.id, state))) for state in STATES if getattr(entity, state)
-    }
+    in_use = (state for state in STATES if getattr(entity, state))
+    found = {state: connection.scalar(_FIRST_ARRIVAL, {"entity_id": entity.id, "state": state}) for state in in_use}
     return {state: received_at for state, received_at in found.items() if received_at is not None}
 
 

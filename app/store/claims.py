@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Update, bindparam, func, select, update
+from sqlalchemy import Connection, Double, Update, bindparam, func, select, update
 
 from app.errors import BridgeError
 from app.store.clock import now
@@ -11,6 +11,17 @@ from app.store.tables import runs
 
 STALE_SECONDS = 20
 _STANDING = select(runs.c.attempt, runs.c.state, runs.c.cancel_requested).where(runs.c.id == bindparam("run_id"))
+_CLAIM = (
+    update(runs)
+    .where(runs.c.id == bindparam("run_id"))
+    .values(
+        state="running",
+        attempt=runs.c.attempt + 1,
+        started_at=func.coalesce(runs.c.started_at, bindparam("at", type_=Double)),
+        heartbeat_at=bindparam("beat"),
+    )
+    .returning(runs)
+)
 
 
 class Superseded(BridgeError):
@@ -53,15 +64,7 @@ def is_stale(connection: Connection, heartbeat_at: float) -> bool:
 
 
 def claim(connection: Connection, run_id: str) -> Claim:
-    taken = update(runs).where(runs.c.id == run_id).returning(runs)
-    row = connection.execute(
-        taken.values(
-            state="running",
-            attempt=runs.c.attempt + 1,
-            started_at=func.coalesce(runs.c.started_at, now(connection)),
-            heartbeat_at=_shared_time(connection),
-        )
-    ).one()
+    row = connection.execute(_CLAIM, {"run_id": run_id, "at": now(connection), "beat": _shared_time(connection)}).one()
     return Claim(row.id, row.system, row.attempt, RunRequest.model_validate_json(row.request), row.direct)
 
 

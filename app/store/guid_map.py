@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from app.records.collation import collation_key
 from app.records.jsonio import to_text
@@ -76,6 +76,8 @@ _IN_COLLATION_SLOTS = bulk.Among(guid_map.c.collation_key, "collation_slots")
 _HAS_ROW = guid_map.c.meadow_id.is_not(None)
 _HAD_ROW = _HAS_ROW | guid_map.c.drift.is_not(None)
 _BY_SLOTS = _ENTRIES.where(_IN_SLOTS)
+_GUIDS_IN_FLIGHT = select(guid_map.c.guid).where(guid_map.c.in_flight == bindparam("entity_id"))
+_RESTORING = _ENTRIES.where(guid_map.c.in_flight == bindparam("entity_id"), guid_map.c.restoring)
 _COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
 
 
@@ -143,7 +145,7 @@ def lock_guids(connection: Connection, entity_name: str) -> None:
 
 
 def in_flight(connection: Connection, entity_id: int) -> list[str]:
-    return list(connection.scalars(select(guid_map.c.guid).where(guid_map.c.in_flight == entity_id)))
+    return list(connection.scalars(_GUIDS_IN_FLIGHT, {"entity_id": entity_id}))
 
 
 def note_restoring(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
@@ -153,9 +155,7 @@ def note_restoring(connection: Connection, entity_id: int, keys: Iterable[str]) 
 
 
 def restoring(connection: Connection, entity_id: int) -> list[Entry]:
-    return list(
-        map(Entry._make, connection.execute(_ENTRIES.where(guid_map.c.in_flight == entity_id, guid_map.c.restoring)))
-    )
+    return list(map(Entry._make, connection.execute(_RESTORING, {"entity_id": entity_id})))
 
 
 def restoring_guids(connection: Connection, entity_name: str) -> set[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, true, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, literal_column, select, true, update
 
 from app.records.options import EntityName
 from app.store import jobs, progress
@@ -108,13 +108,15 @@ class Run:
 
 
 _ONE = select(runs).where(runs.c.id == bindparam("run_id"))
+_OPEN = select(runs).where(runs.c.state.in_([literal_column(f"'{state}'") for state in OPEN_STATES]))
+_INSERT = insert(runs)
 
 
 def record(connection: Connection, system: str, request: RunRequest, *, direct: bool) -> str:
     run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
     values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": now(connection)}
     asked = {"request": request.model_dump_json(), "kind": request.kind, "delivers": request.delivers, "direct": direct}
-    connection.execute(insert(runs).values(id=run_id, system=system, takes_all=request.takes_all, **asked, **values))
+    connection.execute(_INSERT, {"id": run_id, "system": system, "takes_all": request.takes_all, **asked, **values})
     return run_id
 
 
@@ -125,11 +127,13 @@ def enqueue(connection: Connection, system: str, request: RunRequest) -> Run:
         for row in open_rows(connection)
         if row.system == system and row.started_at is None and RunRequest.model_validate_json(row.request) == request
     )
-    run_id = next(same, None)
-    if run_id is None:
-        run_id = record(connection, system, request, direct=False)
-        jobs.defer(connection, system)
-    return get(connection, run_id)
+    return get(connection, next(same, None) or add_to_queue(connection, system, request))
+
+
+def add_to_queue(connection: Connection, system: str, request: RunRequest) -> str:
+    run_id = record(connection, system, request, direct=False)
+    jobs.defer(connection, system)
+    return run_id
 
 
 def find(connection: Connection, run_id: str) -> Run | None:
@@ -178,7 +182,7 @@ def newest(
 
 
 def open_rows(connection: Connection) -> list[Row[Any]]:
-    return sorted(connection.execute(select(runs).where(runs.c.state.in_(OPEN_STATES))), key=lambda row: row.id)
+    return sorted(connection.execute(_OPEN), key=lambda row: row.id)
 
 
 def open_systems(connection: Connection) -> set[str]:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
+from tests.lab.processes import eventually
 
 PROMPT = {"AutoRun": {"IntervalSeconds": 0.01}}
 _PAUSE = 0.1
@@ -80,16 +81,17 @@ def latency(arena):
         waiting = _latency(ours, arrived, "waiting")
     meadow.reset()
     with _arrivals(arena) as (url, arrived), arena.ours(url, **PROMPT) as ours:
-        run = ours.api.post("Book", books[:5000], run=True)["run"]
+        run = ours.api.post("Book", books, run=True)["run"]
+        eventually(lambda: ours.api.get(f"/v1/runs/{run['id']}")["counts"]["created"])
         own = _latency(ours, arrived, "own", lambda count: not count)
         ours.api.wait(run)
-    check(meadow, books[:5000])
+    check(meadow, books)
     return {
         "one direct upsert, ms": direct * 1000,
         "idle, times that": idle / direct,
         "with 20,000 records waiting, likewise": waiting / direct,
         "while another system loads 20,000, likewise": beside / direct,
-        "as its own system starts to load 5,000, likewise": own / direct,
+        "as its own system starts to load 20,000, likewise": own / direct,
     }
 
 

@@ -5,135 +5,127 @@
 
 import argparse
 import asyncio
-import json
+import itertools
 import logging
 import random
+import signal
 import tempfile
 import threading
 import time
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from functools import partial
 
 import httpx
 
-from tests.lab.bridge import BridgeProcess, counts
+from tests.faults import judge
+from tests.faults.upstream import OPTIONS, TYPED_IN, Post, Upstream
+from tests.lab.bridge import BridgeProcess
 from tests.lab.meadow import RealMeadow
 from tests.lab.postgres import Postgres
 from tests.lab.processes import eventually
 from tests.lab.proxy import LOST, Proxy
 
-KINDS = ("kill the service", "stop the service", "kill Meadow", "restart its database", "lose a reply", "delay a reply")
+QUICK_KINDS = (
+    "kill the service",
+    "stop the service",
+    "kill Meadow",
+    "restart its database",
+    "lose a reply",
+    "delay a reply",
+)
+PAUSE, RESTART_OURS = "pause the worker", "restart our database"
 TIMEOUT_MS = 3000
-
-
-@dataclass
-class Upstream:
-    """Makes the records, and knows what Meadow should hold in the end."""
-
-    random: random.Random
-    names: dict = field(default_factory=dict)
-    orders: dict = field(default_factory=dict)  # None once deleted.
-    posted: int = 0
-
-    def requests(self, size):
-        """New orders come before their customers; then edits, new parents, deletes and restores."""
-        tag, pick = f"v{self.posted}", self.random
-        new_customers = range(len(self.names), len(self.names) + size // 4)
-        customers = [*new_customers, *pick.sample(range(len(self.names)), min(len(self.names), size // 8))]
-        self.names |= dict.fromkeys(customers, tag)
-        records = []
-        old = pick.sample(range(len(self.orders)), min(len(self.orders), size // 4))
-        for key in [*range(len(self.orders), len(self.orders) + size * 3 // 4), *old]:
-            if key in self.orders and pick.random() < 0.3:
-                self.orders[key] = None
-                records.append({"GUIDOrder": key, "Deleted": True})
-            else:
-                self.orders[key] = (tag, pick.randrange(len(self.names)))
-                records.append({"GUIDOrder": key, "Status": tag, "GUIDCustomer": self.orders[key][1]})
-        self.posted += len(records) + len(customers)
-        return [("Order", records), ("Customer", [{"GUIDCustomer": key, "Name": tag} for key in customers])]
+_TAKEOVER_SECONDS = 25
+_DAMAGED = 100
+_MOST_RUNS = 5
 
 
 class Soak(ExitStack):
-    def __init__(self, meadow, database_url, folder, seed):
+    """With `postgres`, which is its own to restart, that is our database. Otherwise SQLite is."""
+
+    def __init__(self, meadow, postgres, folder, seed, **options):
         super().__init__()
-        self.meadow, self.injected = meadow, Counter()
+        self.meadow, self.injected, self._postgres, self._folder = meadow, Counter(), postgres, folder
+        self.kinds = (*QUICK_KINDS, PAUSE, *([RESTART_OURS] if postgres else []))
         self.upstream, self._random = Upstream(random.Random(seed)), random.Random(seed + 1)
         self.proxy = self.enter_context(Proxy(meadow.url).running())
-        config = {
-            "DatabaseURL": database_url,
+        self._config = {
+            "DatabaseURL": postgres.new_database() if postgres else f"sqlite:///{folder}/bridge.db",
             "Meadow": {"ServerURL": self.proxy.url, "RequestTimeout": TIMEOUT_MS},
-            "RecordThresholdForBulkUpsert": 100,
+            "RecordThresholdForBulkUpsert": 20,
+            "Systems": {"default": {"Entities": OPTIONS}},
+            **options,
         }
-        self.service = self.enter_context(BridgeProcess(folder, config))
-
-    def run(self, keys, faults):
-        """Each fault strikes as Meadow receives a write, while a part of the records is still flowing in."""
-        kinds = [KINDS[n % len(KINDS)] for n in range(faults)]
-        self._random.shuffle(kinds)
-        with ThreadPoolExecutor(1) as feeder:
-            for kind in kinds:
-                fed = feeder.submit(self._feed, [self.upstream.requests(keys // faults // 2 + 4) for _ in range(2)])
-                self._inject(kind, fed)
-                fed.result()
-        api = self.service.api
-        eventually(
-            lambda: api.run()["state"] == "succeeded" and not api.items("/v1/systems")[0]["pending"],
-            600,
-            "an empty buffer",
+        self.service = self.enter_context(BridgeProcess(folder, self._config))
+        self._sender = self.enter_context(ThreadPoolExecutor(1))
+        meadow.sql(
+            "INSERT INTO Coupon (GUIDCoupon, Code) VALUES " + ", ".join(f"('typed-{n}', 'K{n}')" for n in TYPED_IN)
         )
 
-    def faults_found(self):
-        api, upstream, found = self.service.api, self.upstream, []
-        rows = {}
-        for entity in ("Customer", "Order"):
-            stored = self.meadow.rows(entity)
-            rows[entity] = {int(row[f"GUID{entity}"].rpartition("-")[2]): row for row in stored}
-            found += [f"{entity}: {len(stored) - len(rows[entity])} duplicates"] * (len(stored) != len(rows[entity]))
-            in_meadow = {
-                str(key): (row[f"GUID{entity}"], row[f"ID{entity}"], bool(row["Deleted"]))
-                for key, row in rows[entity].items()
-            }
-            in_map = {key: (item["guid"], item["id"], item["deleted"]) for key, item in api.guid_map(entity).items()}
-            found += [f"{entity} map: {difference}" for difference in in_meadow.items() ^ in_map.items()]
-            live, overview = sum(not row["Deleted"] for row in stored), api.overview(entity)
-            if [overview[name] for name in ("mapped", "pending", "waiting", "failed")] != [live, 0, 0, 0]:
-                found.append(f"{entity}: {live} live rows, but {overview}")
-        customers = {row["IDCustomer"]: key for key, row in rows["Customer"].items()}
-        names = {key: row["Name"] for key, row in rows["Customer"].items()}
-        orders = {
-            key: (row["Status"], customers.get(row["IDCustomer"]))
-            for key, row in rows["Order"].items()
-            if not row["Deleted"]
-        }
-        found += [f"Customer: {difference}" for difference in names.items() ^ upstream.names.items()]
-        found += [
-            f"Order: {difference}"
-            for difference in orders.items() ^ {item for item in upstream.orders.items() if item[1]}
-        ]
-        return found + [f"run {run['id']}: {counts(run)}" for run in api.items("/v1/runs") if "failed" in counts(run)]
+    def run(self, keys, faults):
+        """Each fault strikes as Meadow receives a write, while records are still flowing in. Then come a repair and a
+        revert, with a fault each. The slow kinds strike a third as often as the quick ones.
+        """
+        turn = (*self.kinds, *QUICK_KINDS, *QUICK_KINDS)
+        kinds = list(itertools.islice(itertools.cycle(turn), faults))
+        self._random.shuffle(kinds)
+        for kind in kinds:
+            rounds = [self.upstream.posts(keys // faults // 2 + 4) for _ in range(2)]
+            self._during(kind, lambda rounds=rounds: [self._feed(posts) for posts in rounds])
+        self._feed(self.upstream.last_posts())
+        self._until_it_succeeds()
+        self._repair()
+        self._revert()
 
-    def _feed(self, rounds):
-        for requests in rounds:
-            for entity, records in requests:
-                key = {"Idempotency-Key": f"{entity}{hash(json.dumps(records))}"}
-                path = f"{self.service.api.entity(entity)}/records"
-                eventually(
-                    lambda path=path, records=records, key=key: self._post(path, json=records, headers=key),
-                    120,
-                    "a post",
-                )
-            self._post("/v1/systems/default/runs")
-            time.sleep(0.3)
+    def faults_found(self):
+        return judge.differences(self.meadow, self.service.api, self.upstream.expected)
+
+    def _repair(self):
+        self.meadow.sql(f"DELETE FROM Customer ORDER BY IDCustomer LIMIT {_DAMAGED}")
+        self.meadow.sql(f"UPDATE `Order` SET Status = 'edited' WHERE NOT Deleted LIMIT {_DAMAGED}")
+        self._during("kill the service", lambda: self._until_it_succeeds(kind="reconcile", repair=True))
+
+    def _revert(self):
+        api, keys = self.service.api, list(self.upstream.expected["Order"])[: 2 * _DAMAGED]
+        earlier = api.get("/v1/runs", limit=1)["items"][0]["id"]
+        wrong = [{"GUIDOrder": key, "Status": "wrong", "GUIDCustomer": 0, "Deleted": key % 5 == 0} for key in keys]
+        self._during("lose a reply", lambda: self._feed([Post("Order", wrong)]))
+        self._until_it_succeeds()
+        writing = [run for run in api.items("/v1/runs") if run["id"] > earlier and run["counts"]["total"]]
+        self._during(
+            "kill the service", lambda: [self._until_it_succeeds(kind="revert", run=run["id"]) for run in writing]
+        )
+
+    def _until_it_succeeds(self, **request):
+        def ended(run):
+            with suppress(httpx.HTTPError):  # The service may be restarting, and then resumes the run.
+                return self.service.api.wait(run)
+            return None
+
+        for _ in range(_MOST_RUNS):
+            self._revive_meadow()
+            run = eventually(partial(ended, self.service.api.start(**request)), 900, "the end of a run")
+            if run["state"] == "succeeded":
+                return
+        raise AssertionError(f"{run} has the problems {self.service.api.problems(run)[:5]}")
+
+    def _feed(self, posts):
+        for entity, records, params in posts:
+            options = {"json": records, "params": params, "headers": {"Idempotency-Key": str(uuid.uuid4())}}
+            path = f"{self.service.api.entity(entity)}/records"
+            eventually(lambda path=path, options=options: self._post(path, **options), 120, "a post")
+        self._post("/v1/systems/default/runs")
+        time.sleep(0.3)
 
     def _post(self, path, **options):
         with suppress(httpx.HTTPError):
             return self.service.api.http.post(path, **options).status_code == 202
         return False
 
-    def _inject(self, kind, fed):
+    def _during(self, kind, work):
         struck = threading.Event()
 
         async def strike(call):
@@ -143,45 +135,72 @@ class Soak(ExitStack):
                 await asyncio.sleep(TIMEOUT_MS / 1000 + 0.5)
             return LOST if kind == "lose a reply" else answer
 
+        self.proxy.calls.clear()
         self.proxy.once(lambda call: call.is_write, strike)
-        while not struck.wait(1):
-            self._post("/v1/systems/default/runs")
-            if fed.done() and not self.service.api.items("/v1/systems")[0]["pending"]:
-                return  # Everything arrived before a write could be struck. It does not count as a fault.
-        time.sleep(self._random.random() * 0.05)
+        working = self._sender.submit(work)
+        while not struck.wait(1) and not (working.done() and self._is_idle()):
+            self._revive_meadow()
+            if working.done():
+                self._post("/v1/systems/default/runs")
+        if struck.is_set():  # Otherwise all arrived before a write could be struck, which does not count.
+            time.sleep(self._random.random() * 0.05)
+            self._inject(kind)
+            self.injected[kind] += 1
+        working.result()
+
+    def _is_idle(self):
+        response = self.service.api.http.get("/v1/systems")
+        return response.is_success and not response.json()["items"][0]["pending"]
+
+    def _inject(self, kind):
+        process = self.service.process
         if kind.endswith("the service"):
-            self.service.process.kill() if kind.startswith("kill") else self.service.process.terminate()
-            self.service.process.wait()
-            self.service.start()
+            process.kill() if kind.startswith("kill") else process.terminate()
+            process.wait()
+            self.service.start_after_lease()
         elif kind == "kill Meadow":
             self.meadow.kill_server()
             self.meadow.start_server()
         elif kind == "restart its database":
             self.meadow.stop_database()
             self.meadow.start_database()
-        self.injected[kind] += 1
-        if self.meadow.server.poll() is not None:
+        elif kind == RESTART_OURS:
+            self._postgres.crash()
+            self._postgres.start()
+        elif kind == PAUSE:
+            process.send_signal(signal.SIGSTOP)
+            with BridgeProcess(self._folder, self._config, "worker") if self._postgres else ExitStack() as other:
+                time.sleep(_TAKEOVER_SECONDS if self._postgres else TIMEOUT_MS / 1000 + 1)
+                process.send_signal(signal.SIGCONT)
+                if self._postgres:
+                    time.sleep(1)
+                    other.process.terminate()
+                    other.process.wait()
+        self._revive_meadow()
+
+    def _revive_meadow(self):
+        if self.meadow.server.poll() not in (None, -signal.SIGKILL):
             self.injected["Meadow crashed by itself"] += 1
             self.meadow.start_server()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keys", type=int, default=20_000)
+    parser.add_argument("--keys", type=int, default=20_000, help="of new orders and customers")
     parser.add_argument("--faults", type=int, default=54)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--bulk-create", action="store_true")
     asked = parser.parse_args()
     logging.getLogger("uvicorn.error").disabled = True  # The proxy would report each reply that it loses on purpose.
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        url = stack.enter_context(Postgres()).new_database() if asked.postgres else f"sqlite:///{folder}/bridge.db"
-        soak = stack.enter_context(Soak(stack.enter_context(RealMeadow()), url, folder, asked.seed))
+        folder, meadow = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context(RealMeadow())
+        postgres = stack.enter_context(Postgres()) if asked.postgres else None
+        soak = stack.enter_context(Soak(meadow, postgres, folder, asked.seed, BulkCreate=asked.bulk_create))
         soak.run(asked.keys, asked.faults)
-        found, struck = soak.faults_found(), sum(soak.injected[kind] for kind in KINDS)
-    keys = len(soak.upstream.names) + len(soak.upstream.orders)
-    print(f"{soak.upstream.posted:,} records for {keys:,} keys, {struck} faults: {dict(soak.injected)}")
-    print("\n".join(found[:20]) or "Nothing lost, duplicated or mislinked.")
+        found, struck = soak.faults_found(), sum(soak.injected[kind] for kind in soak.kinds)
+    print(f"{soak.upstream.posted:,} records, {struck} faults: {dict(soak.injected)}")
+    print("\n".join(found[:20]) or "Nothing lost, duplicated or mislinked, and the history agrees with Meadow.")
     if found or struck < asked.faults * 0.93:
         raise SystemExit(f"{len(found)} differences; {struck} of {asked.faults} faults struck")
 
