@@ -14,6 +14,7 @@ from app.api.bodies import Body, FileOptions
 from app.api.errors import ApiProblem
 from app.api.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.posting import IdempotencyKey, idempotency_of, most_record_bytes, plain_headers, posted_body
+from app.api.query_model import QueryModel
 from app.api.replies import json_reply
 from app.api.state import bridge_of, mappings_named, state_of
 from app.api.views import Accepted, RunView, moment
@@ -117,28 +118,32 @@ class OpenSnapshot:
     expires_at: datetime | None
 
 
-async def _announce_part(request: Request, system: PostableSystem) -> None:
+async def _announcing_part(request: Request, system: PostableSystem) -> System:
     """This comes before the query is checked, so that a part which is refused for its query counts as refused too."""
     snapshot, dry_run = (request.query_params.get(name, "false") for name in ("snapshot", "dry_run"))
     if re.fullmatch(_WORD, snapshot) and snapshot.lower() not in (*_YES, *_NO) and dry_run.lower() not in _YES:
         await system.database.write(system.name, snapshots.announce_part, system, snapshot)
+    return system
+
+
+_PostedTo = Annotated[System, Depends(_announcing_part)]
+_RECORD_OPTIONS = QueryModel(RecordOptions)
 
 
 @router.post(
     "/entities/{entity}/records",
     status_code=202,
     response_model=Accepted,
-    openapi_extra=FILE_BODY,
-    dependencies=[Depends(_announce_part)],
+    openapi_extra=FILE_BODY | _RECORD_OPTIONS.description,
 )
 async def post_records(
     request: Request,
-    system: PostableSystem,
+    system: _PostedTo,
     entity: EntityName,
-    options: Annotated[RecordOptions, Query()],
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Buffer records. They are on disk when this answers; a run delivers them."""
+    options = _RECORD_OPTIONS.read(request)
     async with posted_body(request, system, options) as body:
         mappings = mappings_named(bridge_of(request), options.mapping)
         headers = plain_headers(request) if mappings else None
@@ -159,11 +164,10 @@ async def post_records(
     status_code=202,
     response_model=Accepted,
     openapi_extra=json_body({"Customer": {"CRM-42": CUSTOMER}}),
-    dependencies=[Depends(_announce_part)],
 )
 async def post_comprehension(
     request: Request,
-    system: PostableSystem,
+    system: _PostedTo,
     options: Annotated[IngestOptions, Query()],
     idempotency_key: IdempotencyKey = None,
 ) -> Response:

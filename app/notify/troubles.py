@@ -28,6 +28,7 @@ def of_run(connection: Connection, run: Run) -> list[Trouble]:
         return [Trouble("failed", kind, digest(re.sub(r"\d", "", run.error or "").encode()))]
     groups = undelivered(connection, run) if run.state == "partial" else []
     found = [Trouble("partial", kind, one.code, one.entity, one.field) for one in groups if run.request.delivers]
+    # Without a cause in a buffer, as after a reconcile, the trouble lasts until a run of that kind no longer has it.
     found = [one for one in found if _is_buffered(connection, run.system, one)] or [
         Trouble("partial", kind, f"{one.entity} {one.code}") for one in groups if one.severity == "error" or not found
     ]
@@ -58,7 +59,8 @@ def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None
     open_runs = [runs.get(connection, row.id) for row in runs.open_rows(connection) if row.system == system]
     patience, at = rules.stalled_seconds, now(connection)
     latest = [*open_runs, *runs.newest(connection, system, None, 1, deliveries_only=True)]
-    moved_at = max((step.advanced_at or 0 for run in latest for step in run.entities), default=0)
+    steps = (step for run in latest for step in run.entities if step.counts.remaining < step.counts.total)
+    moved_at = max((step.advanced_at or 0 for step in steps), default=0)
     if open_runs and at - max(moved_at, open_runs[0].started_at or open_runs[0].created_at) >= patience:
         if open_runs[0].state == "queued":
             return f"No worker has taken a run that has been queued for more than {patience:g} s."
