@@ -1,6 +1,5 @@
 """How a key finds its row in Meadow. This module asks Meadow, and `guid_choice` decides on the answers."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from app.delivery.threads import in_thread
 from app.meadow.reads import GuidLookup, MeadowRow, TableReader
 from app.records.guids import GuidRule
 from app.records.keys import addressed_guid
@@ -69,7 +69,7 @@ class RowFinder:
             for one in queries
             if one.entry and one.entry.id and one.entry.is_live and one.entry.id not in by_id
         )
-        locations = await asyncio.to_thread(self._by_ids, queries, by_id, retry_count, adopting)
+        locations = await in_thread(self._by_ids, queries, by_id, retry_count, adopting)
         if found := await self.reader.by_guids(guid for location in locations for guid in location.by_guid):
             locations = [_with_lookups(location, found) for location in locations]
         return await self._with_rounded_rows(queries, locations) if adopting else locations
@@ -126,7 +126,7 @@ class FirstLoad:
             self._applies = not await finder.reader.has_guids_starting(finder.rule.common_start)
         self._applies = self._applies and not finder.session.retry_count and all(map(_is_new_and_plain, queries))
         if self._applies:
-            return await asyncio.to_thread(self._as_absent, queries)
+            return await in_thread(self._as_absent, queries)
         return await finder.with_columns(columns).locate(queries)
 
     def _as_absent(self, queries: Sequence[KeyQuery]) -> list[Location]:

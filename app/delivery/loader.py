@@ -1,6 +1,5 @@
 """One entity in one run. `EntityLoader._load` is the way of a page of records, stage by stage."""
 
-import asyncio
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +18,7 @@ from app.delivery.references import ReferenceResolver
 from app.delivery.request_queue import RequestQueue, spread_batch_size
 from app.delivery.results import ResultLog
 from app.delivery.take import take
+from app.delivery.threads import in_thread
 from app.delivery.unchanged import skip_unchanged
 from app.delivery.values import Marshaled, Result, Write
 from app.delivery.writer import Report, Writer
@@ -97,7 +97,7 @@ class EntityLoader:
         await run.results.make_room()
         await run.recorder.cancellation.check()
         taken, not_taken = await run.recorder.database.read(take, target, page)
-        drafted, invalid = await asyncio.to_thread(self._marshaler.draft, taken)
+        drafted, invalid = await in_thread(self._marshaler.draft, taken)
         resolved, badly_linked = await run.resolver.resolve(drafted)
         linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)
         marshaled, refused_by_hook = await self._marshaler.finish(linked)

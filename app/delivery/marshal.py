@@ -1,11 +1,11 @@
 """Stages 2 and 4: records are fitted to the schema, and once they are linked, shown to the hooks and hashed."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 
 from app.delivery.finder import RowFinder
 from app.delivery.hooks import HookCall, Hooks
+from app.delivery.threads import in_thread
 from app.delivery.values import Drafted, Linked, Marshaled, Result, Taken
 from app.records.jsonio import Record, decode, digest, encode
 from app.records.keys import addressed_guid
@@ -52,9 +52,9 @@ class PageMarshaler:
         """A hook sees its key's GUID in `guids`, or else the one that the key has or is likely to get."""
         calls, failures = dict[str, HookCall](), dict[str, Problem]()
         if self._hooks:
-            calls, failures = await asyncio.to_thread(self._hook_calls, records, guids or {})
+            calls, failures = await in_thread(self._hook_calls, records, guids or {})
             failures |= await self._hooks.run(list(calls.values()))
-        return await asyncio.to_thread(self._finish, records, calls, failures)
+        return await in_thread(self._finish, records, calls, failures)
 
     def _hook_calls(
         self, records: Sequence[Linked], guids: Mapping[str, str]

@@ -106,7 +106,9 @@ class _Passes:
             return
         for state in states_taken(self._recorder.request):
             after, cause = 0, cause_taken(self._recorder.request, state)
-            while page := await read(buffer.page, entity.id, state, after, size, last, run_id, cause):
+            while after < last and (
+                page := await read(buffer.page, entity.id, state, after, size, last, run_id, cause)
+            ):
                 after = page[-1].position
                 yield page
             await drain()  # A record that is posted again while in flight changes state, and must not be taken twice.

@@ -11,6 +11,7 @@ from app.runs.planning import Plan, plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection, causes, entities, problems
 from app.store.buffer import BufferState, Selection
+from app.store.clock import now
 from app.store.entities import Entity
 from app.store.progress import Counts, EntityProgress
 from app.store.runs import RunRequest
@@ -62,12 +63,15 @@ def _steps(
             problems.add(connection, recorder.run_id, entity.name, [(None, still_waiting)])
         if taken or left:
             counts[entity] = Counts(total=taken + left, waiting=left, remaining=taken)
+    ordered = list(parents_first(list(counts)))
+    first = next((entity for entity in ordered if counts[entity].remaining), None)  # Starting it now saves a commit.
     return [
         EntityProgress(
             entity.name,
             counts[entity],
             entity.last_sequence,
             delete_budget(connection, entity, system.options_for(entity.name), request),
+            started_at=now(connection) if entity is first else None,
         )
-        for entity in parents_first(list(counts))
+        for entity in ordered
     ]

@@ -79,7 +79,8 @@ class Delivery:
 
     async def loader(self, entity: Entity, step: EntityProgress) -> EntityLoader:
         """Raises `BadRecord` for an entity that nothing can be written to."""
-        await self.recorder.write(progress.start, self.recorder.run_id, entity.name)
+        if step.started_at is None:
+            await self.recorder.write(progress.start, self.recorder.run_id, entity.name)
         options = self.system.options_for(entity.name)
         if change := identity_change(entity, options):
             raise BadRecord("identity_changed", change)

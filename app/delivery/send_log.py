@@ -39,10 +39,21 @@ class SendLog:
         self._ahead: set[str] = set()
         self._ahead_until = 0.0
         self._expiry: asyncio.Task[None] | None = None
+        self._noted_early: set[str] = set()
+        self._has_begun = False
+
+    def note_early(self, connection: Connection, keys: set[str]) -> None:
+        """A run's first few requests leave at once, so their note shares the transaction that chooses their GUIDs."""
+        if not self._has_begun and 0 < len(keys) <= self._concurrency:
+            self._noted_early = buffer.mark_sent(connection, self._entity_id, keys, self._high_water_mark)
+        self._has_begun = True
 
     def expect(self, keys: Iterable[str]) -> None:
         """Buffered records that have never been sent, and will leave in this order, each in a request of its own."""
         self._in_line.update(dict.fromkeys(keys))
+        if self._noted_early:
+            self._keep_ahead(self._ahead | self._noted_early)
+            self._noted_early = set()
 
     def cease_to_expect(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -76,7 +87,7 @@ class SendLog:
 
     async def take_back_ahead(self) -> None:
         async with self._turn:
-            unsent, self._ahead = self._ahead, set()
+            unsent, self._ahead, self._noted_early = self._ahead | self._noted_early, set(), set()
             try:
                 await self.take_back(unsent)
             except Exception as error:  # No caller may be waiting to hear of it.
@@ -90,11 +101,13 @@ class SendLog:
         except Exception as error:  # It must stop the other requests of the group too.
             self._recorder.cancellation.cancel(error)
         if ahead:
-            self._ahead = {key for key in ahead if key in group.still_buffered and key in self._in_line}
-            self._ahead_until = time.monotonic() + _AHEAD_SECONDS
-            if self._expiry:
-                self._expiry.cancel()
-            self._expiry = asyncio.create_task(self._expire())
+            self._keep_ahead({key for key in ahead if key in group.still_buffered and key in self._in_line})
+
+    def _keep_ahead(self, keys: set[str]) -> None:
+        self._ahead, self._ahead_until = keys, time.monotonic() + _AHEAD_SECONDS
+        if self._expiry:
+            self._expiry.cancel()
+        self._expiry = asyncio.create_task(self._expire())
 
     def _room_ahead(self) -> int:
         """Half of what the recent pace would send in time. A first burst, with no replies yet, shows no pace."""

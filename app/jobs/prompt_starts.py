@@ -1,18 +1,16 @@
 """Starts an automatic run on time where its interval is shorter than the pause between the scheduler's rounds."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from app.jobs import schedule
 from app.jobs.schedule import AutoRun
-from app.store import Database, StoreUnavailable
+from app.store import StoreUnavailable
 
 
 class PromptStarts:
-    """`queued` is set whenever a run may have been queued."""
-
-    def __init__(self, database: Database, queued: asyncio.Event) -> None:
-        self._database, self._queued = database, queued
+    def __init__(self, start_if_due: Callable[[str, AutoRun], Awaitable[None]]) -> None:
+        self._start_if_due = start_if_due
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._asked: dict[str, AutoRun] = {}
 
@@ -30,7 +28,6 @@ class PromptStarts:
             while auto_run := self._asked.pop(system, None):
                 await asyncio.sleep(auto_run.delay_seconds or 0)
                 with suppress(StoreUnavailable):  # The scheduler's next round tries again.
-                    if await self._database.write(system, schedule.start_if_due, system, auto_run):
-                        self._queued.set()
+                    await self._start_if_due(system, auto_run)
         finally:
             del self._tasks[system]

@@ -50,7 +50,7 @@ class Backlog(NamedTuple):
 
 def deliveries(connection: Connection, system: str) -> list[Run]:
     """The latest runs that could write records, newest first."""
-    return runs.newest(connection, system, None, _RUNS_LOOKED_AT, deliveries_only=True)
+    return runs.last_deliveries(connection, system, _RUNS_LOOKED_AT)
 
 
 def is_paused(recent: Sequence[Run]) -> bool:
@@ -78,7 +78,7 @@ def due(connection: Connection, system: str, auto_run: AutoRun) -> RunRequest | 
 
 def _recent(connection: Connection, system: str, auto_run: AutoRun) -> list[Run]:
     """Reading them all would delay each event, and a good run of the whole system settles the matter."""
-    last = runs.newest(connection, system, None, 1, deliveries_only=True) if auto_run.is_prompt else []
+    last = runs.last_deliveries(connection, system, 1) if auto_run.is_prompt else []
     is_enough = last and last[0].state != "failed" and last[0].request.entities is None
     return last if is_enough else deliveries(connection, system)
 

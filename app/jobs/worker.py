@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from app.jobs import in_process, retention, schedule
+from app.jobs import retention, schedule
+from app.jobs.in_process import InProcessQueue
 from app.jobs.prompt_starts import PromptStarts
 from app.jobs.readiness import Readiness
 from app.jobs.schedule import AutoRun
 from app.runs.executor import RunExecutor
 from app.runs.recorder import Work
-from app.store import Database, entities, receipts
+from app.store import Connection, Database, entities, receipts
 from app.store.claims import Claim
 from app.systems import System
 from app.telemetry.logs import log
@@ -35,7 +36,8 @@ class Worker:
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __post_init__(self) -> None:
-        self._prompt_starts = PromptStarts(self.database, self.wake)
+        self._prompt_starts = PromptStarts(self._start_promptly)
+        self._in_process: InProcessQueue | None = None
 
     def note_post(self, system: str, *, queued_run: bool = False) -> None:
         """It also works in a process that leaves the runs to others."""
@@ -78,16 +80,32 @@ class Worker:
             pass
 
     async def _execute(self) -> None:
-        async def drain(system: str) -> None:
-            await self.executor.drain(system, self.work_for)
-            self.note_post(system)  # Records that came during the run could not start another.
-
         if self.database.is_shared:
             from app.jobs import shared  # Procrastinate comes with the "postgres" extra only.
 
-            await shared.work(self.database, drain, self._stop, self.readiness)
+            await shared.work(self.database, self._drain_shared, self._stop, self.readiness)
         else:
-            await in_process.work(self.database, drain, self.wake, self._stop)
+            self._in_process = InProcessQueue(self.database, self._drain_in_process)
+            await self._in_process.work(self.wake, self._stop)
+
+    async def _drain_shared(self, system: str) -> None:
+        await self.executor.drain(system, self.work_for)
+        self.note_post(system)  # Records that came during the run could not start another.
+
+    async def _drain_in_process(self, system: str) -> None:
+        """With no job to wait for, a prompt run is queued in the transaction that claims it."""
+
+        def queue_if_due(connection: Connection) -> None:
+            if (auto_run := self.auto_runs.get(system)) and auto_run.is_prompt:
+                schedule.start_if_due(connection, system, auto_run)
+
+        await self.executor.drain(system, self.work_for, queue_if_due)
+
+    async def _start_promptly(self, system: str, auto_run: AutoRun) -> None:
+        if self._in_process:
+            self._in_process.ask(system)
+        else:
+            await self.database.write(system, schedule.start_if_due, system, auto_run)
 
     async def _start_due_runs(self) -> None:
         for system, auto_run in self.auto_runs.items():

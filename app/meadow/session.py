@@ -35,15 +35,6 @@ class MeadowSession:
         self.url, self.settings, self.traits = client.url, client.settings, traits.ServerTraits()
         self.retry_count = 0
         self._retries, self._system = retries, system
-        delay = client.settings.retry_delay / 1000
-        self._retrying = AsyncRetrying(
-            retry=retry_if_exception_type(TryAgain),
-            stop=stop_after_attempt(retries + 1),
-            wait=wait_exponential(delay, _LONGEST_BACKOFF) + wait_random(0, delay),
-            sleep=cancellation.sleep,
-            before_sleep=self._note_retry,
-            reraise=True,
-        )
 
     async def send(self, method: str, path: str, body: object = None, before: BeforeSending | None = None) -> Reply:
         """One try. The caller knows what must happen before a write can be repeated."""
@@ -78,7 +69,7 @@ class MeadowSession:
             return await attempt()
 
         try:
-            answer: T = await self._retrying.copy()(from_first_failure)
+            answer: T = await self._retrying()(from_first_failure)
         except TryAgain as error:
             gave_up = f" Gave up after {self._retries} retries." if self._retries else ""
             raise MeadowFailure(f"{error}{gave_up}") from None
@@ -92,6 +83,17 @@ class MeadowSession:
         if reply.status == 404:  # A gateway says so of every route while it has no server behind it.
             return TryAgain(said)
         return TryAgain(said, uncertain=reply.body is None) if reply.status >= 500 else MeadowFailure(said)
+
+    def _retrying(self) -> AsyncRetrying:
+        delay = self.settings.retry_delay / 1000
+        return AsyncRetrying(
+            retry=retry_if_exception_type(TryAgain),
+            stop=stop_after_attempt(self._retries + 1),
+            wait=wait_exponential(delay, _LONGEST_BACKOFF) + wait_random(0, delay),
+            sleep=self.cancellation.sleep,
+            before_sleep=self._note_retry,
+            reraise=True,
+        )
 
     def _note_retry(self, state: RetryCallState) -> None:
         self.retry_count += 1

@@ -143,7 +143,7 @@ def _standing_news(connection: Connection, system: str, rules: NotifyRules) -> t
 def _write_standing_news(connection: Connection, system: str, rules: NotifyRules) -> None:
     found, stall = _standing_news(connection, system, rules)
     under_way = (runs.get(connection, row.id) for row in runs.open_rows(connection) if row.system == system)
-    run = next(under_way, None) or next(iter(runs.newest(connection, system, None, 1, deliveries_only=True)), None)
+    run = next(under_way, None) or next(iter(runs.last_deliveries(connection, system, 1)), None)
     _write(connection, system, rules, run, found, stall=stall)
 
 

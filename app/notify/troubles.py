@@ -58,7 +58,7 @@ def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None
     """What is not moving, if the system has had work and made no progress for too long."""
     open_runs = [runs.get(connection, row.id) for row in runs.open_rows(connection) if row.system == system]
     patience, at = rules.stalled_seconds, now(connection)
-    latest = [*open_runs, *runs.newest(connection, system, None, 1, deliveries_only=True)]
+    latest = [*open_runs, *runs.last_deliveries(connection, system, 1)]
     steps = (step for run in latest for step in run.entities if step.counts.remaining < step.counts.total)
     moved_at = max((step.advanced_at or 0 for step in steps), default=0)
     if open_runs and at - max(moved_at, open_runs[0].started_at or open_runs[0].created_at) >= patience:
@@ -67,7 +67,7 @@ def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None
         return f"A run has made no progress for more than {patience:g} s. {open_runs[0].trouble or ''}".strip()
     if rules.interval_seconds is None:
         return None
-    ended = [run for run in runs.newest(connection, system, None, 3, deliveries_only=True) if not run.is_open]
+    ended = [run for run in runs.last_deliveries(connection, system, 3) if not run.is_open]
     is_blocked = bool(ended) and ended[0].state in ("failed", "cancelled")
     # A corrected record keeps the time of its first post, which would make it overdue at once.
     oldest = (

@@ -15,7 +15,7 @@ from app.meadow.trouble import Trouble
 from app.runs import lifecycle
 from app.runs.lifecycle import OnEnd
 from app.runs.recorder import RunRecorder, Work
-from app.store import Database, StoreUnavailable, claims, runs, totals
+from app.store import Connection, Database, StoreUnavailable, claims, runs, totals
 from app.store.claims import Claim, Superseded, SystemBusy
 from app.store.runs import Run, RunRequest, RunState
 from app.telemetry.logs import log
@@ -43,11 +43,19 @@ class RunExecutor:
         self._cancellations: dict[Cancellation, str] = {}  # Each with its run's ID.
         self._some_run_ended = asyncio.Event()
 
-    async def drain(self, system: str, work_for: Callable[[Claim], Work]) -> None:
+    async def drain(
+        self, system: str, work_for: Callable[[Claim], Work], before_claim: Callable[[Connection], None] | None = None
+    ) -> None:
         """Execute the system's open runs, oldest first, until there is none or the process stops."""
+
+        def claim_next(connection: Connection) -> Claim | None:
+            if before_claim:
+                before_claim(connection)
+            return lifecycle.claim_next(connection, system, self._on_end)
+
         while not self.stopping:
             try:
-                claim = await self._database.write(system, lifecycle.claim_next, system, self._on_end)
+                claim = await self._database.write(system, claim_next)
                 if claim is None:
                     return
                 await self._execute(claim, work_for(claim))
@@ -102,6 +110,8 @@ class RunExecutor:
     async def _execute(self, claim: Claim, work: Work) -> None:
         cancellation = Cancellation()
         self._cancellations[cancellation] = claim.run_id
+        if claim.is_cancelled:
+            cancellation.cancel(_Cancelled())
         if self.stopping:
             cancellation.cancel(_ShuttingDown())
         with bound_contextvars(run_id=claim.run_id, system=claim.system):
@@ -146,13 +156,13 @@ class RunExecutor:
             while True:
                 if self._database.is_shared:
                     cancellation.valid_until = beaten + _LEASE_SECONDS
-                if await self._database.read(claims.check, claim):
-                    cancellation.cancel(_Cancelled())
                 await asyncio.sleep(_WATCH_SECONDS)
                 await self._save_trouble(claim, cancellation.trouble)
                 if (now := time.monotonic()) > beaten + _HEARTBEAT_SECONDS:
                     await self._database.write("(heartbeats)", claims.heartbeat, claim)
                     beaten = now
+                if await self._database.read(claims.check, claim):
+                    cancellation.cancel(_Cancelled())
         except Exception as error:
             cancellation.cancel(error)
 

@@ -27,9 +27,8 @@ _ABANDONED = "The program that started this run ended before it. Its remaining r
 
 
 def claim_next(connection: Connection, system: str, on_end: OnEnd | None = None) -> Claim | None:
-    _take_over(connection, system, on_end)
-    waiting = next((row for row in runs.open_rows(connection) if row.system == system), None)
-    return claims.claim(connection, waiting.id) if waiting else None
+    waiting = _take_over(connection, system, on_end)
+    return claims.claim(connection, waiting[0]) if waiting else None
 
 
 def claim_direct(connection: Connection, system: str, request: RunRequest, on_end: OnEnd | None) -> Claim:
@@ -66,13 +65,15 @@ def finish(
     return _end(connection, claim.run_id, state, error, on_end)
 
 
-def _take_over(connection: Connection, system: str, on_end: OnEnd | None) -> None:
-    """Raises `SystemBusy` unless the system's running run, if it has one, has lost its worker."""
-    for row in runs.open_rows(connection):
-        if row.system == system and row.state == "running":
+def _take_over(connection: Connection, system: str, on_end: OnEnd | None) -> list[str]:
+    """The system's runs that are queued afterwards. Raises `SystemBusy` if a running one has not lost its worker."""
+    rows = [row for row in runs.open_rows(connection) if row.system == system]
+    for row in rows:
+        if row.state == "running":
             if not claims.is_stale(connection, row.heartbeat_at):
                 raise SystemBusy
             _give_up(connection, row.id, on_end, direct=row.direct)
+    return [row.id for row in rows if row.state == "queued" or not row.direct]
 
 
 def _give_up(connection: Connection, run_id: str, on_end: OnEnd | None, *, direct: bool) -> None:
@@ -115,7 +116,7 @@ def _count_in_flight(connection: Connection, run: Run) -> int:
 def _queue_relinking(connection: Connection, ended_in: str) -> None:
     """Another system with rows whose parent has a new ID gets a run for them, unless a cancel has paused it."""
     for system in {system for system, _ in wakeups.with_moved_parents(connection)} - {ended_in}:
-        if not any(run.cancel_requested for run in runs.newest(connection, system, None, 1, deliveries_only=True)):
+        if not any(run.cancel_requested for run in runs.last_deliveries(connection, system, 1)):
             runs.enqueue(connection, system, RunRequest(entities=[], retry_failed=False))
 
 

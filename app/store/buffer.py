@@ -26,6 +26,7 @@ CAUSE = case((buffer.c.held & buffer.c.problem_code.is_(None), DELETES_HELD), el
 
 PAGE_BYTES = 4 * MIB
 _STRETCH = 5000
+_LAST_POSITION = 2**63 - 1
 _decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
 
 _NEW = (
@@ -119,6 +120,14 @@ _FIRST_ARRIVAL = (
     .limit(1)
 )
 _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "problem", "record")))
+_PAGE_ROWS = (
+    _ROWS.where(buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
+    .where(buffer.c.position > bindparam("after"), buffer.c.position <= bindparam("last"))
+    .where(buffer.c.run_id.is_distinct_from(bindparam("run_id")))
+    .order_by(buffer.c.position)
+    .limit(bindparam("most"))
+)
+_PAGE_SIZES = _PAGE_ROWS.with_only_columns(buffer.c.position, buffer.c.size)
 
 
 def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Head]:
@@ -210,16 +219,22 @@ def page(
     cause: Selection | None = None,
 ) -> list[Buffered]:
     """The next records in order of arrival, up to `high_water_mark`, but for those that `run_id` has dealt with."""
-    wanted = [_in_state(entity_id, state), buffer.c.position > after, *_of_cause(cause or Selection())]
-    if run_id is not None:
-        wanted.append(buffer.c.run_id.is_distinct_from(run_id))
-    within = [] if high_water_mark is None else [buffer.c.position <= high_water_mark]
-    sizes = select(buffer.c.position, buffer.c.size).where(*wanted, *within).order_by(buffer.c.position).limit(limit)
-    fitting = next(batches(connection.execute(sizes).all(), limit, PAGE_BYTES, lambda row: row[1]), None)
+    sizes, rows = _PAGE_SIZES, _PAGE_ROWS
+    for condition in _of_cause(cause or Selection()):
+        sizes, rows = sizes.where(condition), rows.where(condition)
+    last = _LAST_POSITION if high_water_mark is None else high_water_mark
+    wanted = {
+        "entity_id": entity_id,
+        "state": state,
+        "after": after,
+        "last": last,
+        "run_id": run_id or "",
+        "most": limit,
+    }
+    fitting = next(batches(connection.execute(sizes, wanted).all(), limit, PAGE_BYTES, lambda row: row[1]), None)
     if fitting is None:
         return []
-    rows = _ROWS.where(*wanted, buffer.c.position <= fitting[-1].position).order_by(buffer.c.position).limit(limit)
-    found = list(map(Buffered._make, connection.execute(rows).all()))
+    found = list(map(Buffered._make, connection.execute(rows, wanted | {"last": fitting[-1].position}).all()))
     # An empty page means the end, so it must not come from records that left between the two queries.
     return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id, cause)
 

@@ -39,6 +39,7 @@ class Claim:
     attempt: int
     request: RunRequest
     direct: bool
+    is_cancelled: bool = False  # A cancel was asked for, and the worker of that time did not live to end the run.
 
 
 def check(connection: Connection, claim: Claim) -> bool:
@@ -65,7 +66,8 @@ def is_stale(connection: Connection, heartbeat_at: float) -> bool:
 
 def claim(connection: Connection, run_id: str) -> Claim:
     row = connection.execute(_CLAIM, {"run_id": run_id, "at": now(connection), "beat": _shared_time(connection)}).one()
-    return Claim(row.id, row.system, row.attempt, RunRequest.model_validate_json(row.request), row.direct)
+    request = RunRequest.model_validate_json(row.request)
+    return Claim(row.id, row.system, row.attempt, request, row.direct, row.cancel_requested)
 
 
 def _while_ours(claim: Claim) -> Update:

@@ -12,11 +12,9 @@ from app.records.jsonio import decode, to_text
 from app.store.tables import entities
 
 _COUNTERS = ("last_sequence", "pending", "waiting", "failed", "mapped", "discards")
-_ADVANCE = (
-    update(entities)
-    .where(entities.c.id == bindparam("entity_id"))
-    .values({name: entities.c[name] + bindparam(f"more_{name}") for name in _COUNTERS})
-)
+_SET = update(entities).where(entities.c.id == bindparam("entity_id"))
+_ADVANCE = _SET.values({name: entities.c[name] + bindparam(f"more_{name}") for name in _COUNTERS})
+_ALL = select(entities)
 _OF_SYSTEM = select(entities).where(entities.c.system == bindparam("system")).order_by(entities.c.entity)
 _ONE = _OF_SYSTEM.where(entities.c.entity == bindparam("entity"))
 
@@ -106,7 +104,7 @@ def with_stuck_records(connection: Connection) -> list[Entity]:
 
 
 def all_systems(connection: Connection) -> list[Entity]:
-    return list(map(_entity, connection.execute(select(entities))))
+    return list(map(_entity, connection.execute(_ALL)))
 
 
 def remove(connection: Connection, entity_id: int) -> None:
@@ -122,7 +120,7 @@ def clear_map(connection: Connection, entity_id: int) -> None:
 
 
 def _set(connection: Connection, entity_id: int, **values: object) -> None:
-    connection.execute(update(entities).where(entities.c.id == entity_id).values(values))
+    connection.execute(_SET, {"entity_id": entity_id, **values})
 
 
 def _entity(row: Sequence[Any]) -> Entity:

@@ -76,6 +76,7 @@ _IN_COLLATION_SLOTS = bulk.Among(guid_map.c.collation_key, "collation_slots")
 _HAS_ROW = guid_map.c.meadow_id.is_not(None)
 _HAD_ROW = _HAS_ROW | guid_map.c.drift.is_not(None)
 _BY_SLOTS = _ENTRIES.where(_IN_SLOTS)
+_HOLDERS = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_COLLATION_SLOTS)
 _GUIDS_IN_FLIGHT = select(guid_map.c.guid).where(guid_map.c.in_flight == bindparam("entity_id"))
 _RESTORING = _ENTRIES.where(guid_map.c.in_flight == bindparam("entity_id"), guid_map.c.restoring)
 _COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
@@ -129,11 +130,9 @@ def matches(connection: Connection, entity_id: int, guids: Iterable[str]) -> dic
 
 
 def _holders(connection: Connection, scope: str | int, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    wanted = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_COLLATION_SLOTS)
     found: dict[str, list[Owner]] = {}
-    for row in connection.execute(
-        wanted, {"collation_slots": to_text([slot(scope, collation_key(guid)) for guid in guids])}
-    ).all():
+    wanted = [slot(scope, collation_key(guid)) for guid in guids]
+    for row in connection.execute(_HOLDERS, {"collation_slots": to_text(wanted)}).all() if wanted else ():
         owner = Owner._make(row)
         found.setdefault(collation_key(owner.guid), []).append(owner)
     return found

@@ -47,22 +47,27 @@ _COUNT = (
     .where(run_entities.c.run_id == bindparam("of_run"), run_entities.c.entity == bindparam("of_entity"))
     .values({name: run_entities.c[name] + bindparam(f"more_{name}") for name in OUTCOMES})
 )
+_INSERT = insert(run_entities)
 _DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTCOMES[0]] + 0)
 
 
-def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -> None:
+def extend(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -> None:
     """The steps go after any that the run has already."""
-    first = connection.execute(select(func.count()).where(run_entities.c.run_id == run_id)).scalar_one()
+    plan(connection, run_id, steps, len(of_runs(connection, [run_id]).get(run_id, ())))
+
+
+def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress], first: int = 0) -> None:
     for position, step in enumerate(steps, first):
         values = {
             "high_water_mark": step.high_water_mark,
             "delete_budget": step.delete_budget,
             "total": step.counts.total,
             "samples": "[]",
+            "started_at": step.started_at,
         }
         outcomes = {name: getattr(step.counts, name) for name in OUTCOMES}
         row = {"run_id": run_id, "entity": step.entity, "position": position, **values, **outcomes}
-        connection.execute(insert(run_entities), row)
+        connection.execute(_INSERT, row)
 
 
 def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[EntityProgress]]:

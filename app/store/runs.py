@@ -110,6 +110,12 @@ class Run:
 _ONE = select(runs).where(runs.c.id == bindparam("run_id"))
 _OPEN = select(runs).where(runs.c.state.in_([literal_column(f"'{state}'") for state in OPEN_STATES]))
 _INSERT = insert(runs)
+_DELIVERIES = (
+    select(runs)
+    .where(runs.c.system == bindparam("system"), runs.c.delivers)
+    .order_by(runs.c.id.desc())
+    .limit(bindparam("most"))
+)
 
 
 def record(connection: Connection, system: str, request: RunRequest, *, direct: bool) -> str:
@@ -163,11 +169,8 @@ def newest(
     state: RunState | None = None,
     kind: RunKind | None = None,
     routine: bool | None = None,
-    deliveries_only: bool = False,
 ) -> list[Run]:
     wanted = select(runs).order_by(runs.c.id.desc()).limit(limit)
-    if deliveries_only:
-        wanted = wanted.where(runs.c.delivers)
     for column, value in (
         (runs.c.system, system),
         (runs.c.state, state),
@@ -179,6 +182,11 @@ def newest(
     if before is not None:
         wanted = wanted.where(runs.c.id < before)
     return _with_progress(connection, list(connection.execute(wanted)))
+
+
+def last_deliveries(connection: Connection, system: str, limit: int) -> list[Run]:
+    """The latest runs that could write records, newest first."""
+    return _with_progress(connection, list(connection.execute(_DELIVERIES, {"system": system, "most": limit})))
 
 
 def open_rows(connection: Connection) -> list[Row[Any]]:
