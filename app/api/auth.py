@@ -14,8 +14,8 @@ from app.records.options import ENTITY_PATTERN
 from app.records.problems import quoted
 from app.systems import System
 
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="ApiKey"))]
-_SystemName = Annotated[str, Path(examples=["default"])]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="ApiKey"))]
+SystemName = Annotated[str, Path(examples=["default"])]
 EntityName = Annotated[str, Path(pattern=ENTITY_PATTERN, examples=["Customer"])]
 
 
@@ -26,7 +26,7 @@ def require(caller: Caller, role: Role, *, unconfined: bool = False) -> None:
         raise ApiProblem(403, "forbidden", "This covers all systems, so it needs a key that is not confined to one.")
 
 
-async def _caller(request: Request, bearer: _Bearer) -> Caller:
+async def _caller(request: Request, bearer: Bearer) -> Caller:
     access = state_of(request).access
     if not access.keys:
         return Caller("admin", None)
@@ -50,7 +50,7 @@ def _system(request: Request, name: str, caller: Caller) -> System:
 
 
 def _system_for(role: Role) -> Callable[..., Awaitable[System]]:
-    async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> System:
+    async def dependency(request: Request, system: SystemName, bearer: Bearer) -> System:
         caller = await _caller(request, bearer)
         require(caller, role)
         request.state.caller = caller
@@ -65,7 +65,7 @@ _writable = _system_for("ingest")
 def _postable(*, any_scheme: bool) -> Callable[..., Awaitable[System]]:
     """A signed post is admitted here, and `verify_signature` has the last word once its body is read."""
 
-    async def dependency(request: Request, system: _SystemName, bearer: _Bearer) -> System:
+    async def dependency(request: Request, system: SystemName, bearer: Bearer) -> System:
         access = state_of(request).access
         if sender := access.senders.get(system):
             is_open = any_scheme or sender.scheme_name == "standard"
@@ -84,9 +84,11 @@ def _postable(*, any_scheme: bool) -> Callable[..., Awaitable[System]]:
     return dependency
 
 
+postable_system = _postable(any_scheme=False)
+
 ReadableSystem = Annotated[System, Depends(_system_for("read"))]
 WritableSystem = Annotated[System, Depends(_writable)]
-PostableSystem = Annotated[System, Depends(_postable(any_scheme=False))]
+PostableSystem = Annotated[System, Depends(postable_system)]
 EventSystem = Annotated[System, Depends(_postable(any_scheme=True))]
 AdministeredSystem = Annotated[System, Depends(_system_for("admin"))]
 

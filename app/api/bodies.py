@@ -7,8 +7,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from email.message import Message
+from functools import lru_cache
 from tempfile import SpooledTemporaryFile
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from fastapi import Request
 from pydantic import BaseModel, Field
@@ -62,19 +63,19 @@ async def received(
             if _is_gzipped(request):
                 stream = await asyncio.to_thread(_unpacked, stream, limit, _spool(files))
             content_type = _parsed(request.headers.get("content-type"))
-            if content_type.get_content_type() == "multipart/form-data":
+            if content_type.media_type == "multipart/form-data":
                 upload = await _only_file(request, stream, files)
                 stream, name, content_type = upload.file, upload.filename, _parsed(upload.content_type)
         except OSError as error:
             raise StoreUnavailable(f"A request could not be spooled: {error.strerror}") from None
-        name, media_type = options.name or name, content_type.get_content_type()
+        name, media_type = options.name or name, content_type.media_type
         kind = options.format or format_of(media_type, name) or ("json" if media_type in _UNTYPED else None)
         if kind is None:
             detail = (
                 f"{quoted(media_type)} cannot be read. Send JSON, NDJSON, CSV, TSV or xlsx, or name it with ?format=."
             )
             raise ApiProblem(415, "unsupported_media_type", detail)
-        charset = options.charset or content_type.get_content_charset() or "utf-8"
+        charset = options.charset or content_type.charset or "utf-8"
         row_limit = RowLimit.around(bridge_of(request).limits.record_bytes)
         source = Source(
             stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit, row_limit
@@ -86,10 +87,16 @@ def _spool(files: AsyncExitStack) -> BinaryIO:
     return cast(BinaryIO, files.enter_context(SpooledTemporaryFile(MIB)))
 
 
-def _parsed(content_type: str | None) -> Message:
+class _ContentType(NamedTuple):
+    media_type: str
+    charset: str | None
+
+
+@lru_cache(maxsize=64)
+def _parsed(content_type: str | None) -> _ContentType:
     message = Message()
     message["content-type"] = content_type or "text/plain"
-    return message
+    return _ContentType(message.get_content_type(), message.get_content_charset())
 
 
 def _too_large(limit: int) -> ApiProblem:

@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.api.auth import EntityName, PostableSystem, is_confined
+from app.api.auth import Bearer, EntityName, PostableSystem, SystemName, is_confined, postable_system
 from app.api.bodies import Body, FileOptions
 from app.api.errors import ApiProblem
 from app.api.openapi import CUSTOMER, FILE_BODY, json_body
@@ -118,12 +118,13 @@ class OpenSnapshot:
     expires_at: datetime | None
 
 
-async def _announcing_part(request: Request, system: PostableSystem) -> System:
+async def _announcing_part(request: Request, system: SystemName, bearer: Bearer) -> System:
     """This comes before the query is checked, so that a part which is refused for its query counts as refused too."""
+    admitted = await postable_system(request, system, bearer)  # As a dependency, it would slow every post.
     snapshot, dry_run = (request.query_params.get(name, "false") for name in ("snapshot", "dry_run"))
     if re.fullmatch(_WORD, snapshot) and snapshot.lower() not in (*_YES, *_NO) and dry_run.lower() not in _YES:
-        await system.database.write(system.name, snapshots.announce_part, system, snapshot)
-    return system
+        await admitted.database.write(system, snapshots.announce_part, admitted, snapshot)
+    return admitted
 
 
 _PostedTo = Annotated[System, Depends(_announcing_part)]
@@ -232,11 +233,16 @@ async def _accept(
     options: CloseOptions,
     idempotency_key: str | None,
 ) -> Response:
+    idempotency = None if options.dry_run else await idempotency_of(request, body, idempotency_key)
     submission = replace(
         submission,
         incoming=_within(system.limits, submission.incoming),
         confined=is_confined(request),
         most_bytes=most_record_bytes(system.limits, body),
+        run=options.run_request() if options.run else None,
+        idempotency=idempotency,
+        small=body.size <= _SMALL_BYTES and body.source.format != "xlsx",
+        wants_results=options.wait > 0,
     )
     if options.dry_run:
         async with state_of(request).preview_turn:
@@ -247,10 +253,6 @@ async def _accept(
         stated = Accepted.of(batch, submission, RunView.of(run) if run else None).stated()
         return to_text(stated if posted is None else stated | {POSTED_FIELD: posted})
 
-    idempotency = await idempotency_of(request, body, idempotency_key)
-    is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
-    run = options.run_request() if options.run else None
-    submission = replace(submission, run=run, idempotency=idempotency, small=is_small, wants_results=options.wait > 0)
     text = await ingest(system, submission, reply, state_of(request).joint_posts)
     bridge_of(request).worker.note_post(system.name, queued_run=options.run)
     if options.wait:

@@ -3,8 +3,9 @@
 import random
 import re
 import time
+from functools import lru_cache
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from structlog.contextvars import bound_contextvars
 
@@ -13,6 +14,7 @@ from app.api.errors import problem
 from app.telemetry.logs import log
 
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
 
 class Gate:
@@ -32,7 +34,7 @@ class Gate:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                MutableHeaders(scope=message).update({"X-Request-ID": request_id, "X-Content-Type-Options": "nosniff"})
+                message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id.encode()), _NO_SNIFFING]
             await send(message)
 
         with bound_contextvars(request_id=request_id):
@@ -56,10 +58,15 @@ class Gate:
         host, origin = headers.get("host", ""), headers.get("origin")
         if access.keys:
             return None  # No page can send a key that it does not have.
-        # A site can point its own name at 127.0.0.1, but only a name with a dot in it.
-        names = (re.sub(r":\d+$", "", host).strip("[]"), str((scope.get("server") or ("",))[0]))
-        if access.is_local_only and any(re.search("[.:]", name) and not is_loopback(name) for name in names):
+        if access.is_local_only and not _is_local(host, str((scope.get("server") or ("",))[0])):
             return "Without BRIDGE_API_KEYS, the service answers on localhost only."
         if origin is not None and origin not in access.allowed_origins and origin.partition("://")[2] != host:
             return "A page of another site may not call this service. List its origin in AllowedOrigins."
         return None
+
+
+@lru_cache(maxsize=64)
+def _is_local(host: str, server_address: str) -> bool:
+    """A site can point its own name at 127.0.0.1, but only a name with a dot in it."""
+    names = (re.sub(r":\d+$", "", host).strip("[]"), server_address)
+    return not any(re.search("[.:]", name) and not is_loopback(name) for name in names)

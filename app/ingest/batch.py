@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from app.ingest.refusals import Rejection as Rejection
 from app.ingest.removal import Removal
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
+from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings
 from app.mapping import MappingWarning
 from app.records.batches import batches
@@ -31,6 +32,7 @@ from app.systems import System
 
 _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
+_WORTH_STAGING = 10_000  # Fewer records hold the write lock for too short a time to matter.
 _ROOM_TO_MEND = 2  # Times BufferDepth.
 
 _Chunk = dict[str, list[ValidatedRecord]]
@@ -62,6 +64,7 @@ class IngestBatch:
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
         self.counts: Counter[str] = Counter()
+        self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
         for pairs in batches(self._validated(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size):
             chunk: _Chunk = {}
@@ -95,16 +98,23 @@ class IngestBatch:
         """For `plain_records` that were stored with those of other requests."""
         self.accepted, self.entities = self.counts.total(), set(self.counts)
 
+    @property
+    def is_worth_staging(self) -> bool:
+        return self.record_count > _WORTH_STAGING and (self.partial or not self.rejected)
+
+    def stage(self, connection: Connection) -> None:
+        """Shortens a `store` on the same connection."""
+        self._staged = StagedRecords(connection, self._parts())
+
     def store(self, connection: Connection) -> None:
         self._refuse_rejected()
         opened = self.snapshot.begin(connection, self.system, self.counts) if self.snapshot else {}
         known = {entity.name: entity for entity in entities.of_system(connection, self.system.name)}
-        depth, new_keys = sum(entity.buffered for entity in known.values()), 0
-        for chunk in self._spool.chunks():
-            for name, records in chunk.items():
-                if permitted := self._permitted(connection, name, self._with_warnings(name, records)):
-                    entity = self._entity(connection, name, known.pop(name, None), permitted)
-                    new_keys += self._add(connection, entity, permitted)
+        depth = sum(entity.buffered for entity in known.values())
+        if self._staged:
+            new_keys = self._add_staged(connection, self._staged)
+        else:
+            new_keys = sum(self._add(connection, name, some, known.pop(name, None)) for name, some in self._parts())
         self._refuse_rejected()
         if new_keys:
             self._check_depth(connection, depth + new_keys)
@@ -130,6 +140,12 @@ class IngestBatch:
             except BadRecord as bad:
                 problem = bad.problem
             self.rejected.append(Rejection.of(one, problem))
+
+    def _parts(self) -> Iterator[tuple[str, list[ValidatedRecord]]]:
+        for chunk in self._spool.chunks():
+            for name, records in chunk.items():
+                if passed := self._with_warnings(name, records):
+                    yield name, passed
 
     def _with_warnings(self, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
         if not (self.strict or any(record.origin for record in records)):
@@ -164,17 +180,33 @@ class IngestBatch:
         return [record for record in records if record.row_guid not in unshared]
 
     def _entity(
-        self, connection: Connection, name: str, known: Entity | None, records: list[ValidatedRecord]
+        self, connection: Connection, name: str, known: Entity | None, records: Callable[[], list[ValidatedRecord]]
     ) -> Entity:
         try:
             return entity_for(connection, self.system, name, known)
         except IngestRefused as refusal:
             problem = Problem(refusal.code, str(refusal))
-            refusal.concerns = [Rejection.of(IncomingRecord(one.position, name, None), problem) for one in records]
+            refusal.concerns = [Rejection.of(IncomingRecord(one.position, name, None), problem) for one in records()]
             raise
 
-    def _add(self, connection: Connection, entity: Entity, records: list[ValidatedRecord]) -> int:
+    def _add_staged(self, connection: Connection, staged: StagedRecords) -> int:
+        new_keys = 0
+        for part in staged.parts:
+            if part.numbers is None:
+                new_keys += self._add(connection, part.entity, staged.records(part), None)
+                continue
+            entity = self._entity(connection, part.entity, None, partial(staged.records, part))
+            moved, others = staged.move(connection, entity, part)
+            self.accepted += moved
+            self.entities.add(entity.name)
+            new_keys += moved + self._add(connection, entity.name, others, None)
+        return new_keys
+
+    def _add(self, connection: Connection, name: str, records: list[ValidatedRecord], known: Entity | None) -> int:
         """Returns how many keys are new to the buffer."""
+        if not (records := self._permitted(connection, name, records)):
+            return 0
+        entity = self._entity(connection, name, known, lambda: records)
         added = buffering.add(connection, self.system, entity, records, in_snapshot=self.snapshot is not None)
         for record, problem in added.refused:
             self._reject(entity.name, record, problem)

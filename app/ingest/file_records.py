@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import repeat
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from app.records.doubts import key_damage
 from app.records.fields import Fields, plain_name
 from app.records.incoming import IncomingRecord, Origin
 from app.records.jsonio import Record
-from app.records.options import AdapterOptions
+from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Problem, storable, warning
 
 _NO_ROWS = warning("no_rows", "The input has no rows, so nothing was stored. Check the export, and the option sheet.")
@@ -44,8 +45,15 @@ class FileRecords:
                 headers=headers,
             )
         self._is_selective = any(mapping.is_selective for mapping in mappings)
-        self.rows, self._key_format = 0, self._options.format_of(f"GUID{self._entity}")
-        self._fields, self._holds_key = Fields(self._entity, self._options), dict[str, bool]()
+        self.rows, self._holds_key = 0, dict[str, bool]()
+
+    @cached_property
+    def _key_format(self) -> ColumnFormat:
+        return self._options.format_of(f"GUID{self._entity}")
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self._entity, self._options)
 
     @property
     def warnings(self) -> list[MappingWarning]:

@@ -24,6 +24,7 @@ from app.telemetry.meter import Meter
 _WATCH_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 3
 _LEASE_SECONDS = claims.STALE_SECONDS / 2
+_LARGE_RUN = 1000
 _CANCEL_GRACE = 5
 _SHUTDOWN_GRACE = 20
 
@@ -190,6 +191,9 @@ class RunExecutor:
                 await asyncio.sleep(1)
                 continue
             log.info("run_ended", state=run.state, **asdict(run.counts))
+            if run.counts.total > _LARGE_RUN:
+                self._announce()
+                await self._database.checkpoint()
             return
 
     def _announce(self) -> None:

@@ -29,20 +29,8 @@ _STRETCH = 5000
 _LAST_POSITION = 2**63 - 1
 _decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
 
-_NEW = (
-    "slot",
-    "entity_id",
-    "key",
-    "position",
-    "received_at",
-    "state",
-    "sequence",
-    "is_delete",
-    "size",
-    "digest",
-    "origin",
-    "record",
-)
+CONTENT = ("key", "is_delete", "size", "digest", "origin", "record")
+_NEW = ("slot", "entity_id", "position", "received_at", "state", "sequence", *CONTENT)
 _MERGED = (*_NEW, "held", "inherited")
 _REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits")
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
@@ -173,23 +161,15 @@ def replace(connection: Connection, entity_id: int, first_sequence: int, merges:
 
 
 def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRecord) -> tuple[object, ...]:
-    key, origin = record.key, record.origin
+    return (slot(entity_id, record.key), entity_id, sequence, received_at, "pending", sequence, *content_of(record))
+
+
+def content_of(record: ValidatedRecord) -> tuple[object, ...]:
+    """The values of the columns in `CONTENT`."""
+    origin = record.origin
     # Without its digest, a repeat goes through the stages, which report its warnings and apply Strict.
-    is_doubtful = origin is not None and (origin.strict or bool(origin.warnings))
-    return (
-        slot(entity_id, key),
-        entity_id,
-        key,
-        sequence,
-        received_at,
-        "pending",
-        sequence,
-        record.is_delete,
-        record.size,
-        "" if is_doubtful else record.digest,
-        origin and to_text(origin),
-        record.text,
-    )
+    digest = "" if origin and (origin.strict or origin.warnings) else record.digest
+    return record.key, record.is_delete, record.size, digest, origin and to_text(origin), record.text
 
 
 def rename(connection: Connection, entity_id: int, old_key: str, new_key: str) -> None:

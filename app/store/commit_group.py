@@ -18,8 +18,13 @@ _Job = tuple[Callable[[Connection], Any], Future[Any]]
 
 
 class CommitGroup:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]], threads: Executor) -> None:
-        self._transaction, self._threads = transaction, threads
+    def __init__(
+        self,
+        transaction: Callable[[], AbstractContextManager[Connection]],
+        threads: Executor,
+        after_answers: Callable[[], None],
+    ) -> None:
+        self._transaction, self._threads, self._after_answers = transaction, threads, after_answers
         self._waiting: deque[_Job] = deque()
         self._turn = threading.Lock()
 
@@ -37,6 +42,7 @@ class CommitGroup:
             try:
                 taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
                 self._commit([job for job in taken if job[1].set_running_or_notify_cancel()])
+                self._after_answers()
             finally:
                 self._turn.release()
 

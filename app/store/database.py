@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 _READERS = 8
 _WRITERS = 32
+_PREPARERS = 4
+_LOG_BYTES = 16 << 20
 _SESSION_SETTINGS = {
     "sqlite": (
         "PRAGMA journal_mode=WAL",
@@ -30,8 +32,9 @@ _SESSION_SETTINGS = {
         "PRAGMA foreign_keys=ON",
         # Some builds overwrite every page that is freed, which writes each buffered record a second time.
         "PRAGMA secure_delete=FAST",
-        # Checkpoints stay within commits: before SQLite 3.51.3, one that runs beside a write can corrupt the file.
-        "PRAGMA wal_autocheckpoint=4000",
+        # SQLite's own checkpoint would keep the write that triggers it from its answer. `checkpoint` comes after that.
+        "PRAGMA wal_autocheckpoint=0",
+        f"PRAGMA journal_size_limit={_LOG_BYTES}",
     ),
     "postgresql": (
         # A paused worker must not keep its system locked.
@@ -68,9 +71,11 @@ class Database:
         self.is_shared = self.url.get_backend_name() == "postgresql"
         self.engine = self._engine()
         self._file_lock = None if self.is_shared or is_second else self._own_file()
+        self._log_file = Path(f"{Path(str(self.url.database)).resolve()}-wal")
         self._sole_writer: AbstractContextManager[object] = nullcontext() if self.is_shared else threading.Lock()
         self._readers = ThreadPoolExecutor(_READERS, "read")
         self._writers = ThreadPoolExecutor(_WRITERS, "write")
+        self._preparers = ThreadPoolExecutor(_PREPARERS, "prepare")
         self._groups: dict[str, CommitGroup] = {}
 
     @property
@@ -80,6 +85,7 @@ class Database:
         return {name: value for name, value in options.items() if name != "context"}
 
     def close(self) -> None:
+        self._preparers.shutdown()
         self._writers.shutdown()
         self._readers.shutdown()
         self.engine.dispose()
@@ -96,11 +102,14 @@ class Database:
 
     @contextmanager
     def writing(self, system: str) -> Iterator[Connection]:
+        with self._transaction(system) as connection:
+            yield connection
+        self._limit_log()
+
+    @contextmanager
+    def _transaction(self, system: str) -> Iterator[Connection]:
         with self._sole_writer, self.reading() as connection:
-            if self.is_shared:
-                lock(connection, f"system {system}")
-            else:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._begin_write(connection, system)
             yield connection
             connection.commit()
 
@@ -116,8 +125,56 @@ class Database:
     ) -> T:
         """Writes that arrive together share one commit, and each still succeeds or fails alone."""
         if system not in self._groups:
-            self._groups[system] = CommitGroup(partial(self.writing, system), self._writers)
+            self._groups[system] = CommitGroup(partial(self._transaction, system), self._writers, self._limit_log)
         return await asyncio.wrap_future(self._groups[system].add(lambda connection: work(connection, *args, **kwargs)))
+
+    async def write_prepared(
+        self, system: str, prepare: Callable[[Connection], None], work: Callable[[Connection], T]
+    ) -> T:
+        """`prepare` holds up no other write. It may fill temporary tables, which last until `work` has ended."""
+
+        def run() -> T:
+            with self.reading() as connection:
+                try:
+                    if not self.is_shared:
+                        connection.exec_driver_sql("PRAGMA temp.page_size=65536")  # They take fewer reads to move.
+                        connection.exec_driver_sql("BEGIN")
+                    prepare(connection)
+                    connection.commit()
+                    with self._sole_writer:
+                        try:
+                            self._begin_write(connection, system)
+                            result = work(connection)
+                            connection.commit()
+                        finally:
+                            connection.rollback()  # After a failure, the next writer must find the database free.
+                    return result
+                finally:
+                    connection.invalidate()
+
+        return await asyncio.get_running_loop().run_in_executor(self._preparers, run)
+
+    async def checkpoint(self) -> None:
+        """For a quiet moment, so that the writes which follow start with an empty log."""
+        if self._file_lock:
+            await asyncio.get_running_loop().run_in_executor(self._writers, self._checkpoint)
+
+    def _limit_log(self) -> None:
+        """SQLite cuts the file back to the limit when it starts the log anew, so a larger one needs a checkpoint."""
+        with suppress(OSError):
+            if self._file_lock and self._log_file.stat().st_size > _LOG_BYTES:
+                self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        # Before SQLite 3.51.3, one that runs beside a write can corrupt the file. If it fails, the log keeps all.
+        with self._sole_writer, suppress(StoreUnavailable), self.reading() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+
+    def _begin_write(self, connection: Connection, system: str) -> None:
+        if self.is_shared:
+            lock(connection, f"system {system}")
+        else:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def _engine(self) -> Engine:
         backend = self.url.get_backend_name()
@@ -127,7 +184,7 @@ class Database:
                 self.url,
                 connect_args=connect_args,
                 pool_size=_READERS,
-                max_overflow=_WRITERS,
+                max_overflow=_WRITERS + _PREPARERS,
                 pool_use_lifo=True,
                 pool_pre_ping=self.is_shared,
                 hide_parameters=True,

@@ -73,7 +73,7 @@ class Scratch(Database):
                 raise translated(error) from None
 
     @contextmanager
-    def writing(self, system: str) -> Iterator[Connection]:
+    def _transaction(self, system: str) -> Iterator[Connection]:
         """It takes no lock of the real database."""
         with self.reading() as connection:
             if not self.is_shared:

@@ -1,0 +1,65 @@
+"""A large request's records, made ready for the buffer before the write lock is taken."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from app.ingest.spool import Spool
+from app.records.incoming import ValidatedRecord
+from app.records.keys import ADDRESS_MARK
+from app.records.rounded_keys import MAY_BE_ROUNDED
+from app.store import Connection, entities, rounded_keys, snapshots, staging
+from app.store.entities import Entity
+
+
+class Part(NamedTuple):
+    """Some records of one entity. They have `numbers` in the staging table, unless one needs more than an insert."""
+
+    entity: str
+    index_in_spool: int
+    numbers: range | None
+    may_be_rounded: bool
+
+
+class StagedRecords:
+    """It serves only the connection that it was made with."""
+
+    def __init__(self, connection: Connection, chunks: Iterable[tuple[str, list[ValidatedRecord]]]) -> None:
+        staging.create(connection)
+        self._spool = Spool(list[ValidatedRecord])
+        self.parts = list(self._stage(connection, chunks))
+
+    def records(self, part: Part) -> list[ValidatedRecord]:
+        return self._spool.chunk(part.index_in_spool)
+
+    def move(self, connection: Connection, entity: Entity, part: Part) -> tuple[int, list[ValidatedRecord]]:
+        """How many records have entered the buffer, and those that must go there the ordinary way."""
+        if part.numbers is None or entity.has_addresses or entity.has_versions:
+            return 0, self.records(part)
+        if part.may_be_rounded or entity.has_snapshots:
+            keys = staging.keys(connection, part.numbers)
+            if part.may_be_rounded:
+                rounded_keys.remove(connection, entity.id, filter(MAY_BE_ROUNDED.search, keys))
+            if entity.has_snapshots:
+                snapshots.note_keys(connection, entity.id, keys)
+        left = staging.move(connection, entity.id, entity.last_sequence + 1, part.numbers)
+        moved = len(part.numbers) - len(left)
+        entities.advance(connection, entity.id, Counter(pending=moved, last_sequence=len(part.numbers)))
+        records = self.records(part) if left else []
+        return moved, [records[index] for index in left]
+
+    def _stage(self, connection: Connection, chunks: Iterable[tuple[str, list[ValidatedRecord]]]) -> Iterator[Part]:
+        start = 0
+        for index, (entity, records) in enumerate(chunks):
+            self._spool.add(records)
+            all_keys = " ".join(record.key for record in records)
+            is_plain = ADDRESS_MARK not in all_keys and _need_only_an_insert(records)
+            numbers = staging.add(connection, start, records) if is_plain else None
+            start += len(records)
+            yield Part(entity, index, numbers, bool(MAY_BE_ROUNDED.search(all_keys)))
+
+
+def _need_only_an_insert(records: list[ValidatedRecord]) -> bool:
+    if any(one.children or one.row_guid or one.rounded_key or one.version is not None for one in records):
+        return False
+    return len({record.key for record in records}) == len(records)
