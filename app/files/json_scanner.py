@@ -1,6 +1,6 @@
 """Reads JSON a value at a time, and refuses a value that is too large before building it.
 
-The standard library's parser is used because it lets a lone surrogate through, so that one record can be
+That is done with the standard library's parser because it lets a lone surrogate through, so that one record can be
 refused for it where msgspec would refuse the document.
 """
 
@@ -13,6 +13,7 @@ from typing import NoReturn, TextIO, cast
 
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import BYTE_ORDER_MARK, RowLimit
+from app.records.jsonio import decode
 from app.records.problems import Problem, quoted
 
 
@@ -96,12 +97,12 @@ class Scanner:
             self._read_rest_of_value()
 
     def short_array(self) -> list[object] | None:
-        """The array that comes next, if the text is short and has no fault. This takes half as long as `items`."""
+        """The array that comes next, if the text is short and has no fault. It is much quicker than `items`."""
         if not self._is_whole:
             self._read_more(_BLOCK)
         if self._is_whole and self._text.count(",") < _FEW_VALUES:
             with suppress(*FAULTS):
-                array, self._at = DECODER.raw_decode(self._text, self._at)
+                array, self._at = decode(self._text[self._at :]), len(self._text)
                 return cast(list[object], array)
         return None
 

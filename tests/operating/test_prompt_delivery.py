@@ -134,3 +134,14 @@ def test_a_posts_dry_run_sees_the_map_and_leaves_nothing_behind(serve, meadow, e
 
     assert (counts(customers), counts(orders)) == ({"unchanged": 1, "updated": 1, "created": 1}, {"created": 1})
     assert bridge.stored_text().partition("bridge_")[0] == before
+
+
+def test_a_record_that_waits_for_its_turn_at_meadow_can_still_be_discarded(serve, meadow):
+    bridge = serve(AutoRun=AT_ONCE, Meadow={"RequestsPerSecond": 0.5})
+    bridge.post("Customer", {"GUIDCustomer": 1})
+    eventually(lambda: "INTG-DEF-E-Customer-1" in bridge.stored_text() and not bridge.count_noted_as_sent())
+
+    reply = bridge.http.delete(f"{bridge.entity('Customer')}/records", params={"key": 1}).json()
+
+    ended_runs(bridge, 1)
+    assert (reply["discarded"], reply["in_flight"], meadow.rows("Customer")) == (1, 0, [])

@@ -4,6 +4,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -244,3 +245,16 @@ def test_no_query_scans_or_sorts_a_table_that_grows(serve, meadow, either_databa
         narrowed = "Index Cond" in plan if database.is_shared else not re.search(rf"SCAN ({GROWING})\b", plan)
         assert narrowed or newest_runs, (sql, plan)
         assert not re.search("Seq Scan|Sort|TEMP B-TREE", plan), (sql, plan)
+
+
+@pytest.mark.parametrize("is_grouped", [True, False])
+def test_sqlites_log_does_not_grow_with_the_database(sqlite_database, is_grouped):
+    def save(connection, number):
+        receipts.save(connection, "default", str(number), receipts.Receipt("", "x" * 2**20))
+
+    with closing(Database(sqlite_database)) as database:
+        file = Path(database.url.database)
+        for number in range(60):
+            asyncio.run(database.write("default", save, number)) if is_grouped else write(database, save, number)
+
+        assert Path(f"{file}-wal").stat().st_size < 20 * 2**20 < file.stat().st_size
