@@ -73,7 +73,7 @@ class IntegrationAdapter:
     async def add_source_records_async(self, records: Iterable[Record]) -> None:
         """The same, without blocking the event loop. `records` is iterated in another thread."""
         batch = await asyncio.to_thread(self._checked, records)
-        await self.adapter_set.database.write(self.adapter_set.name, batch.store)
+        await batch.write(batch.store)
 
     def generate_meadow_guid_from_external_guid(self, external_guid: object) -> str:
         """The key's GUID in the map. A key that is not there yet gets this one, unless a run finds it taken or,

@@ -66,24 +66,7 @@ async def start_run(
     request: Request, system: WritableSystem, caller: AnyCaller, parameters: Annotated[RunParameters, Query()]
 ) -> Response:
     """Queue a run, or join the same one if it is still queued. Each field may be in the body or in the query."""
-    bridge = bridge_of(request)
-    async with received(request, _REQUEST_BYTES) as body:
-        body.source.stream.seek(0)
-        try:
-            asked = RunRequest.model_validate_json(text := body.source.stream.read().strip() or b"{}")
-        except ValidationError as invalid:
-            raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
-    names = Counter(name for name, _ in json.loads(text, object_pairs_hook=list))
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise ApiProblem(422, "invalid_request", f"The body gives {repeated[0]} more than once.")
-    in_query = parameters.model_dump(include=set(request.query_params))
-    if clashing := [
-        name for name in asked.model_fields_set & in_query.keys() if getattr(asked, name) != in_query[name]
-    ]:
-        raise ApiProblem(422, "invalid_request", f"The query and the body differ on {min(clashing)}. Give it once.")
-    asked = asked.model_copy(update=in_query)
-    if contradiction := asked.contradiction:
-        raise ApiProblem(422, "invalid_request", contradiction)
+    bridge, asked = bridge_of(request), await _run_request(request, parameters)
     if asked.run is not None:
         require(caller, "admin")
         await system.database.read(_check_revertible, system.name, asked.run)
@@ -181,6 +164,28 @@ async def cancel_run(request: Request, caller: AnyCaller, run_id: str) -> Respon
     require(caller, "admin")
     run = await _visible(request, caller, run_id)
     return json_reply(RunView.of(await bridge_of(request).worker.executor.cancel(run)), 202)
+
+
+async def _run_request(request: Request, parameters: RunParameters) -> RunRequest:
+    """What the body and the query ask for together."""
+    async with received(request, _REQUEST_BYTES) as body:
+        body.source.stream.seek(0)
+        try:
+            asked = RunRequest.model_validate_json(text := body.source.stream.read().strip() or b"{}")
+        except ValidationError as invalid:
+            raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
+    names = Counter(name for name, _ in json.loads(text, object_pairs_hook=list))
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise ApiProblem(422, "invalid_request", f"The body gives {repeated[0]} more than once.")
+    in_query = parameters.model_dump(include=set(request.query_params))
+    if clashing := [
+        name for name in asked.model_fields_set & in_query.keys() if getattr(asked, name) != in_query[name]
+    ]:
+        raise ApiProblem(422, "invalid_request", f"The query and the body differ on {min(clashing)}. Give it once.")
+    asked = asked.model_copy(update=in_query)
+    if contradiction := asked.contradiction:
+        raise ApiProblem(422, "invalid_request", contradiction)
+    return asked
 
 
 def _check_revertible(connection: Connection, system: str, run_id: str) -> None:

@@ -27,7 +27,7 @@ class _OwnClient(Client):
     def __init__(self, app: ASGIApp, bridge: Bridge) -> None:
         super().__init__("http://localhost", app=app)
         self._worker = bridge.worker
-        self._draining: list[asyncio.Task[None]] = []
+        self._draining: list[asyncio.Task[int]] = []
 
     async def follow(self, queued: RunView) -> tuple[RunView, list[ProblemGroup]]:
         self._draining.append(asyncio.create_task(self._worker.executor.drain(queued.system, self._worker.work_for)))

@@ -31,7 +31,7 @@ class Local:
 
     async def post(self, submission: Submission) -> Accepted:
         batch = await submission.validated(self._system)
-        await self._database.write(self._system.name, batch.store)
+        await batch.write(batch.store)
         return Accepted.of(batch, replace(submission, file_warnings=tuple))
 
     async def preview(self, submission: Submission, request: RunRequest) -> Accepted:

@@ -100,10 +100,8 @@ def demo(
             listener = stack.enter_context(listening(_LOOPBACK, port or 8000, or_any=port is None))
             sandbox = stack.enter_context(listening(_LOOPBACK, 0))
             await stack.enter_async_context(serving(Sandbox(bookstore.MODEL).app, sandbox))
-            address, meadow = (
-                f"http://{_LOOPBACK}:{listener.getsockname()[1]}",
-                f"http://{_LOOPBACK}:{sandbox.getsockname()[1]}/sandbox/1.0/",
-            )
+            address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
+            meadow = f"http://{_LOOPBACK}:{sandbox.getsockname()[1]}/sandbox/1.0/"
             database = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/demo.db"
             settings = Settings.model_validate(
                 {"DatabaseURL": database, "Meadow": {"ServerURL": meadow}, "Events": bookstore.EVENTS}

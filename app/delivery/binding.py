@@ -30,7 +30,7 @@ FIELDS = ("key", "guid", "id", "deleted")  # Those of the map's export, which ca
 _LONGEST_ID = 18
 
 
-class _Wish(NamedTuple):
+class _Binding(NamedTuple):
     source: Row
     key: str
     guid: str | None
@@ -49,45 +49,47 @@ class Binder:
     def __init__(self, system: System, entity: str, *, partial: bool, confined: bool) -> None:
         self._system, self._entity, self._options = system, entity, system.options_for(entity)
         self._partial, self._confined = partial, confined
-        self._wishes: dict[str, _Wish] = {}
+        self._bindings: dict[str, _Binding] = {}
         self._rows: dict[str, MeadowRow] = {}
         self._rejected: list[Rejection] = []
 
     @property
     def keys(self) -> Collection[str]:
-        return self._wishes.keys()
+        return self._bindings.keys()
 
     def read(self, rows: Iterable[Row]) -> None:
         for source in rows:
             if source.position >= (most := self._system.limits.records_per_request):
                 raise IngestRefused("too_many_records", f"A request may hold {most:,} rows. Send them in parts.")
             try:
-                wish = self._wish(source)
+                binding = self._binding(source)
             except BadRecord as bad:
                 self._reject(source, bad.problem)
                 continue
-            if addressed_guid(wish.key) is not None:  # An export lists these too, and they name their rows themselves.
+            if (
+                addressed_guid(binding.key) is not None
+            ):  # An export lists these too, and they name their rows themselves.
                 continue
-            if wish.key in self._wishes:
-                self._reject(source, Problem("invalid_key", f"The key {quoted(wish.key)} is listed twice.", "key"))
+            if binding.key in self._bindings:
+                self._reject(source, Problem("invalid_key", f"The key {quoted(binding.key)} is listed twice.", "key"))
             else:
-                self._wishes[wish.key] = wish
+                self._bindings[binding.key] = binding
 
     async def look_up(self) -> RowFinder:
         """Raises `BadRecord` for an entity that Meadow lacks."""
-        finder, wishes = (
-            await RowFinders(self._system, Cancellation()).of(self._system.name, self._entity),
-            self._wishes,
+        finder = await RowFinders(self._system, Cancellation()).of(self._system.name, self._entity)
+        bindings = self._bindings
+        by_id = await finder.reader.by_ids(binding.id for binding in bindings.values() if binding.id)
+        named = await finder.reader.by_guids(
+            binding.guid for binding in bindings.values() if binding.guid and not binding.id
         )
-        by_id = await finder.reader.by_ids(wish.id for wish in wishes.values() if wish.id)
-        named = await finder.reader.by_guids(wish.guid for wish in wishes.values() if wish.guid and not wish.id)
         lookups = {**named, **await guid_lookups(finder, by_id.values())}
-        for key, wish in wishes.items():
-            row = by_id.get(wish.id) if wish.id else named[wish.guid].best() if wish.guid in named else None
-            if row is None or wish.guid not in (None, row.guid):
-                self._reject(wish.source, self._no_row(wish))
+        for key, binding in bindings.items():
+            row = by_id.get(binding.id) if binding.id else named[binding.guid].best() if binding.guid in named else None
+            if row is None or binding.guid not in (None, row.guid):
+                self._reject(binding.source, self._no_row(binding))
             elif fault := guid_fault(finder.schema, row, lookups):
-                self._reject(wish.source, fault)
+                self._reject(binding.source, fault)
             else:
                 self._rows[key] = row
         return finder
@@ -125,7 +127,7 @@ class Binder:
             wakeups.wake_keys(connection, entity.id, moving)
         return Bound(len(rows), self._rejected)
 
-    def _wish(self, source: Row) -> _Wish:
+    def _binding(self, source: Row) -> _Binding:
         if problem := row_problem(source):
             raise BadRecord(problem.code, problem.detail, problem.field)
         given = {plain_name(name): value for name, value in source.value.items() if not is_blank(value)}
@@ -142,19 +144,19 @@ class Binder:
             raise BadRecord("invalid_guid", f"A GUID has at most {LONGEST_GUID} characters.", "guid")
         if row_id and not (row_id.strip().isdecimal() and len(row_id) <= _LONGEST_ID and int(row_id)):
             raise BadRecord("invalid_value", f"id is {quoted(given['id'])}, which is not an ID.", "id")
-        return _Wish(source, key, guid, int(row_id) if row_id else None)
+        return _Binding(source, key, guid, int(row_id) if row_id else None)
 
     def _permitted(self, connection: Connection, entity: Entity) -> dict[str, MeadowRow]:
         """A row may pass from one key to another in one request, as when two keys swap theirs."""
         guids = {row.guid for row in self._rows.values()}
         unshared = unshared_guids(connection, self._system, entity.name, guids) if self._confined else set()
         for key in [key for key, row in self._rows.items() if row.guid in unshared]:
-            self._reject(self._wishes[key].source, not_shared(self._system, self._rows.pop(key).guid, "guid"))
+            self._reject(self._bindings[key].source, not_shared(self._system, self._rows.pop(key).guid, "guid"))
         held = (guid_map.owners(connection, entity.name, guids), guid_map.matches(connection, entity.id, guids))
         holders = [owner for by_collation in held for some in by_collation.values() for owner in some]
         while refused := self._first_refused(entity, holders):  # A refused key keeps its row, which may refuse another.
             for key, problem in refused.items():
-                self._reject(self._wishes[key].source, problem)
+                self._reject(self._bindings[key].source, problem)
                 del self._rows[key]
         return self._rows
 
@@ -170,8 +172,8 @@ class Binder:
                 owners.add(Owner(entity.id, key, row.guid))
         return refused
 
-    def _no_row(self, wish: _Wish) -> Problem:
-        named = [f"{name} {quoted(value)}" for name, value in (("ID", wish.id), ("GUID", wish.guid)) if value]
+    def _no_row(self, binding: _Binding) -> Problem:
+        named = [f"{name} {quoted(value)}" for name, value in (("ID", binding.id), ("GUID", binding.guid)) if value]
         return Problem("no_match", f"No row of {self._entity} has the {' and the '.join(named)}.")
 
     def _reject(self, source: Row, problem: Problem) -> None:

@@ -36,13 +36,8 @@ class Identifier:
         matcher: RowMatcher,
         drain: Callable[[], Awaitable[None]],
     ) -> None:
-        self._recorder, self._writer, self._target, self._matcher, self._drain = (
-            recorder,
-            writer,
-            target,
-            matcher,
-            drain,
-        )
+        self._recorder, self._writer, self._target = recorder, writer, target
+        self._matcher, self._drain = matcher, drain
         entity, options = target.entity, target.options
         self._first_load = FirstLoad(target.finder, is_possible=options.bulk and not entity.mapped)
         self._guard = DeleteGuard(options.delete_budget, deletes_held(entity.name, options.adapter))

@@ -97,7 +97,7 @@ class MeadowWriter:
             entities.set_guid_prefix(connection, entity.id, target.finder.rule.prefix)
             if any(write.entry.matched_by for write in writes) and not entity.has_matches:
                 entities.set_has_matches(connection, entity.id)
-        if writes and self._recorder.request.takes_only_new:
+        if writes and self._recorder.request.takes_only_new and not target.options.hooks:  # A hook may take any time.
             unsent = {one.entry.key for one in writes if one.taken.is_buffered and not one.taken.sent}
             self._send_logs[entity.id].note_early(connection, unsent)
 

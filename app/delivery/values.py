@@ -178,9 +178,7 @@ class Write(Struct, frozen=True):
     location: Location
     row_warnings: Sequence[Problem] = ()
     writable: frozenset[str] | None = None  # The only columns that it may have.
-    problem_if_gone: Problem | None = (
-        None  # If it may neither create nor restore its row: why it ends, should that be gone.
-    )
+    problem_if_gone: Problem | None = None  # Set where it may neither create its row nor restore it.
 
     @property
     def taken(self) -> Taken:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NoReturn, TextIO, cast
 
+from msgspec import DecodeError
+
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import BYTE_ORDER_MARK, RowLimit
 from app.records.jsonio import decode
@@ -101,7 +103,7 @@ class Scanner:
         if not self._is_whole:
             self._read_more(_BLOCK)
         if self._is_whole and self._text.count(",") < _FEW_VALUES:
-            with suppress(*FAULTS):
+            with suppress(*FAULTS, DecodeError):
                 array, self._at = decode(self._text[self._at :]), len(self._text)
                 return cast(list[object], array)
         return None

@@ -39,17 +39,17 @@ class TableRow(dict[str, Any]):
     respelled: Mapping[str, str]
 
 
-def is_blank(cell: object) -> bool:
+def _is_blank_cell(cell: object) -> bool:
     return isinstance(cell, str) and not cell.strip()
 
 
 def filled(line: Line) -> int:
-    return sum(not is_blank(cell) for cell in line.cells)
+    return sum(not _is_blank_cell(cell) for cell in line.cells)
 
 
 def has_content(cells: Sequence[Any]) -> bool:
     """Counting first spares a call for each cell of a wide, empty line."""
-    return (not cells or cells[0] != "" or cells.count("") < len(cells)) and not all(map(is_blank, cells))
+    return (not cells or cells[0] != "" or cells.count("") < len(cells)) and not all(map(_is_blank_cell, cells))
 
 
 def with_content(lines: Iterable[Line]) -> Iterator[Line]:
@@ -105,7 +105,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
         doubts += leading_blanks(cells, keys) if is_header_spaced else ()
         row = TableRow(zip(keys, cells, strict=False))
         for index in unnamed:
-            if is_blank(row.get(keys[index])):
+            if _is_blank_cell(row.get(keys[index])):
                 del row[keys[index]]
         row.columns = columns
         row.respelled = {keys[at]: text for at, text in (line.respelled or {}).items() if at < len(keys)}

@@ -39,7 +39,7 @@ class Findings:
     merged: list[tuple[int, int, int]] = field(default_factory=list)
 
 
-class Survey:
+class WorkbookSurvey:
     def __init__(self, archive: ZipFile, max_bytes: int) -> None:
         self._archive = archive
         self._max_bytes = max_bytes

@@ -14,7 +14,7 @@ from app.files.errors import UnreadableInput
 from app.files.row_doubts import is_error
 from app.files.sources import Row, Source
 from app.files.tables import SAMPLE_LINES, Line, filled, find_header, has_content, matches, table_rows, with_content
-from app.files.workbook_survey import Survey
+from app.files.workbook_survey import WorkbookSurvey
 from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
 
@@ -29,7 +29,7 @@ def workbook_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             raise UnreadableInput(
                 "The file is an .xls workbook, or has a password. Save it as .xlsx without one, or as CSV."
             )
-        survey = Survey(ZipFile(source.stream), source.max_bytes or _DEFAULT_MAX_BYTES)
+        survey = WorkbookSurvey(ZipFile(source.stream), source.max_bytes or _DEFAULT_MAX_BYTES)
         source.stream.seek(0)
         with CalamineWorkbook.from_filelike(source.stream) as book:
             sheets = {name: _sheet_lines(book, survey, name) for name in _candidates(book, source.sheet)}
@@ -75,7 +75,7 @@ def _listed(names: list[str]) -> str:
     return " or ".join(map(quoted, islice(names, 20)))
 
 
-def _sheet_lines(book: CalamineWorkbook, survey: Survey, name: str) -> list[Line]:
+def _sheet_lines(book: CalamineWorkbook, survey: WorkbookSurvey, name: str) -> list[Line]:
     findings = survey.sheet(name)
     rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     with_errors = {number for number, _ in findings.errors}

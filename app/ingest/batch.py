@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -26,9 +27,11 @@ from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, strictly
-from app.store import Connection, entities
+from app.store import Connection, entities, staging
 from app.store.entities import Entity
 from app.systems import System
+
+T = TypeVar("T")
 
 _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
@@ -98,13 +101,12 @@ class IngestBatch:
         """For `plain_records` that were stored with those of other requests."""
         self.accepted, self.entities = self.counts.total(), set(self.counts)
 
-    @property
-    def is_worth_staging(self) -> bool:
-        return self.record_count > _WORTH_STAGING and (self.partial or not self.rejected)
-
-    def stage(self, connection: Connection) -> None:
-        """Shortens a `store` on the same connection."""
-        self._staged = StagedRecords(connection, self._parts())
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """`work` calls `store`, beside whatever else belongs in its transaction."""
+        database, name = self.system.database, self.system.name
+        if self.record_count > _WORTH_STAGING and (self.partial or not self.rejected):
+            return await database.write_prepared(name, self._fill_staging_table, work)
+        return await database.write(name, work)
 
     def store(self, connection: Connection) -> None:
         self._refuse_rejected()
@@ -140,6 +142,10 @@ class IngestBatch:
             except BadRecord as bad:
                 problem = bad.problem
             self.rejected.append(Rejection.of(one, problem))
+
+    def _fill_staging_table(self, connection: Connection) -> None:
+        if staging.is_allowed(connection):
+            self._staged = StagedRecords(connection, self._parts())
 
     def _parts(self) -> Iterator[tuple[str, list[ValidatedRecord]]]:
         for chunk in self._spool.chunks():

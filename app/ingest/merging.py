@@ -10,7 +10,7 @@ _AND = " and "
 _MOST_PLACES = 3
 
 
-class _Draft:
+class _Merging:
     """A record by target column, with its size kept up to date, so that a small post costs little."""
 
     def __init__(self, fields: Fields, record: ValidatedRecord) -> None:
@@ -61,22 +61,22 @@ def merge(
     A delete cuts a key off from all that came before it. Where deletes are not performed, it displaces no record.
     """
     current, later = (buffered, posts) if buffered else (MergedRecord(posts[0]), posts[1:])
-    draft, too_large, origins = None, [], [current.record.origin]
+    merging, too_large, origins = None, [], [current.record.origin]
     for post in later:
         if current.record.is_delete:
             current, origins = MergedRecord(post, held=current.held and post.is_delete), [post.origin]
         elif post.is_delete:
             if deletes_replace:
-                current, draft, origins = MergedRecord(post), None, [post.origin]
+                current, merging, origins = MergedRecord(post), None, [post.origin]
         else:
-            draft = draft or _Draft(fields, current.record)
-            if not draft.take(post, most_bytes):
+            merging = merging or _Merging(fields, current.record)
+            if not merging.take(post, most_bytes):
                 too_large.append(post)
-            elif draft.has_older_fields:
+            elif merging.has_older_fields:
                 origins.append(post.origin)
             else:  # Nothing is left of the earlier posts, nor of what was doubtful about them.
                 origins = [post.origin]
-    return draft.merged(posts[0].key, _joined(origins)) if draft else current, too_large
+    return merging.merged(posts[0].key, _joined(origins)) if merging else current, too_large
 
 
 def _joined(origins: Sequence[Origin | None]) -> Origin | None:

@@ -69,10 +69,8 @@ def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]
     keys = [one.key for one in posted]
     # The buffer is read first, so that a record which leaves it meanwhile is found in the map.
     buffered, entries = buffer.standings(connection, entity.id, keys), guid_map.by_keys(connection, entity.id, keys)
-    dropped, last_writes = (
-        skipped.among(connection, entity.id, keys),
-        history.last_outcomes(connection, entity.id, keys),
-    )
+    dropped = skipped.among(connection, entity.id, keys)
+    last_writes = history.last_outcomes(connection, entity.id, keys)
     discards = (entities.find(connection, entity.system, entity.name) or entity).discards
     for one in posted:
         entry, outcome, problem = entries.get(one.key), _unwritten(one, entries.get(one.key), discards), None

@@ -105,8 +105,6 @@ def _unseen(connection: Connection, system: System, name: str, snapshot: Snapsho
     while keys := snapshots.unseen_mapped(connection, snapshot, after, _PAGE):
         after = keys[-1]
         ours = own_rows(connection, system, entity, guid_map.by_keys(connection, entity.id, keys).values())
-        live, with_record = (
-            {entry.key for entry in ours if entry.is_live},
-            buffer.with_records(connection, entity.id, keys),
-        )
+        live = {entry.key for entry in ours if entry.is_live}
+        with_record = buffer.with_records(connection, entity.id, keys)
         yield _Unseen(sorted(entry.key for entry in ours), True, live, with_record, len(keys) - len(ours))

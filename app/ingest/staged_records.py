@@ -27,7 +27,7 @@ class StagedRecords:
     def __init__(self, connection: Connection, chunks: Iterable[tuple[str, list[ValidatedRecord]]]) -> None:
         staging.create(connection)
         self._spool = Spool(list[ValidatedRecord])
-        self.parts = list(self._stage(connection, chunks))
+        self.parts = list(self._fill(connection, chunks))
 
     def records(self, part: Part) -> list[ValidatedRecord]:
         return self._spool.chunk(part.index_in_spool)
@@ -48,7 +48,7 @@ class StagedRecords:
         records = self.records(part) if left else []
         return moved, [records[index] for index in left]
 
-    def _stage(self, connection: Connection, chunks: Iterable[tuple[str, list[ValidatedRecord]]]) -> Iterator[Part]:
+    def _fill(self, connection: Connection, chunks: Iterable[tuple[str, list[ValidatedRecord]]]) -> Iterator[Part]:
         start = 0
         for index, (entity, records) in enumerate(chunks):
             self._spool.add(records)

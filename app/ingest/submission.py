@@ -81,12 +81,9 @@ async def ingest(
         if submission.snapshot:
             submission.snapshot.count_as_repeat(connection, system)
 
-    def store_once(connection: Connection) -> str:
-        return only_once(connection, system.name, submission.idempotency, store, repeated)
-
-    if batch.is_worth_staging:
-        return await system.database.write_prepared(system.name, batch.stage, store_once)
-    return await system.database.write(system.name, store_once)
+    return await batch.write(
+        lambda connection: only_once(connection, system.name, submission.idempotency, store, repeated)
+    )
 
 
 def only_once(

@@ -20,10 +20,8 @@ class WholeRecords:
     def __init__(self, connection: Connection, system: System, entity: Entity) -> None:
         self.unsent: dict[str, str] = {}
         self._connection, self._entity_id = connection, entity.id
-        self._fields, self._is_allowed = (
-            system.validator(entity.name).fields,
-            system.options_for(entity.name).keep_records,
-        )
+        self._fields = system.validator(entity.name).fields
+        self._is_allowed = system.options_for(entity.name).keep_records
         self._posts: defaultdict[str, list[Record]] = defaultdict(list)
 
     def add(self, key: str, post: Record) -> None:

@@ -99,7 +99,9 @@ class Worker:
             if (auto_run := self.auto_runs.get(system)) and auto_run.is_prompt:
                 schedule.start_if_due(connection, system, auto_run)
 
-        await self.executor.drain(system, self.work_for, queue_if_due)
+        if await self.executor.drain(system, self.work_for, queue_if_due):
+            self.note_post(system)  # Records that came during the run may not be due yet.
+            self.wake.set()  # The end of a run can queue one for another system.
 
     async def _start_promptly(self, system: str, auto_run: AutoRun) -> None:
         if self._in_process:

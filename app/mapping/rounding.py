@@ -13,7 +13,7 @@ PLAIN = ColumnFormat()
 _JAVASCRIPT_NUMBER = re.compile(r"|[-+]?Infinity|0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+")
 
 
-def read_number(text: str, form: ColumnFormat = PLAIN) -> Decimal | None:
+def read_decimal(text: str, form: ColumnFormat = PLAIN) -> Decimal | None:
     text = plain_number(text, form)
     if not text.startswith("+-"):
         text = text.removeprefix("+")
@@ -21,7 +21,7 @@ def read_number(text: str, form: ColumnFormat = PLAIN) -> Decimal | None:
 
 
 def read_places(text: str) -> int | None:
-    number = read_number(text or "0")
+    number = read_decimal(text or "0")
     is_usable = number is not None and -MOST_PLACES <= number <= MOST_PLACES and number == number.to_integral_value()
     return int(number) if number is not None and is_usable else None
 
@@ -38,5 +38,5 @@ def js_rounded(value: object, places: int, *, is_missing: bool) -> str:
     text = js_text(value)
     if PLAIN_DECIMAL.fullmatch(text):
         return rounded(Decimal(text), places)
-    is_javascript_number = value is True or _JAVASCRIPT_NUMBER.fullmatch(text.strip()) or read_number(text) is not None
+    is_javascript_number = value is True or _JAVASCRIPT_NUMBER.fullmatch(text.strip()) or read_decimal(text) is not None
     return "NaN" if is_javascript_number and not is_missing else "0"

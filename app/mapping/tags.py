@@ -9,7 +9,7 @@ from app.mapping.addresses import Address, address_below, parse_path
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text, pascal_case
 from app.mapping.reports import Notes
-from app.mapping.rounding import MOST_PLACES, PLAIN, js_rounded, read_number, read_places, rounded
+from app.mapping.rounding import MOST_PLACES, PLAIN, js_rounded, read_decimal, read_places, rounded
 from app.records.jsonio import Record, to_text
 from app.records.numbers import number_remedy, stray_point
 from app.records.problems import BadRecord, quoted
@@ -161,7 +161,7 @@ class Rounded:
         return ""
 
     def _number(self, value: object, notes: Notes) -> Decimal | None:
-        return read_number(right_text(value), PLAIN if is_number(value) else notes.format)
+        return read_decimal(right_text(value), PLAIN if is_number(value) else notes.format)
 
     def _places(self, row: Record) -> int | None:
         places = self.places

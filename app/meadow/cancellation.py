@@ -5,7 +5,7 @@ import math
 import time
 from contextlib import suppress
 
-from app.meadow.trouble import Trouble
+from app.meadow.trouble import RequestTrouble
 
 
 class Cancellation:
@@ -13,7 +13,7 @@ class Cancellation:
         self.reason: Exception | None = None
         self.cancelled = asyncio.Event()
         self.valid_until = math.inf
-        self.trouble = Trouble()  # It is here because every request of the run has this object, and no other.
+        self.trouble = RequestTrouble()  # It is here because every request of the run has this object, and no other.
 
     def cancel(self, reason: Exception) -> None:
         """The first reason stands. Requests in flight go on; no new one starts."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 SILENT_SECONDS = 10
 
 
-class Trouble:
+class RequestTrouble:
     def __init__(self) -> None:
         self._new_retries = 0
         self._taken_cause: str | None = None

@@ -76,9 +76,7 @@ class _EntityRevert:
     async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
         request, run_id = self._recorder.request, self._recorder.run_id
         entries, todo, results = await self._read(self._still_to_do, reversals)
-        records = dict[str, Kept]()
-        for some in await self._read(kept.in_pages, self._entity.id, [one.key for one in todo if one.was_created]):
-            records |= await self._read(kept.by_keys, self._entity.id, some)
+        records = await self._kept_records([one.key for one in todo if one.was_created])
         unmatched = await self._read(self._matches_to_undo, todo, entries)
         schema = self._finder.schema
         reading = self._finder.with_columns(
@@ -117,6 +115,12 @@ class _EntityRevert:
             results += (one.taken.result("failed", held[one.taken.key]) for one in writes if one.taken.key in held)
             writes = [one for one in writes if one.taken.key not in held]
         return results + await self._loader.rewrite(writes)
+
+    async def _kept_records(self, keys: Sequence[str]) -> dict[str, Kept]:
+        records = dict[str, Kept]()
+        for some in await self._read(kept.in_pages, self._entity.id, keys):
+            records |= await self._read(kept.by_keys, self._entity.id, some)
+        return records
 
     def _still_to_do(
         self, connection: Connection, reversals: Sequence[Reversal]

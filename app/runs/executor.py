@@ -11,7 +11,7 @@ from structlog.contextvars import bound_contextvars
 from app.errors import RunFailure
 from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
-from app.meadow.trouble import Trouble
+from app.meadow.trouble import RequestTrouble
 from app.runs import lifecycle
 from app.runs.lifecycle import OnEnd
 from app.runs.recorder import RunRecorder, Work
@@ -46,24 +46,27 @@ class RunExecutor:
 
     async def drain(
         self, system: str, work_for: Callable[[Claim], Work], before_claim: Callable[[Connection], None] | None = None
-    ) -> None:
-        """Execute the system's open runs, oldest first, until there is none or the process stops."""
+    ) -> int:
+        """Execute the system's open runs, oldest first, until there is none or the process stops. Returns how many."""
 
         def claim_next(connection: Connection) -> Claim | None:
             if before_claim:
                 before_claim(connection)
             return lifecycle.claim_next(connection, system, self._on_end)
 
+        executed = 0
         while not self.stopping:
             try:
                 claim = await self._database.write(system, claim_next)
                 if claim is None:
-                    return
+                    break
                 await self._execute(claim, work_for(claim))
+                executed += 1
             except Superseded:
-                return
+                break
             except (SystemBusy, StoreUnavailable):
                 await asyncio.sleep(1)
+        return executed
 
     async def run_now(self, system: str, request: RunRequest, work: Work) -> Run:
         """A run of this program's own, as soon as the system has no other running."""
@@ -167,7 +170,7 @@ class RunExecutor:
         except Exception as error:
             cancellation.cancel(error)
 
-    async def _save_trouble(self, claim: Claim, trouble: Trouble) -> None:
+    async def _save_trouble(self, claim: Claim, trouble: RequestTrouble) -> None:
         if change := trouble.take_change():
             await asyncio.shield(self._database.write("(heartbeats)", claims.note_trouble, claim, *change))
 
@@ -191,7 +194,7 @@ class RunExecutor:
                 await asyncio.sleep(1)
                 continue
             log.info("run_ended", state=run.state, **asdict(run.counts))
-            if run.counts.total > _LARGE_RUN:
+            if run.counts.total - run.counts.waiting > _LARGE_RUN:
                 self._announce()
                 await self._database.checkpoint()
             return

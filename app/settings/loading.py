@@ -149,7 +149,8 @@ def _warn_of_sessions(path: Path) -> None:
 def _put(document: dict[str, Any], place: "list[str] | tuple[str, ...]", value: object) -> None:
     *blocks, name = place
     for block in blocks:
-        document[block] = document = document.get(block) or {}
+        document[block] = document.get(block) or {}
+        document = document[block]
         if not isinstance(document, dict):
             raise BadSetting(f"{block}: expected a JSON object.")
     document[name] = value

@@ -151,6 +151,7 @@ class Database:
                     return result
                 finally:
                     connection.invalidate()
+                    self._writers.submit(self._limit_log)
 
         return await asyncio.get_running_loop().run_in_executor(self._preparers, run)
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, MetaData, exc, insert, select
 
+from app.errors import RunFailure
+from app.store import staging
 from app.store.database import Database
 from app.store.errors import translated
 from app.store.tables import metadata
@@ -33,6 +35,10 @@ class Scratch(Database):
 
     def fill(self) -> None:
         with self.writing("") as connection:
+            if not staging.is_allowed(connection):
+                raise RunFailure(
+                    "A post's dry run needs temporary tables. GRANT TEMPORARY on our database to our user."
+                )
             hiding, schema = MetaData(), "pg_temp" if self.is_shared else "temp"
             for name, table in metadata.tables.items():
                 if name not in _READ_IN_PLACE:

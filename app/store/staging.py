@@ -15,6 +15,7 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
+    func,
     literal,
     select,
 )
@@ -53,6 +54,12 @@ _MOVE = {
 }
 _BUFFERED_SEQUENCE = select(buffer.c.sequence).where(buffer.c.slot == _SLOT).scalar_subquery()
 _NOT_MOVED = select(_staged.c.number).where(*_IN_RANGE, _BUFFERED_SEQUENCE != _SEQUENCE).order_by(_staged.c.number)
+
+
+def is_allowed(connection: Connection) -> bool:
+    """An administrator of PostgreSQL may have revoked the right to make temporary tables."""
+    may_make = select(func.has_database_privilege(func.current_database(), "TEMPORARY"))
+    return connection.dialect.name != "postgresql" or bool(connection.scalar(may_make))
 
 
 def create(connection: Connection) -> None:

@@ -4,7 +4,9 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
+from sqlalchemy import make_url
 
 from app.ingest import batch
 from app.store import staging
@@ -88,3 +90,17 @@ def test_others_post_while_it_is_staged_and_see_none_of_it(serve, either_databas
     assert (seen, upload.result()["accepted"], counts(api.run())) == (["3"], 9, {"created": 9})
     rows = {row["GUIDCustomer"][-1]: (row["Name"], row["Tier"]) for row in meadow.rows("Customer")}
     assert rows == {str(n): ("uploaded", "gold" if n == 3 else "") for n in range(9)}
+
+
+def test_a_database_that_forbids_temporary_tables_takes_it_all_the_same(serve, postgres):
+    url = make_url(postgres.new_database())
+    with psycopg.connect(url.render_as_string(), autocommit=True) as admin:
+        admin.execute(f"CREATE USER {url.database}_user")
+        admin.execute(f"GRANT ALL ON SCHEMA public TO {url.database}_user")
+        admin.execute(f"REVOKE TEMPORARY ON DATABASE {url.database} FROM PUBLIC")
+    api = serve(DatabaseURL=url.set(username=f"{url.database}_user").render_as_string())
+
+    preview = api.http.post(f"{api.entity('Customer')}/records", json=customers([1]), params={"dry_run": True})
+
+    assert api.post("Customer", customers(range(9)))["accepted"] == len(api.buffer("Customer")) == 9
+    assert (preview.status_code, "GRANT TEMPORARY" in preview.json()["detail"]) == (422, True)

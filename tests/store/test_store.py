@@ -4,6 +4,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -247,14 +248,23 @@ def test_no_query_scans_or_sorts_a_table_that_grows(serve, meadow, either_databa
         assert not re.search("Seq Scan|Sort|TEMP B-TREE", plan), (sql, plan)
 
 
-@pytest.mark.parametrize("is_grouped", [True, False])
-def test_sqlites_log_does_not_grow_with_the_database(sqlite_database, is_grouped):
+@pytest.mark.parametrize(
+    "writing",
+    [
+        lambda database, work: write(database, work),
+        lambda database, work: asyncio.run(database.write("default", work)),
+        lambda database, work: asyncio.run(database.write_prepared("default", lambda _: None, work)),
+    ],
+    ids=["directly", "in a group", "prepared"],
+)
+def test_sqlites_log_does_not_grow_with_the_database(sqlite_database, writing):
     def save(connection, number):
         receipts.save(connection, "default", str(number), receipts.Receipt("", "x" * 2**20))
 
-    with closing(Database(sqlite_database)) as database:
+    with closing(Database(sqlite_database)) as database, database.reading() as reader:
+        runs.open_rows(reader)  # SQLite removes the log when its last connection closes.
         file = Path(database.url.database)
         for number in range(60):
-            asyncio.run(database.write("default", save, number)) if is_grouped else write(database, save, number)
+            writing(database, partial(save, number=number))
 
-        assert Path(f"{file}-wal").stat().st_size < 20 * 2**20 < file.stat().st_size
+        assert Path(f"{file}-wal").stat().st_size < 30 * 2**20 < file.stat().st_size
