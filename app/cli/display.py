@@ -107,24 +107,28 @@ def show_rejections(rejected: Sequence[Rejection]) -> None:
 
 
 def show_left_out(answer: Accepted) -> None:
-    for entity, keys in (answer.removed_keys or {}).items():
-        for key in keys:
-            say(f"would remove {entity} {key}")
+    lines = [f"would remove {entity} {key}" for entity, keys in (answer.removed_keys or {}).items() for key in keys]
+    if answer.held:  # So many would bury the warning that they are held.
+        _show_some(lines, output)
+    else:
+        for line in lines:
+            say(line)
     if answer.ignored:
         say(f"ignored: {answer.ignored:,} rows, which no mapping's Where wants")
     if answer.stale:
         say(f"stale: {answer.stale:,} records, for which a newer version is known")
-    if answer.removed is not None:
-        held = f"; {answer.held:,} of these deletes are held" if answer.held else ""
-        say(f"removed: {answer.removed:,} keys, which the source has no more{held}")
+    if answer.held:
+        say(f"missing from the source: {answer.removed:,} keys; {answer.held:,} of these deletes are held")
+    elif answer.removed is not None:
+        say(f"removed: {answer.removed:,} keys, which the source has no more")
 
 
 def show_warnings(warnings: Iterable[MappingWarning]) -> None:
     _show_some([f"warning: {one.entity} {one.code} ({one.count:,}): {one.detail}" for one in warnings])
 
 
-def _show_some(lines: list[str]) -> None:
+def _show_some(lines: list[str], console: Console = errors) -> None:
     for line in lines[:_MOST_LINES]:
-        say(line, errors)
+        say(line, console)
     if len(lines) > _MOST_LINES:
-        say(f"... and {len(lines) - _MOST_LINES:,} more", errors)
+        say(f"... and {len(lines) - _MOST_LINES:,} more", console)

@@ -22,6 +22,7 @@ from app.ingest.warnings import combined
 from app.mapping import Format, MappingWarning
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
+from app.store.buffer import DELETES_HELD
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
 
@@ -178,7 +179,8 @@ async def _push(
         display.show_run(run, _not_among(warnings, groups))
         # Another run may have taken these records first, so the buffer has the last word.
         if left := await target.buffered(entities):
-            display.say(f"{left:,} records are still buffered; the next run or push tries them again.")
+            but_held = ", but held deletes wait for consent" if any(one.code == DELETES_HELD for one in groups) else ""
+            display.say(f"{left:,} records are still buffered; the next run or push tries them again{but_held}.")
         return run.state == "succeeded" and not answer.rejected and not left
 
 

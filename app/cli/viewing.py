@@ -219,6 +219,8 @@ def _change(write: Record) -> str:
         return "(its content is not kept)"
     before = write["before"] or {}
     return "; ".join(
-        f"{name}: {to_text(before[name])} -> {to_text(value)}" if name in before else f"{name}: {to_text(value)}"
+        f"{name}: {to_text(before[name])} -> {to_text(value)}"
+        if before.get(name, value) != value
+        else f"{name}: {to_text(value)}"
         for name, value in write["sent"].items()
     )

@@ -99,7 +99,8 @@ class Keeper:
             if before or result.outcome != "created":
                 unmatched = entry.matched_by if record.taken.unmatches else None
                 way_back = Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)
-                undo = to_text(replace(way_back, versions=versions) if versions else way_back)
+                old_hash = record.taken.entry.hash if record.taken.entry and not in_flight.drift else None
+                undo = to_text(replace(way_back, versions=versions, hash=old_hash))
         warnings = to_text(result.warnings) if result.warnings else None
         return NewWrite(
             entry.key,

@@ -11,6 +11,11 @@ from app.records.keys import ADDRESS_MARK
 from app.records.matching import MatchRules
 from app.records.problems import Parent, Problem, quoted
 
+_TAKEN_REMEDY = (
+    "Correct one of the two records, or discard this one. If the source has only changed the key, forget the old key "
+    "with DELETE guid-map, and retry. Should this run have deleted the row, revert it first."
+)
+
 
 def looks_for_row(taken: Taken, own_row: MeadowRow | None, rules: MatchRules) -> bool:
     """A revert puts back the very row that it knows, and a repeated delete must not go on to a second one."""
@@ -55,7 +60,7 @@ def taken_by_other(key: str, row: MeadowRow, owners: Owners, by: str | None) -> 
         if other.entity_id == owners.entity_id and other.guid == row.guid and not other.key.startswith(ADDRESS_MARK):
             subject = f"the row with ID {row.id}" if row.id > 0 else "a new row of this run"
             detail = f"By {by}, this is {subject}, which the key {quoted(other.key)} has already."
-            return Problem("match_taken", f"{detail} Correct one of the two records, or discard this one.")
+            return Problem("match_taken", f"{detail} {_TAKEN_REMEDY}")
     return None
 
 

@@ -13,7 +13,7 @@ from app.records.stored_values import as_sendable, is_stored_as, is_unset
 from app.store.guid_map import Entry
 from app.store.history import PastWrite
 
-FORCE = 'To revert it all the same, add "force": true.'
+FORCE = 'To revert it all the same, add "force": true, or --force.'
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,13 @@ class Reversal:
         return {
             name: parent for name, parent in links.items() if name in values and self.before.get(name) == values[name]
         }
+
+    def earlier_hash(self, entry: Entry, reverted_run: str, *, force: bool) -> str | None:
+        """Where the key will stand as it did, a repeat of its old record is unchanged, so edits in Meadow stand."""
+        is_as_left = (
+            entry.run_id == reverted_run and not entry.drift and bool(entry.hash or (entry.deleted and not force))
+        )
+        return self.undo[-1].hash if is_as_left and self.was_live and self.undo and self.undo[-1] else None
 
     def values(self, schema: Schema) -> Record:
         writable = schema.writable

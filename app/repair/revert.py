@@ -99,6 +99,7 @@ class _EntityRevert:
                 links,
                 run_id=run_id,
                 is_delete=not one.was_live,
+                values_hash=one.earlier_hash(entry, self._reverted_run, force=request.force),
                 undo=one.undo,
                 unmatches=one.key in unmatched,
             )
@@ -107,7 +108,7 @@ class _EntityRevert:
             elif one.is_undone(schema, location.row) and not (
                 entry.is_unconfirmed or one.key in unmatched or entry.is_new_match
             ):
-                results.append(Result(write.taken, "unchanged", entry=entry._replace(hash=None), record=write))
+                results.append(Result(write.taken, "unchanged", entry=entry._replace(hash=write.hash), record=write))
             else:
                 writes.append(write)
         if not request.force and (going := [entries[one.taken.key] for one in writes if one.taken.is_delete]):

@@ -166,3 +166,44 @@ def test_what_cannot_be_reverted_is_refused_or_said(serve, lab):
         ["not_kept"],
         "b",
     )
+
+
+@pytest.mark.parametrize("mistake", [{"Name": "wrong"}, {"Deleted": True}], ids=["update", "delete"])
+def test_after_a_revert_the_old_record_is_unchanged_and_spares_edits(serve, lab, mistake):
+    bridge, record = serve(), {"GUIDCustomer": 1, "Name": "Ada", "Email": "old@example.com"}
+    bridge.deliver("Customer", record)
+    lab.sql("UPDATE Customer SET Email = 'typed@example.com'")
+    bridge.revert(bridge.deliver("Customer", {"GUIDCustomer": 1, **mistake}))
+
+    assert counts(bridge.deliver("Customer", record)) == {"unchanged": 1}
+    assert [(row["Name"], row["Email"], row["Deleted"]) for row in lab.rows("Customer")] == [
+        ("Ada", "typed@example.com", 0)
+    ]
+
+
+def test_a_forced_revert_past_a_later_write_leaves_the_old_record_to_be_sent(serve, lab):
+    bridge, record = serve(), {"GUIDCustomer": 1, "Name": "Ada", "Tier": "gold"}
+    bridge.deliver("Customer", record)
+    wrong = bridge.deliver("Customer", {"GUIDCustomer": 1, "Name": "wrong"})
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Tier": "later"})
+    bridge.revert(wrong, force=True)
+
+    assert counts(bridge.deliver("Customer", record)) == {"updated": 1}
+    assert [(row["Name"], row["Tier"]) for row in lab.rows("Customer")] == [("Ada", "gold")]
+
+
+@pytest.mark.parametrize("is_typed_in", [False, True])
+def test_a_row_that_a_snapshot_deleted_for_its_changed_key_can_be_given_to_the_new_key(serve, lab, is_typed_in):
+    if is_typed_in:
+        lab.sql("INSERT INTO Customer (GUIDCustomer, Email) VALUES ('typed-in', 'ada@example.com')")
+    bridge = serve(MatchFields=["Email"])
+    bridge.deliver("Customer", {"GUIDCustomer": "old", "Email": "ada@example.com"})
+    renumbered = {"GUIDCustomer": "new", "Email": "ada@example.com"}
+    run = bridge.wait(bridge.post("Customer", [renumbered], snapshot=True, run=True)["run"])
+    assert lab.rows("Customer")[0]["Deleted"]
+
+    bridge.revert(run)
+    bridge.http.delete(f"{bridge.entity('Customer')}/guid-map", params={"key": "old"})
+
+    assert counts(bridge.deliver("Customer", renumbered)) == {"updated": 1}
+    assert [row["IDCustomer"] for row in lab.rows("Customer") if not row["Deleted"]] == [1]
