@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import itertools
 import logging
+import math
 import random
 import signal
 import tempfile
@@ -49,6 +50,7 @@ class Soak(ExitStack):
     def __init__(self, meadow, postgres, folder, seed, **options):
         super().__init__()
         self.meadow, self.injected, self._postgres, self._folder = meadow, Counter(), postgres, folder
+        self.struck_entities = Counter()
         self.kinds = (*QUICK_KINDS, PAUSE, *([RESTART_OURS] if postgres else []))
         self.upstream, self._random = Upstream(random.Random(seed)), random.Random(seed + 1)
         self.proxy = self.enter_context(Proxy(meadow.url).running())
@@ -68,13 +70,17 @@ class Soak(ExitStack):
     def run(self, keys, faults):
         """Each fault strikes as Meadow receives a write, while records are still flowing in. Then come a repair and a
         revert, with a fault each. The slow kinds strike a third as often as the quick ones.
+
+        Delivery must keep up, or all faults would strike the first entities, and the last would be delivered in peace.
         """
         turn = (*self.kinds, *QUICK_KINDS, *QUICK_KINDS)
         kinds = list(itertools.islice(itertools.cycle(turn), faults))
         self._random.shuffle(kinds)
         for kind in kinds:
+            self._until_pending(most=keys // faults)
             rounds = [self.upstream.posts(keys // faults // 2 + 4) for _ in range(2)]
-            self._during(kind, lambda rounds=rounds: [self._feed(posts) for posts in rounds])
+            spared = self._random.randrange(keys // faults)
+            self._during(kind, lambda rounds=rounds: [self._feed(posts) for posts in rounds], spared)
         self._feed(self.upstream.last_posts())
         self._until_it_succeeds()
         self._repair()
@@ -125,10 +131,23 @@ class Soak(ExitStack):
             return self.service.api.http.post(path, **options).status_code == 202
         return False
 
-    def _during(self, kind, work):
+    def _until_pending(self, most):
+        while self._pending() > most:
+            self._revive_meadow()
+            self._post("/v1/systems/default/runs")
+            time.sleep(0.3)
+
+    def _during(self, kind, work, spared=0):
+        """The fault strikes after that many rows have been written."""
         struck = threading.Event()
 
+        def is_due(call):
+            nonlocal spared
+            spared -= call.is_write and (len(call.records) if call.body else 1)
+            return spared < 0
+
         async def strike(call):
+            self.struck_entities[call.path.partition("/")[0]] += 1
             struck.set()
             answer = await call.forward()
             if kind == "delay a reply":
@@ -136,9 +155,9 @@ class Soak(ExitStack):
             return LOST if kind == "lose a reply" else answer
 
         self.proxy.calls.clear()
-        self.proxy.once(lambda call: call.is_write, strike)
+        self.proxy.once(is_due, strike)
         working = self._sender.submit(work)
-        while not struck.wait(1) and not (working.done() and self._is_idle()):
+        while not struck.wait(1) and not (working.done() and not self._pending()):
             self._revive_meadow()
             if working.done():
                 self._post("/v1/systems/default/runs")
@@ -148,9 +167,10 @@ class Soak(ExitStack):
             self.injected[kind] += 1
         working.result()
 
-    def _is_idle(self):
-        response = self.service.api.http.get("/v1/systems")
-        return response.is_success and not response.json()["items"][0]["pending"]
+    def _pending(self):
+        with suppress(httpx.HTTPError):
+            return self.service.api.http.get("/v1/systems").raise_for_status().json()["items"][0]["pending"]
+        return math.inf
 
     def _inject(self, kind):
         process = self.service.process
@@ -200,6 +220,7 @@ def main():
         soak.run(asked.keys, asked.faults)
         found, struck = soak.faults_found(), sum(soak.injected[kind] for kind in soak.kinds)
     print(f"{soak.upstream.posted:,} records, {struck} faults: {dict(soak.injected)}")
+    print(f"They struck writes to {dict(soak.struck_entities)}")
     print("\n".join(found[:20]) or "Nothing lost, duplicated or mislinked, and the history agrees with Meadow.")
     if found or struck < asked.faults * 0.93:
         raise SystemExit(f"{len(found)} differences; {struck} of {asked.faults} faults struck")
