@@ -12,7 +12,7 @@ from app.delivery.guid_choice import new_guid, row_of
 from app.delivery.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
 from app.delivery.options import Target
 from app.delivery.owners import Owners
-from app.delivery.row_warnings import MENDED, row_warnings
+from app.delivery.row_warnings import MENDED, replaced_write, row_warnings
 from app.delivery.values import Marshaled, Result, Taken, Write
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode
@@ -79,7 +79,7 @@ def _without_write(
         return taken.result("unchanged") if taken.is_delete else taken.result("failed", problem)
     if row is None or row.deleted:
         if taken.is_delete:
-            return _needless_delete(record, None if match.row else row)
+            return _needless_delete(record, None if match.row else row, target)
         if _may_create(taken, target):
             return None
         seen = remembering.after_lookup(entry, row) if entry and not (match.row or entry.restoring) else None
@@ -120,6 +120,7 @@ def _write(
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
     problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)
+    warnings += tuple(replaced_write(taken, target.finder.schema))
     return Write(record, entry, found, warnings, writable, problem_if_gone)
 
 
@@ -147,12 +148,12 @@ def _values_before(record: Marshaled, row: MeadowRow, target: Target) -> Record:
     return before | {"Deleted": int(row.deleted)} if row.deleted or record.taken.is_delete else before
 
 
-def _needless_delete(record: Marshaled, row: MeadowRow | None) -> Result:
+def _needless_delete(record: Marshaled, row: MeadowRow | None, target: Target) -> Result:
     taken, old = record.taken, record.taken.entry
     # If an earlier attempt sent this delete, it is what removed the row.
     was_ours = taken.sent and old is not None and (old.is_live or decode(old.before or "{}").get("Deleted") == 0)
     entry = remembering.after_needless_delete(old, row)
-    warnings = []
+    warnings = list(replaced_write(taken, target.finder.schema)) if row else []
     if old and old.is_live and row is None and not was_ours:
         detail = (
             f"The row {quoted(old.guid)}, which had the ID {old.id}, was not found in Meadow, so nothing was deleted."

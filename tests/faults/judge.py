@@ -5,13 +5,17 @@ from tests.lab.bridge import counts
 
 
 def differences(meadow, api, expected):
-    rows, found = {}, []
+    rows, found, deliveries = {}, [], api.items("/v1/runs", kind="integrate")
+    warnings = (
+        one for run in deliveries for one in api.items(f"/v1/runs/{run['id']}/problems", code="unconfirmed_writes")
+    )
+    doubtful = {(one["entity"], int(one["key"])) for one in warnings}
     for entity in expected:
         stored = [row for row in meadow.rows(entity) if entity != "Coupon" or row["Percent"]]
         rows[entity] = {_key(entity, row): row for row in stored}
         found += [f"{entity}: {len(stored) - len(rows[entity])} duplicates"] * (len(stored) != len(rows[entity]))
         found += _in_map(api, entity, rows[entity])
-        found += _in_history(api, entity, rows[entity])
+        found += _in_history(api, entity, rows[entity], doubtful)
     customers = {row["IDCustomer"]: key for key, row in rows["Customer"].items()}
     for entity, wanted in expected.items():
         live = {key: row for key, row in rows[entity].items() if not row["Deleted"]}
@@ -22,7 +26,6 @@ def differences(meadow, api, expected):
                 found.append(f"{entity} {key}: expected {wanted.get(key)}, and Meadow has {row}")
     unmatched = (key for key, row in rows["Coupon"].items() if key in TYPED_IN and row["GUIDCoupon"] != f"typed-{key}")
     found += [f"Coupon {key} did not take the row that was typed in" for key in unmatched]
-    deliveries = api.items("/v1/runs", kind="integrate")
     return found + [f"run {run['id']}: {counts(run)}" for run in deliveries if "failed" in counts(run)]
 
 
@@ -41,12 +44,14 @@ def _in_map(api, entity, rows):
         yield f"{entity}: {live} live rows, but the counts are {shown}"
 
 
-def _in_history(api, entity, rows):
-    """Each key's writes, one over the other, must come to its row."""
+def _in_history(api, entity, rows, doubtful):
+    """Each key's writes, one over the other, must come to its row, but for a deleted one's values that a run doubts."""
     told = {}
     for write in reversed(api.items(f"{api.entity(entity)}/history")):
         state = {f"ID{entity}": write["id"], "Deleted": write["outcome"] == "deleted"}
-        told[int(write["key"])] = told.get(int(write["key"]), {}) | write["sent"] | state
+        key = int(write["key"])
+        is_doubtful = state["Deleted"] and (entity, key) in doubtful and rows.get(key, {}).get("Deleted")
+        told[key] = state if is_doubtful else told.get(key, {}) | write["sent"] | state
     for key in told.keys() | rows.keys():
         if key not in told or key not in rows or not told[key].items() <= rows[key].items():
             yield f"{entity} {key}: the history comes to {told.get(key)}, and Meadow has {rows.get(key)}"

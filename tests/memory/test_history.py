@@ -242,3 +242,23 @@ def test_search_tells_a_skipped_record_until_one_is_taken(serve, meadow):
     bridge.deliver("Book", [{"GUIDBook": key} for key in ("old", "new")])
 
     assert [bridge.find("Book", key)["state"] for key in ("old", "new")] == ["delivered", "delivered"]
+
+
+@pytest.mark.parametrize("was_deleted", [False, True])
+def test_a_delete_that_replaces_an_interrupted_write_warns_of_its_values(launch, lab, proxy, was_deleted):
+    service, hold = launch(), Hold(after=True)
+    service.api.deliver("Customer", {"GUIDCustomer": 1, "Name": "old"})
+    if was_deleted:
+        assert service.api.problems(service.api.deliver("Customer", {"GUIDCustomer": 1, "Deleted": True})) == []
+    proxy.once(lambda call: call.method == "PUT", hold)
+    run = service.api.post("Customer", {"GUIDCustomer": 1, "Name": "interrupted"}, run=True)["run"]
+    assert hold.reached.wait(30)
+    service.api.post("Customer", {"GUIDCustomer": 1, "Deleted": True})
+    service.kill()
+    hold.released.set()
+
+    service.start_after_lease()
+
+    [problem] = service.api.problems(service.api.wait(run))
+    assert (problem["code"], "write of Name" in problem["detail"]) == ("unconfirmed_writes", True)
+    assert [(row["Name"], row["Deleted"]) for row in lab.rows("Customer")] == [("interrupted", 1)]
