@@ -21,6 +21,7 @@ from functools import partial
 
 import httpx
 
+from app.records.options import AdapterOptions
 from tests.faults import judge
 from tests.faults.upstream import OPTIONS, TYPED_IN, Post, Upstream
 from tests.lab.bridge import BridgeProcess
@@ -50,7 +51,7 @@ class Soak(ExitStack):
     def __init__(self, meadow, postgres, folder, seed, **options):
         super().__init__()
         self.meadow, self.injected, self._postgres, self._folder = meadow, Counter(), postgres, folder
-        self.struck_entities = Counter()
+        self.struck_routes = Counter()
         self.kinds = (*QUICK_KINDS, PAUSE, *([RESTART_OURS] if postgres else []))
         self.upstream, self._random = Upstream(random.Random(seed)), random.Random(seed + 1)
         self.proxy = self.enter_context(Proxy(meadow.url).running())
@@ -67,13 +68,13 @@ class Soak(ExitStack):
             "INSERT INTO Coupon (GUIDCoupon, Code) VALUES " + ", ".join(f"('typed-{n}', 'K{n}')" for n in TYPED_IN)
         )
 
-    def run(self, keys, faults):
+    def run(self, keys, faults, only=None):
         """Each fault strikes as Meadow receives a write, while records are still flowing in. Then come a repair and a
         revert, with a fault each. The slow kinds strike a third as often as the quick ones.
 
         Delivery must keep up, or all faults would strike the first entities, and the last would be delivered in peace.
         """
-        turn = (*self.kinds, *QUICK_KINDS, *QUICK_KINDS)
+        turn = (only,) if only else (*self.kinds, *QUICK_KINDS, *QUICK_KINDS)
         kinds = list(itertools.islice(itertools.cycle(turn), faults))
         self._random.shuffle(kinds)
         for kind in kinds:
@@ -147,7 +148,7 @@ class Soak(ExitStack):
             return spared < 0
 
         async def strike(call):
-            self.struck_entities[call.path.partition("/")[0]] += 1
+            self.struck_routes[f"{call.method} {call.path.partition('/')[0]}"] += 1
             struck.set()
             answer = await call.forward()
             if kind == "delay a reply":
@@ -210,17 +211,18 @@ def main():
     parser.add_argument("--faults", type=int, default=54)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true")
-    parser.add_argument("--bulk-create", action="store_true")
+    parser.add_argument("--only", choices=QUICK_KINDS, help="one kind of fault")
+    parser.add_argument("--bulk-create", action=argparse.BooleanOptionalAction, default=AdapterOptions().bulk_create)
     asked = parser.parse_args()
     logging.getLogger("uvicorn.error").disabled = True  # The proxy would report each reply that it loses on purpose.
     with ExitStack() as stack:
         folder, meadow = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context(RealMeadow())
         postgres = stack.enter_context(Postgres()) if asked.postgres else None
         soak = stack.enter_context(Soak(meadow, postgres, folder, asked.seed, BulkCreate=asked.bulk_create))
-        soak.run(asked.keys, asked.faults)
+        soak.run(asked.keys, asked.faults, asked.only)
         found, struck = soak.faults_found(), sum(soak.injected[kind] for kind in soak.kinds)
     print(f"{soak.upstream.posted:,} records, {struck} faults: {dict(soak.injected)}")
-    print(f"They struck writes to {dict(soak.struck_entities)}")
+    print(f"They struck {dict(soak.struck_routes)}")
     print("\n".join(found[:20]) or "Nothing lost, duplicated or mislinked, and the history agrees with Meadow.")
     if found or struck < asked.faults * 0.93:
         raise SystemExit(f"{len(found)} differences; {struck} of {asked.faults} faults struck")
