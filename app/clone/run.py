@@ -92,7 +92,7 @@ def _plan(
 ) -> list[EntityProgress]:
     failed = {name: 1 for name, problem in absent.items() if problem.severity == "error"}
     steps = [EntityProgress(name, Counts(total=total)) for name, total in (totals | failed).items()]
-    progress.extend(connection, recorder.run_id, steps)
+    progress.plan(connection, recorder.run_id, steps)
     for name, problem in absent.items():
         recorder.count(connection, name, Counter(failed=failed.get(name, 0)), [(None, problem)])
         recorder.set_cursor(connection, name, DONE)

@@ -66,9 +66,8 @@ class Binder:
             except BadRecord as bad:
                 self._reject(source, bad.problem)
                 continue
-            if (
-                addressed_guid(binding.key) is not None
-            ):  # An export lists these too, and they name their rows themselves.
+            # An export lists these too, and they name their rows themselves.
+            if addressed_guid(binding.key) is not None:
                 continue
             if binding.key in self._bindings:
                 self._reject(source, Problem("invalid_key", f"The key {quoted(binding.key)} is listed twice.", "key"))

@@ -82,7 +82,7 @@ def _step(connection: Connection, recorder: RunRecorder, name: str) -> tuple[Ent
     entity = next(one for one in entities.of_system(connection, recorder.claim.system) if one.name == name)
     planned = progress.of_runs(connection, [recorder.run_id]).get(recorder.run_id, [])
     if all(step.entity != name for step in planned):
-        progress.extend(connection, recorder.run_id, [EntityProgress(name, Counts())])
+        progress.plan(connection, recorder.run_id, [EntityProgress(name, Counts())], first=len(planned))
     return entity, EntityProgress(name, Counts(total=wakeups.count_moved(connection, entity.id)))
 
 

@@ -1,16 +1,18 @@
 """On PostgreSQL, Procrastinate hands each system's runs to one worker at a time."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 from procrastinate import App, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
 
-from app.jobs.in_process import Drain
 from app.jobs.readiness import Readiness
 from app.store import Database, StoreUnavailable, jobs, runs
 from app.store.claims import STALE_SECONDS
 from app.telemetry.logs import log
+
+Drain = Callable[[str], Coroutine[None, None, None]]
 
 _SYSTEMS_AT_ONCE = 4
 _BEAT_SECONDS = 3

@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from app.jobs import retention, schedule
-from app.jobs.in_process import InProcessQueue
-from app.jobs.prompt_starts import PromptStarts
+from app.jobs import in_process, retention, schedule
 from app.jobs.readiness import Readiness
 from app.jobs.schedule import AutoRun
+from app.jobs.system_tasks import SystemTasks
 from app.runs.executor import RunExecutor
 from app.runs.recorder import Work
-from app.store import Connection, Database, entities, receipts
+from app.store import Connection, Database, StoreUnavailable, entities, receipts
 from app.store.claims import Claim
 from app.systems import System
 from app.telemetry.logs import log
@@ -36,15 +35,15 @@ class Worker:
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __post_init__(self) -> None:
-        self._prompt_starts = PromptStarts(self._start_promptly)
-        self._in_process: InProcessQueue | None = None
+        self._prompt_starts = SystemTasks(self._start_promptly, "start_crashed")
+        self._drains: SystemTasks | None = None  # Set where this process serves SQLite's queue.
 
     def note_post(self, system: str, *, queued_run: bool = False) -> None:
         """It also works in a process that leaves the runs to others."""
         if queued_run:
             self.wake.set()
         elif (auto_run := self.auto_runs.get(system)) and auto_run.is_prompt and not self._stop.is_set():
-            self._prompt_starts.ask(system, auto_run)
+            self._prompt_starts.ask(system)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -64,7 +63,7 @@ class Worker:
 
     def stop(self) -> None:
         self.executor.stop()
-        self._prompt_starts.stop()
+        self._prompt_starts.cancel()
         self._stop.set()
         self.wake.set()
 
@@ -85,8 +84,8 @@ class Worker:
 
             await shared.work(self.database, self._drain_shared, self._stop, self.readiness)
         else:
-            self._in_process = InProcessQueue(self.database, self._drain_in_process)
-            await self._in_process.work(self.wake, self._stop)
+            self._drains = SystemTasks(self._drain_in_process, "drain_crashed")
+            await in_process.work(self.database, self._drains, self.wake, self._stop)
 
     async def _drain_shared(self, system: str) -> None:
         await self.executor.drain(system, self.work_for)
@@ -103,10 +102,15 @@ class Worker:
             self.note_post(system)  # Records that came during the run may not be due yet.
             self.wake.set()  # The end of a run can queue one for another system.
 
-    async def _start_promptly(self, system: str, auto_run: AutoRun) -> None:
-        if self._in_process:
-            self._in_process.ask(system)
-        else:
+    async def _start_promptly(self, system: str) -> None:
+        """For an interval that is shorter than the pause between the scheduler's rounds."""
+        if (auto_run := self.auto_runs.get(system)) is None:  # A reload has removed it since the post.
+            return
+        await asyncio.sleep(auto_run.delay_seconds or 0)
+        if self._drains:
+            self._drains.ask(system)
+            return
+        with suppress(StoreUnavailable):  # The scheduler's next round tries again.
             await self.database.write(system, schedule.start_if_due, system, auto_run)
 
     async def _start_due_runs(self) -> None:

@@ -32,7 +32,7 @@ _SESSION_SETTINGS = {
         "PRAGMA foreign_keys=ON",
         # Some builds overwrite every page that is freed, which writes each buffered record a second time.
         "PRAGMA secure_delete=FAST",
-        # SQLite's own checkpoint would keep the write that triggers it from its answer. `checkpoint` comes after that.
+        # SQLite's own checkpoint would delay the answer to the write that triggers it, so `_limit_log` follows that.
         "PRAGMA wal_autocheckpoint=0",
         f"PRAGMA journal_size_limit={_LOG_BYTES}",
     ),
@@ -108,10 +108,8 @@ class Database:
 
     @contextmanager
     def _transaction(self, system: str) -> Iterator[Connection]:
-        with self._sole_writer, self.reading() as connection:
-            self._begin_write(connection, system)
+        with self._sole_writer, self.reading() as connection, self._committing(connection, system):
             yield connection
-            connection.commit()
 
     async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def run() -> T:
@@ -141,14 +139,8 @@ class Database:
                         connection.exec_driver_sql("BEGIN")
                     prepare(connection)
                     connection.commit()
-                    with self._sole_writer:
-                        try:
-                            self._begin_write(connection, system)
-                            result = work(connection)
-                            connection.commit()
-                        finally:
-                            connection.rollback()  # After a failure, the next writer must find the database free.
-                    return result
+                    with self._sole_writer, self._committing(connection, system):
+                        return work(connection)
                 finally:
                     connection.invalidate()
                     self._writers.submit(self._limit_log)
@@ -171,11 +163,17 @@ class Database:
         with self._sole_writer, suppress(StoreUnavailable), self.reading() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
-    def _begin_write(self, connection: Connection, system: str) -> None:
-        if self.is_shared:
-            lock(connection, f"system {system}")
-        else:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    @contextmanager
+    def _committing(self, connection: Connection, system: str) -> Iterator[None]:
+        try:
+            if self.is_shared:
+                lock(connection, f"system {system}")
+            else:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield
+            connection.commit()
+        finally:
+            connection.rollback()  # After a failure, the next writer must find the database free.
 
     def _engine(self) -> Engine:
         backend = self.url.get_backend_name()

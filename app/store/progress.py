@@ -51,11 +51,6 @@ _INSERT = insert(run_entities)
 _DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTCOMES[0]] + 0)
 
 
-def extend(connection: Connection, run_id: str, steps: Sequence[EntityProgress]) -> None:
-    """The steps go after any that the run has already."""
-    plan(connection, run_id, steps, len(of_runs(connection, [run_id]).get(run_id, ())))
-
-
 def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress], first: int = 0) -> None:
     for position, step in enumerate(steps, first):
         values = {
