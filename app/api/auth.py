@@ -14,7 +14,8 @@ from app.records.options import ENTITY_PATTERN
 from app.records.problems import quoted
 from app.systems import System
 
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="ApiKey"))]
+bearer_of = HTTPBearer(auto_error=False, scheme_name="ApiKey")
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer_of)]
 SystemName = Annotated[str, Path(examples=["default"])]
 EntityName = Annotated[str, Path(pattern=ENTITY_PATTERN, examples=["Customer"])]
 

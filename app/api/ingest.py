@@ -4,16 +4,24 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.api.auth import Bearer, EntityName, PostableSystem, SystemName, is_confined, postable_system
+from app.api.auth import Bearer, EntityName, PostableSystem, SystemName, bearer_of, is_confined, postable_system
 from app.api.bodies import Body, FileOptions
+from app.api.direct_route import direct_route
 from app.api.errors import ApiProblem
 from app.api.openapi import CUSTOMER, FILE_BODY, json_body
-from app.api.posting import IdempotencyKey, idempotency_of, most_record_bytes, plain_headers, posted_body
+from app.api.posting import (
+    LONGEST_IDEMPOTENCY_KEY,
+    IdempotencyKey,
+    idempotency_of,
+    most_record_bytes,
+    plain_headers,
+    posted_body,
+)
 from app.api.query_model import QueryModel
 from app.api.replies import json_reply
 from app.api.state import bridge_of, mappings_named, state_of
@@ -31,6 +39,7 @@ from app.mapping import read_comprehension
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import to_text
 from app.records.limits import Limits
+from app.records.options import ENTITY_PATTERN
 from app.store import Connection
 from app.store.runs import Run, RunRequest
 from app.systems import System
@@ -41,6 +50,7 @@ _SMALL_BYTES = 8192
 _MOST_RECORDS_A_ROW = 10  # On average, when mappings make several of one.
 _YES, _NO = ("true", "t", "1", "yes", "y", "on"), ("false", "f", "0", "no", "n", "off")
 _WORD = r"^[A-Za-z0-9_-]{1,64}$"
+_ENTITY = re.compile(ENTITY_PATTERN)
 
 
 class CloseOptions(BaseModel):
@@ -131,12 +141,16 @@ _PostedTo = Annotated[System, Depends(_announcing_part)]
 _RECORD_OPTIONS = QueryModel(RecordOptions)
 
 
-@router.post(
-    "/entities/{entity}/records",
-    status_code=202,
-    response_model=Accepted,
-    openapi_extra=FILE_BODY | _RECORD_OPTIONS.description,
-)
+async def _plain_arguments(request: Request) -> dict[str, Any] | None:
+    """Those of `post_records`, for a request with no query and with nothing for FastAPI to refuse."""
+    entity, key = request.path_params["entity"], request.headers.get("idempotency-key")
+    is_valid = _ENTITY.fullmatch(entity) and (key is None or 0 < len(key) <= LONGEST_IDEMPOTENCY_KEY)
+    if request.scope["query_string"] or not is_valid:
+        return None
+    system = await postable_system(request, request.path_params["system"], await bearer_of(request))
+    return {"system": system, "entity": entity, "idempotency_key": key}
+
+
 async def post_records(
     request: Request,
     system: _PostedTo,
@@ -158,6 +172,17 @@ async def post_records(
             snapshot=options.upload([entity], lambda: records.rows),
         )
         return await _accept(request, system, body, submission, options, idempotency_key)
+
+
+router.add_api_route(
+    "/entities/{entity}/records",
+    post_records,
+    methods=["POST"],
+    status_code=202,
+    response_model=Accepted,
+    openapi_extra=FILE_BODY | _RECORD_OPTIONS.description,
+    route_class_override=direct_route(_plain_arguments),
+)
 
 
 @router.post(

@@ -13,11 +13,12 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class QueryModel(Generic[Model]):
-    """`description` is for the route's `openapi_extra`."""
+    """`description` is for the route's `openapi_extra`. Requests may share a result, so none must change it."""
 
     def __init__(self, model: type[Model]) -> None:
         fields = model.model_json_schema()["properties"]
         self._model, self._lists = model, {name for name, schema in fields.items() if schema.get("type") == "array"}
+        self._defaults = model()
         self.description = {
             "parameters": [
                 {"name": name, "in": "query", "required": False, "schema": schema, "description": schema["description"]}
@@ -26,6 +27,8 @@ class QueryModel(Generic[Model]):
         }
 
     def read(self, request: Request) -> Model:
+        if not request.scope["query_string"]:
+            return self._defaults
         query = request.query_params
         try:
             return self._model(**{name: query.getlist(name) if name in self._lists else query[name] for name in query})

@@ -21,7 +21,6 @@ from app.ingest.spool import Spool
 from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings
 from app.mapping import MappingWarning
-from app.records.batches import batches
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
 from app.records.limits import MIB
@@ -69,12 +68,10 @@ class IngestBatch:
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
-        for pairs in batches(self._validated(), _CHUNK_RECORDS, _CHUNK_BYTES, lambda pair: pair[1].size):
-            chunk: _Chunk = {}
-            for name, record in pairs:
-                chunk.setdefault(name, []).append(record)
-                size += record.size
-            self.counts.update({name: len(records) for name, records in chunk.items()})
+        for chunk, chunk_size in self._validated_chunks():
+            size += chunk_size
+            for name, records in chunk.items():
+                self.counts[name] += len(records)
             if self.most_bytes and size > self.most_bytes:
                 detail = f"As records, each with the names of its fields, the input exceeds {self.most_bytes:,} bytes."
                 raise IngestRefused("too_many_records", f"{detail} Shorten its header, or send it in parts.")
@@ -125,23 +122,30 @@ class IngestBatch:
             self.snapshot.close(connection, self.system, opened, self.removal)
             self.entities.update(opened)
 
-    def _validated(self) -> Iterator[tuple[str, ValidatedRecord]]:
-        validators = {}
+    def _validated_chunks(self) -> Iterator[tuple[_Chunk, int]]:
+        """Each with its size in bytes."""
+        validators, chunk, count, size = {}, _Chunk(), 0, 0
         for one in self.incoming:
-            name, problem = one.entity, one.problem
+            if one.problem:
+                self.rejected.append(Rejection.of(one, one.problem))
+                continue
             try:
-                if problem is None:
-                    if name not in validators:
-                        validators[name] = self.system.validator(_entity_name(name))
-                    record = validators[name].validate(one.record, one.position, one.place, one.origin)
-                    if one.origin and not record.children:
-                        record = self._warnings.checked(name, record, one.origin, one.record)
-                    self.record_count += not record.children
-                    yield name, record
-                    continue
+                if (name := one.entity) not in validators:
+                    validators[name] = self.system.validator(_entity_name(name))
+                record = validators[name].validate(one.record, one.position, one.place, one.origin)
+                if one.origin and not record.children:
+                    record = self._warnings.checked(name, record, one.origin, one.record)
             except BadRecord as bad:
-                problem = bad.problem
-            self.rejected.append(Rejection.of(one, problem))
+                self.rejected.append(Rejection.of(one, bad.problem))
+                continue
+            if count == _CHUNK_RECORDS or (count and size + record.size > _CHUNK_BYTES):
+                yield chunk, size
+                chunk, count, size = {}, 0, 0
+            chunk.setdefault(name, []).append(record)
+            count, size = count + 1, size + record.size
+            self.record_count += not record.children
+        if chunk:
+            yield chunk, size
 
     def _fill_staging_table(self, connection: Connection) -> None:
         if staging.is_allowed(connection):

@@ -36,6 +36,7 @@ class _Shape:
     addresses: tuple[str, ...]
     deleted: str | None
     has_roundings: bool
+    sole_key: str | None  # The key's field, where no other field has a meaning for ingest.
 
 
 class RecordValidator:
@@ -64,6 +65,13 @@ class RecordValidator:
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
+        if shape.sole_key and stated is None:
+            key = simple_key(record[shape.sole_key], self._key_name)
+            if len(key) <= self._limits.key_length:
+                text = encoded.decode()
+                return ValidatedRecord(
+                    key, text, len(encoded), digest(encoded), False, None, position, place, None, origin
+                )
         key, completed = self._identified(record, shape)
         if completed is not record:
             self._shape(tuple(completed))
@@ -186,13 +194,11 @@ class RecordValidator:
 
         references = filter(None, map(self.fields.reference, names))
         self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
-        deleted = named("Deleted")
-        return _Shape(
-            named(self._key_name),
-            named(f"_{self._key_name}"),
-            deleted[-1] if deleted else None,
-            any(name.startswith(MARK) for name in names),
-        )
+        keys, addresses, deleted = named(self._key_name), named(f"_{self._key_name}"), named("Deleted")
+        has_roundings = any(name.startswith(MARK) for name in names)
+        needs_more = addresses or deleted or has_roundings or self.key_fields or self._options.version_field
+        sole_key = keys[0] if len(keys) == 1 and not needs_more else None
+        return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings, sole_key)
 
 
 def with_parents(entity: str, known: frozenset[str], more: Set[str]) -> frozenset[str]:
