@@ -12,6 +12,7 @@ Record = dict[str, Any]
 
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
+_EMPTY_HASHER = blake2b(digest_size=12)
 
 
 def decoder(shape: type[T]) -> Callable[[str | bytes], T]:
@@ -23,4 +24,6 @@ def to_text(value: object) -> str:
 
 
 def digest(encoded: bytes) -> str:
-    return blake2b(encoded, digest_size=12).hexdigest()
+    hasher = _EMPTY_HASHER.copy()  # Making one costs as much as hashing a record.
+    hasher.update(encoded)
+    return hasher.hexdigest()

@@ -27,6 +27,7 @@ from app.records.rounded_keys import MARK, rounded_key, roundings
 from app.records.values import is_blank, to_boolean
 from app.records.versions import NOT_STATED, read_version
 
+_BRACE, _BRACKET = b"{["
 _MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
 
 
@@ -181,7 +182,9 @@ class RecordValidator:
         if len(encoded) > limits.record_bytes:
             detail = f"The record has {len(encoded):,} bytes; the limit is {limits.record_bytes:,}."
             raise BadRecord("record_too_large", detail)
-        if encoded.count(b"{") + encoded.count(b"[") > limits.nesting and _depth(record) > limits.nesting:
+        if _BRACKET not in encoded and encoded.rfind(_BRACE) == 0:  # Most records are flat, and counting takes longer.
+            return encoded
+        if encoded.count(_BRACE) + encoded.count(_BRACKET) > limits.nesting and _depth(record) > limits.nesting:
             raise self._too_deep()
         return encoded
 

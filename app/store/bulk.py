@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import chain
+from math import nan
 from typing import Any, TypeVar
 
 from sqlalchemy import Column, Connection, Insert, MetaData, Table, Text, bindparam, cast, func, literal_column, select
@@ -40,9 +40,16 @@ def upsert(
         return
     for size in _ROWS_A_STATEMENT:
         if whole := len(rows) - len(rows) % size:
-            groups = [tuple(chain.from_iterable(rows[start : start + size])) for start in range(0, whole, size)]
+            groups = [_parameters(rows[start : start + size]) for start in range(0, whole, size)]
             connection.exec_driver_sql(_from_values(table, names, replace, add, size), groups)
             rows = rows[whole:]
+
+
+def _parameters(rows: Sequence[Sequence[object]]) -> tuple[object, ...]:
+    """For None and booleans, sqlite3 searches for an adapter, which doubles an insert's time. NaN is stored as NULL."""
+    return tuple(
+        [nan if one is None else 0 if one is False else 1 if one is True else one for row in rows for one in row]
+    )
 
 
 def _copy(connection: Connection, table: Table, names: Names, rows: Sequence[Sequence[object]]) -> None:
