@@ -170,6 +170,7 @@ async def post_records(
             file_warnings=lambda: records.warnings,
             ignored=lambda: records.ignored,
             snapshot=options.upload([entity], lambda: records.rows),
+            read_at_once=lambda: records.read_at_once(system.limits.records_per_request),
         )
         return await _accept(request, system, body, submission, options, idempotency_key)
 

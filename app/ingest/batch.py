@@ -22,7 +22,7 @@ from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings
 from app.mapping import MappingWarning
 from app.records.fields import plain_name
-from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
+from app.records.incoming import IncomingRecord, Origin, RecordArray, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, strictly
@@ -55,6 +55,7 @@ class IngestBatch:
     most_bytes: int | None = None  # Of all records together.
     strict: bool = False
     snapshot: SnapshotUpload | None = None
+    read_at_once: Callable[[], RecordArray | None] | None = None  # It may give the same records as `incoming`.
     accepted: int = 0
     stale: int | None = None  # None unless there are versions.
     removal: Removal | None = None  # None unless there is a snapshot or a list of children.
@@ -68,7 +69,7 @@ class IngestBatch:
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
-        for chunk, chunk_size in self._validated_chunks():
+        for chunk, chunk_size in self._plain_chunks() or self._validated_chunks():
             size += chunk_size
             for name, records in chunk.items():
                 self.counts[name] += len(records)
@@ -121,6 +122,15 @@ class IngestBatch:
             self.removal = self.removal or Removal()
             self.snapshot.close(connection, self.system, opened, self.removal)
             self.entities.update(opened)
+
+    def _plain_chunks(self) -> list[tuple[_Chunk, int]] | None:
+        array = self.read_at_once() if self.read_at_once else None
+        records = array and self.system.validator(array.entity).validate_plain(array.records)
+        if not (array and records):
+            return None
+        self.record_count = len(records)
+        parts = (records[start : start + _CHUNK_RECORDS] for start in range(0, len(records), _CHUNK_RECORDS))
+        return [({array.entity: part}, sum(record.size for record in part)) for part in parts]
 
     def _validated_chunks(self) -> Iterator[tuple[_Chunk, int]]:
         """Each with its size in bytes."""

@@ -75,17 +75,15 @@ def remove(connection: Connection, system: System, entity: Entity, keys: list[st
 
 
 def _buffer(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
-    by_key: dict[str, list[ValidatedRecord]] = {}
-    for record in records:
-        by_key.setdefault(record.key, []).append(record)
-    heads = buffer.heads(connection, entity.id, by_key)
+    keys = dict.fromkeys([record.key for record in records])
+    heads = buffer.heads(connection, entity.id, keys)
     sequence, too_large = entity.last_sequence + 1, list[ValidatedRecord]()
-    if not heads and len(by_key) == len(records):
+    if not heads and len(keys) == len(records):
         buffer.insert(connection, entity.id, sequence, records)
         changes = Counter(pending=len(records))
     else:
         changes = Counter()
-        for merges in _merges(connection, system, entity, by_key, heads, too_large):
+        for merges in _merges(connection, system, entity, records, heads, too_large):
             buffer.replace(connection, entity.id, sequence, merges)
             sequence += len(merges)
             changes["pending"] += len(merges)
@@ -93,7 +91,7 @@ def _buffer(connection: Connection, system: System, entity: Entity, records: lis
     entities.advance(connection, entity.id, Counter({**changes, "last_sequence": len(records)}))
     refused = [(record, _too_large(system)) for record in too_large]
     corrects = changes["waiting"] + changes["failed"] < 0
-    return Added(len(records) - len(refused), len(by_key) - len(heads), corrects, refused, records)
+    return Added(len(records) - len(refused), len(keys) - len(heads), corrects, refused, records)
 
 
 def _too_large(system: System) -> Problem:
@@ -108,12 +106,15 @@ def _merges(
     connection: Connection,
     system: System,
     entity: Entity,
-    by_key: dict[str, list[ValidatedRecord]],
+    records: list[ValidatedRecord],
     heads: dict[str, Head],
     too_large: list[ValidatedRecord],
 ) -> Iterator[list[MergedRecord]]:
     """A page at a time, since what is buffered for a few small posts may be large."""
     fields, deletes_replace = system.validator(entity.name).fields, system.options_for(entity.name).perform_deletes
+    by_key: dict[str, list[ValidatedRecord]] = {}
+    for record in records:
+        by_key.setdefault(record.key, []).append(record)
     for keys in batches(by_key, len(by_key), PAGE_BYTES, lambda key: heads[key].size if key in heads else 0):
         buffered = {
             row.key: MergedRecord(

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import repeat
+from itertools import count, repeat
 
 from msgspec.structs import replace
 
+from app.files.json_files import short_json_array
 from app.files.reading import read_rows
 from app.files.sources import Row, Source
 from app.mapping import Mapping, MappingWarning, Transform
 from app.records.doubts import key_damage
 from app.records.fields import Fields, plain_name
-from app.records.incoming import IncomingRecord, Origin
+from app.records.incoming import IncomingRecord, Origin, RecordArray
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Problem, storable, warning
@@ -45,6 +46,8 @@ class FileRecords:
                 headers=headers,
             )
         self._is_selective = any(mapping.is_selective for mapping in mappings)
+        self._has_origins = source.format != "json" or bool(self._name or self._transform)
+        self._array: list[object] | None = None
         self.rows, self._holds_key = 0, dict[str, bool]()
 
     @cached_property
@@ -67,10 +70,19 @@ class FileRecords:
         """How many rows no mapping wanted, if any has a Where."""
         return self._transform.ignored if self._transform and self._is_selective else None
 
+    def read_at_once(self, most: int) -> RecordArray | None:
+        """For a short JSON array of up to `most` records with no origin. They can still be iterated over."""
+        self._array = None if self._has_origins else short_json_array(self._source)
+        if self._array is None or len(self._array) > most:
+            return None
+        self.rows = len(self._array)
+        return RecordArray(self._entity, self._array)
+
     def __iter__(self) -> Iterator[IncomingRecord]:
-        if self._source.format == "json" and not (self._name or self._transform):  # Its records have no origin to tell.
-            return map(Row.as_record, self._counted(read_rows(self._source)), repeat(self._entity))
-        return self._with_origins()
+        if self._has_origins:
+            return self._with_origins()
+        rows = read_rows(self._source) if self._array is None else map(Row, count(), self._array)
+        return map(Row.as_record, self._counted(rows), repeat(self._entity))
 
     def _with_origins(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform

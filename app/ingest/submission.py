@@ -10,7 +10,7 @@ from app.ingest.joint_posts import JointPosts
 from app.ingest.outcomes import MOST_RESULTS, Posted, as_posted
 from app.ingest.snapshots import SnapshotUpload
 from app.mapping import MappingWarning
-from app.records.incoming import IncomingRecord
+from app.records.incoming import IncomingRecord, RecordArray
 from app.records.problems import strictly, warning
 from app.store import Connection, problems, receipts, runs
 from app.store.receipts import Receipt
@@ -39,10 +39,14 @@ class Submission:
     ignored: Callable[[], int | None] = lambda: None  # Likewise. None unless some mapping has a Where.
     snapshot: SnapshotUpload | None = None
     wants_results: bool = False
+    read_at_once: Callable[[], RecordArray | None] | None = None
 
     async def validated(self, system: System) -> IngestBatch:
         arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict, self.snapshot)
-        batch = IngestBatch(*arguments) if self.small else await asyncio.to_thread(IngestBatch, *arguments)
+        if self.small:
+            batch = IngestBatch(*arguments)
+        else:
+            batch = await asyncio.to_thread(IngestBatch, *arguments, self.read_at_once)
         self.refuse_recordless(lambda entity: system.options_for(entity).strict)
         return batch
 

@@ -57,6 +57,13 @@ class IncomingRecord(msgspec.Struct, frozen=True):
     origin: Origin | None = None
 
 
+class RecordArray(msgspec.Struct, frozen=True):
+    """A whole input of one entity, as JSON gave it."""
+
+    entity: str
+    records: list[Any]
+
+
 class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """`position` and `place` are those of the incoming record. `row_guid` is the Meadow GUID that it gives, if any.
 

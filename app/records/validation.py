@@ -4,7 +4,8 @@ from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice, repeat
+from typing import Any
 
 import msgspec
 
@@ -66,13 +67,6 @@ class RecordValidator:
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
-        if shape.sole_key and stated is None:
-            key = simple_key(record[shape.sole_key], self._key_name)
-            if len(key) <= self._limits.key_length:
-                text = encoded.decode()
-                return ValidatedRecord(
-                    key, text, len(encoded), digest(encoded), False, None, position, place, None, origin
-                )
         key, completed = self._identified(record, shape)
         if completed is not record:
             self._shape(tuple(completed))
@@ -94,6 +88,23 @@ class RecordValidator:
             origin,
             self._version(record, stated, is_delete) if is_versioned else None,
         )
+
+    def validate_plain(self, records: list[Any]) -> list[ValidatedRecord] | None:
+        """What `validate` gives for each, in half the time. None if some record needs more than a key, or is bad."""
+        if self.may_keep_blanks or set(map(type, records)) != {dict}:
+            return None
+        try:
+            encoded = list(map(self._encoded, records))
+            [key_name, *others] = {self._shape(names).sole_key for names in set(map(tuple, records))}
+            if key_name is None or others:
+                return None
+            keys = [simple_key(record[key_name], key_name) for record in records]
+        except BadRecord:
+            return None
+        if max(map(len, keys)) > self._limits.key_length:
+            return None
+        contents = (map(bytes.decode, encoded), map(len, encoded), map(digest, encoded))
+        return list(map(ValidatedRecord, keys, *contents, repeat(False), repeat(None), count()))
 
     def _identified(self, record: Record, shape: _Shape) -> tuple[str, Record]:
         """The key, and the record with any parts of it filled in."""
@@ -199,7 +210,8 @@ class RecordValidator:
         self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
         keys, addresses, deleted = named(self._key_name), named(f"_{self._key_name}"), named("Deleted")
         has_roundings = any(name.startswith(MARK) for name in names)
-        needs_more = addresses or deleted or has_roundings or self.key_fields or self._options.version_field
+        is_special = has_roundings or VERSION_FIELD in names or CHILDREN_FIELD in names
+        needs_more = addresses or deleted or is_special or self.key_fields or self._options.version_field
         sole_key = keys[0] if len(keys) == 1 and not needs_more else None
         return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings, sole_key)
 

@@ -2,10 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from math import nan
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Insert, MetaData, Table, Text, bindparam, cast, func, literal_column, select
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    Insert,
+    MetaData,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -32,24 +46,37 @@ def upsert(
     add: Names = (),
 ) -> None:
     """Insert `rows`. Where the primary key exists, `replace` those columns and `add` to those."""
+    if not rows:
+        return
     if connection.dialect.name == "postgresql":
         if len(rows) >= _WORTH_A_COPY and not (replace or add):
             _copy(connection, table, names, rows)
-        elif rows:
+        else:
             connection.execute(_from_json(table, names, replace, add), {"rows": to_text(rows)})
         return
+    values, start = _sqlite_values(table, names, rows), 0
     for size in _ROWS_A_STATEMENT:
-        if whole := len(rows) - len(rows) % size:
-            groups = [_parameters(rows[start : start + size]) for start in range(0, whole, size)]
+        step = size * len(names)
+        if groups := [tuple(values[at : at + step]) for at in range(start, len(values) - step + 1, step)]:
             connection.exec_driver_sql(_from_values(table, names, replace, add, size), groups)
-            rows = rows[whole:]
+            start += len(groups) * step
 
 
-def _parameters(rows: Sequence[Sequence[object]]) -> tuple[object, ...]:
+def _sqlite_values(table: Table, names: Names, rows: Sequence[Sequence[object]]) -> list[object]:
     """For None and booleans, sqlite3 searches for an adapter, which doubles an insert's time. NaN is stored as NULL."""
-    return tuple(
-        [nan if one is None else 0 if one is False else 1 if one is True else one for row in rows for one in row]
-    )
+    values = list(chain.from_iterable(rows))
+    for index in _with_nulls_or_booleans(table, names):
+        column = values[index :: len(names)]
+        values[index :: len(names)] = [
+            nan if one is None else 0 if one is False else 1 if one is True else one for one in column
+        ]
+    return values
+
+
+@cache
+def _with_nulls_or_booleans(table: Table, names: Names) -> list[int]:
+    columns = (table.c[name] for name in names)
+    return [index for index, column in enumerate(columns) if column.nullable or isinstance(column.type, Boolean)]
 
 
 def _copy(connection: Connection, table: Table, names: Names, rows: Sequence[Sequence[object]]) -> None:
