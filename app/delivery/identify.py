@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from app.delivery import remembering
+from app.delivery import remembering, replaced_writes
 from app.delivery.delete_guard import DeleteGuard
 from app.delivery.finder import Location, Match
 from app.delivery.guid_choice import new_guid, row_of
 from app.delivery.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
 from app.delivery.options import Target
 from app.delivery.owners import Owners
-from app.delivery.row_warnings import MENDED, replaced_write, row_warnings
-from app.delivery.values import Marshaled, Result, Taken, Write
+from app.delivery.row_warnings import MENDED, row_warnings
+from app.delivery.values import Marshaled, Outcome, Result, Taken, Write
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode
 from app.records.keys import ADDRESS_MARK, addressed_guid
@@ -65,6 +65,8 @@ def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
     schema, columns = target.finder.schema, set[str]()
     for record in records:
         columns.update(schema.writable if record.taken.is_delete and not schema.soft_deletes else record.values)
+        if record.taken.sent:
+            columns.update(replaced_writes.values_before(record, schema))
     return columns
 
 
@@ -120,8 +122,9 @@ def _write(
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
     problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)
-    warnings += tuple(replaced_write(taken, target.finder.schema))
-    return Write(record, entry, found, warnings, writable, problem_if_gone)
+    if landed := replaced_writes.landed_values(record, row, target.finder.schema) if taken.sent else None:
+        warnings += (replaced_writes.warning_of(landed),)
+    return Write(record, entry, found, warnings, writable, problem_if_gone, landed)
 
 
 def _may_create(taken: Taken, target: Target) -> bool:
@@ -153,10 +156,12 @@ def _needless_delete(record: Marshaled, row: MeadowRow | None, target: Target) -
     # If an earlier attempt sent this delete, it is what removed the row.
     was_ours = taken.sent and old is not None and (old.is_live or decode(old.before or "{}").get("Deleted") == 0)
     entry = remembering.after_needless_delete(old, row)
-    warnings = list(replaced_write(taken, target.finder.schema)) if row else []
+    landed = replaced_writes.landed_values(record, row, target.finder.schema)
+    warnings = [replaced_writes.warning_of(landed)] if landed else []
     if old and old.is_live and row is None and not was_ours:
         detail = (
             f"The row {quoted(old.guid)}, which had the ID {old.id}, was not found in Meadow, so nothing was deleted."
         )
         warnings.append(warning("row_gone", f"{detail} If Meadow only hides it from our user, it is still live."))
-    return Result(taken, "deleted" if was_ours else "unchanged", None, warnings, entry, record if entry else None, old)
+    outcome: Outcome = "deleted" if was_ours or landed else "unchanged"
+    return Result(taken, outcome, None, warnings, entry, record if entry else None, old, landed=landed)

@@ -95,7 +95,8 @@ class Keeper:
         entry, in_flight, sent, undo = result.entry, result.entry_before, None, None
         assert entry is not None and in_flight is not None
         if self._options.keep_records:
-            sent = to_text(record.values | {"Deleted": True} if record.taken.is_delete else record.values)
+            values = result.landed | record.values if result.landed else record.values
+            sent = to_text(values | {"Deleted": True} if record.taken.is_delete else values)
             if before or result.outcome != "created":
                 unmatched = entry.matched_by if record.taken.unmatches else None
                 way_back = Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)

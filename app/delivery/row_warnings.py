@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from app.delivery.finder import Location, Match
 from app.delivery.values import Taken
-from app.records.jsonio import decode
 from app.records.problems import Problem, quoted, warning
-from app.records.schema import Schema
 
 # These tell what the write has put right, so not even Strict refuses it for them.
 MENDED = ("row_gone", "guid_changed", "rounded_key")
@@ -33,14 +31,6 @@ def row_warnings(location: Location, guid: str, taken: Taken, match: Match) -> I
         detail = f"No row has {match.sought}, so one was made. The blanks around the value count."
         yield warning("stray_blanks", f"{detail} If they should not, remove them and revert this run.")
     yield from other_guid(taken, guid)
-
-
-def replaced_write(taken: Taken, schema: Schema) -> Iterator[Problem]:
-    """For a delete that has replaced a record in flight. `before` has the columns which that record was to write."""
-    before = decode(taken.entry.before) if taken.is_delete and taken.entry and taken.entry.before else {}
-    if taken.is_buffered and taken.sent and schema.soft_deletes and (columns := sorted(before.keys() - {"Deleted"})):
-        detail = f"This delete replaced a record whose write of {', '.join(columns)} was interrupted."
-        yield warning("unconfirmed_writes", f"{detail} The deleted row may hold its values, which no history shows.")
 
 
 def other_guid(taken: Taken, guid: str) -> Iterator[Problem]:

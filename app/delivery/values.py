@@ -34,6 +34,7 @@ class Result(Struct, frozen=True):
     entry_before: Entry | None = None  # For a write: the entry that was stored while it was in flight.
     gives_up_row: bool = False  # The key leaves the map, since its match came to nothing.
     other_faults: Sequence[Problem] = ()  # Beside `problem`.
+    landed: Record | None = None  # What an interrupted write has left in other columns than this one sends.
 
     @property
     def key(self) -> str:
@@ -179,6 +180,7 @@ class Write(Struct, frozen=True):
     row_warnings: Sequence[Problem] = ()
     writable: frozenset[str] | None = None  # The only columns that it may have.
     problem_if_gone: Problem | None = None  # Set where it may neither create its row nor restore it.
+    landed: Record | None = None  # As in a result.
 
     @property
     def taken(self) -> Taken:
@@ -188,7 +190,7 @@ class Write(Struct, frozen=True):
         record, taken = self.record, self.taken
         outcome: Outcome = "deleted" if taken.is_delete else "created" if was_new else "updated"
         warnings = [*record.warnings, *self.row_warnings] if self.row_warnings else record.warnings
-        return Result(taken, outcome, None, warnings, entry, record, self.entry)
+        return Result(taken, outcome, None, warnings, entry, record, self.entry, landed=self.landed)
 
 
 def rewrite(

@@ -191,3 +191,17 @@ def test_a_transform_that_fans_out_too_far_is_refused(serve):
         "/v1/transform", json={"mapping": mapping, "rows": [{"n": n} for n in range(9)]}
     )
     assert refusal(response) == (413, "body_too_large")
+
+
+def test_an_array_that_is_read_at_once_is_counted_limited_and_refused_like_any_other(serve):
+    bridge = serve(worker=False, Limits={"RecordsPerRequest": 2500})
+    records = [{"GUIDCustomer": n} for n in range(2501)]
+
+    too_many = bridge.http.post(RECORDS, json=records)
+    with_bad = bridge.post("Customer", [*records[:2000], {"GUIDCustomer": ""}], partial=True)
+    snapshot = bridge.post("Customer", records[:2500], snapshot=True, expect=2500)
+
+    assert too_many.json()["code"] == "too_many_records"
+    assert (with_bad["accepted"], [one["index"] for one in with_bad["rejected"]]) == (2000, [2000])
+    assert snapshot["accepted"] == 2500
+    assert [one["record"] for one in bridge.buffer("Customer")] == records[:2500]

@@ -6,16 +6,12 @@ from tests.lab.bridge import counts
 
 def differences(meadow, api, expected):
     rows, found, deliveries = {}, [], api.items("/v1/runs", kind="integrate")
-    warnings = (
-        one for run in deliveries for one in api.items(f"/v1/runs/{run['id']}/problems", code="unconfirmed_writes")
-    )
-    doubtful = {(one["entity"], int(one["key"])) for one in warnings}
     for entity in expected:
         stored = [row for row in meadow.rows(entity) if entity != "Coupon" or row["Percent"]]
         rows[entity] = {_key(entity, row): row for row in stored}
         found += [f"{entity}: {len(stored) - len(rows[entity])} duplicates"] * (len(stored) != len(rows[entity]))
         found += _in_map(api, entity, rows[entity])
-        found += _in_history(api, entity, rows[entity], doubtful)
+        found += _in_history(api, entity, rows[entity])
     customers = {row["IDCustomer"]: key for key, row in rows["Customer"].items()}
     for entity, wanted in expected.items():
         live = {key: row for key, row in rows[entity].items() if not row["Deleted"]}
@@ -44,14 +40,13 @@ def _in_map(api, entity, rows):
         yield f"{entity}: {live} live rows, but the counts are {shown}"
 
 
-def _in_history(api, entity, rows, doubtful):
-    """Each key's writes, one over the other, must come to its row, but for a deleted one's values that a run doubts."""
+def _in_history(api, entity, rows):
+    """Each key's writes, one over the other, must come to its row."""
     told = {}
     for write in reversed(api.items(f"{api.entity(entity)}/history")):
         state = {f"ID{entity}": write["id"], "Deleted": write["outcome"] == "deleted"}
         key = int(write["key"])
-        is_doubtful = state["Deleted"] and (entity, key) in doubtful and rows.get(key, {}).get("Deleted")
-        told[key] = state if is_doubtful else told.get(key, {}) | write["sent"] | state
+        told[key] = told.get(key, {}) | write["sent"] | state
     for key in told.keys() | rows.keys():
         if key not in told or key not in rows or not told[key].items() <= rows[key].items():
             yield f"{entity} {key}: the history comes to {told.get(key)}, and Meadow has {rows.get(key)}"

@@ -245,7 +245,7 @@ def test_search_tells_a_skipped_record_until_one_is_taken(serve, meadow):
 
 
 @pytest.mark.parametrize("was_deleted", [False, True])
-def test_a_delete_that_replaces_an_interrupted_write_warns_of_its_values(launch, lab, proxy, was_deleted):
+def test_a_delete_that_replaces_an_interrupted_write_tells_what_that_left(launch, lab, proxy, was_deleted):
     service, hold = launch(), Hold(after=True)
     service.api.deliver("Customer", {"GUIDCustomer": 1, "Name": "old"})
     if was_deleted:
@@ -262,3 +262,28 @@ def test_a_delete_that_replaces_an_interrupted_write_warns_of_its_values(launch,
     [problem] = service.api.problems(service.api.wait(run))
     assert (problem["code"], "write of Name" in problem["detail"]) == ("unconfirmed_writes", True)
     assert [(row["Name"], row["Deleted"]) for row in lab.rows("Customer")] == [("interrupted", 1)]
+    newest = service.api.history("Customer", 1)[0]
+    assert (newest["run_id"], newest["sent"]) == (run["id"], {"Name": "interrupted", "Deleted": True})
+    assert newest["before"] == {"Name": "old", "Deleted": was_deleted}
+    assert service.api.revert(run)["state"] == "succeeded"
+    assert [row["Name"] for row in lab.rows("Customer") if not row["Deleted"]] == ([] if was_deleted else ["old"])
+
+
+def test_a_record_that_replaces_such_a_delete_tells_what_the_write_left_in_other_columns(launch, lab, proxy):
+    service, hold = launch(), Hold(after=True)
+    service.api.deliver("Book", {"GUIDBook": 1, "Title": "old", "Genre": "old"})
+    proxy.once(lambda call: call.method == "PUT", hold)
+    run = service.api.post("Book", {"GUIDBook": 1, "Title": "interrupted"}, run=True)["run"]
+    assert hold.reached.wait(30)
+    service.api.post("Book", {"GUIDBook": 1, "Deleted": True})
+    service.api.post("Book", {"GUIDBook": 1, "Genre": "new"})
+    service.kill()
+    hold.released.set()
+
+    service.start_after_lease()
+
+    assert counts(service.api.wait(run)) == {"updated": 1}
+    newest = service.api.history("Book", 1)[0]
+    assert newest["sent"] == {"Title": "interrupted", "Genre": "new"}
+    assert newest["before"] == {"Title": "old", "Genre": "old"}
+    assert [(row["Title"], row["Genre"]) for row in lab.rows("Book")] == [("interrupted", "new")]
