@@ -65,8 +65,7 @@ def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
     schema, columns = target.finder.schema, set[str]()
     for record in records:
         columns.update(schema.writable if record.taken.is_delete and not schema.soft_deletes else record.values)
-        if record.taken.sent:
-            columns.update(replaced_writes.values_before(record, schema))
+        columns.update(replaced_writes.columns_in_doubt(record, schema))
     return columns
 
 
@@ -122,9 +121,9 @@ def _write(
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
     problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)
-    if landed := replaced_writes.landed_values(record, row, target.finder.schema) if taken.sent else None:
+    if landed := replaced_writes.landed_values(record, row, target.finder.schema):
         warnings += (replaced_writes.warning_of(landed),)
-    return Write(record, entry, found, warnings, writable, problem_if_gone, landed)
+    return Write(record, entry, found, warnings, writable, problem_if_gone, landed or None)
 
 
 def _may_create(taken: Taken, target: Target) -> bool:

@@ -18,6 +18,7 @@ from app.store.clock import now
 from app.store.history import NewWrite
 
 _NOTHING = Kept()
+_NEVER_LIVE = '{"Deleted":1}'  # For a row whose create was never confirmed, so that a revert does not restore it.
 _BYTES_AT_ONCE = MIB  # Each record is copied several times on its way into the database.
 _WITHOUT_VALUES = {
     "truncated",
@@ -110,7 +111,7 @@ class Keeper:
             at,
             result.outcome,
             sent,
-            in_flight.before,
+            _NEVER_LIVE if result.outcome == "deleted" and in_flight.is_new and sent else in_flight.before,
             warnings,
             undo,
             entry.matched_by,

@@ -8,24 +8,34 @@ from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode
 from app.records.problems import Problem, warning
 from app.records.schema import Schema
-from app.records.stored_values import as_sendable
+from app.records.stored_values import as_sendable, is_unset
 
 
-def values_before(record: Marshaled, schema: Schema) -> Record:
-    """What the row held in the columns that the interrupted write had, and `record` lacks."""
-    taken = record.taken
-    if not (taken.sent and taken.is_buffered and taken.entry and taken.entry.before and schema.soft_deletes):
-        return {}
-    before = decode(taken.entry.before)
-    return {name: value for name, value in before.items() if name in schema.writable and name not in record.values}
+def columns_in_doubt(record: Marshaled, schema: Schema) -> list[str]:
+    """Those that the interrupted write may have set, and `record` does not. A row that is removed keeps none."""
+    taken, entry = record.taken, record.taken.entry
+    if not (taken.sent and taken.is_buffered and entry) or (taken.is_delete and not schema.soft_deletes):
+        return []
+    # We keep no list of a create's columns.
+    written = schema.writable if entry.is_new and taken.is_delete else decode(entry.before or "{}")
+    return [name for name in written if name in schema.writable and name not in record.values]
 
 
 def landed_values(record: Marshaled, row: MeadowRow | None, schema: Schema) -> Record:
-    stored = (row and row.values) or {}
-    changed = (name for name, old in values_before(record, schema).items() if stored.get(name, old) != old)
-    return {name: as_sendable(schema.writable[name], stored[name]) for name in changed}
+    entry, names = record.taken.entry, columns_in_doubt(record, schema)
+    if not (names and entry and row and row.values and row.guid == entry.guid):
+        return {}
+    before, landed = decode(entry.before or "{}"), {}
+    for name in filter(row.values.__contains__, names):
+        column, value = schema.writable[name], row.values[name]
+        if not (value == before[name] if name in before else is_unset(column, value, schema.default(name))):
+            landed[name] = as_sendable(column, value)
+    return landed
 
 
 def warning_of(landed: Record) -> Problem:
-    detail = f"An earlier write of {', '.join(landed)} was interrupted and had landed, and then a delete replaced it."
-    return warning("unconfirmed_writes", f"{detail} The history shows those values with this write.")
+    detail = (
+        f"An earlier write was interrupted and its record replaced, and the row has new values in {', '.join(landed)}. "
+        "They are taken for that write's, and the history shows them with this one."
+    )
+    return warning("unconfirmed_writes", detail)

@@ -46,6 +46,8 @@ class IngestBatch:
 
     A `confined` sender may write only its own system's rows, and those that belong to no system. With `strict`,
     a record is rejected for any warning, and fails for any that its delivery gives.
+
+    If `read_at_once` gives plain records, `incoming` is not read, so both must apply the same limits.
     """
 
     system: System
@@ -55,7 +57,7 @@ class IngestBatch:
     most_bytes: int | None = None  # Of all records together.
     strict: bool = False
     snapshot: SnapshotUpload | None = None
-    read_at_once: Callable[[], RecordArray | None] | None = None  # It may give the same records as `incoming`.
+    read_at_once: Callable[[], RecordArray | None] | None = None
     accepted: int = 0
     stale: int | None = None  # None unless there are versions.
     removal: Removal | None = None  # None unless there is a snapshot or a list of children.

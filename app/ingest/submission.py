@@ -39,7 +39,7 @@ class Submission:
     ignored: Callable[[], int | None] = lambda: None  # Likewise. None unless some mapping has a Where.
     snapshot: SnapshotUpload | None = None
     wants_results: bool = False
-    read_at_once: Callable[[], RecordArray | None] | None = None
+    read_at_once: Callable[[], RecordArray | None] | None = None  # As for an `IngestBatch`.
 
     async def validated(self, system: System) -> IngestBatch:
         arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict, self.snapshot)
