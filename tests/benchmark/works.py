@@ -50,6 +50,10 @@ def create(arena):
                 seconds.append(ours.load(Book=books))
             check(meadow, books)
         figures[f"BulkCreate{name}, times as fast"] = seconds[0] / seconds[1]
+        if meadow is arena.meadow:
+            meadow.reset()
+            figures["BulkCreate, times the original"] = arena.original(meadow.url, Book=books) / seconds[1]
+            check(meadow, books)
     return figures
 
 
