@@ -33,7 +33,7 @@ Names = tuple[str, ...]
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
 
 _WORTH_A_COPY = 50  # It takes half the time a row, and one more round trip.
-_ROWS_A_STATEMENT = (50, 7, 1)  # Few and small, since each size of each table is compiled once.
+_ROWS_A_STATEMENT = (50, 7, 1)  # Few and small, since SQLite prepares each size of each table on every connection.
 
 
 def upsert(
@@ -108,10 +108,16 @@ def _from_json(table: Table, names: Names, replace: Names, add: Names) -> Insert
 @cache
 def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int) -> str:
     """SQL that takes `size` rows as one flat tuple, which spares SQLAlchemy's work on each value."""
+    row = f"({', '.join('?' * len(names))})"
+    return _from_one_row(table, names, replace, add).replace(row, ", ".join([row] * size))
+
+
+@cache
+def _from_one_row(table: Table, names: Names, replace: Names, add: Names) -> str:
     # SQLAlchemy lists the columns in their table's order, so this copy has them in the order of `names`.
     used = dict.fromkeys([*names, *replace])
     ordered = Table(table.name, MetaData(), *(Column(name, primary_key=name in table.primary_key) for name in used))
-    insert = sqlite.insert(ordered).values([dict.fromkeys(names, literal_column("?"))] * size)
+    insert = sqlite.insert(ordered).values(dict.fromkeys(names, literal_column("?")))
     return str(_on_conflict(insert, ordered, replace, add).compile(dialect=sqlite.dialect()))
 
 
