@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from app import mapping
-from app.adapter import AdapterSet
+from app.adapter.adapter_set import AdapterSet
 from app.ingest.events import Feed
 from app.jobs.worker import Worker
+from app.mapping import cascade
 from app.records.limits import Limits
 from app.store import Database
 
@@ -19,7 +19,7 @@ class Bridge:
     systems: Mapping[str, AdapterSet]
     worker: Worker
     limits: Limits
-    mappings: Mapping[str, mapping.Mapping]
-    compile_mapping: Callable[[object], mapping.Mapping]
+    mappings: Mapping[str, cascade.Mapping]
+    compile_mapping: Callable[[object], cascade.Mapping]
     check_clone: Callable[[], None]
     feeds: Mapping[str, Feed] = field(default_factory=dict)  # By system.

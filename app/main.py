@@ -55,8 +55,7 @@ from app.store.runs import RunKind
 from app.systems import System
 from app.telemetry.meter import Meter
 
-_ROUTES = [ingest, events, runs, buffers, records, guid_map, history, systems, transforms, health, metrics]
-_ROUTES += [openapi, dashboard]
+_ROUTES = [ingest, events, runs, buffers, records, guid_map, history, systems, transforms, health, metrics, dashboard]
 _FIXED_AT_START = ("database_url", "host", "port", "allowed_origins")
 
 
@@ -124,7 +123,7 @@ class Wiring:
             settings.limits,
             {name: settings.compile_mapping(explicit) for name, explicit in settings.mappings.items()},
             settings.compile_mapping,
-            settings.check_clone,
+            settings.clone.check_clone,
             settings.feeds(),
         )
 

@@ -4,9 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from app.meadow.cancellation import Cancellation
 from app.meadow.servers import MeadowServers
-from app.meadow.session import MeadowSession
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, SystemOptions
 from app.runs.recorder import Work
@@ -45,7 +43,6 @@ class AdapterSet(System):
     ) -> None:
         super().__init__(name, options, limits, database, servers, systems)
         self.conduct, self.adapters = conduct, {} if adapters is None else adapters
-        self.admission = self.validator  # The released name.
 
     def options_for(self, entity: str) -> AdapterOptions:
         return self.adapters[entity].options if entity in self.adapters else super().options_for(entity)
@@ -61,7 +58,3 @@ class AdapterSet(System):
         )
         seen.schemas, systems[self.name] = self.schemas, seen
         return seen
-
-    def line(self, entity: str, lifeline: Cancellation) -> MeadowSession:
-        """The released name of `session`."""
-        return self.session(entity, lifeline)

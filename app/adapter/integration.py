@@ -7,8 +7,6 @@ from functools import partial
 from typing import Any, cast
 
 from app.adapter.adapter_set import AdapterSet
-from app.delivery.finder import RowFinder
-from app.delivery.finders import RowFinders
 from app.delivery.hooks import Hooks
 from app.delivery.options import Overrides
 from app.delivery.passes import integrate
@@ -39,7 +37,6 @@ class IntegrationAdapter:
         self.options = adapter_set.options.for_entity(self.entity).overridden_by(AdapterOptions(**options))
         self.adapter_set_guid_marshal_prefix = guids.set_prefix(self.options)
         self.entity_guid_marshal_prefix = guids.entity_prefix(self.entity, self.options)
-        self.guid_prefix = guids.guid_prefix(self.entity, self.options)
         self.server_url = adapter_set.servers.url(self.options)
         self.marshaled_records: dict[str, Record] = {}
         self.deleted_records: dict[str, Record] = {}
@@ -114,10 +111,6 @@ class IntegrationAdapter:
 
     async def upsert_bulk_records(self, record_guids: Iterable[str]) -> Run:
         return await self._upsert(record_guids, bulk=True)
-
-    async def connect(self, links: RowFinders) -> RowFinder:
-        """Fetch the schema, once for each run."""
-        return await links.of(self.adapter_set.name, self.entity)
 
     def _checked(self, records: Iterable[Record]) -> IngestBatch:
         incoming = (IncomingRecord(at, self.entity, _as_posted(record)) for at, record in enumerate(records))

@@ -18,7 +18,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.api.errors import ApiProblem
 from app.api.state import bridge_of
-from app.mapping import Format, RowLimit, Source, format_of
+from app.files.sources import Format, RowLimit, Source, format_of
 from app.records.limits import MIB
 from app.records.problems import quoted
 from app.store import StoreUnavailable

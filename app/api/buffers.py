@@ -122,7 +122,7 @@ async def list_buffer(
 
     if export:
         name = f"{entity}-{selection.state or 'buffered'}"
-        return exports.export(export, name, _CsvRow, page, for_spreadsheet=spreadsheet, marks_encoding=True)
+        return exports.export(export, name, _CsvRow, page, for_spreadsheet=spreadsheet)
     return pollable(request, await page(cursor, limit))
 
 

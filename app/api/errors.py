@@ -11,8 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import RunFailure
-from app.ingest.batch import IngestRefused, Rejection
-from app.mapping import BadMapping, InputTooLarge, UnreadableInput
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.ingest.refusals import IngestRefused, Rejection
+from app.mapping.errors import BadMapping
 from app.records.jsonio import encode
 from app.records.problems import storable
 from app.store import StoreUnavailable

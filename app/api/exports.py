@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from app.api.replies import Page
 from app.files.sources import BYTE_ORDER_MARK
-from app.mapping import csv_line
+from app.mapping.csv_export import csv_line
 from app.records.jsonio import decode, encode, to_text
 
 ExportFormat = Literal["ndjson", "csv"]
@@ -35,7 +35,6 @@ def export(
     page_after: Callable[[str | None], Awaitable[Page[Any]]],
     *,
     for_spreadsheet: bool = False,
-    marks_encoding: bool = False,
 ) -> Response:
     """Without a byte order mark, Excel reads UTF-8 as the machine's code page."""
 
@@ -44,7 +43,7 @@ def export(
 
     async def lines() -> AsyncIterator[bytes]:
         if kind == "csv":
-            mark = BYTE_ORDER_MARK if for_spreadsheet or marks_encoding else ""
+            mark = BYTE_ORDER_MARK if for_spreadsheet else ""
             yield (mark + csv_line(field.name for field in fields(item_type))).encode()
         cursor = None
         while True:

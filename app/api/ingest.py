@@ -29,13 +29,14 @@ from app.api.views import Accepted, RunView, moment
 from app.api.waiting import POSTED_FIELD, with_results
 from app.delivery.preview import preview
 from app.ingest import snapshots
-from app.ingest.batch import IngestBatch, IngestRefused
+from app.ingest.batch import IngestBatch
 from app.ingest.file_records import FileRecords
 from app.ingest.outcomes import Posted
+from app.ingest.refusals import IngestRefused
 from app.ingest.sent_origins import from_origin_fields
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.submission import Submission, ingest, only_once
-from app.mapping import read_comprehension
+from app.mapping.comprehensions import read_comprehension
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import to_text
 from app.records.limits import Limits

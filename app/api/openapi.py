@@ -1,14 +1,10 @@
 """The OpenAPI document: the bodies that routes read for themselves, and what generators of clients need."""
 
-import re
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI
 
 from app.api.errors import DOCUMENTED, MEDIA_TYPE
-from app.api.replies import json_reply
-
-router = APIRouter(include_in_schema=False)
 
 CUSTOMER = {"GUIDCustomer": "CRM-42", "Name": "Ada Example", "Email": "ada@example.com"}
 _BINARY = {"type": "string", "format": "binary"}
@@ -63,20 +59,6 @@ def install(app: FastAPI) -> None:
         return generate()
 
     app.openapi = openapi  # type: ignore[method-assign]
-
-
-@router.get("/openapi-long-ids.json")
-async def with_long_ids(request: Request) -> Response:
-    """The first release's operation IDs also held the path and the method, and a program may look routes up by them."""
-    document = request.app.openapi()
-    paths = {
-        path: {
-            method: operation | {"operationId": re.sub(r"\W", "_", f"{operation['operationId']}{path}_{method}")}
-            for method, operation in operations.items()
-        }
-        for path, operations in document["paths"].items()
-    }
-    return json_reply(document | {"paths": paths})
 
 
 def _finish(document: dict[str, Any]) -> None:

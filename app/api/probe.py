@@ -31,10 +31,8 @@ class ServerStatus:
 
 
 @dataclass(frozen=True)
-class MeadowStatus(ServerStatus):
-    """That of the first of its `servers` that does not answer, or else of the first."""
-
-    servers: Sequence[ServerStatus] = ()
+class MeadowStatus:
+    servers: Sequence[ServerStatus]
 
 
 class Probe:
@@ -57,9 +55,7 @@ async def _ask_all(system: System) -> MeadowStatus:
     for name in dict.fromkeys([*(entity.name for entity in known), *system.options.entities]):
         by_server.setdefault(system.servers.client(system.options_for(name)), []).append(name)
     asked = by_server or {system.servers.client(system.options): []}
-    servers = await asyncio.gather(*(_ask(client, names) for client, names in asked.items()))
-    shown = next((server for server in servers if not server.answers), servers[0])
-    return MeadowStatus(**vars(shown), servers=servers)
+    return MeadowStatus(await asyncio.gather(*(_ask(client, names) for client, names in asked.items())))
 
 
 async def _ask(client: MeadowClient, names: Sequence[str]) -> ServerStatus:

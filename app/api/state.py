@@ -11,7 +11,7 @@ from app.api.errors import ApiProblem
 from app.api.probe import Probe
 from app.bridge import Bridge
 from app.ingest.joint_posts import JointPosts
-from app.mapping import Mapping
+from app.mapping.cascade import Mapping
 from app.records.problems import quoted
 
 

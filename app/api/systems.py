@@ -40,9 +40,9 @@ class EntityView:
     oldest_pending_at: datetime | None
     oldest_buffered_at: datetime | None
     options: dict[str, Any]
-    deletes: int = 0
-    held: int = 0
-    ancestors: Sequence[str] = ()
+    deletes: int
+    held: int
+    ancestors: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class SystemView:
     auto_run: dict[str, Any] | None
     auto_run_paused: bool
     options: dict[str, Any]
-    rejected_events: int = 0
+    rejected_events: int
 
 
 @dataclass(frozen=True)

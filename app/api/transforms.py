@@ -9,13 +9,20 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from app import mapping
 from app.api.auth import AnyCaller
 from app.api.bodies import FileOptions, received
 from app.api.errors import ApiProblem, describe_invalid
 from app.api.openapi import FILE_BODY, json_body
 from app.api.replies import json_reply
 from app.api.state import bridge_of, mappings_named
+from app.files.json_files import read_document
+from app.files.reading import read_rows
+from app.files.sources import Row
+from app.mapping import comprehensions, csv_export
+from app.mapping.comprehensions import merge_comprehensions
+from app.mapping.reports import MappingWarning
+from app.mapping.statistics import check_rows
+from app.mapping.transform import Transform
 from app.records.batches import batches
 from app.records.options import DecimalSeparator, EntityName
 
@@ -58,7 +65,7 @@ class BadRow:
 class Transformed:
     comprehension: dict[str, dict[str, dict[str, Any]]]
     bad_rows: list[BadRow]
-    warnings: Sequence[mapping.MappingWarning]
+    warnings: Sequence[MappingWarning]
 
 
 M = TypeVar("M", bound=BaseModel)
@@ -82,7 +89,7 @@ async def transform(request: Request, _: AnyCaller) -> Response:
         mappings = [
             mappings_named(bridge, [one])[0] if isinstance(one, str) else bridge.compile_mapping(one) for one in given
         ]
-        made = mapping.Transform(
+        made = Transform(
             mappings,
             entity=asked.entity,
             decimal_separator=asked.decimal_separator,
@@ -103,7 +110,7 @@ async def check_file(request: Request, _: AnyCaller, options: Annotated[FileOpti
     """Read a file as ingest would, and give statistics for each column."""
     async with received(request, bridge_of(request).limits.body_bytes, options) as body:
         source = body.source
-        return json_reply(await asyncio.to_thread(lambda: mapping.check_rows(mapping.read_rows(source), source.name)))
+        return json_reply(await asyncio.to_thread(lambda: check_rows(read_rows(source), source.name)))
 
 
 @router.post(
@@ -118,7 +125,7 @@ async def merge(request: Request, _: AnyCaller) -> Response:
 
     def work(document: object) -> Response:
         asked = _validated(MergeRequest, document)
-        return json_reply(mapping.merge_comprehensions(asked.primary, asked.secondary, asked.entity))
+        return json_reply(merge_comprehensions(asked.primary, asked.secondary, asked.entity))
 
     return await _on_document(request, work)
 
@@ -126,7 +133,7 @@ async def merge(request: Request, _: AnyCaller) -> Response:
 @router.post("/comprehensions/to-array", response_model=list[Any], openapi_extra=json_body(_PETS))
 async def to_array(request: Request, _: AnyCaller, entity: EntityName | None = None) -> Response:
     """One entity's records; by default the first entity's."""
-    return await _on_document(request, lambda document: json_reply(mapping.to_array(document, entity)))
+    return await _on_document(request, lambda document: json_reply(comprehensions.to_array(document, entity)))
 
 
 @router.post(
@@ -137,13 +144,13 @@ async def to_array(request: Request, _: AnyCaller, entity: EntityName | None = N
 )
 async def to_csv(request: Request, _: AnyCaller, entity: EntityName | None = None) -> Response:
     """One entity's records, or a list of records, as CSV."""
-    lines = await _on_document(request, lambda document: mapping.to_csv(document, entity))
+    lines = await _on_document(request, lambda document: csv_export.to_csv(document, entity))
     return StreamingResponse(map("".join, batches(lines, 1000, 1 << 20, len)), media_type="text/csv")
 
 
 async def _on_document(request: Request, work: Callable[[object], T]) -> T:
     async with received(request, bridge_of(request).limits.body_bytes) as body:
-        return await asyncio.to_thread(lambda: work(mapping.read_document(body.source)))
+        return await asyncio.to_thread(lambda: work(read_document(body.source)))
 
 
 def _validated(model: type[M], document: object) -> M:
@@ -153,7 +160,7 @@ def _validated(model: type[M], document: object) -> M:
         raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
 
 
-def _rows(values: list[Any], most: int) -> Iterator[mapping.Row]:
+def _rows(values: list[Any], most: int) -> Iterator[Row]:
     if len(values) > most:
         raise ApiProblem(413, "too_many_records", f"A request may hold {most:,} rows. Send them in parts.")
-    return (mapping.Row(position, value) for position, value in enumerate(values))
+    return (Row(position, value) for position, value in enumerate(values))

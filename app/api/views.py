@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from app.delivery.preview import Preview
-from app.ingest.batch import IngestBatch, Rejection
+from app.ingest.batch import IngestBatch
 from app.ingest.outcomes import RecordResult
+from app.ingest.refusals import Rejection
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
-from app.mapping import MappingWarning
+from app.mapping.reports import MappingWarning
 from app.records.problems import Problem
 from app.store.problems import ProblemGroup
 from app.store.progress import Counts
@@ -53,11 +54,11 @@ class Requested:
     force: bool
     retry_failed: bool
     allow_deletes: bool
-    retry_waiting: bool = True
-    repair: bool = False
-    run: str | None = None
-    code: str | None = None
-    field: str | None = None
+    retry_waiting: bool
+    repair: bool
+    run: str | None
+    code: str | None
+    field: str | None
 
     @classmethod
     def of(cls, request: RunRequest) -> Self:
@@ -83,10 +84,10 @@ class RunView:
     created_at: datetime | None
     started_at: datetime | None
     finished_at: datetime | None
-    request: Requested | None = None  # Absent only from a server of the first release.
-    retries: int = 0
-    trouble: str | None = None
-    in_flight: int = 0
+    request: Requested
+    retries: int
+    trouble: str | None
+    in_flight: int
 
     @classmethod
     def of(cls, run: Run) -> Self:

@@ -10,10 +10,10 @@ import typer
 
 from app.cli import check, clone, mending, push, serve, transform, viewing
 from app.cli.display import CommandError, errors, show_rejections
-from app.errors import RunFailure
-from app.ingest.batch import IngestRefused
-from app.mapping import BadMapping, UnreadableInput
-from app.settings import BadSetting
+from app.errors import BadSetting, RunFailure
+from app.files.errors import UnreadableInput
+from app.ingest.refusals import IngestRefused
+from app.mapping.errors import BadMapping
 from app.store import StoreUnavailable
 
 commands = typer.Typer(

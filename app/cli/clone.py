@@ -65,7 +65,7 @@ def clone(
         settings = load_settings(config)
     else:
         settings = _local_settings(config, given, block)
-        settings.check_clone()
+        settings.clone.check_clone()
     succeeded = asyncio.run(_clone(targets.opened(settings, server, api_key, system), request))
     time.sleep(post_run_delay * 60)
     if not succeeded:

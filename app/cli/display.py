@@ -11,8 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from app.api.views import Accepted, RunView
 from app.errors import BridgeError
-from app.ingest.batch import Rejection
-from app.mapping import MappingWarning
+from app.ingest.refusals import Rejection
+from app.mapping.reports import MappingWarning
 from app.records.jsonio import to_text
 from app.store.problems import ProblemGroup
 from app.store.progress import Counts

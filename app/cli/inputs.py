@@ -11,22 +11,29 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
-from app import mapping
 from app.cli.display import CommandError
+from app.files.errors import UnreadableInput
 from app.files.json_files import started
-from app.files.sources import opened_text
+from app.files.reading import read_rows
+from app.files.sources import Format, RowLimit, Source, format_of, opened_text
 from app.ingest.file_records import FileRecords
+from app.mapping.cascade import Mapping
+from app.mapping.comprehensions import is_comprehension, read_comprehension
+from app.mapping.errors import BadMapping
+from app.mapping.reports import MappingWarning
+from app.mapping.transform import Transform
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord
 from app.records.options import AdapterOptions
-from app.settings import Settings, read_json_file
+from app.settings import Settings
+from app.settings.loading import read_json_file
 
 STANDARD_INPUT = Path("-")
 
 
 class InputFile(NamedTuple):
     path: Path
-    mappings: Sequence[mapping.Mapping]
+    mappings: Sequence[Mapping]
 
 
 def split_argument(argument: Path) -> tuple[Path, list[Path]]:
@@ -47,7 +54,7 @@ def compile_mappings(
     guid_name: str | None,
     guid_template: str | None,
     columns: Sequence[str],
-) -> list[mapping.Mapping]:
+) -> list[Mapping]:
     """Empty where nothing at all is asked for but an entity."""
     if any("=" not in column for column in columns):
         raise CommandError("--column takes FIELD=TEMPLATE, such as Name={~D:Record.name~}.")
@@ -64,7 +71,7 @@ def compile_mappings(
         )
         try:
             compiled.append(settings.compile_mapping(explicit, user))
-        except mapping.BadMapping as bad:
+        except BadMapping as bad:
             raise CommandError(f"{file}: {bad}") from None
     return compiled
 
@@ -72,27 +79,27 @@ def compile_mappings(
 @dataclass
 class Inputs:
     settings: Settings
-    mappings: Sequence[mapping.Mapping]
+    mappings: Sequence[Mapping]
     entity: str | None
     options_for: Callable[[str], AdapterOptions]
     charset: str
     delimiter: str | None
     sheet: str | None
     header_row: int | None
-    format: mapping.Format | None = None
-    warnings: list[mapping.MappingWarning] = field(default_factory=list)
+    format: Format | None = None
+    warnings: list[MappingWarning] = field(default_factory=list)
     rows: dict[Path, int] = field(default_factory=dict)
     ignored: int | None = None
     _has_rows_of_entity: bool = False
 
     @contextmanager
-    def opened(self, path: Path) -> Iterator[mapping.Source]:
-        kind = self.format or ("ndjson" if path == STANDARD_INPUT else mapping.format_of(None, path.name))
+    def opened(self, path: Path) -> Iterator[Source]:
+        kind = self.format or ("ndjson" if path == STANDARD_INPUT else format_of(None, path.name))
         if kind is None:
             raise CommandError(f"{path}: the name must end in .csv, .tsv, .xlsx, .json, .jsonl or .ndjson.")
         try:
             with _copy_of_standard_input() if path == STANDARD_INPUT else path.open("rb") as stream:
-                yield mapping.Source(
+                yield Source(
                     stream,
                     kind,
                     None if path == STANDARD_INPUT else path.name,
@@ -100,16 +107,16 @@ class Inputs:
                     self.delimiter,
                     self.sheet,
                     self.header_row,
-                    row_limit=mapping.RowLimit.around(self.settings.limits.record_bytes),
+                    row_limit=RowLimit.around(self.settings.limits.record_bytes),
                 )
         except OSError as error:
             raise CommandError(f"{path}: {error.strerror}.") from None
-        except mapping.UnreadableInput as error:
+        except UnreadableInput as error:
             raise CommandError(f"{path}: {error}") from None
 
-    def transform(self, path: Path) -> mapping.Transform:
+    def transform(self, path: Path) -> Transform:
         mappings = self.mappings or [self.settings.compile_mapping({})]
-        return mapping.Transform(mappings, file_name=path.name, entity=self.entity, options_for=self.options_for)
+        return Transform(mappings, file_name=path.name, entity=self.entity, options_for=self.options_for)
 
     def incoming(self, files: Sequence[InputFile], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         """`key_fields` are those of `entity`."""
@@ -125,13 +132,13 @@ class Inputs:
                 f"For what -e means in meadow-integration, write --entity-prefix {self.entity}."
             )
 
-    def _incoming(self, file: InputFile, source: mapping.Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
+    def _incoming(self, file: InputFile, source: Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
         if (
             source.format == "json"
             and not any(one.is_selective for one in file.mappings)
             and self._is_comprehension(source)
         ):
-            for one in mapping.read_comprehension(source):
+            for one in read_comprehension(source):
                 self.rows[file.path] += 1
                 yield one
             return
@@ -146,15 +153,15 @@ class Inputs:
         if records.ignored is not None:
             self.ignored = (self.ignored or 0) + records.ignored
 
-    def _is_comprehension(self, source: mapping.Source) -> bool:
+    def _is_comprehension(self, source: Source) -> bool:
         with opened_text(source) as text:
             scanner = started(text, None)
-            return scanner.peek() == "{" and mapping.is_comprehension(scanner.outline())
+            return scanner.peek() == "{" and is_comprehension(scanner.outline())
 
-    def _has_keys(self, source: mapping.Source, key_fields: Sequence[str]) -> bool:
+    def _has_keys(self, source: Source, key_fields: Sequence[str]) -> bool:
         """Rows that name their keys are records already, as they are for the API."""
         key_name = f"GUID{self.entity}"
-        first = next((row.value for row in mapping.read_rows(source, [key_name]) if isinstance(row.value, dict)), {})
+        first = next((row.value for row in read_rows(source, [key_name]) if isinstance(row.value, dict)), {})
         return bool(key_fields) or any(plain_name(name).removeprefix("_") == plain_name(key_name) for name in first)
 
 

@@ -40,7 +40,7 @@ def retry(
         meant = await selecting.system_meant(client, system, entity)
         views = await selecting.entities_of(client, meant, entity)
         # Consent is for the entity that was named, so its parents then stay out of the run.
-        entities = entity and [entity, *(() if allow_deletes else views[0].get("ancestors", ()))]
+        entities = entity and [entity, *(() if allow_deletes else views[0]["ancestors"])]
         request = _request(entities=entities, code=code, field=field, allow_deletes=allow_deletes, dry_run=dry_run)
         if code and not await selecting.groups_of(client, meant, views, {"code": code, "field": field}):
             raise CommandError("No buffered record has that cause. `problems` lists the causes.")

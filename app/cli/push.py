@@ -16,10 +16,11 @@ from app.cli.display import CommandError
 from app.cli.inputs import STANDARD_INPUT, InputFile, Inputs, compile_mappings, split_argument
 from app.cli.local import Local
 from app.cli.remote import Remote
+from app.files.sources import Format
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
-from app.mapping import Format, MappingWarning
+from app.mapping.reports import MappingWarning
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
 from app.store.buffer import DELETES_HELD

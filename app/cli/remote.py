@@ -14,7 +14,7 @@ from app.api.views import Accepted, RunView
 from app.cli import client
 from app.cli.client import Client, path_of
 from app.cli.display import CommandError
-from app.ingest.batch import IngestRefused, Rejection
+from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.sent_origins import with_origin_field
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.spool import Spool

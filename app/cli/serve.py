@@ -13,8 +13,9 @@ from app.cli.display import CommandError, say, show_run
 from app.cli.process import listening, reload_on_hangup, serving, until_signalled
 from app.demo import bookstore
 from app.demo.sandbox import Sandbox
+from app.errors import BadSetting
 from app.main import Wiring, create_app, create_worker_app, open_bridge, open_wiring
-from app.settings import BadSetting, Settings, load_settings
+from app.settings import Settings, load_settings
 from app.store import Database, problems
 from app.store.migrate import migrate as migrate_database
 from app.telemetry.logs import configure_logging, log

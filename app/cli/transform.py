@@ -10,11 +10,12 @@ from typer import Argument, Option
 from app.cli import display, flags
 from app.cli.display import CommandError
 from app.cli.inputs import Inputs, compile_mappings
-from app.ingest.batch import Rejection
-from app.mapping import read_rows, write_comprehension
+from app.files.reading import read_rows
+from app.ingest.refusals import Rejection
+from app.mapping.comprehensions import write_comprehension
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM
-from app.settings import read_json_file
+from app.settings.loading import read_json_file
 
 
 def transform(

@@ -152,16 +152,16 @@ async def _standing(client: Client, view: Record) -> Record:
 
 def _show_system(view: Record) -> None:
     say(f"System {view['system']}")
-    for server in view["meadow"].get("servers", [view["meadow"]]):
+    for server in view["meadow"]["servers"]:
         say(f"{'Meadow' if server['answers'] else 'Trouble with Meadow'} at {server['url']}: {server['detail']}")
     if run := view["last_run"]:
-        cause = run["error"] or run.get("trouble") or ""
+        cause = run["error"] or run["trouble"] or ""
         say(f"Last run {run['id']} ({_kind(run)}, {run['state']}): {_outcome(run)}. {cause}".rstrip())
     if view["auto_run_paused"]:
         say("A cancel has paused automatic runs, until someone starts a run.")
-    if view.get("rejected_events"):
+    if view["rejected_events"]:
         say(f"Rejected events: {view['rejected_events']:,}")
-    rows = [(one["entity"], *(one.get(name, 0) for name in _COUNTS)) for one in view["entities"]]
+    rows = [(one["entity"], *(one[name] for name in _COUNTS)) for one in view["entities"]]
     show_table(("entity", *_COUNTS), rows, "No records have been posted.")
 
 
@@ -201,7 +201,7 @@ def _cause(problem: Record) -> list[object]:
 
 
 def _kind(run: Record) -> str:
-    kind = "repair" if run.get("request", {}).get("repair") else run["kind"]
+    kind = "repair" if run["request"]["repair"] else run["kind"]
     return f"dry {kind}" if run["dry_run"] else str(kind)
 
 

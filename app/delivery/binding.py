@@ -11,8 +11,8 @@ from app.delivery.owners import Owners
 from app.delivery.value_finder import guid_fault, guid_lookups
 from app.files.sources import Row, row_problem
 from app.ingest.addresses import not_shared, unshared_guids
-from app.ingest.batch import IngestRefused, Rejection
 from app.ingest.identity import identity_change
+from app.ingest.refusals import IngestRefused, Rejection
 from app.meadow.cancellation import Cancellation
 from app.meadow.reads import MeadowRow
 from app.records.fields import plain_name

@@ -104,8 +104,6 @@ class Row(msgspec.Struct, frozen=True):
             return IncomingRecord(self.position, entity, None, error, self.place)
         return IncomingRecord(self.position, entity, self.value, self.problem, self.place)
 
-    offer = as_record  # The released name.
-
 
 def row_problem(row: Row) -> Problem | None:
     if row.problem or isinstance(row.value, dict):

@@ -13,14 +13,13 @@ from msgspec.structs import replace
 from app.ingest import buffering
 from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.identity import entity_for
-from app.ingest.refusals import IngestRefused as IngestRefused  # Both were released under this module's name.
-from app.ingest.refusals import Rejection as Rejection
+from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.removal import Removal
 from app.ingest.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
 from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings
-from app.mapping import MappingWarning
+from app.mapping.reports import MappingWarning
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord, Origin, RecordArray, ValidatedRecord
 from app.records.limits import MIB

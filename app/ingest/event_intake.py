@@ -13,7 +13,7 @@ from app.ingest.events import Event, Feed, MappedEvents
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.submission import Idempotency, only_once
 from app.ingest.warnings import combined
-from app.mapping import MappingWarning
+from app.mapping.reports import MappingWarning
 from app.records.jsonio import decode, to_text
 from app.records.problems import Problem
 from app.store import Connection, rejected_events, runs, totals

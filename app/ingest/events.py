@@ -10,7 +10,9 @@ from app.files.sources import Row
 from app.ingest.batch import IngestBatch
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.warnings import combined
-from app.mapping import Mapping, MappingWarning, Transform
+from app.mapping.cascade import Mapping
+from app.mapping.reports import MappingWarning
+from app.mapping.transform import Transform
 from app.records.incoming import IncomingRecord, Origin
 from app.records.jsonio import Record, decode, encode
 from app.records.problems import Problem, quoted, storable

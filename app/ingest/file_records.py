@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from app.files.json_files import short_json_array
 from app.files.reading import read_rows
 from app.files.sources import Row, Source
-from app.mapping import Mapping, MappingWarning, Transform
+from app.mapping.cascade import Mapping
+from app.mapping.reports import MappingWarning
+from app.mapping.transform import Transform
 from app.records.doubts import key_damage
 from app.records.fields import Fields, plain_name
 from app.records.incoming import IncomingRecord, Origin, RecordArray

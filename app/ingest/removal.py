@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.ingest import buffering
 from app.ingest.identity import entity_for
 from app.ingest.own_rows import own_rows
-from app.mapping import MappingWarning
+from app.mapping.reports import MappingWarning
 from app.store import Connection, buffer, guid_map, snapshots
 from app.store.snapshots import Snapshot
 from app.systems import System

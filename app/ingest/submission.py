@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.ingest.batch import IngestBatch, IngestRefused
+from app.ingest.batch import IngestBatch
 from app.ingest.joint_posts import JointPosts
 from app.ingest.outcomes import MOST_RESULTS, Posted, as_posted
+from app.ingest.refusals import IngestRefused
 from app.ingest.snapshots import SnapshotUpload
-from app.mapping import MappingWarning
+from app.mapping.reports import MappingWarning
 from app.records.incoming import IncomingRecord, RecordArray
 from app.records.problems import strictly, warning
 from app.store import Connection, problems, receipts, runs

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from app.ingest.table_checks import TableChecks
-from app.mapping import MappingWarning
+from app.mapping.reports import MappingWarning
 from app.records.doubts import is_settled
 from app.records.incoming import MOST_WARNINGS, Origin, ValidatedRecord
 from app.records.jsonio import Record

@@ -32,16 +32,8 @@ def is_comprehension(document: object) -> bool:
     return 2 * sum(isinstance(member, dict) for member in members) >= len(members)
 
 
-def comprehension_records(document: object) -> Iterator[IncomingRecord]:
-    """The outline is checked at the call; a bad record comes with its problem."""
-    return _incoming((entity, _pairs(records)) for entity, records in _entities(document).items())
-
-
-comprehension_offers = comprehension_records  # The released name.
-
-
 def read_comprehension(source: Source) -> Iterator[IncomingRecord]:
-    """Like `comprehension_records`, with one record in memory at a time."""
+    """One record is in memory at a time. A bad record comes with its problem."""
     with opened_text(source) as text:
         scanner = started(text, source.row_limit)
         if scanner.peek() != "{":

@@ -98,8 +98,6 @@ class Transform:
                 lists.append(replace(one, record={CHILDREN_FIELD: listed, VERSION_FIELD: one.record.version}))
         return records + lists
 
-    offers = records  # The released name.
-
     def comprehension(self, rows: Iterable[Row], start: object = None) -> dict[str, dict[str, Record]]:
         entities = keyed_entities({} if start is None else start)
         made: dict[str, dict[str, Record]] = {}

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 
-from app import mapping
 from app.errors import RunFailure
+from app.mapping import cascade
 from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
 from app.meadow.schemas import fetch_schema
@@ -37,7 +37,7 @@ class Report:
     mappings: int = 0
 
 
-async def check_against_meadow(settings: Settings, more_mappings: Mapping[str, mapping.Mapping]) -> Report:
+async def check_against_meadow(settings: Settings, more_mappings: Mapping[str, cascade.Mapping]) -> Report:
     async with AsyncExitStack() as stack:
         servers = {
             name: await stack.enter_async_context(
@@ -54,7 +54,7 @@ class _Check:
         self._systems: dict[str, SystemOptions] = {name: settings.system_options(name) for name in servers}
         self._schemas: dict[tuple[str, str], Schema] = {}
 
-    async def report(self, more_mappings: Mapping[str, mapping.Mapping]) -> Report:
+    async def report(self, more_mappings: Mapping[str, cascade.Mapping]) -> Report:
         report, feeds = Report(list(self._clone_findings())), self._settings.feeds()
         for system in self._systems:
             report.findings += await self._system_findings(system)
@@ -82,7 +82,7 @@ class _Check:
     def _clone_findings(self) -> Iterator[Finding]:
         try:
             if self._settings.destination:
-                self._settings.check_clone()
+                self._settings.clone.check_clone()
         except RunFailure as failure:
             yield Finding("Destination", "not_configured", str(failure))
 
@@ -100,7 +100,9 @@ class _Check:
             )
         for entity, own in options.entities.items():
             found += await self._entity_findings(f"{place}.Entities.{entity}", system, entity, own)
-        sync = self._settings.sync_options() if self._settings.destination and system == self._in_use()[0] else None
+        sync = (
+            self._settings.clone.sync_options() if self._settings.destination and system == self._in_use()[0] else None
+        )
         for entity in (*(sync.sync_entity_list or ()), *(sync.sync_entity_options or ())) if sync else ():
             found += await self._parent_findings("Sync", system, entity, None)
         return found
@@ -121,7 +123,7 @@ class _Check:
             return [schema]
         return [Finding(place, *fault) for fault in name_checks.in_match_field(schema, match_field)]
 
-    async def _mapping_findings(self, place: str, system: str, given: mapping.Mapping) -> Sequence[Finding]:
+    async def _mapping_findings(self, place: str, system: str, given: cascade.Mapping) -> Sequence[Finding]:
         found = [Finding(place, "bad_mapping", detail) for detail in given.misspellings]
         if given.entity is None:  # The request names it.
             return found

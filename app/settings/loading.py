@@ -14,8 +14,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Json, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app import mapping
 from app.errors import BadSetting
+from app.files.errors import UnreadableInput
+from app.files.json_files import read_document
+from app.files.sources import Source
 from app.settings.model import Settings
 
 _DEFAULT_FILE = Path(".meadow.config.json")
@@ -96,10 +98,10 @@ def load_settings(config: Path | None = None, flags: Mapping[str | tuple[str, ..
 def read_json_file(path: Path) -> object:
     try:
         with path.open("rb") as stream:
-            return mapping.read_document(mapping.Source(stream, "json"))
+            return read_document(Source(stream, "json"))
     except OSError as error:
         raise BadSetting(f"{path}: {error.strerror}.") from None
-    except mapping.UnreadableInput as error:
+    except UnreadableInput as error:
         # The text at the fault, which the message quotes, may be a password.
         raise BadSetting(f"{path}: {_QUOTED_TEXT.sub('', str(error))}") from None
 

@@ -13,13 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from app import mapping
 from app.api.credentials import Access, ApiKey, is_loopback
-from app.clone.address import DestinationURL
-from app.clone.config import CloneKeys, CloneSettings, SyncOptions, TableOptions
+from app.clone.config import CloneKeys, CloneSettings
 from app.errors import BadSetting
 from app.ingest.events import Feed
 from app.jobs.schedule import AutoRun
+from app.mapping import cascade
+from app.mapping.errors import BadMapping
 from app.meadow.config import MeadowSettings
 from app.notify.receivers import NotifyRules, Receivers
 from app.records.guids import set_prefix
@@ -65,8 +65,8 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
     meadow: MeadowSettings = MeadowSettings()
     systems: dict[SystemName, SystemSettings] = {}
     mappings: dict[str, dict[str, Any]] = {}
-    before_mapping_hook: ImportString[mapping.Hook] | None = None
-    after_mapping_hook: ImportString[mapping.Hook] | None = None
+    before_mapping_hook: ImportString[cascade.Hook] | None = None
+    after_mapping_hook: ImportString[cascade.Hook] | None = None
 
     @property
     def system_names(self) -> list[str]:
@@ -81,20 +81,6 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
     def clone(self) -> CloneSettings:
         given = {name: getattr(self, name) for name in self.model_fields_set & CloneKeys.model_fields.keys()}
         return CloneSettings.model_construct(database_url=self.database_url, **given)
-
-    # The next four are released members.
-
-    def check_clone(self) -> None:
-        self.clone.check_clone()
-
-    def destination_url(self) -> DestinationURL:
-        return self.clone.destination_url()
-
-    def sync_options(self) -> SyncOptions:
-        return self.clone.sync_options()
-
-    def table_options(self, table: str) -> TableOptions:
-        return self.clone.table_options(table)
 
     def check_host(self) -> None:
         if self.access.is_local_only and not is_loopback(self.host):
@@ -124,19 +110,19 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
             if keys.events
         }
 
-    def _event_mapping(self, system: str, index: int, given: str | dict[str, Any]) -> mapping.Mapping:
+    def _event_mapping(self, system: str, index: int, given: str | dict[str, Any]) -> cascade.Mapping:
         try:
             if isinstance(given, str) and given not in self.mappings:
-                raise mapping.BadMapping(f"there is no mapping {given!r} in Mappings")
+                raise BadMapping(f"there is no mapping {given!r} in Mappings")
             explicit = self.mappings[given] if isinstance(given, str) else given
             # An event's shape varies, so nothing is taken from the first one's fields, as it is from a file's.
             if not (explicit.keys() >= {"Entity", "GUIDTemplate"} and explicit.keys() & {"Mappings", "DeleteWhen"}):
-                raise mapping.BadMapping("a mapping of events needs Entity, GUIDTemplate, and Mappings or DeleteWhen")
+                raise BadMapping("a mapping of events needs Entity, GUIDTemplate, and Mappings or DeleteWhen")
             compiled = self.compile_mapping({"Mappings": {}} | explicit)
             if compiled.misspellings:  # No one reads the warnings in a reply to a webhook.
-                raise mapping.BadMapping(compiled.misspellings[0])
+                raise BadMapping(compiled.misspellings[0])
             return compiled
-        except mapping.BadMapping as bad:
+        except BadMapping as bad:
             raise ValueError(f"Systems.{system}.Events.{index}: {bad}") from None
 
     def _check_sender(self, name: str) -> None:
@@ -172,8 +158,8 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
                 rules[name] = NotifyRules(receivers, self.stalled_seconds, interval, self.feed_of(name).public_url)
         return rules
 
-    def compile_mapping(self, explicit: object, user: Mapping[str, object] | None = None) -> mapping.Mapping:
-        return mapping.compile_mapping(explicit, user, before=self.before_mapping_hook, after=self.after_mapping_hook)
+    def compile_mapping(self, explicit: object, user: Mapping[str, object] | None = None) -> cascade.Mapping:
+        return cascade.compile_mapping(explicit, user, before=self.before_mapping_hook, after=self.after_mapping_hook)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -204,7 +190,7 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
         for name, explicit in self.mappings.items():
             try:
                 self.compile_mapping(explicit)
-            except mapping.BadMapping as bad:
+            except BadMapping as bad:
                 raise ValueError(f"Mappings.{name}: {bad}") from None
         self.feeds()
         return self

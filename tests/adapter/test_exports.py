@@ -1,11 +1,12 @@
 from importlib.resources import files
 
 import app
-from app import mapping
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.mapping.errors import BadMapping
 
 
 def test_the_package_is_typed_and_all_its_errors_have_one_root():
-    exported = [getattr(module, name) for module in (app, mapping) for name in module.__all__]
+    exported = [*(getattr(app, name) for name in app.__all__), BadMapping, InputTooLarge, UnreadableInput]
     errors = [one for one in exported if isinstance(one, type) and issubclass(one, Exception)]
     assert len(errors) == 8
     assert all(issubclass(error, app.BridgeError) for error in errors)

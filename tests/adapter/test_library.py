@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from app.adapter import BadRecord, IngestRefused, IntegrationAdapter
+from app import BadRecord, IngestRefused, IntegrationAdapter
 
 
 def premium(source, marshaled):

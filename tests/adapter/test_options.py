@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from app.adapter import BadRecord, IntegrationAdapter
+from app import BadRecord, IntegrationAdapter
 from app.main import create_app, open_bridge
 from app.settings import Settings
 

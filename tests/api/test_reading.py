@@ -91,10 +91,10 @@ def test_the_same_request_joins_the_queued_run(serve):
 def test_the_probe_tells_a_meadow_without_its_database(serve, lab):
     bridge = serve()
     bridge.deliver("Customer", {"GUIDCustomer": 1})
-    assert bridge.get("/v1/systems/default/meadow")["answers"] is True
+    assert bridge.get("/v1/systems/default/meadow")["servers"][0]["answers"] is True
     lab.stop_database()
 
     bridge = serve()
 
-    assert bridge.get("/v1/systems/default/meadow")["answers"] is False
+    assert bridge.get("/v1/systems/default/meadow")["servers"][0]["answers"] is False
     assert (bridge.get("/healthz"), bridge.get("/readyz")) == ({"status": "ok"}, {"status": "ready"})

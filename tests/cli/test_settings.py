@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from app.settings import BadSetting, load_settings
+from app.errors import BadSetting
+from app.settings import load_settings
 
 
 @pytest.fixture

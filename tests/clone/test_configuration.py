@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from app.errors import RunFailure
-from app.settings import BadSetting, Settings, load_settings
+from app.errors import BadSetting, RunFailure
+from app.settings import Settings, load_settings
 from tests.clone.copies import add_books, clone
 from tests.lab.bridge import Bridge, command
 from tests.lab.processes import free_port
@@ -36,7 +36,7 @@ SQLITE = {"URL": "sqlite:///clone.db"}
 )
 def test_a_bad_configuration_is_refused_by_name_and_without_its_password(config, said):
     with pytest.raises(RunFailure, match=said) as refusal:
-        Settings.model_validate(config).check_clone()
+        Settings.model_validate(config).clone.check_clone()
     assert "hunter2" not in str(refusal.value)
 
 
@@ -54,7 +54,7 @@ def test_a_bad_configuration_is_refused_by_name_and_without_its_password(config,
 def test_an_unusable_schema_file_is_refused(tmp_path, text):
     (tmp_path / "schema.json").write_text(text)
     with pytest.raises(RunFailure, match="SchemaPath"):
-        Settings.model_validate({"Destination": SQLITE, "SchemaPath": tmp_path / "schema.json"}).check_clone()
+        Settings.model_validate({"Destination": SQLITE, "SchemaPath": tmp_path / "schema.json"}).clone.check_clone()
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_an_unusable_schema_file_is_refused(tmp_path, text):
 def test_a_missing_driver_is_named_with_how_to_install_it(monkeypatch, destination, driver, remedy):
     monkeypatch.setitem(sys.modules, driver, None)
     with pytest.raises(RunFailure, match=driver) as refusal:
-        Settings.model_validate({"Destination": destination}).check_clone()
+        Settings.model_validate({"Destination": destination}).clone.check_clone()
     assert remedy in str(refusal.value)
 
 

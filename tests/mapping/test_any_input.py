@@ -1,6 +1,7 @@
 """Whatever comes in, the answer can be written as JSON or is a refusal, and what is good beside it still arrives."""
 
 import io
+import json
 from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
@@ -8,8 +9,21 @@ from functools import reduce
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app import mapping
-from app.mapping import BadMapping, Row, Source, Transform, UnreadableInput
+from app.files.errors import UnreadableInput
+from app.files.reading import read_rows
+from app.files.sources import Row, Source
+from app.mapping.cascade import compile_mapping
+from app.mapping.comprehensions import (
+    is_comprehension,
+    merge_comprehensions,
+    read_comprehension,
+    to_array,
+    write_comprehension,
+)
+from app.mapping.csv_export import to_csv
+from app.mapping.errors import BadMapping
+from app.mapping.statistics import check_rows
+from app.mapping.transform import Transform
 from app.records.jsonio import encode
 
 thorough = settings(max_examples=300, deadline=None, database=None)
@@ -55,14 +69,14 @@ mappings = st.fixed_dictionaries({}, optional=KEYS) | st.dictionaries(st.sampled
 def test_any_mapping_over_any_rows(configuration, given_rows, separator):
     numbered = [Row(*row) for row in enumerate([*given_rows, {"a": "good", "b": "row"}])]
     with suppress(BadMapping):
-        transform = Transform([mapping.compile_mapping(configuration)], decimal_separator=separator)
+        transform = Transform([compile_mapping(configuration)], decimal_separator=separator)
         encode(transform.comprehension(numbered))
         encode([transform.warnings, transform.bad_rows])
         not_objects = {row.position for row in numbered if not isinstance(row.value, dict)}
         assert not_objects <= {bad.position for bad in transform.bad_rows}
 
     plain = {"Entity": "Pet", "GUIDTemplate": "{~D:Record.a~}", "Mappings": {"Name": "{~D:Record.b~}"}}
-    records = list(Transform([mapping.compile_mapping(plain)], decimal_separator=separator).records(numbered))
+    records = list(Transform([compile_mapping(plain)], decimal_separator=separator).records(numbered))
     assert [one.position for one in records] == list(range(len(numbered)))
     assert records[-1].record == {"GUIDPet": "good", "Name": "row"}
 
@@ -79,34 +93,38 @@ def test_any_mapping_over_any_rows(configuration, given_rows, separator):
 def test_any_bytes_as_a_file(content, format, charset, header_row, delimiter):
     source = Source(io.BytesIO(content), format, charset=charset, header_row=header_row, delimiter=delimiter)
     with suppress(UnreadableInput):
-        encode(mapping.check_rows(mapping.read_rows(source, ["a"]), "file"))
-        encode(Transform([]).comprehension(mapping.read_rows(source)))
+        encode(check_rows(read_rows(source, ["a"]), "file"))
+        encode(Transform([]).comprehension(read_rows(source)))
 
     # The same bytes as one value of a well-formed file arrive exactly.
     cell = f"<{content.decode('latin-1').replace(chr(0), '')}>"
     as_csv = 'a,b\n1,"{}"\n'.format(cell.replace('"', '""')).encode()
     for kind, written in (("csv", as_csv), ("ndjson", encode({"a": "1", "b": cell}))):
-        assert [row.value for row in mapping.read_rows(Source(io.BytesIO(written), kind))] == [{"a": "1", "b": cell}]
+        assert [row.value for row in read_rows(Source(io.BytesIO(written), kind))] == [{"a": "1", "b": cell}]
+
+
+def comprehension_records(document):
+    return read_comprehension(Source(io.BytesIO(json.dumps(document, default=float).encode()), "json"))
 
 
 @thorough
 @given(values | st.dictionaries(names, rows | st.dictionaries(names, values)))
 def test_any_document_as_a_comprehension(document):
-    mapping.is_comprehension(document)
+    is_comprehension(document)
     for operation in (
-        lambda: [(one.entity, one.place, one.problem) for one in mapping.comprehension_records(document)],
-        lambda: mapping.merge_comprehensions(document, document),
-        lambda: mapping.to_array(document),
-        lambda: list(mapping.to_csv(document)),
-        lambda: mapping.write_comprehension(document),
-        lambda: mapping.check_rows([Row(0, document)], "file"),
+        lambda: [(one.entity, one.place, one.problem) for one in comprehension_records(document)],
+        lambda: merge_comprehensions(document, document),
+        lambda: to_array(document),
+        lambda: list(to_csv(document)),
+        lambda: write_comprehension(document),
+        lambda: check_rows([Row(0, document)], "file"),
     ):
         with suppress(UnreadableInput):
             encode(operation())
 
     good = {"GUIDPet": "good", "Name": "Rex"}
-    first, second = mapping.comprehension_records({"Pet": [document, good]})
+    first, second = comprehension_records({"Pet": [document, good]})
     assert (first.position, second.position, second.record, second.problem) == (0, 1, good, None)
     assert first.problem or isinstance(document, dict)
-    checked = mapping.check_rows([Row(0, document), Row(1, good)], "file")
+    checked = check_rows([Row(0, document), Row(1, good)], "file")
     assert (checked["RowCount"] + checked["BadRowCount"], checked["LastRow"]) == (2, good)

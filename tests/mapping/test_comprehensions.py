@@ -1,19 +1,20 @@
+import io
 from decimal import Decimal
 
 import pytest
 
-from app.mapping import (
-    Row,
-    UnreadableInput,
-    check_rows,
-    comprehension_records,
-    csv_line,
+from app.files.errors import UnreadableInput
+from app.files.sources import Row, Source
+from app.mapping.comprehensions import (
     is_comprehension,
     merge_comprehensions,
+    read_comprehension,
     to_array,
-    to_csv,
     write_comprehension,
 )
+from app.mapping.csv_export import csv_line, to_csv
+from app.mapping.statistics import check_rows
+from app.records.jsonio import encode
 
 PRIMARY = {"Pet": {"b": {"Name": "Rex", "Age": 1}}, "Vet": {"v": {}}}
 SECONDARY = {"Pet": {"b": {"Age": 2}, "7": {"Name": "Tom"}}, "Toy": [{"GUIDToy": "t"}]}
@@ -26,7 +27,7 @@ def test_a_comprehension_is_told_from_records():
 
 def test_identity_comes_from_the_record_and_else_from_its_key():
     pets = {"a": {"GUIDPet": "own"}, "b": {"_GUIDPet": "stored"}, "c": {"PetKey": "c"}, "d": None}
-    records = list(comprehension_records({"Pet": pets, "Toy": [{"Name": "Ball"}]}))
+    records = list(read_comprehension(Source(io.BytesIO(encode({"Pet": pets, "Toy": [{"Name": "Ball"}]})), "json")))
     assert [(one.position, one.place, one.problem.code if one.problem else one.record) for one in records] == [
         (0, 'Pet["a"]', {"GUIDPet": "own"}),
         (1, 'Pet["b"]', {"_GUIDPet": "stored"}),

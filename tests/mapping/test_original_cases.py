@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from app.mapping import Row, Transform, compile_mapping
+from app.files.sources import Row
+from app.mapping.cascade import compile_mapping
+from app.mapping.transform import Transform
 
 TEXT = Path(__file__).with_name("original-cases.json").read_text(encoding="utf-8")
 CASES = {case["name"]: case for case in json.loads(TEXT, parse_float=Decimal)}

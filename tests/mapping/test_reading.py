@@ -7,7 +7,10 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from app.mapping import InputTooLarge, Source, UnreadableInput, format_of, read_document, read_rows
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.files.json_files import read_document
+from app.files.reading import read_rows
+from app.files.sources import Source, format_of
 
 PEOPLE = [{"id": "007", "name": "Zoë"}, {"id": "8", "name": "Lee, Bo"}]
 CLEAN = 'id,name\n007,Zoë\n8,"Lee, Bo"\n'

@@ -3,7 +3,12 @@ from decimal import Decimal
 
 import pytest
 
-from app.mapping import BadMapping, Row, Source, Transform, UnreadableInput, compile_mapping, read_rows
+from app.files.errors import UnreadableInput
+from app.files.reading import read_rows
+from app.files.sources import Row, Source
+from app.mapping.cascade import compile_mapping
+from app.mapping.errors import BadMapping
+from app.mapping.transform import Transform
 
 ITEM = {"Entity": "Item", "GUIDTemplate": "I{~D:Record.id~}", "Mappings": {"V": "{~D:Record.v~}"}}
 ROUND = "{~D:Fable.Math.roundPrecise(Record.v,2)~}"

@@ -94,9 +94,14 @@ def test_a_csv_for_a_spreadsheet_keeps_keys_as_text(serve):
 
 @pytest.mark.parametrize(
     ("route", "params", "is_marked"),
-    [("records", {}, True), ("guid-map", {}, False), ("guid-map", {"spreadsheet": True}, True)],
+    [
+        ("records", {}, False),
+        ("records", {"spreadsheet": True}, True),
+        ("guid-map", {}, False),
+        ("guid-map", {"spreadsheet": True}, True),
+    ],
 )
-def test_a_released_export_gets_a_byte_order_mark_only_when_asked(serve, route, params, is_marked):
+def test_an_export_gets_a_byte_order_mark_only_when_asked(serve, route, params, is_marked):
     bridge = serve()
     response = bridge.http.get(f"{bridge.entity('Customer')}/{route}", params={"format": "csv", **params})
     assert response.content.startswith(b"\xef\xbb\xbfkey," if is_marked else b"key,")

@@ -15,7 +15,7 @@ import httpx
 import openpyxl
 import pytest
 
-from app.mapping import Row
+from app.files.sources import Row
 from tests.clone.copies import Copy
 from tests.lab.bridge import counts
 from tests.lab.processes import eventually
