@@ -19,7 +19,8 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
+# Unlike urllib, http.client asks no proxy.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
+    CMD ["python", "-c", "import http.client as h, os, sys; p = os.getenv('BRIDGE_PORT', ''); c = h.HTTPConnection('127.0.0.1', int(p) if p.isdigit() else 8000, timeout=4); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["meadow-bridge"]
 CMD ["serve"]

@@ -1,4 +1,5 @@
-# Set POSTGRES_PASSWORD and BRIDGE_API_KEYS, in the environment or in .env. See docs/operations.md.
+# Set POSTGRES_PASSWORD, and BRIDGE_API_KEYS unless the configuration file has keys, in the environment or in .env.
+# See docs/operations.md.
 x-bridge: &bridge
   build: .
   restart: unless-stopped
@@ -9,7 +10,7 @@ x-bridge: &bridge
   environment:
     BRIDGE_DATABASE_URL: postgresql://bridge@postgres/bridge
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
-    BRIDGE_API_KEYS: ${BRIDGE_API_KEYS:?set at least one API key}
+    BRIDGE_API_KEYS: ${BRIDGE_API_KEYS:-} # Without keys here or in the configuration file, the API does not start.
     BRIDGE_MEADOW_URL: ${BRIDGE_MEADOW_URL:-http://meadow:8086/1.0/}
     BRIDGE_MEADOW_USER: ${BRIDGE_MEADOW_USER:-}
     BRIDGE_MEADOW_PASSWORD: ${BRIDGE_MEADOW_PASSWORD:-}

@@ -11,3 +11,7 @@ class BadSetting(BridgeError):
 
 class RunFailure(BridgeError):
     """The run cannot go on, for a reason that its message gives to the operator."""
+
+
+class OutdatedSettings(RunFailure):
+    """The run has written nothing, and may begin again with the settings that the service has now."""

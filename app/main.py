@@ -34,7 +34,7 @@ from app.api.state import ApiState
 from app.bridge import Bridge
 from app.clone.run import clone
 from app.delivery.passes import integrate
-from app.errors import BadSetting, RunFailure
+from app.errors import BadSetting, OutdatedSettings, RunFailure
 from app.jobs.retention import SECONDS_A_DAY
 from app.jobs.worker import Worker
 from app.meadow.config import MeadowSettings
@@ -45,10 +45,9 @@ from app.repair.reconcile import reconcile
 from app.repair.revert import revert
 from app.runs import lifecycle
 from app.runs.executor import RunExecutor
-from app.runs.recorder import RunRecorder, Work
+from app.runs.recorder import RunRecorder
 from app.settings import Settings, load_settings
 from app.store import Database
-from app.store.claims import Claim
 from app.store.clock import Clock
 from app.store.migrate import migrate
 from app.store.runs import RunKind
@@ -75,6 +74,7 @@ async def open_wiring(settings: Settings, clock: Clock = time.time) -> AsyncIter
         wiring = await stack.enter_async_context(aclosing(Wiring(settings, database)))
         if not database.is_shared:
             await database.write("", lifecycle.release_all, wiring.notifier.run_ended)
+            await asyncio.to_thread(wiring.bridge.start_accepting)  # It is the only process, so its settings count.
         await stack.enter_async_context(wiring.notifier.working())
         stack.callback(wiring.bridge.worker.stop)
         yield wiring
@@ -90,12 +90,15 @@ class Wiring:
         self._servers: list[tuple[str | None, MeadowServers]] = []
         self.bridge = self._bridge_for(settings)
 
-    def reload(self, settings: Settings) -> None:
+    def reload(self, settings: Settings, *, accepts_records: bool) -> None:
         """All or nothing. A run or a request that is under way keeps the systems that it began with."""
         changed = (name for name in _FIXED_AT_START if getattr(settings, name) != getattr(self.settings, name))
         if names := ", ".join(str(Settings.model_fields[name].alias) for name in changed):
             raise BadSetting(f"{names}: a change needs a restart.")
         new, rules, worker = self._bridge_for(settings), settings.notify_rules(), self.bridge.worker
+        if accepts_records:
+            new.check_systems()
+            new.start_accepting()
         worker.systems, worker.auto_runs = new.worker.systems, new.worker.auto_runs
         worker.retention_seconds = new.worker.retention_seconds
         vars(self.bridge).update(vars(new), worker=worker)
@@ -119,7 +122,7 @@ class Wiring:
         return Bridge(
             self._database,
             by_name,
-            Worker(self._database, self._executor, self._work_for, by_name, auto_runs, retention),
+            Worker(self._database, self._executor, self._work, by_name, auto_runs, retention),
             settings.limits,
             {name: settings.compile_mapping(explicit) for name, explicit in settings.mappings.items()},
             settings.compile_mapping,
@@ -135,15 +138,22 @@ class Wiring:
         self._servers.append((system, MeadowServers(block, self._meter)))
         return self._servers[-1][1]
 
-    def _work_for(self, claim: Claim) -> Work:
+    async def _work(self, recorder: RunRecorder) -> None:
+        name = recorder.claim.system
+        if (system := self.bridge.systems.get(name)) is None:
+            raise RunFailure(f"The system {name} is not in this worker's configuration. Its records stay buffered.")
         kinds: dict[RunKind, Callable[[System, RunRecorder], Awaitable[None]]] = {
             "integrate": integrate,
             "reconcile": reconcile,
             "revert": revert,
             "clone": partial(clone, self.settings.clone),
         }
-        system = self.bridge.systems.get(claim.system)
-        return partial(kinds[claim.request.kind], system) if system else _not_configured
+        try:
+            await kinds[recorder.request.kind](system, recorder)
+        except OutdatedSettings:
+            if self.bridge.systems.get(name) is system:
+                raise
+            await self._work(recorder)  # A reload came while the run was making its plan.
 
 
 def create_app(
@@ -156,6 +166,9 @@ def create_app(
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             opened = bridge or await stack.enter_async_context(open_bridge(settings, clock=clock))
+            if bridge is None:
+                await asyncio.to_thread(opened.check_systems)
+                await asyncio.to_thread(opened.start_accepting)
             app.state.bridge, app.state.api = opened, ApiState(app.state.api.access)
             if worker:
                 await stack.enter_async_context(opened.worker.working())
@@ -198,9 +211,3 @@ def create_worker_app(bridge: Bridge) -> FastAPI:
     app.include_router(health.router)
     errors.install(app)
     return app
-
-
-async def _not_configured(recorder: RunRecorder) -> None:
-    raise RunFailure(
-        f"The system {recorder.claim.system} is not in this worker's configuration. Its records stay buffered."
-    )

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+import msgspec
 
 from app.meadow.cancellation import Cancellation
 from app.meadow.servers import MeadowServers
 from app.meadow.session import MeadowSession
+from app.records.guids import GuidRule
+from app.records.jsonio import digest
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, SystemOptions
 from app.records.schema import Schema
@@ -34,6 +38,12 @@ class System:
         self._configured = lru_cache(_MOST_CACHED)(self.options.for_entity)
         self.validator = lru_cache(_MOST_CACHED)(self._validator)
 
+    @cached_property
+    def settings_digest(self) -> str:
+        """It is the same in two processes that would write this system's records alike, and to the same server."""
+        deciding = [self.options.model_dump(exclude_defaults=True), self.servers.url(self.options)]
+        return digest(msgspec.json.encode(deciding, enc_hook=_hook_name, order="sorted"))
+
     def options_for(self, entity: str) -> AdapterOptions:
         return self._configured(entity)
 
@@ -46,6 +56,10 @@ class System:
                 references = (one for one in options.references.values() if one.entity == entity)
                 found.update((one.match_field,) for one in references if one.match_field)
         return found - {()}
+
+    def guid_rule(self, entity: str) -> GuidRule:
+        """As far as it is known without the schema."""
+        return GuidRule.before_schema(entity, self.options_for(entity))
 
     def server_url(self, entity: str) -> str:
         return self.servers.url(self.options_for(entity))
@@ -63,3 +77,7 @@ class System:
 
     def _validator(self, entity: str) -> RecordValidator:
         return RecordValidator(entity, self.options_for(entity), self.limits)
+
+
+def _hook_name(hook: object) -> str:
+    return getattr(hook, "__qualname__", type(hook).__name__)

@@ -1,7 +1,7 @@
 """Routes that show and tend an entity's buffer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -17,9 +17,10 @@ from app.api.views import WarningView, moment
 from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.problems import Problem
-from app.store import Connection, buffer, causes, entities, unused_entities
+from app.store import Connection, buffer, causes, entities, key_tables, unused_entities
 from app.store.buffer import DELETES_HELD, Buffered, BufferState, Discarded, Selection
 from app.store.causes import BufferGroup
+from app.store.entities import Entity
 
 router = APIRouter(prefix="/v1/systems/{system}/entities/{entity}", tags=["Records"])
 
@@ -112,7 +113,11 @@ async def list_buffer(
 
     def read(connection: Connection, after: int, limit: int) -> Page[object]:
         found = entities.find(connection, system.name, entity)
-        rows, has_more = buffer.listing(connection, found.id, selection, after, limit) if found else ([], False)
+        rows, has_more = (
+            buffer.listing(connection, found.id, _as_stored(connection, found, selection), after, limit)
+            if found
+            else ([], False)
+        )
         parents = ParentStates(connection, caller, (row.problem for row in rows))
         items = [show(BufferedRecord.of(row, parents)) for row in rows]
         return Page(items, replies.to_cursor(rows[-1].position) if has_more and rows else None)
@@ -140,7 +145,7 @@ async def list_buffer_groups(
 
     def read(connection: Connection) -> list[BufferGroup]:
         found = entities.find(connection, system.name, entity)
-        return causes.groups(connection, found, selection) if found else []
+        return causes.groups(connection, found, _as_stored(connection, found, selection)) if found else []
 
     groups = (await system.database.read(read))[start:]
     return pollable(request, replies.paged(groups, limit, lambda _: start + limit, lambda group: group))
@@ -154,8 +159,14 @@ async def discard_records(system: AdministeredSystem, entity: EntityName, select
 
     def write(connection: Connection) -> Discarded:
         found = entities.find(connection, system.name, entity)
-        discarded = buffer.discard(connection, found.id, selection) if found else Discarded(0, 0)
+        discarded = Discarded(0, 0)
+        if found:
+            discarded = key_tables.discard(connection, found.id, _as_stored(connection, found, selection))
         unused_entities.remove(connection, system.name)
         return discarded
 
     return json_reply(await system.database.write(system.name, write))
+
+
+def _as_stored(connection: Connection, entity: Entity, selection: Selection) -> Selection:
+    return replace(selection, keys=selection.keys and key_tables.stored_keys(connection, entity, selection.keys))

@@ -20,7 +20,13 @@ from app.store import StoreUnavailable
 from app.telemetry.logs import log
 
 MEDIA_TYPE = "application/problem+json"
-_REFUSALS = {"buffer_full": 429, "identity_changed": 409, "too_many_records": 413, "unknown_snapshot": 404}
+_REFUSALS = {
+    "buffer_full": 429,
+    "identity_changed": 409,
+    "too_many_records": 413,
+    "unknown_snapshot": 404,
+    "run_in_progress": 409,
+}
 _RETRY_AFTER = {429: "30", 503: "5"}
 
 

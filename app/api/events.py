@@ -1,6 +1,7 @@
 """Routes for events as their senders send them, and for those that could not be mapped."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -18,6 +19,7 @@ from app.api.replies import Cursor, Limit, Page, json_reply, pollable
 from app.api.state import bridge_of
 from app.api.views import RunView, moment
 from app.ingest.event_bodies import read_events
+from app.ingest.event_headers import kept_of, with_values
 from app.ingest.event_intake import EventCounts, problems_of, replay, take_events
 from app.ingest.events import Feed, MappedEvents
 from app.ingest.refusals import Rejection
@@ -63,10 +65,12 @@ class EventView:
     event: Any
 
     @classmethod
-    def of(cls, kept: RejectedEvent) -> Self:
+    def of(cls, kept: RejectedEvent, mapped_headers: Collection[str]) -> Self:
+        """A header that only a hook reads is not shown, since the hook may be checking a credential."""
         first, *_ = problems = problems_of(kept)
         cause = (first.entity or None, first.code, first.field, first.detail)
-        return cls(kept.id, moment(kept.received_at), *cause, problems, decode(kept.headers), decode(kept.event))
+        headers = with_values(kept_of(decode(kept.headers), mapped_headers))
+        return cls(kept.id, moment(kept.received_at), *cause, problems, headers, decode(kept.event))
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,9 @@ async def list_events(
     after = replies.number_from_cursor(cursor)
     found, has_more = await system.database.read(rejected_events.page, system.name, ids, after, limit)
     following = replies.to_cursor(found[-1].id) if has_more and found else None
-    return pollable(request, Page(list(map(EventView.of, found)), following))
+    mappings = bridge_of(request).feeds.get(system.name, Feed(())).mappings
+    mapped_headers = {name for mapping in mappings for name in mapping.header_names}
+    return pollable(request, Page([EventView.of(event, mapped_headers) for event in found], following))
 
 
 @router.post("/replay", status_code=202, response_model=EventsTaken)

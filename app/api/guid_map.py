@@ -19,7 +19,7 @@ from app.delivery.binding import Binder, Bound
 from app.files.reading import read_rows
 from app.meadow.errors import MeadowFailure
 from app.records.problems import BadRecord
-from app.store import Connection, entities, forgetting, guid_map, runs, unused_entities, versions
+from app.store import Connection, entities, guid_map, key_tables, runs, unused_entities
 from app.store.guid_map import Entry
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
@@ -66,7 +66,8 @@ async def list_guid_map(
         if found is None:
             return Page([])
         if keys is not None:
-            entries = sorted(guid_map.by_keys(connection, found.id, keys).values(), key=lambda entry: entry.key)
+            stored = key_tables.stored_keys(connection, found, keys)
+            entries = sorted(guid_map.by_keys(connection, found.id, stored).values(), key=lambda entry: entry.key)
         elif guid is not None:
             entries = guid_map.by_guid(connection, found, guid)
         elif row_id is not None:
@@ -94,15 +95,10 @@ async def forget_guid_map(system: AdministeredSystem, entity: EntityName, keys: 
     """Forget some keys, with their kept records, or all, which frees the prefix and key fields to change."""
 
     def write(connection: Connection) -> int:
-        _check_unused(connection, system.name, entity, keys)
         found = entities.find(connection, system.name, entity)
-        if found is None:
-            return 0
-        # A run forgets keys too, when they give up a row. Their versions must outlast that.
-        versions.remove(connection, found.id, keys or ())
-        forgotten = (
-            forgetting.all_keys(connection, found.id) if keys is None else forgetting.keys(connection, found.id, keys)
-        )
+        stored = key_tables.stored_keys(connection, found, keys) if found and keys else keys
+        _check_unused(connection, system.name, entity, stored)
+        forgotten = key_tables.forget(connection, found.id, stored) if found else 0
         unused_entities.remove(connection, system.name)
         return forgotten
 

@@ -13,8 +13,9 @@ from app.api.exports import Export, ForSpreadsheet
 from app.api.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.state import bridge_of
 from app.api.views import WarningView, moment
-from app.store import Connection, entities, erasure, history, runs, unused_entities
-from app.store.erasure import Erased
+from app.ingest.erasure import Erased, erase
+from app.records.problems import BadRecord
+from app.store import Connection, entities, history, key_tables, runs
 from app.store.history import Change, PastWrite, WriteOutcome
 
 router = APIRouter(prefix="/v1", tags=["History"])
@@ -80,28 +81,23 @@ async def list_history(
 
     def read(connection: Connection) -> Page[WriteView]:
         found = entities.find(connection, system.name, entity)
-        return _page(*history.newest(connection, found.id, keys, before, limit)) if found else Page([])
+        if found is None:
+            return Page([])
+        stored = keys and key_tables.stored_keys(connection, found, keys)
+        return _page(*history.newest(connection, found.id, stored, before, limit))
 
     return pollable(request, await system.database.read(read))
 
 
 @router.delete("/systems/{system}/entities/{entity}/history", response_model=Erased)
-async def erase_keys(system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
-    """Erase all content that we hold of those keys, buffered records too. GUIDs, IDs and Meadow's rows stay."""
+async def erase_keys(request: Request, system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
+    """Erase all content that we hold of those keys, but send their deletes. GUIDs and IDs stay."""
     if not keys:
         raise ApiProblem(422, "invalid_request", "Say whose content to erase, with ?key=.")
-
-    def write(connection: Connection) -> Erased:
-        found = entities.find(connection, system.name, entity)
-        if found and erasure.is_in_use(connection, found, keys):
-            raise ApiProblem(
-                409, "run_in_progress", "A run may be using that content. Wait for it to end, or cancel it."
-            )
-        erased = erasure.erase(connection, system.name, entity, found, keys)
-        unused_entities.remove(connection, system.name)
-        return erased
-
-    return json_reply(await system.database.write(system.name, write))
+    try:
+        return json_reply(await erase(system, bridge_of(request).feeds.get(system.name), entity, keys))
+    except BadRecord as bad:
+        raise ApiProblem(422, bad.problem.code, f"Nothing was erased. {bad}") from None
 
 
 @router.get("/runs/{run_id}/records", response_model=Page[WriteView], responses=exports.EXPORTED)

@@ -40,7 +40,7 @@ def posted_body(request: Request, system: System, options: FileOptions) -> Abstr
 
 
 def plain_headers(request: Request) -> dict[str, str]:
-    """Those that mappings and hooks see, and that are kept with a rejected event."""
+    """Mappings and hooks see these, and none whose name says that it is a credential."""
     return {name: storable(value) for name, value in request.headers.items() if not _MAY_BE_SECRET.search(name)}
 
 

@@ -66,7 +66,7 @@ class RecordStatus:
             decode(row.text) if row else None,
             row.problem if row else entry and described(entry),
             LastDelivery(entry.run_id, moment(entry.delivered_at)) if entry and entry.run_id else None,
-            finding.kept.record if finding.kept else None,
+            (finding.kept and finding.kept.record) or None,
             list(map(WarningView.of, origin.warnings if row else finding.warnings)),
             entry.matched_by if entry else None,
             origin.place,

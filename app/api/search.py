@@ -1,17 +1,17 @@
 """Where one record stands, found by its key, GUID or ID."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 
 from app.records.guids import guid_prefix
 from app.records.kept import Kept
-from app.records.keys import ADDRESS_MARK, reference_key
-from app.records.problems import BadRecord, Problem
-from app.store import Connection, buffer, entities, guid_map, history, kept, skipped
+from app.records.keys import ADDRESS_MARK
+from app.records.problems import Problem
+from app.store import Connection, buffer, entities, guid_map, history, kept, key_tables
 from app.store.buffer import Buffered
 from app.store.entities import Entity
 from app.store.guid_map import Entry
+from app.store.key_sets import skipped
 from app.systems import System
 
 _ID = re.compile(r"[1-9][0-9]{0,17}")  # With a leading zero, it is someone's key.
@@ -51,8 +51,7 @@ def search(connection: Connection, system: System, text: str, only_entity: str |
 def _keys_meant(connection: Connection, system: System, entity: Entity, text: str) -> list[str]:
     options = system.options_for(entity.name)
     keys = [text, text.strip(), ADDRESS_MARK + text, text.removeprefix(guid_prefix(entity.name, options))]
-    with suppress(BadRecord):
-        keys.append(reference_key(text, options.key_fields, "q"))
+    keys += key_tables.stored_keys(connection, entity, [text])
     mapped = guid_map.by_guid(connection, entity, text.strip())
     if _ID.fullmatch(text.strip()):
         mapped += guid_map.by_id(connection, entity.id, int(text))

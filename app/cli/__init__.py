@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from app.cli import check, clone, mending, push, serve, transform, viewing
-from app.cli.display import CommandError, errors, show_rejections
+from app.cli.display import CommandError, errors, say, show_rejections
 from app.errors import BadSetting, RunFailure
 from app.files.errors import UnreadableInput
 from app.ingest.refusals import IngestRefused
@@ -65,5 +65,6 @@ def main() -> None:
     ) as error:
         if isinstance(error, IngestRefused):
             show_rejections(error.rejected)
-        errors.print(f"Error: {error}", soft_wrap=True)
+        for line in f"Error: {error}".split("\n"):
+            say(line, errors)
         sys.exit(2 if isinstance(error, BadSetting) else 1)

@@ -1,8 +1,8 @@
 """Calls to the API of a Meadow Bridge: one that is serving, or one in this process."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -67,20 +67,20 @@ class Client:
     async def items(self, path: str, query: Query | None = None, most: int | None = None) -> list[Record]:
         """Of all pages, or the first `most`."""
         found: list[Record] = []
-        async for page in self._pages(path, {**(query or {}), "limit": min(most or MOST_ITEMS, MOST_ITEMS)}):
+        async for page in self.pages(path, query or {}, min(most or MOST_ITEMS, MOST_ITEMS)):
             found += page
             if most and len(found) >= most:
                 break
         return found[:most]
 
-    async def download(self, path: str, query: Query, target: BinaryIO) -> None:
+    async def download(self, path: str, query: Query, write: Callable[[bytes], object]) -> None:
         with self._explained():
             async with self._http.stream("GET", self._url + path, params=_given(query)) as response:
                 if not response.is_success:
                     await response.aread()
                     read(response, object)
                 async for block in response.aiter_bytes():
-                    target.write(block)
+                    write(block)
 
     async def start(self, system: str, request: RunRequest) -> RunView:
         body = request.model_dump_json(exclude_defaults=True).encode()
@@ -96,7 +96,8 @@ class Client:
     async def problem_groups(self, run: RunView) -> list[ProblemGroup]:
         return (await self.get(f"{run_path(run.id)}/problem-groups", Page[ProblemGroup])).items
 
-    async def _pages(self, path: str, query: Query) -> AsyncIterator[list[Record]]:
+    async def pages(self, path: str, query: Query, limit: int = MOST_ITEMS) -> AsyncIterator[list[Record]]:
+        query = {**query, "limit": limit}
         page = await self.get(path, Page[Record], query)
         yield page.items
         while page.next_cursor:

@@ -13,7 +13,7 @@ from app.bridge import Bridge
 from app.cli.client import Client, run_path
 from app.cli.display import CommandError
 from app.main import create_app, open_bridge
-from app.settings import load_settings
+from app.settings import Settings, load_settings
 from app.store.database import database_url
 from app.store.problems import ProblemGroup
 from app.telemetry.logs import configure_logging
@@ -30,7 +30,7 @@ class _OwnClient(Client):
         self._draining: list[asyncio.Task[int]] = []
 
     async def follow(self, queued: RunView) -> tuple[RunView, list[ProblemGroup]]:
-        self._draining.append(asyncio.create_task(self._worker.executor.drain(queued.system, self._worker.work_for)))
+        self._draining.append(asyncio.create_task(self._worker.executor.drain(queued.system, self._worker.work)))
         try:
             return await super().follow(queued)
         except asyncio.CancelledError:  # Ctrl-C. The next worker would otherwise resume the run.
@@ -58,9 +58,15 @@ async def _own_client(config: Path | None) -> AsyncIterator[Client]:
     url = database_url(settings.database_url.get_secret_value())
     if url.get_backend_name() == "sqlite" and not Path(str(url.database)).exists():  # A new one would show no trouble.
         raise CommandError(f"There is no database {url.database} here. Give --server, or the service's --config.")
+    async with open_bridge(settings) as bridge, client_of(bridge, settings) as client:
+        bridge.check_systems()
+        yield client
+
+
+@asynccontextmanager
+async def client_of(bridge: Bridge, settings: Settings) -> AsyncIterator[Client]:
     # Whoever can open the database needs no key.
     open_settings = settings.model_copy(update={"api_keys": [], "allow_anonymous": True})
-    async with open_bridge(settings) as bridge:
-        app = create_app(open_settings, worker=False, bridge=bridge)
-        async with app.router.lifespan_context(app), aclosing(_OwnClient(app, bridge)) as client:
-            yield client
+    app = create_app(open_settings, worker=False, bridge=bridge)
+    async with app.router.lifespan_context(app), aclosing(_OwnClient(app, bridge)) as client:
+        yield client

@@ -1,7 +1,9 @@
 """What the commands print. Users' text is never read as markup or as terminal control."""
 
+import codecs
 import json
 import re
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import astuple, fields
 
@@ -19,6 +21,7 @@ from app.store.progress import Counts
 from app.store.runs import OPEN_STATES
 
 _MOST_LINES = 20
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # The last two ranges reorder a line.
 
 output = Console(markup=False, emoji=False, highlight=False)
 errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -33,7 +36,19 @@ def say(line: str, console: Console = output) -> None:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def data_output() -> Callable[[bytes], object]:
+    """Writes UTF-8 to standard output: exactly into a file or a pipe, and with controls spelled out on a terminal."""
+    if not sys.stdout.isatty():
+        return sys.stdout.buffer.write
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+
+    def spelled_out(found: re.Match[str]) -> str:
+        return found[0] if found[0] in "\n\t" else f"\\u{ord(found[0]):04x}"
+
+    return lambda block: sys.stdout.buffer.write(_CONTROL.sub(spelled_out, decode(block)).encode())
 
 
 async def watch(next_view: Callable[[], Awaitable[RunView]]) -> RunView:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from app.api.views import Accepted, RunView
 from app.bridge import Bridge
+from app.cli.client import Client
 from app.cli.display import CommandError, watch
+from app.cli.other_runs import OtherRuns
 from app.delivery.preview import preview
 from app.ingest.submission import Submission
 from app.records.options import AdapterOptions
@@ -19,12 +21,17 @@ _REFRESH_SECONDS = 0.2
 
 
 class Local:
-    def __init__(self, bridge: Bridge, system: str) -> None:
+    def __init__(self, bridge: Bridge, system: str, client: Client | None) -> None:
+        """`client` is for a database on which other processes may execute runs."""
         if system not in bridge.systems:
             raise CommandError(
                 f"There is no system {system}. Use one of {', '.join(bridge.systems)}, or add it under Systems."
             )
         self._bridge, self._system, self._database = bridge, bridge.systems[system], bridge.database
+        self._client = client
+
+    async def other_runs(self) -> OtherRuns | None:
+        return OtherRuns(self._client, self._system.name, self._system.options_for) if self._client else None
 
     async def options(self) -> Callable[[str], AdapterOptions]:
         return self._system.options_for
@@ -44,7 +51,7 @@ class Local:
 
         async def work(recorder: RunRecorder) -> None:
             claimed.set_result(recorder.run_id)
-            await self._bridge.worker.work_for(recorder.claim)(recorder)
+            await self._bridge.worker.work(recorder)
 
         async def next_view() -> RunView:
             await asyncio.wait([running], timeout=_REFRESH_SECONDS)

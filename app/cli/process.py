@@ -15,6 +15,7 @@ from uvicorn.loops.auto import auto_loop_factory
 from app.cli.display import CommandError
 from app.errors import BadSetting
 from app.records.limits import Limits
+from app.store import StoreUnavailable
 from app.telemetry.logs import configure_logging, log
 
 _DRAIN_SECONDS = 10
@@ -36,7 +37,7 @@ def reload_on_hangup(reload: Callable[[], None]) -> None:
     def attempt() -> None:
         try:
             reload()
-        except BadSetting as refusal:
+        except (BadSetting, StoreUnavailable) as refusal:
             log.error("reload_refused", cause=str(refusal))
         except Exception as error:  # Such as from importing a new hook.
             log.error("reload_refused", exc_info=error)
@@ -88,8 +89,15 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket, limits: Limits | None = None) -> AsyncIterator[None]:
+    # The faster parser, httptools, drops the body of a request that offers an upgrade, as Java's client does.
     options = uvicorn.Config(
-        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_DRAIN_SECONDS
+        app,
+        http="h11",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     server = _Server(options, (limits or Limits()).stall_seconds)
     task = asyncio.create_task(server.serve([listener]))

@@ -155,9 +155,13 @@ async def _push(
     def noting_entities() -> Iterator[IncomingRecord]:
         for one in submission.incoming:
             entities.add(one.entity)
+            if other_runs:
+                other_runs.note(one)
             yield one
 
     async with opening as target:
+        if other_runs := None if request.dry_run else await target.other_runs():
+            await other_runs.begin()
         submission = submission_under(await target.options())
         answer = await (
             target.preview(submission, request)
@@ -177,8 +181,9 @@ async def _push(
         entities.update(submission.snapshot.entities or () if submission.snapshot else ())
         valid = sorted(name for name in entities if re.fullmatch(ENTITY_PATTERN, name))
         run, groups = await target.run(request.model_copy(update={"entities": valid}))
+        if other_runs:
+            run, groups = await other_runs.added_to(run, groups, removed_keys=bool(answer.removed))
         display.show_run(run, _not_among(warnings, groups))
-        # Another run may have taken these records first, so the buffer has the last word.
         if left := await target.buffered(entities):
             but_held = ", but held deletes wait for consent" if any(one.code == DELETES_HELD for one in groups) else ""
             display.say(f"{left:,} records are still buffered; the next run or push tries them again{but_held}.")

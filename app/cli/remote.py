@@ -14,6 +14,7 @@ from app.api.views import Accepted, RunView
 from app.cli import client
 from app.cli.client import Client, path_of
 from app.cli.display import CommandError
+from app.cli.other_runs import OtherRuns
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.sent_origins import with_origin_field
 from app.ingest.snapshots import SnapshotUpload
@@ -63,6 +64,9 @@ class Remote:
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def other_runs(self) -> OtherRuns | None:
+        return OtherRuns(self._client, self._name, await self.options())
 
     async def options(self) -> Callable[[str], AdapterOptions]:
         """The server's, by entity, as far as reading a file depends on them."""

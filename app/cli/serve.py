@@ -1,7 +1,9 @@
 """The commands that keep running: `serve`, `worker` and `demo`; and `migrate`."""
 
 import asyncio
+import os
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
@@ -32,7 +34,7 @@ def serve(
     """Migrate, then serve the API and execute runs."""
 
     def read_settings() -> Settings:
-        settings = load_settings(config, {"Host": host, "Port": port})
+        settings = load_settings(config, {"Host": host, "Port": port}, _log_overridden)
         settings.check_host()
         return settings
 
@@ -40,10 +42,12 @@ def serve(
 
     async def main(stop: asyncio.Event) -> None:
         async with open_wiring(settings) as wiring:
+            wiring.bridge.check_systems()
+            wiring.bridge.start_accepting()
             app = create_app(settings, worker=not no_worker, bridge=wiring.bridge)
 
             def reload() -> None:
-                _reload(wiring, read_settings())
+                _reload(wiring, read_settings(), accepts_records=True)
                 app.state.api.access = wiring.settings.access
 
             reload_on_hangup(reload)
@@ -56,27 +60,31 @@ def serve(
     until_signalled(settings.log_level, main)
 
 
-def _reload(wiring: Wiring, settings: Settings) -> None:
-    wiring.reload(settings)
+def _log_overridden(setting: str, variable: str) -> None:
+    log.warning("setting_overridden", setting=setting, variable=variable)
+
+
+def _reload(wiring: Wiring, settings: Settings, *, accepts_records: bool) -> None:
+    wiring.reload(settings, accepts_records=accepts_records)
     configure_logging(settings.log_level)
 
 
 def worker(
     config: flags.Config = None,
-    health_port: Annotated[int | None, Option(help="Answer /healthz and /readyz on this loopback port.")] = None,
+    health_port: Annotated[int | None, Option(help="Answer /healthz and /readyz on this port of Host.")] = None,
 ) -> None:
     """Execute runs, and serve no API. Needs PostgreSQL."""
-    settings = load_settings(config)
+    read_settings = partial(load_settings, config, on_overridden=_log_overridden)
+    settings = read_settings()
     if settings.database_url.get_secret_value().startswith("sqlite"):
         raise BadSetting("BRIDGE_DATABASE_URL: `worker` needs PostgreSQL. On SQLite, `serve` executes the runs itself.")
 
     async def main(stop: asyncio.Event) -> None:
         async with open_wiring(settings) as wiring, wiring.bridge.worker.working(), AsyncExitStack() as stack:
-            reload_on_hangup(lambda: _reload(wiring, load_settings(config)))
+            reload_on_hangup(lambda: _reload(wiring, read_settings(), accepts_records=False))
             if health_port:
-                await stack.enter_async_context(
-                    serving(create_worker_app(wiring.bridge), stack.enter_context(listening(_LOOPBACK, health_port)))
-                )
+                listener = stack.enter_context(listening(settings.host, health_port))
+                await stack.enter_async_context(serving(create_worker_app(wiring.bridge), listener))
             log.info("working")
             await stop.wait()
 
@@ -123,4 +131,5 @@ def demo(
             if run.state != "succeeded":
                 raise CommandError("The sample did not arrive.")
 
+    os.environ["no_proxy"] = "*"  # The sandbox is on loopback, where no proxy could reach it.
     until_signalled("ERROR", main)

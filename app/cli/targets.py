@@ -1,8 +1,9 @@
 """Where a command's work happens."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, nullcontext
 
+from app.cli.connecting import client_of
 from app.cli.display import CommandError
 from app.cli.local import Local
 from app.cli.remote import Remote
@@ -26,5 +27,8 @@ async def opened(
         async with aclosing(Remote(server, api_key, system)) as remote:
             yield remote
     else:
-        async with open_bridge(settings) as bridge:
-            yield Local(bridge, system)
+        async with (
+            open_bridge(settings) as bridge,
+            client_of(bridge, settings) if bridge.database.is_shared else nullcontext() as client,
+        ):
+            yield Local(bridge, system, client)

@@ -1,6 +1,5 @@
 """`meadow-bridge transform`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from typer import Argument, Option
 from app.cli import display, flags
 from app.cli.display import CommandError
 from app.cli.inputs import Inputs, compile_mappings
+from app.files.private import create_private
 from app.files.reading import read_rows
 from app.ingest.refusals import Rejection
 from app.mapping.comprehensions import write_comprehension
@@ -51,7 +51,11 @@ def transform(
     with inputs.opened(file) as source:
         text = write_comprehension(made.comprehension(read_rows(source, made.expected_columns), start)) + b"\n"
     try:
-        output.write_bytes(text) if output else sys.stdout.buffer.write(text)
+        if output:
+            create_private(output)
+            output.write_bytes(text)
+        else:
+            display.data_output()(text)
     except OSError as error:
         raise CommandError(f"{output or 'Standard output'}: {error.strerror}.") from None
     display.show_warnings(made.warnings)

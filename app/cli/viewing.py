@@ -1,6 +1,5 @@
 """The commands that show how things stand: `status`, `runs`, `problems` and `history`."""
 
-import sys
 from typing import Annotated
 
 from typer import Argument, Option
@@ -10,7 +9,7 @@ from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, Query, path_of, run_path
 from app.cli.connecting import through
-from app.cli.display import CommandError, say, show_json, show_run, show_table
+from app.cli.display import CommandError, data_output, say, show_json, show_run, show_table
 from app.records.jsonio import Record, to_text
 from app.store.runs import RunKind, RunState
 
@@ -105,7 +104,7 @@ def problems(
         await selecting.entities_of(client, meant, entity)
         path = f"{path_of(meant, entity)}/records"
         if export:
-            return await client.download(path, filters | {"format": export, "spreadsheet": True}, sys.stdout.buffer)
+            return await client.download(path, filters | {"format": export, "spreadsheet": True}, data_output())
         return _show_records(await client.items(path, filters, limit + 1), limit, as_json)
 
     through(server, api_key, config, work)

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 
 from app.errors import RunFailure
+from app.files.private import create_private
 from app.records.redaction import fit_to_show
 
 P = ParamSpec("P")
@@ -72,6 +74,9 @@ class Destination:
         url, backend = self._url, self._url.get_backend_name()
         if backend == "sqlite" and self._read_only and not Path(str(url.database)).exists():
             url = url.set(database=":memory:")  # Connecting would create the file.
+        elif backend == "sqlite":
+            with suppress(OSError):  # Connecting meets the same fault, and names it.
+                create_private(Path(str(url.database)))
         options = {
             name: value for name, value in _CONNECT.get(url.get_driver_name(), {}).items() if name not in url.query
         }

@@ -51,6 +51,7 @@ class Binder:
         self._partial, self._confined = partial, confined
         self._bindings: dict[str, _Binding] = {}
         self._rows: dict[str, MeadowRow] = {}
+        self._guid_faults: dict[str, Problem] = {}  # They quote the GUID, so they wait until the row is permitted.
         self._rejected: list[Rejection] = []
 
     @property
@@ -87,10 +88,10 @@ class Binder:
             row = by_id.get(binding.id) if binding.id else named[binding.guid].best() if binding.guid in named else None
             if row is None or binding.guid not in (None, row.guid):
                 self._reject(binding.source, self._no_row(binding))
-            elif fault := guid_fault(finder.schema, row, lookups):
-                self._reject(binding.source, fault)
-            else:
-                self._rows[key] = row
+                continue
+            self._rows[key] = row
+            if fault := guid_fault(finder.schema, row, lookups):
+                self._guid_faults[key] = fault
         return finder
 
     def store(self, connection: Connection, finder: RowFinder) -> Bound:
@@ -149,8 +150,13 @@ class Binder:
         """A row may pass from one key to another in one request, as when two keys swap theirs."""
         guids = {row.guid for row in self._rows.values()}
         unshared = unshared_guids(connection, self._system, entity.name, guids) if self._confined else set()
-        for key in [key for key, row in self._rows.items() if row.guid in unshared]:
-            self._reject(self._bindings[key].source, not_shared(self._system, self._rows.pop(key).guid, "guid"))
+        for key, row in list(self._rows.items()):
+            binding, problem = self._bindings[key], self._guid_faults.get(key)
+            if row.guid in unshared:
+                problem = not_shared(self._system, binding.guid or row.id, "guid" if binding.guid else "id")
+            if problem:
+                self._reject(binding.source, problem)
+                del self._rows[key]
         held = (guid_map.owners(connection, entity.name, guids), guid_map.matches(connection, entity.id, guids))
         holders = [owner for by_collation in held for some in by_collation.values() for owner in some]
         while refused := self._first_refused(entity, holders):  # A refused key keeps its row, which may refuse another.

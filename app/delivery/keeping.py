@@ -16,6 +16,7 @@ from app.records.problems import Problem
 from app.store import Connection, history, kept, wakeups
 from app.store.clock import now
 from app.store.history import NewWrite
+from app.store.key_sets import erased_keys
 
 _NOTHING = Kept()
 _NEVER_LIVE = '{"Deleted":1}'  # For a row whose create was never confirmed, so that a revert does not restore it.
@@ -52,17 +53,32 @@ class Keeper:
         versions = key_versions.around_writes(
             connection, self._entity, [one.taken for one, _ in delivered if one.is_write]
         )
+        erased = self._still_erased(connection, [result.taken for result, _ in delivered])
         for result, record in delivered:
             before = old.get(result.key)
             after = self._kept_after(before or _NOTHING, record) if self._options.keep_records else _NOTHING
             if after != (before or _NOTHING):
                 new[result.key] = after
             if result.is_write and self._options.history_days:
-                writes.append(self._write(result, record, before, after, versions.get(result.key), at))
+                write = self._write(result, record, before, after, versions.get(result.key), at)
+                is_bare = result.taken.is_delete and result.key in erased  # Its `before` may be the whole row.
+                writes.append(write._replace(sent=None, before=None, warnings=None, undo=None) if is_bare else write)
         kept.save(connection, self._entity.id, new, old)
+        reverted = {
+            result.key: new.get(result.key) or old.get(result.key) for result, _ in delivered if result.taken.undo
+        }
+        key_versions.rejoin_lists(connection, self._entity, reverted)
         history.add(connection, self._entity, self._run_id, writes)
         if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
             wakeups.check_links_of(connection, self._entity.id, unsure)
+
+    def _still_erased(self, connection: Connection, delivered: Sequence[Taken]) -> set[str]:
+        """A key whose new record has been delivered is kept like any other again."""
+        if not erased_keys.has_any(connection, self._entity.id):
+            return set()
+        posted_again = (taken.key for taken in delivered if taken.is_buffered and not taken.is_delete)
+        erased_keys.remove(connection, self._entity.id, posted_again)
+        return erased_keys.among(connection, self._entity.id, (taken.key for taken in delivered))
 
     def _builds_on_kept(self, taken: Taken) -> bool:
         """Only a key in the map has a kept record, and a plain soft delete leaves it as it is."""

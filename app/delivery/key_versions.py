@@ -1,9 +1,11 @@
 """A write's history holds the key's versions from before it, and a revert puts them back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from app.delivery.values import Taken
+from app.records.fields import plain_name
 from app.records.jsonio import digest
+from app.records.kept import Kept
 from app.store import Connection, buffer, versions
 from app.store.entities import Entity
 from app.store.versions import NONE_KNOWN, Stored
@@ -26,6 +28,17 @@ def around_writes(connection: Connection, entity: Entity, written: Sequence[Take
     were = (versions.decode_state(stored[key].state) for key in put_back if key in stored)
     versions.take_back_lists(connection, {name for state in were for name in state.lists.values()})
     return around
+
+
+def rejoin_lists(connection: Connection, entity: Entity, reverted: Mapping[str, Kept | None]) -> None:
+    """A row that a revert has put back is among its parent's children again, which that parent's next list must see."""
+    joined = [
+        (versions.list_name(entity.id, plain_name(column), parent), key)
+        for key, record in reverted.items()
+        for column, parent in (record.links.items() if record else ())
+        if plain_name(column) in entity.list_columns
+    ]
+    versions.set_members(connection, entity.id, joined)
 
 
 def _reverted(taken: Taken, state: str) -> str:

@@ -96,7 +96,7 @@ class EntityLoader:
         run, target = self._run, self.target
         await run.results.make_room()
         await run.recorder.cancellation.check()
-        taken, not_taken = await run.recorder.database.read(take, target, page)
+        taken, not_taken = await run.recorder.database.read(take, run.system, target, page)
         drafted, invalid = await in_thread(self._marshaler.draft, taken)
         resolved, badly_linked = await run.resolver.resolve(drafted)
         linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from app.delivery import parents
@@ -9,6 +10,7 @@ from app.delivery.finder import Location
 from app.delivery.finders import RowFinders
 from app.delivery.keeping import Keeper
 from app.delivery.options import Target
+from app.delivery.overwritten_rows import undo_replacement
 from app.delivery.owners import Owners, read_owners
 from app.delivery.restores import undo_interrupted
 from app.delivery.send_log import SendLog
@@ -18,24 +20,15 @@ from app.delivery.unchanged import drop_repeats
 from app.delivery.value_finder import Columns, names_by_values
 from app.delivery.values import Result, Write
 from app.delivery.writer import Report
+from app.records.kept import Kept
 from app.records.keys import addressed_guid
-from app.records.problems import Parent
+from app.records.problems import BadRecord, Parent
 from app.runs.recorder import RunRecorder
-from app.store import (
-    Connection,
-    buffer,
-    entities,
-    forgetting,
-    guid_map,
-    matches,
-    progress,
-    rounded_keys,
-    skipped,
-    wakeups,
-)
+from app.store import Connection, buffer, entities, guid_map, kept, key_tables, matches, progress, wakeups
 from app.store.buffer import Conclusion
 from app.store.entities import Entity
 from app.store.guid_map import Entry
+from app.store.key_sets import rounded_keys, skipped
 from app.systems import System
 
 _CLOCK_SKEW = 5  # Seconds, between the machines of two workers.
@@ -67,6 +60,7 @@ class MeadowWriter:
         # An earlier attempt may have left Meadow working on a request, which must end before those keys are sent.
         if guids := await self._recorder.database.read(guid_map.in_flight, entity.id):
             await target.finder.reader.settle(guids)
+            await self._undo_replacements(target)
             await self._recorder.write(_settle, entity.id)
         if repeat_prefix and entity.mapped and options.adapter.perform_upserts and not options.request.force:
             await drop_repeats(self._recorder, target, repeat_prefix)
@@ -86,7 +80,7 @@ class MeadowWriter:
         if owners.rounded:
             adopted = {write.entry.guid for write in writes}
             given_way = [owner.key for owner in owners.rounded if owner.guid in adopted]
-            forgetting.keys(connection, entity.id, given_way)
+            _give_up_rows(connection, entity.id, given_way)
             rounded_keys.remove(connection, entity.id, given_way)
         # A write by GUID changes a row behind its key's back, so that key's next record must not be skipped.
         keys = (*(write.entry.key for write in writes), *(result.key for result in results))
@@ -106,7 +100,10 @@ class MeadowWriter:
         self._send_logs[target.entity.id].expect(one.key for one in alone if one.is_buffered and not one.sent)
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
-        sender = BatchSender(target.finder, self._send_logs[target.entity.id], writes)
+        async def read_kept(keys: list[str]) -> dict[str, Kept]:
+            return await self._recorder.database.read(kept.by_keys, target.entity.id, keys)
+
+        sender = BatchSender(target.finder, self._send_logs[target.entity.id], writes, read_kept)
         try:
             if writes[0].taken.is_delete:
                 await sender.delete()
@@ -138,7 +135,7 @@ class MeadowWriter:
             wakeups.tell_children(connection, entity, (result.entry for result in writes if result.entry))
             wakeups.tell(connection, dict.fromkeys(self._names_by_values(entity, writes), 0))
         if leaving := [one.key for one in results if one.gives_up_row or (one.record and one.taken.unmatches)]:
-            forgetting.keys(connection, entity.id, leaving)
+            _give_up_rows(connection, entity.id, leaving)
 
     async def after_save(self, results: Sequence[Result]) -> None:
         if len(self._system.systems) == 1:
@@ -154,16 +151,32 @@ class MeadowWriter:
         """Without this, a lost parent that is posted again would be skipped as unchanged."""
         await self._recorder.write_in(entity.system, parents.correct, entity, stale)
 
+    async def _undo_replacements(self, target: Target) -> None:
+        """For interrupted writes, while their entries still have the IDs of the old rows."""
+        reader, guids = (
+            target.finder.reader,
+            await self._recorder.database.read(guid_map.ids_in_flight, target.entity.id),
+        )
+        for row in (await reader.by_ids(guids)).values():
+            if row.guid != guids[row.id]:
+                with suppress(BadRecord):  # Meadow does not let us, so the key keeps the new row.
+                    await undo_replacement(reader, row.id, guids[row.id])
+
     def _names_by_values(self, entity: Entity, writes: Sequence[Result]) -> Iterator[Parent]:
         if column_sets := self._column_sets.get(entity.id):
             for record in (result.record for result in writes if result.record):
                 yield from names_by_values(entity.name, column_sets, record.values)
 
 
+def _give_up_rows(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
+    """The keys leave the map. Their versions stay, or an old post would pass for a new one."""
+    key_tables.forget(connection, entity_id, keys, keep_versions=True)
+
+
 def _settle(connection: Connection, entity_id: int) -> None:
     """A match counts once it is written. Until then, a corrected record or setting may lead to another row."""
     if unsent := matches.never_sent(connection, entity_id):
-        forgetting.keys(connection, entity_id, unsent)
+        _give_up_rows(connection, entity_id, unsent)
     guid_map.settle(connection, entity_id)
 
 

@@ -7,8 +7,9 @@ from itertools import chain
 from app.delivery.finder import Location
 from app.records.collation import collation_key
 from app.records.keys import addressed_guid
-from app.store import Connection, guid_map, rounded_keys
+from app.store import Connection, guid_map
 from app.store.guid_map import Owner
+from app.store.key_sets import rounded_keys
 
 ByCollationKey = Mapping[str, Sequence[Owner]]
 

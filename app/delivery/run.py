@@ -13,6 +13,7 @@ from app.delivery.references import ReferenceResolver
 from app.delivery.results import ResultLog
 from app.delivery.value_finder import match_column_sets
 from app.delivery.writer import Writer
+from app.errors import OutdatedSettings
 from app.ingest.identity import identity_change
 from app.meadow.errors import MeadowFailure
 from app.meadow.reads import TableReader
@@ -25,6 +26,7 @@ from app.records.problems import BadRecord
 from app.runs.planning import Plan
 from app.runs.recorder import RunRecorder
 from app.store import progress
+from app.store.accepting_settings import differ_from
 from app.store.entities import Entity
 from app.store.progress import EntityProgress
 from app.systems import System
@@ -50,6 +52,7 @@ class Delivery:
         self.state = DeliveryState(system, recorder, resolver, missing_parents, writer, ResultLog(recorder, writer))
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        await self._check_settings()
         try:
             try:
                 await self.state.writer.begin_run()
@@ -66,6 +69,15 @@ class Delivery:
                 loader.abandon()
             await self.state.results.flush()
         await self.recorder.cancellation.check()
+
+    async def _check_settings(self) -> None:
+        """This follows the plan, so it covers every record of that. A direct run has its own program's options."""
+        name, digest = self.system.name, self.system.settings_digest
+        if not self.recorder.claim.direct and await self.system.database.read(differ_from, name, digest):
+            raise OutdatedSettings(
+                f"The process that took this run has other settings for {name} than `serve` last loaded, so it wrote "
+                "nothing. Give every process the same configuration, reload each, and run again."
+            )
 
     async def can_read(self, entity: Entity) -> bool:
         """By one try, which spares the retries when all of Meadow is down."""
@@ -86,7 +98,7 @@ class Delivery:
             raise BadRecord("identity_changed", change)
         finder = await self._finders.of(entity.system, entity.name)
         if own := self.system.options.entities.get(entity.name):
-            check_formats(finder.schema, own.formats)
+            check_formats(finder.schema, own.formats, options.version_field)
         target = Target(
             entity,
             finder,

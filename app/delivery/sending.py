@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from app.delivery import remembering
 from app.delivery.finder import KeyQuery, RowFinder
 from app.delivery.guid_choice import guid_conflict
+from app.delivery.overwritten_rows import lost_values, overwritten_values, undo_replacement
 from app.delivery.restores import delete_again
 from app.delivery.send_log import SendLog
 from app.delivery.values import Result, Write
@@ -17,6 +18,7 @@ from app.meadow.errors import DatabaseHungUp, GuidInUse, TryAgain
 from app.meadow.reads import MeadowRow
 from app.meadow.writes import TableWriter
 from app.records.jsonio import Record, encode
+from app.records.kept import Kept
 from app.records.problems import BadRecord, Problem
 
 _UNMATCHED = Problem(
@@ -29,6 +31,8 @@ _HIDDEN = Problem(
     "Meadow has a row with this GUID that it does not show to our user, such as a deleted one of another tenant, and "
     "refuses to write it. Let the user see the row, or restore it in Meadow.",
 )
+ReadKept = Callable[[list[str]], Awaitable[dict[str, Kept]]]
+
 _MOST_TRIES_ALONE = 3
 _ALWAYS_FITS = 1024  # No database refuses a statement for the size of so short a record.
 
@@ -76,7 +80,8 @@ def _open(records: Iterable[_Sending]) -> list[_Sending]:
 
 
 class BatchSender:
-    def __init__(self, finder: RowFinder, send_log: SendLog, writes: Sequence[Write]) -> None:
+    def __init__(self, finder: RowFinder, send_log: SendLog, writes: Sequence[Write], read_kept: ReadKept) -> None:
+        self._read_kept = read_kept
         self._finder, self._session, self._send_log = finder, finder.session, send_log
         self._records, self._may_create = list(map(_Sending, writes)), False
 
@@ -86,7 +91,9 @@ class BatchSender:
 
     async def upsert(self, *, bulk: bool, may_create: bool = False) -> None:
         """With `may_create`, the first try of a batch of new rows is a create. Any further try is an upsert."""
-        self._may_create = may_create and bulk and not any(one.row or one.may_have_landed for one in self._records)
+        are_new = not any(one.row or one.may_have_landed for one in self._records)
+        # On a table without Deleted, the newest Meadow creates a GUID twice if a gateway repeats the request.
+        self._may_create = may_create and bulk and are_new and self._finder.schema.soft_deletes
         # Meadow leaves a record out of its reply both when it is bad and when the database is down. So retry the batch
         # once first: single creates, which name the cause, are slow, and crash Meadow while its database is down.
         for _ in range(2):
@@ -149,13 +156,37 @@ class BatchSender:
     async def _look_again(self, records: list[_Sending]) -> None:
         locations = await self._finder.locate([KeyQuery(one.entry.key, one.entry) for one in records], adopting=False)
         for one, location in zip(records, locations, strict=True):
+            has_moved = one.row and (location.row is None or location.row.id != one.row.id)
+            if one.may_have_landed and has_moved and await self._undo_replacement(one):
+                location = await self._finder.locate_again(one.entry.key, one.entry)
             one.location, one.row = location, location.row
             one.entry = remembering.after_lookup(one.entry, one.row)
             if one.row is None and location.by_guid.get(one.entry.guid) and not one.write.taken.is_delete:
                 one.end = guid_conflict(one.entry.guid).problem
 
+    async def _undo_replacement(self, one: _Sending) -> bool:
+        try:
+            return one.row is not None and await undo_replacement(self._finder.reader, one.row.id, one.entry.guid)
+        except BadRecord as refusal:
+            one.end = refusal.problem
+            return True
+
+    async def _add_lost_values(self, records: list[_Sending]) -> None:
+        deleted = {one.row.id: one for one in _open(records) if one.row and one.row.deleted}
+        if not (marks := await overwritten_values(self._finder.reader, deleted) if deleted else {}):
+            return
+        kept = await self._read_kept([deleted[row_id].entry.key for row_id in marks])
+        for row_id, one in ((row_id, deleted[row_id]) for row_id in marks):
+            record = one.write.record
+            try:
+                lost = lost_values(row_id, marks[row_id], record.values, kept.get(one.entry.key, Kept()).values)
+                one.write = replace(one.write, record=replace(record, values=record.values | lost))
+            except BadRecord as unknown:
+                one.end = unknown.problem
+
     async def _upsert(self, records: list[_Sending], *, bulk: bool) -> None:
         records = [one for one in records if not one.goes_alone]
+        await self._add_lost_values(records)
         for one in records:
             await self._restore(one)
         if not (records := _open(records)):
@@ -168,7 +199,11 @@ class BatchSender:
         for one in records:
             if not (row := rows.pop(one.entry.guid, None)):
                 continue
-            if one.write.problem_if_gone and one.row and row.id != one.row.id:
+            is_new_row = one.row is not None and row.id != one.row.id
+            one.may_have_landed |= is_new_row
+            if is_new_row and await self._undo_replacement(one):
+                continue  # The next try restores the old row.
+            if is_new_row and one.write.problem_if_gone:
                 # The row went after its lookup, so the upsert has made another.
                 one.entry, one.restored, one.end = one.entry._replace(id=row.id), True, one.write.problem_if_gone
             else:
@@ -196,6 +231,7 @@ class BatchSender:
 
     async def _create_or_update(self, one: _Sending) -> None:
         await self._look_again([one])
+        await self._add_lost_values([one])
         await self._restore(one)
         if one.end:
             return

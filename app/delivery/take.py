@@ -14,17 +14,23 @@ from app.records.jsonio import decode
 from app.records.keys import addressed_guid, given_guid
 from app.records.problems import Problem, warning
 from app.records.rounded_keys import MARK, rounded_key, roundings
-from app.store import Connection, entities, guid_map
+from app.store import Connection, accepting_settings, entities, guid_map
 from app.store.buffer import Buffered
 from app.store.guid_map import Entry
+from app.systems import System
 
 _UNKNOWN = Origin()
 _MAY_GIVE_GUID = re.compile("_[Gg][Uu][Ii][Dd]")
 
 
-def take(connection: Connection, target: Target, page: Sequence[Buffered]) -> tuple[list[Taken], list[Result]]:
+def take(
+    connection: Connection, system: System, target: Target, page: Sequence[Buffered]
+) -> tuple[list[Taken], list[Result]]:
     """Held deletes, and records of a kind that the options turn off, go no further."""
     options, composite = target.options.adapter, target.finder.rule.composite
+    planned = [buffered for buffered in page if buffered.sequence <= target.options.high_water_mark]
+    if len(planned) < len(page) and accepting_settings.differ_from(connection, system.name, system.settings_digest):
+        page = planned  # The others were posted again during the run, perhaps under settings that it lacks.
     entries = guid_map.by_keys(connection, target.entity.id, [buffered.key for buffered in page])
     passed, results, moved = [], [], _moved_matches(connection, target, entries)
     for buffered in page:

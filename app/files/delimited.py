@@ -14,6 +14,7 @@ from app.records.problems import Problem, quoted
 
 _CELL_LIMIT = 16 * 1024 * 1024
 _MOST_SAMPLED = 10_000
+_SAMPLED_CELLS = 1000
 _MOST_DELIMITERS = 1 << 21  # In one row, quoted or not.
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -61,13 +62,20 @@ def _given_delimiter(given: str) -> str:
 def _table_start(start: list[str], delimiter: str, source: Source, expected: Collection[str]) -> list[Line]:
     """The header and the lines after it, as far as they were sampled."""
     sample, header_row = list[Line](), source.header_row
-    with suppress(UnreadableInput):  # The sample may end inside a quoted cell.
+    with suppress(UnreadableInput):  # The sample may end inside a quoted cell, or have the wrong delimiter.
         sample.extend(
             line
-            for line in with_content(_lines(start, delimiter, source.row_limit))
+            for line in with_content(_lines(_narrowed(start, delimiter), delimiter, source.row_limit))
             if line.number >= (header_row or 0)
         )
     return sample if header_row or not sample else sample[find_header(sample[:SAMPLE_LINES], expected) :]
+
+
+def _narrowed(lines: list[str], delimiter: str) -> Iterator[str]:
+    """A table that is too wide must still show its delimiter, or it would be refused for something else."""
+    for line in lines:
+        is_wide = line.count(delimiter) >= MOST_COLUMNS
+        yield (delimiter.join(line.replace('"', "").split(delimiter, _SAMPLED_CELLS)[:-1]) + "\n" if is_wide else line)
 
 
 def _is_spaced(table: list[Line]) -> bool:

@@ -7,7 +7,7 @@ from app.records.collation import collation_key
 from app.records.guids import GuidRule
 from app.records.keys import ADDRESS_MARK, addressed_guid
 from app.records.problems import Problem, quoted
-from app.store import Connection, buffer, entities, guid_map
+from app.store import Connection, buffer, entities, guid_hashes, guid_map
 from app.store.entities import Entity
 from app.systems import System
 
@@ -16,7 +16,7 @@ def unshared_guids(connection: Connection, system: System, entity: str, guids: C
     """Those of `guids` that belong to another system which does not share its rows."""
     url = system.server_url(entity)
     neighbours = [one for one in system.systems.values() if one.server_url(entity) == url]
-    rules = {one.name: GuidRule.before_schema(entity, one.options_for(entity)) for one in neighbours}
+    rules = {one.name: one.guid_rule(entity) for one in neighbours}
     systems_by_id = {found.id: name for name in rules if (found := entities.find(connection, name, entity))}
     held = [guid_map.owners(connection, entity, guids)]
     held += (guid_map.matches(connection, entity_id, guids) for entity_id in systems_by_id)
@@ -31,9 +31,10 @@ def unshared_guids(connection: Connection, system: System, entity: str, guids: C
     return unshared
 
 
-def not_shared(system: System, guid: str, field: str) -> Problem:
+def not_shared(system: System, row: str | int, field: str) -> Problem:
+    """`row` is the GUID or ID that the sender gave. It must learn no other, since a GUID spells out its key."""
     detail = (
-        f"The row {quoted(guid)} belongs to another system, and this sender is confined to "
+        f"The row {quoted(row)} belongs to another system, and this sender is confined to "
         f"{system.name}. The other system can allow it with SharedWith."
     )
     return Problem("not_shared", detail, field)
@@ -50,12 +51,12 @@ def own_keys(connection: Connection, entity: Entity, rule: GuidRule, keys: Colle
     mapped = {owner.guid: owner for owner in chain(*holders)}
     own = {guid: mapped[guid].key for guid in posted if guid in mapped and mapped[guid].entity_id == entity.id}
     unmapped = [guid for guid in posted if guid not in mapped and guid.startswith(rule.shortest_start)]
-    candidates = [key for key in keys if addressed_guid(key) is None] + _buffered_keys(
-        connection, entity, rule, unmapped
-    )
-    if entity.has_addresses and candidates:
-        buffered = buffer.keys_starting(connection, entity.id, ADDRESS_MARK + rule.shortest_start)
-        unmapped += [key.removeprefix(ADDRESS_MARK) for key in buffered]
+    candidates = [key for key in keys if addressed_guid(key) is None]
+    for key in _buffered_counterparts(connection, entity, rule, unmapped, candidates):
+        if (address := addressed_guid(key)) is None:
+            candidates.append(key)
+        else:
+            unmapped.append(address)
     if unmapped:
         matches = rule.keys_of(unmapped, candidates)
         entries = guid_map.by_keys(connection, entity.id, matches.values())
@@ -66,11 +67,14 @@ def own_keys(connection: Connection, entity: Entity, rule: GuidRule, keys: Colle
     return {ADDRESS_MARK + guid: key for guid, key in own.items()}
 
 
-def _buffered_keys(connection: Connection, entity: Entity, rule: GuidRule, guids: list[str]) -> list[str]:
-    """The buffered keys that could have one of `guids`."""
-    if any(map(rule.is_hashed, guids)):  # A hash does not tell its key.
-        found = buffer.keys_starting(connection, entity.id, "")
-    else:
-        readable = [key for guid in guids for key in rule.readable_keys(guid)]
-        found = list(buffer.heads(connection, entity.id, readable)) if readable else []
-    return [key for key in found if addressed_guid(key) is None]
+def _buffered_counterparts(
+    connection: Connection, entity: Entity, rule: GuidRule, guids: list[str], keys: list[str]
+) -> list[str]:
+    """The buffered keys that could have one of `guids`, and the buffered addresses that could mean one of `keys`."""
+    if keys and not buffer.has_key_starting(connection, entity.id, ADDRESS_MARK + rule.shortest_start):
+        keys = []
+    spelled = [key for guid in guids for key in rule.readable_keys(guid)]
+    spelled += (ADDRESS_MARK + guid for key in keys for guid in rule.adoptable(key))
+    found = list(buffer.heads(connection, entity.id, spelled)) if spelled else []
+    hashes = list(filter(None, map(rule.hash_of, (*keys, *(ADDRESS_MARK + guid for guid in guids)))))
+    return found + guid_hashes.keys_with(connection, entity, rule, hashes) if hashes else found

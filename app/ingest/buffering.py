@@ -10,14 +10,14 @@ from app.ingest.addresses import own_keys
 from app.ingest.merging import merge
 from app.ingest.versioning import Versioning, is_needed
 from app.records.batches import batches
-from app.records.guids import GuidRule
 from app.records.incoming import MergedRecord, ValidatedRecord
 from app.records.keys import ADDRESS_MARK
 from app.records.problems import Problem
 from app.records.rounded_keys import MAY_BE_ROUNDED
-from app.store import Connection, buffer, entities, guid_map, rounded_keys, snapshots, versions
+from app.store import Connection, buffer, entities, guid_map, key_tables, snapshots, versions
 from app.store.buffer import PAGE_BYTES, Head, Selection
 from app.store.entities import Entity
+from app.store.key_sets import rounded_keys
 from app.systems import System
 
 
@@ -46,7 +46,7 @@ def add(
         rounded_keys.remove(connection, entity.id, filter(MAY_BE_ROUNDED.search, keys))
     if entity.has_addresses or ADDRESS_MARK in all_keys:
         records = _under_own_keys(connection, system, entity, records)
-    _continue_rounded_keys(connection, entity, records)
+    _continue_rounded_keys(connection, system, entity, records)
     if entity.has_snapshots:
         snapshots.note_keys(connection, entity.id, (record.key for record in records if not record.children))
     if not is_needed(entity, records):
@@ -71,7 +71,7 @@ def remove(connection: Connection, system: System, entity: Entity, keys: list[st
         _buffer(connection, system, entity, deletes)
     else:  # A delete of a key with no row would look for a row to match, so its record just leaves the buffer.
         versions.confirm(connection, entity.id, keys)
-        buffer.discard(connection, entity.id, Selection(keys=keys))
+        key_tables.discard(connection, entity.id, Selection(keys=keys))
 
 
 def _buffer(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
@@ -140,24 +140,26 @@ def _under_own_keys(
         if not any(key.startswith(ADDRESS_MARK) for key in keys):
             return records
         entities.set_has_addresses(connection, entity.id)
-    own = own_keys(connection, entity, GuidRule.before_schema(entity.name, system.options_for(entity.name)), keys)
-    _rename(connection, entity, own)
+    own = own_keys(connection, entity, system.guid_rule(entity.name), keys)
+    _rename(connection, system, entity, own)
     return [replace(record, key=own[record.key]) if record.key in own else record for record in records]
 
 
-def _continue_rounded_keys(connection: Connection, entity: Entity, records: list[ValidatedRecord]) -> None:
+def _continue_rounded_keys(
+    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]
+) -> None:
     """A record that format 1 buffered under a rounded key becomes the older post of the exact one."""
     exact = {record.rounded_key: record.key for record in reversed(records) if record.rounded_key}
     if stored := rounded_keys.among(connection, entity.id, exact):
         mapped = guid_map.by_keys(connection, entity.id, exact.values())
-        _rename(connection, entity, {key: exact[key] for key in stored if exact[key] not in mapped})
+        _rename(connection, system, entity, {key: exact[key] for key in stored if exact[key] not in mapped})
 
 
-def _rename(connection: Connection, entity: Entity, new_keys: dict[str, str]) -> None:
+def _rename(connection: Connection, system: System, entity: Entity, new_keys: dict[str, str]) -> None:
     if not new_keys:
         return
     buffered = set(buffer.heads(connection, entity.id, [*new_keys, *new_keys.values()]))
     for old, new in new_keys.items():
         if old in buffered and new not in buffered:
-            buffer.rename(connection, entity.id, old, new)
+            buffer.rename(connection, entity.id, old, new, system.guid_rule(entity.name).hash_of(new))
             buffered.add(new)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from app.ingest.batch import IngestBatch
+from app.ingest.event_headers import kept_of
 from app.ingest.events import Event, Feed, MappedEvents
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.submission import Idempotency, only_once
@@ -75,7 +76,7 @@ async def replay(system: System, feed: Feed, ids: Sequence[int] | None) -> Event
     while has_more:
         page, has_more = await system.database.read(rejected_events.page, system.name, ids, after, _REPLAYED_AT_ONCE)
         for kept in page:
-            after, events = kept.id, [_as_event(kept)]
+            after, events = kept.id, [as_event(kept)]
             mapped = await asyncio.to_thread(MappedEvents, system, feed, events, decode(kept.headers), kept.confined)
             if batch := await _stored(mapped, partial(_store_replayed, kept, mapped)):
                 counts.add(mapped, batch)
@@ -111,10 +112,12 @@ def _keep_rejected(connection: Connection, mapped: MappedEvents) -> None:
         detail = f"{system} would have more than {most:,} events that could not be mapped. Replay or discard them."
         raise IngestRefused("buffer_full", detail)
     rejected = [(mapped.events[at].text.decode(), to_text(mapped.rejected[at])) for at in sorted(mapped.rejected)]
-    rejected_events.add(connection, system, mapped.confined, to_text(mapped.headers), rejected)
+    rejected_events.add(
+        connection, system, mapped.confined, to_text(kept_of(mapped.headers, mapped.headers_read)), rejected
+    )
 
 
-def _as_event(kept: RejectedEvent) -> Event:
+def as_event(kept: RejectedEvent) -> Event:
     """What could not be read has no second chance, and keeps its reason."""
     first = problems_of(kept)[0]
     is_read = kept.event.startswith("{")

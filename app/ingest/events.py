@@ -8,6 +8,7 @@ import msgspec
 
 from app.files.sources import Row
 from app.ingest.batch import IngestBatch
+from app.ingest.event_headers import KeptHeaders, WatchedHeaders, with_values
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.warnings import combined
 from app.mapping.cascade import Mapping
@@ -45,16 +46,26 @@ class MappedEvents:
     system: System
     feed: Feed
     events: Sequence[Event]
-    headers: dict[str, str]
+    headers: KeptHeaders
     confined: bool
     most_bytes: int | None = None
     rejected: dict[int, list[Rejection]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._read_by_hook: set[str] = set()
         # The hook runs once, and its rows are held as JSON, which takes far less memory than objects do.
         self._rows = [self._hooked(position, event) for position, event in enumerate(self.events)]
         self._wanted: set[int] = set()
         self._transform = self._new_transform()
+        if lost := sorted(name for name in self.headers_read if self.headers.get(name, "") is None):
+            detail = f"The header {lost[0]} is read now, and was not kept, since nothing read it when the event came."
+            remedy = "Post the event again with that header, and discard this one."
+            for position in range(len(self.events)):
+                self.rejected[position] = [Rejection(position, "", None, "header_not_kept", None, f"{detail} {remedy}")]
+
+    @property
+    def headers_read(self) -> set[str]:
+        return self._read_by_hook | self._transform.header_names
 
     @property
     def ignored(self) -> int:
@@ -67,7 +78,7 @@ class MappedEvents:
         """Of the events that have not been rejected. If storing it is refused, tell `reject`, and ask again."""
         while True:
             self._transform = self._new_transform()
-            batch = IngestBatch(self.system, self._incoming(), confined=self.confined, most_bytes=self.most_bytes)
+            batch = IngestBatch(self.system, self.incoming(), confined=self.confined, most_bytes=self.most_bytes)
             if not batch.rejected:
                 return batch
             self.reject(IngestRefused.of(batch.rejected))
@@ -85,7 +96,7 @@ class MappedEvents:
             self.feed.mappings,
             options_for=self.system.options_for,
             all_rows=lambda: nullcontext(row.value for row in self._open_rows() if isinstance(row.value, dict)),
-            headers=self.headers,
+            headers=with_values(self.headers),
         )
 
     def _open_rows(self) -> Iterator[Row]:
@@ -93,7 +104,7 @@ class MappedEvents:
             if position not in self.rejected:
                 yield from (Row(position, decode(text)) for text in texts)
 
-    def _incoming(self) -> Iterator[IncomingRecord]:
+    def incoming(self) -> Iterator[IncomingRecord]:
         for row in self._open_rows():
             if made := list(self._transform.records([row])):
                 self._wanted.add(row.position)
@@ -111,7 +122,7 @@ class MappedEvents:
             if self.feed.hook is None or not event.text.startswith(b"{"):
                 return [event.text]
             try:
-                return _rows_of(self.feed.hook(dict(self.headers), decode(event.text)))
+                return _rows_of(self.feed.hook(WatchedHeaders(self.headers, self._read_by_hook), decode(event.text)))
             except Exception as error:
                 problem = Problem("hook_error", f"IngestHook raised {type(error).__name__}: {quoted(str(error))}.")
         self.rejected[position] = [Rejection(position, "", None, problem.code, None, storable(problem.detail))]

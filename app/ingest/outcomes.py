@@ -6,9 +6,10 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from app.records.problems import Problem
-from app.store import Connection, buffer, entities, guid_map, history, skipped
+from app.store import Connection, buffer, entities, guid_map, history
 from app.store.entities import Entity
 from app.store.guid_map import Entry
+from app.store.key_sets import skipped
 
 MOST_RESULTS = 1000
 

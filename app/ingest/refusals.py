@@ -16,6 +16,7 @@ RefusalCode = Literal[
     "too_many_records",
     "incomplete_snapshot",
     "unknown_snapshot",
+    "run_in_progress",
 ]
 
 

@@ -8,8 +8,9 @@ from app.ingest.spool import Spool
 from app.records.incoming import ValidatedRecord
 from app.records.keys import ADDRESS_MARK
 from app.records.rounded_keys import MAY_BE_ROUNDED
-from app.store import Connection, entities, rounded_keys, snapshots, staging
+from app.store import Connection, entities, snapshots, staging
 from app.store.entities import Entity
+from app.store.key_sets import rounded_keys
 
 
 class Part(NamedTuple):

@@ -14,7 +14,7 @@ from app.records.jsonio import Record, decode, digest, encode, to_text
 from app.records.keys import identity_names, naming
 from app.records.problems import Problem
 from app.records.rounded_keys import MARK
-from app.records.versions import NOT_STATED, KeyVersions, is_older, just_after, mixed_kinds
+from app.records.versions import NOT_STATED, KeyVersions, as_read_today, is_older, just_after, mixed_kinds
 from app.store import Connection, buffer, entities, versions
 from app.store.clock import now
 from app.store.entities import Entity
@@ -35,6 +35,7 @@ class Versioning:
         self.refused: list[tuple[ValidatedRecord, Problem]] = []
         self._connection, self._entity, self._options = connection, entity, system.options_for(entity.name)
         self._system, self._fields = system, system.validator(entity.name).fields
+        self._format = system.validator(entity.name).format_of(self._options.version_field or "Version")
         self._always_sent = identity_names(entity.name, ()) | {"deleted"}
         self._child_lists, self._whole = ChildLists(system, entity), WholeRecords(connection, system, entity)
         self._stored: dict[str, Stored] = {}
@@ -44,6 +45,7 @@ class Versioning:
         self._list_versions: dict[str, str] = {}
         self._new_list_versions: dict[str, str] = {}
         self._members: defaultdict[str, set[str]] = defaultdict(set)
+        self._left: set[tuple[str, str]] = set()  # The name of a list, and a key.
 
     def posts_for(self, records: Sequence[ValidatedRecord], *, in_snapshot: bool) -> list[ValidatedRecord]:
         lists = [self._child_lists.column_and_parent(record.children) for record in records if record.children]
@@ -56,7 +58,8 @@ class Versioning:
         if columns:
             joined = (*named, *(state.lists for state in self._states.values()))
             names = {*self._members, *(name for one in joined for name in one.values())}
-            self._list_versions = versions.of_lists(self._connection, names)
+            stored = versions.of_lists(self._connection, names)
+            self._list_versions = {name: as_read_today(version, self._format) for name, version in stored.items()}
         posts = []
         for record, its_values, its_lists in zip(records, values, named, strict=True):
             if problem := self._mixed_kinds(record, its_lists):
@@ -90,11 +93,17 @@ class Versioning:
                 text != old.state or (key in self._posted and (new != old or key in self._whole.unsent))
             ):
                 changed[key] = new
-                joined += [(name, key) for name in state.lists.values() if to_text(name) not in old.state]
+                may_have_left = '"left_out_of":' in old.state
+                joined += [
+                    (name, key) for name in state.lists.values() if may_have_left or to_text(name) not in old.state
+                ]
         were_deleted = [key for key, new in changed.items() if not versions.decode_state(new.previous).is_live]
         unsent = versions.unsent(self._connection, self._entity.id, were_deleted, restored=True) if were_deleted else {}
         versions.save(self._connection, self._entity.id, changed, unsent | self._whole.unsent)
-        versions.save_lists(self._connection, self._entity.id, self._new_list_versions, joined)
+        versions.save_list_versions(self._connection, self._new_list_versions)
+        versions.set_members(self._connection, self._entity.id, joined)
+        left = ((name, key) for name, key in self._left if key not in self._members[name] and key not in but_for)
+        versions.set_members(self._connection, self._entity.id, left, has_left=True)
 
     def _list_columns(self, named: set[str]) -> set[str]:
         """Once a column has been named by Within, every record notes its parent there, those buffered before too."""
@@ -109,12 +118,14 @@ class Versioning:
                 changed[key] = Stored(to_text(replace(state, lists=state.lists | lists)), previous)
             versions.save(self._connection, self._entity.id, changed, {})
             joined = [(name, key) for key, lists in page.items() for name in lists.values()]
-            versions.save_lists(self._connection, self._entity.id, {}, joined)
+            versions.set_members(self._connection, self._entity.id, joined)
         return known | new
 
     def _load(self, keys: Collection[str]) -> None:
         self._stored = versions.by_keys(self._connection, self._entity.id, keys)
         self._states = {key: versions.decode_state(self._stored.get(key, Stored()).state) for key in keys}
+        if self._format.date_format:
+            self._states = {key: state.as_read_today(self._format) for key, state in self._states.items()}
         self._buffered = set(buffer.heads(self._connection, self._entity.id, keys))
 
     def _mixed_kinds(self, record: ValidatedRecord, lists: dict[str, str]) -> Problem | None:
@@ -181,8 +192,11 @@ class Versioning:
         lacked = self._members[name].difference(children.keys)
         for key in sorted(removable(self._connection, self._system, self._entity, lacked)):
             before = self._states[key]
-            self._states[key] = before.after_list_without_it(column, name, version)
-            if not self._states[key].is_live and (before.is_live or before.left_out_of == "snapshot"):
+            after = self._states[key] = before.after_list_without_it(column, name, version)
+            if after.left_out_of == "list" or after.lists.get(column, name) != name:
+                self._members[name].remove(key)
+                self._left.add((name, key))
+            if not after.is_live and (before.is_live or before.left_out_of == "snapshot"):
                 gone.append(key)
         self.removed += gone
         return list(map(self._delete_of, gone))

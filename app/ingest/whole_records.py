@@ -11,6 +11,7 @@ from app.records.jsonio import Record, decode, to_text
 from app.records.kept import Kept
 from app.store import Connection, buffer, kept, versions
 from app.store.entities import Entity
+from app.store.key_sets import erased_keys
 from app.systems import System
 
 
@@ -31,6 +32,8 @@ class WholeRecords:
         return dict(self._merged([key])).get(key, {})
 
     def keep_for(self, keys: Sequence[str]) -> None:
+        erased = erased_keys.among(self._connection, self._entity_id, keys)
+        keys = [key for key in keys if key not in erased]
         for some in kept.in_pages(self._connection, self._entity_id, keys) if keys else ():
             self.unsent |= {key: to_text(record) for key, record in self._merged(some)}
 

@@ -9,7 +9,7 @@ from app.records.options import AdapterOptions
 from app.store import Connection, entities, guid_map, history, kept, problems, progress, runs, snapshots, versions
 from app.store.clock import now
 from app.store.entities import Entity
-from app.store.erasure import ERASED
+from app.store.key_tables import ERASED
 from app.systems import System
 
 Step = Callable[[Connection], int]  # It is repeated until it returns 0, or False.

@@ -12,7 +12,6 @@ from app.jobs.system_tasks import SystemTasks
 from app.runs.executor import RunExecutor
 from app.runs.recorder import Work
 from app.store import Connection, Database, StoreUnavailable, entities, receipts
-from app.store.claims import Claim
 from app.systems import System
 from app.telemetry.logs import log
 
@@ -26,7 +25,7 @@ _RECEIPTS_PRUNED_AT_ONCE = 5000
 class Worker:
     database: Database
     executor: RunExecutor
-    work_for: Callable[[Claim], Work]
+    work: Work  # Does whatever kind of run it is given.
     systems: Mapping[str, System]
     auto_runs: Mapping[str, AutoRun | None]  # For every system.
     retention_seconds: float
@@ -88,7 +87,7 @@ class Worker:
             await in_process.work(self.database, self._drains, self.wake, self._stop)
 
     async def _drain_shared(self, system: str) -> None:
-        await self.executor.drain(system, self.work_for)
+        await self.executor.drain(system, self.work)
         self.note_post(system)  # Records that came during the run could not start another.
 
     async def _drain_in_process(self, system: str) -> None:
@@ -98,7 +97,7 @@ class Worker:
             if (auto_run := self.auto_runs.get(system)) and auto_run.is_prompt:
                 schedule.start_if_due(connection, system, auto_run)
 
-        if await self.executor.drain(system, self.work_for, queue_if_due):
+        if await self.executor.drain(system, self.work, queue_if_due):
             self.note_post(system)  # Records that came during the run may not be due yet.
             self.wake.set()  # The end of a run can queue one for another system.
 

@@ -10,8 +10,13 @@ from app.records.problems import quoted
 
 Path = tuple[str | int, ...]
 
+# While it is mapped, a row holds a solver's item, the item of `Each` and the request's headers under these names.
+UNIQUENESS, ITEM, HEADERS = "_GUIDUniqueness", "_Item", "_Headers"
+
 _STEP = re.compile(r"""\["([^"]*)"\]|\['([^']*)'\]|\[([0-9]{1,18})\]|(?:^|\.)([^.\[]+)""")
 _DEEPEST = 32
+_ITEM_ROOT = re.compile(r"Item(?=$|[.\[:])")
+_HEADERS_ROOT = re.compile(r"Headers(\.[\w-]+)")
 _LAST_OUTPUT_INDEX = 255
 
 
@@ -85,6 +90,13 @@ def address_below(root: str, text: str) -> Address | None:
     rest = text.removeprefix(root)
     path = parse_path(rest)
     return Address(path, str(path[0]) if len(path) == 1 else rest.removeprefix("."))
+
+
+def within_row(text: str, has_item: bool) -> str:
+    """An address that starts at Item or Headers is spelled as the row holds it."""
+    if header := _HEADERS_ROOT.match(text):
+        return f"Record.{HEADERS}{header[1].lower()}{text[header.end() :]}"
+    return f"Record.{ITEM}{text.removeprefix('Item')}" if has_item and _ITEM_ROOT.match(text) else text
 
 
 def _step(holder: object, step: str) -> object:

@@ -6,18 +6,18 @@ import inspect
 import re
 from collections import abc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from app.mapping.addresses import Address, Path, address_below, output_path, write
+from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, address_below, output_path, write
 from app.mapping.conditions import Condition, parse_conditions
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import in_key_order
 from app.mapping.solvers import Solver, parse_solvers
 from app.mapping.tags import Data, Operand, Rounded, right_text
-from app.mapping.templates import HEADERS, ITEM, UNIQUENESS, Template, column_template, parse_template
-from app.records.fields import plain_name
+from app.mapping.templates import Template, column_template, parse_template
+from app.records.fields import is_plain_word, plain_name
 from app.records.jsonio import Record
 from app.records.problems import quoted, storable
 
@@ -38,7 +38,7 @@ _KEYS = (
     "Version",
     "OmitMissing",
 )
-_FEED_KEYS = {key.lower(): key for key in ("Where", "DeleteWhen", "Within", "OmitMissing")} | {"deleteif": "DeleteWhen"}
+_READS_THE_ROW = re.compile(r"""\{~|[{,] ?['"](Record|Item|Headers)\.""")  # A tag, or a condition's address.
 
 
 class Field(NamedTuple):
@@ -87,10 +87,11 @@ class Rules:
         names = [*(name for need in needs for name in need.names), *(name for one in addresses for name in one.columns)]
         return [name for name in dict.fromkeys(names) if not name.startswith((ITEM, HEADERS))]
 
-    def reads_headers(self) -> bool:
+    def header_names(self) -> frozenset[str]:
         templates = (*self.needed_templates, *(field.template for field in self.fields))
-        conditions = (*self.where, *self.delete_when)
-        return any(one.reads(HEADERS) for one in templates) or any(HEADERS in one.address.columns for one in conditions)
+        addresses = [tag.operand.address for template in templates for tag in template.tags]
+        addresses += (condition.address for condition in (*self.where, *self.delete_when))
+        return frozenset(str(path[1]) for address in addresses if (path := address.path)[1:] and path[0] == HEADERS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -102,7 +103,7 @@ class Mapping:
     _before: Hook | None
     _after: Hook | None
     columns: tuple[str, ...]
-    misspellings: tuple[str, ...] = ()
+    header_names: frozenset[str]
 
     @property
     def entity(self) -> str | None:
@@ -112,6 +113,9 @@ class Mapping:
     @property
     def is_selective(self) -> bool:
         return self._layers.get("Where") is not None
+
+    def without(self, *keys: str) -> "Mapping":
+        return replace(self, _layers={key: value for key, value in self._layers.items() if key not in keys})
 
     def resolve(self, name: str, entity: str, columns: Sequence[str]) -> tuple[Rules, bool]:
         """The rules for an input that starts with these columns, and whether its fields are the implicit ones."""
@@ -138,12 +142,11 @@ def compile_mapping(
     """A hook may change the dict that it is given, or return another. Null in `user` means not given."""
     if not isinstance(explicit, dict):
         raise BadMapping("A mapping is a JSON object with keys such as Entity, GUIDTemplate and Mappings.")
+    _refuse_misspellings(explicit)  # Before the user's layer can supply the key that was meant.
     layers = _checked(explicit | {key: value for key, value in (user or {}).items() if value is not None})
     templates: dict[str, Template] = {}
     rules = _rules({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates)
-    absent = {key.lower(): key for key in _KEYS if key not in explicit and key != "Version"}
-    misspellings = (_misspelling(key, absent) for key in explicit if key not in _KEYS)
-    return Mapping(layers, templates, before, after, tuple(rules.columns()), tuple(filter(None, misspellings)))
+    return Mapping(layers, templates, before, after, tuple(rules.columns()), rules.header_names())
 
 
 def guid_needs(rules: Rules) -> list[Need]:
@@ -191,11 +194,7 @@ def _checked(configuration: Record) -> Record:
     """The keys that count, in a copy that shares nothing with the caller's."""
     if configuration.get("GUIDStrategy") is not None:
         raise BadMapping("GUIDStrategy is not supported, and ignoring it would change the GUIDs. Use GUIDTemplate.")
-    for key in configuration.keys() - set(_KEYS):
-        # Other keys are passed over, as meadow-integration does, but a lost condition would write the wrong rows.
-        may_be_version = {"version": "Version"} if "{~" in str(configuration[key]) else {}
-        if misspelt := _misspelling(key, _FEED_KEYS | may_be_version):
-            raise BadMapping(misspelt)
+    _refuse_misspellings(configuration)
     kept = {key: configuration[key] for key in _KEYS if key in configuration}
     kept |= {key: copy.deepcopy(kept[key]) for key in kept.keys() & {"Where", "DeleteWhen"}}
     for key in kept.keys() & {"Entity", "GUIDName"}:
@@ -216,10 +215,18 @@ def _checked(configuration: Record) -> Record:
     return kept
 
 
-def _misspelling(key: object, meanings: abc.Mapping[str, str]) -> str | None:
-    """`meanings` has the right keys by a spelling in lower case."""
-    near = difflib.get_close_matches(plain_name(str(key)), meanings, 1, 0.8)
-    return f"A mapping has no key {quoted(storable(str(key)))}. Did you mean {meanings[near[0]]}?" if near else None
+def _refuse_misspellings(configuration: Record) -> None:
+    """Files of meadow-integration have keys of their own, such as `_comment` or a `version`, which are passed over."""
+    absent = {key.lower(): key for key in _KEYS if key not in configuration} | {"deleteif": "DeleteWhen"}
+    for key in (key for key in configuration if key not in _KEYS and key != "GUIDStrategy"):
+        name = plain_name(str(key))
+        reads_the_row = not name.startswith(("_", "$", "comment", "desc")) and _READS_THE_ROW.search(
+            str(configuration[key])
+        )
+        near = [absent[close] for close in difflib.get_close_matches(name, absent, 1, 0.5 if reads_the_row else 0.8)]
+        if reads_the_row or near not in ([], ["Version"]):
+            remedy = f"Did you mean {near[0]}?" if near else f"Its keys are {', '.join(_KEYS)}."
+            raise BadMapping(f"A mapping has no key {quoted(storable(str(key)))}. {remedy} A note's key starts with _.")
 
 
 def _text(value: object, key: str) -> str:
@@ -309,4 +316,5 @@ def _each(configuration: Record) -> Address | None:
 
 
 def holds_guid(name: str) -> bool:
-    return name.startswith(("GUID", "_GUID")) or (name.startswith("_Dest_") and "GUID" in name)
+    is_redirect = name.startswith("_Dest_") and "GUID" in name
+    return is_redirect or (name.startswith(("GUID", "_GUID")) and not is_plain_word(name))

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import Address, address_below
+from app.mapping.addresses import ITEM, Address, address_below, within_row
 from app.mapping.errors import BadMapping
 from app.mapping.tags import right_text
-from app.mapping.templates import ITEM, within_row
 from app.records.jsonio import Record
 from app.records.problems import BadRecord, quoted
 
@@ -42,7 +41,7 @@ def parse_conditions(key: str, given: object, *, has_item: bool) -> tuple[Condit
 
 
 def _condition(key: str, name: str, wanted: object, has_item: bool) -> Condition:
-    if (address := address_below("Record", within_row(name, has_item=has_item))) is None:
+    if (address := address_below("Record", within_row(name, has_item))) is None:
         raise BadMapping(f"In {key}, {quoted(name)} must start with Record. or Headers., or with Each, Item.")
     is_negated = False
     while isinstance(wanted, dict) and wanted.keys() == {"Not"}:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from app.files.errors import UnreadableInput
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.files.tables import MOST_COLUMNS
 from app.mapping.comprehensions import require_writable, to_array
 from app.mapping.javascript import PLAIN_DECIMAL
 from app.mapping.tags import right_text
@@ -15,6 +16,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one, whatever the quotes.
 _FORMULA_AFTER_SEMICOLON = re.compile(r';(?=[ "]*[-=+@])')
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_FREE_CELLS, _CELLS_A_VALUE = 2_000_000, 20
 
 
 def csv_line(cells: Iterable[object]) -> str:
@@ -30,6 +32,11 @@ def to_csv(document: object, entity: str | None = None) -> Iterator[str]:
     header = sorted({name for row in rows for name in row}, key=lambda name: name.encode("utf-16-be"))
     if not header:
         raise UnreadableInput("There are no records to write. Check the entity's name.")
+    if len(header) > MOST_COLUMNS or len(rows) * len(header) > _FREE_CELLS + _CELLS_A_VALUE * sum(map(len, rows)):
+        raise InputTooLarge(
+            f"The records have {len(header):,} different fields, so nearly all cells would be empty. A table may have "
+            f"{MOST_COLUMNS:,} columns, and {_FREE_CELLS:,} cells plus {_CELLS_A_VALUE} for each value. Use to-array."
+        )
     return chain([csv_line(header)], (csv_line(map(row.get, header)) for row in rows))
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import NamedTuple
 
 from app.files.errors import UnreadableInput
 from app.files.row_doubts import total_row
 from app.files.sources import Row
 from app.files.tables import TableRow
-from app.mapping.addresses import Address, write
+from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, write
 from app.mapping.cascade import Field, Mapping, Need, guid_needs, holds_guid
 from app.mapping.conditions import all_hold
 from app.mapping.errors import BadMapping
@@ -16,7 +17,6 @@ from app.mapping.javascript import DamagedText, js_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
 from app.mapping.solvers import ITEMS, solve
 from app.mapping.tags import right_text
-from app.mapping.templates import HEADERS, ITEM, UNIQUENESS
 from app.records.doubts import is_settled
 from app.records.fields import plain_name
 from app.records.incoming import VERSION_FIELD
@@ -33,7 +33,7 @@ class WholeList(NamedTuple):
 
     field: str
     parent: str
-    version: str | None
+    version: str | Decimal | None
 
 
 Made = Record | Problem | WholeList
@@ -55,16 +55,16 @@ class Mapper:
         self._columns = columns
         self._unmet = self.rules.needs()
         self._read = frozenset(self.rules.columns())
-        self._headers = {HEADERS: headers} if self.rules.reads_headers() else None
+        self._headers = {HEADERS: headers} if self.rules.header_names() else None
         options = self._notes.options
         self.key_names = identity_names(self.rules.entity, options.key_fields)
+        self._key_fields = {one.name for one in self.rules.fields if plain_name(str(one.path[0])) in self.key_names}
         versioned = (
             one for one in self.rules.fields if plain_name(one.name) == plain_name(options.version_field or "")
         )
         self._version = self.rules.version or next((one.template for one in versioned), None)
         if self.rules.within and self._version and self._version.reads(ITEM):
             raise BadMapping("With Within, the VersionField cannot be made from Item, since an empty list has none.")
-        self._misspellings = mapping.misspellings
         self._nested = [
             (one.name, tag.operand.address)
             for one in self.rules.fields
@@ -241,11 +241,11 @@ class Mapper:
             return Problem("missing_key", f"{within.name} comes out empty, so Within has no parent.", within.name)
         return WholeList(within.name, parent, NOT_STATED if version is None and self._deletes_all(row) else version)
 
-    def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str:
+    def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str | Decimal:
         notes.field = notes.options.version_field or "Version"
         is_whole = self._version and all(tag.text(row, notes).strip() for tag in self._version.tags)
         if self._version and is_whole:
-            return self._version.text(row, notes)
+            return self._version.value(row, notes)
         if is_delete:
             return NOT_STATED
         raise BadRecord("invalid_version", "Version comes out empty. Fill in the values that it reads.", "Version")
@@ -256,7 +256,6 @@ class Mapper:
     def warnings(self) -> list[MappingWarning]:
         missing = map(self._missing, self._unmet[:100] if self._rows else ())
         found = [MappingWarning(self.rules.entity, one.code, one.field, one.detail, self._rows) for one in missing]
-        found += [MappingWarning(self.rules.entity, "unknown_key", None, one, 1) for one in self._misspellings]
         return found + self._notes.warnings()
 
     def _missing(self, need: Need) -> Problem:
@@ -269,7 +268,7 @@ class Mapper:
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
         rules = self.rules
         try:
-            record = {name: _seeded(name, value) for name, value in prototype.items()}
+            record = {name: self._seeded(name, value, notes) for name, value in prototype.items()}
             notes.field = rules.guid_name
             guid = rules.guid.guid(row, notes)
             if not guid.text:
@@ -288,10 +287,11 @@ class Mapper:
                     if len(absent) < len(template.tags):
                         notes.warn("omitted_field", f"{name} is left out, since {quoted(absent[0].name)} is absent.")
                     continue
-                text = template.guid(row, notes).text if is_guid else template.text(row, notes)
+                is_key = name in self._key_fields
+                text = template.guid(row, notes).text if is_guid else template.value(row, notes, is_key=is_key)
                 if len(path) == 1:
                     # Blank text would leave the column alone, and a null must clear it.
-                    is_null = not text and notes.format.on_blank == "keep" and template.is_null(row)
+                    is_null = text == "" and notes.format.on_blank == "keep" and template.is_null(row)
                     record[str(path[0])] = None if is_null else text
                 elif not write(record, path, text):
                     return Problem("invalid_value", f"A solver gave {quoted(name)} another shape.", storable(name))
@@ -307,6 +307,15 @@ class Mapper:
         if guid.origin is not None:
             notes.made(rules.guid_name, guid.text, guid.origin)
         return record
+
+    def _seeded(self, name: str, value: object, notes: Notes) -> object:
+        """What a solver has set in the record's field `name`."""
+        if isinstance(value, list) and all(isinstance(item, str | DamagedText) for item in value):
+            return list(map(right_text, value))
+        if holds_guid(name) or plain_name(name) in self.key_names:
+            return js_text(value) if isinstance(value, DamagedText) and holds_guid(name) else right_text(value)
+        notes.field = name
+        return value if isinstance(value, Decimal) and notes.format.decimal_mark == "," else right_text(value)
 
     def _as_the_mapping_spells(self, row: Record) -> Record:
         row = row | self._headers if self._headers else row
@@ -339,9 +348,3 @@ class Mapper:
 def _unmet(needs: list[Need], columns: Sequence[str]) -> list[Need]:
     present = set(map(plain_name, columns))
     return [need for need in needs if present.isdisjoint(map(plain_name, need.names))]
-
-
-def _seeded(name: str, value: object) -> object:
-    if isinstance(value, list) and all(isinstance(item, str | DamagedText) for item in value):
-        return list(map(right_text, value))
-    return js_text(value) if isinstance(value, DamagedText) and holds_guid(name) else right_text(value)

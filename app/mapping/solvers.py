@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import NamedTuple
 
 from app.mapping.addresses import Address, address_below
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, js_text
+from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text
 from app.mapping.reports import Notes
 from app.mapping.segments import as_solved, segments
 from app.mapping.tags import right_text
@@ -62,19 +63,26 @@ def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -
             case Constant():
                 value = source.value
             case Address():
-                value = as_solved(source.read(row))
+                value = _solved(source.read(row))
             case str():
-                value = as_solved(variables.get(source))
+                value = _solved(variables.get(source))
         if solver.separator is not None:
-            value = segments(value, solver.separator, notes)
+            value = segments(as_solved(value) if is_number(value) else value, solver.separator, notes)
         if value is not None:
             holders[solver.root][solver.target] = value
-    items = variables.get(ITEMS) or []
+    items = variables.get(ITEMS)
+    items = as_solved(items) if is_number(items) else items or []
     items = items if isinstance(items, list) else [items]
     if any(isinstance(item, dict | list) for item in items):
         detail = f"{ITEMS} holds objects, whose fields a template cannot read, so their records may become one."
         notes.warn("object_items", f'{detail} Use "Each" with the list\'s address, and Item.id for a field.')
     return Solution(row, prototype, list(map(_item, items)))
+
+
+def _solved(value: object) -> object:
+    """A fraction stays a number, since as text its point would be subject to `DecimalSeparator`."""
+    solved = as_solved(value)
+    return Decimal(solved) if isinstance(value, Decimal) and isinstance(solved, str) and "." in solved else solved
 
 
 def _item(value: object) -> str | DamagedText:
@@ -117,7 +125,7 @@ def _source(text: str, variables: set[str]) -> Address | Constant | str:
     if text[0] in "'\"":
         return Constant(text[1:-1])
     if PLAIN_DECIMAL.fullmatch(text):
-        return Constant(as_solved(text))
+        return Constant(_solved(Decimal(text)) if as_solved(text) == text else as_solved(text))
     name = text.strip("{}").strip()
     if name in variables:
         return name

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import Address, address_below, parse_path
+from app.mapping.addresses import Address, address_below, parse_path, within_row
 from app.mapping.errors import BadMapping
 from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text, pascal_case
 from app.mapping.reports import Notes
@@ -89,8 +89,10 @@ class Data:
             return self.default
         if isinstance(value, dict | list):
             notes.warn("json_text", f"{quoted(self.operand.address.name)} is a list or object, written as JSON text.")
-        text = right_text(value) or self.default
-        return text.replace(".", notes.format.decimal_mark) if is_number(value) else text
+        return right_text(value) or self.default
+
+    def gives_number(self, row: Record) -> bool:
+        return is_number(self.operand.address.read(row))
 
     def piece(self, row: Record, notes: Notes) -> Piece:
         operand = self.operand
@@ -118,6 +120,9 @@ class PascalCase:
     def text(self, row: Record, notes: Notes) -> str:
         return pascal_case(right_text(self.operand.address.read(row)))
 
+    def gives_number(self, row: Record) -> bool:
+        return False
+
     def piece(self, row: Record, notes: Notes) -> Piece:
         seen = self.operand.js(row)
         js = "" if seen == "undefined" else pascal_case(js_text(seen))
@@ -132,11 +137,11 @@ class Rounded:
     places: Operand | int
     are_places_bare: bool
 
-    def text(self, row: Record, notes: Notes) -> str:
-        return self._rounded(row, notes).replace(".", notes.format.decimal_mark)
+    def gives_number(self, row: Record) -> bool:
+        return True
 
     def piece(self, row: Record, notes: Notes) -> Piece:
-        operand, right = self.operand, self._rounded(row, notes)
+        operand, right = self.operand, self.text(row, notes)
         seen = operand.js(row)
         if right and notes.format.decimal_mark == ",":
             seen = self._number(seen, notes)  # The same GUID as from the file with decimal points.
@@ -144,7 +149,7 @@ class Rounded:
         is_missing = seen is None and not (operand.is_rooted and operand.address.name in row)
         return operand.piece(row, right, js_rounded(seen, places, is_missing=is_missing))
 
-    def _rounded(self, row: Record, notes: Notes) -> str:
+    def text(self, row: Record, notes: Notes) -> str:
         value = self.operand.address.read(row)
         number, places = self._number(value, notes), self._places(row)
         if number is not None and places is not None:
@@ -171,19 +176,20 @@ class Rounded:
 Tag = Data | PascalCase | Rounded
 
 
-def parse_data(body: str) -> Tag:
+def parse_data(body: str, has_item: bool) -> Tag:
     if body.startswith(f"{_ROUND}("):
-        return _parse_rounded(body)
+        return _parse_rounded(body, has_item)
+    body = within_row(body, has_item)
     head = _BEFORE_DEFAULT.match(body)
     address = head[0] if head else body
     default = body[len(address) + 1 :].partition(":")[0]
     whole = address_below("Record", body) if address != body else None
     # meadow-integration cuts at the first colon even inside brackets.
-    return Data(parse_operand(address), default, whole.name if whole else None, [*body.split(":"), ""][1])
+    return Data(parse_operand(address, has_item), default, whole.name if whole else None, [*body.split(":"), ""][1])
 
 
-def parse_operand(text: str) -> Operand:
-    text = text.strip()
+def parse_operand(text: str, has_item: bool) -> Operand:
+    text = within_row(text.strip(), has_item)
     if call := _CALL.match(text):
         raise BadMapping(f"The function {quoted(call[1])} is not supported here. A D tag can call {_ROUND} only.")
     if text.startswith(_PROGRAM_STATE) or text == "Record":
@@ -193,13 +199,13 @@ def parse_operand(text: str) -> Operand:
     return Operand(Address(parse_path(text), text), is_rooted=False)
 
 
-def _parse_rounded(body: str) -> Rounded:
+def _parse_rounded(body: str, has_item: bool) -> Rounded:
     if not (call := _ROUND_CALL.fullmatch(body)) or call[1].lstrip().startswith(("'", '"')):
         raise BadMapping(f"{_ROUND} takes an address and a number of places, unlike in {quoted(body)}.")
     given = (call[2] or "0").strip()
     is_bare = bool(PLAIN_DECIMAL.fullmatch(given))
     if not is_bare and not given.startswith(("'", '"')):
-        return Rounded(parse_operand(call[1]), parse_operand(given), are_places_bare=False)
+        return Rounded(parse_operand(call[1], has_item), parse_operand(given, has_item), are_places_bare=False)
     if (places := read_places(given.strip("'\""))) is None:
         raise BadMapping(f"The places of {_ROUND} must be a whole number up to {MOST_PLACES}, not {quoted(given)}.")
-    return Rounded(parse_operand(call[1]), places, is_bare)
+    return Rounded(parse_operand(call[1], has_item), places, is_bare)

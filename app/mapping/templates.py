@@ -2,33 +2,29 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
-from app.mapping.addresses import Address
+from app.mapping.addresses import UNIQUENESS, Address
 from app.mapping.errors import BadMapping
+from app.mapping.javascript import PLAIN_DECIMAL
 from app.mapping.reports import Notes
+from app.mapping.rounding import read_decimal
 from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_operand
 from app.records.doubts import key_damage
 from app.records.jsonio import Record
 from app.records.problems import quoted
 
-# While it is mapped, a row holds a solver's item, the item of `Each` and the request's headers under these names.
-UNIQUENESS, ITEM, HEADERS = "_GUIDUniqueness", "_Item", "_Headers"
-
-# A name that meadow-integration does not know stays as text there too. One that it knows would give other values here.
-_UNSUPPORTED = (
-    "DEJS|DJ|DT|DVBK|DWAF|DWTF|DataEncodeJavascriptString|DataJson|DataTree|DataValueByKey|DataWithAbsoluteFallback|"
-    "DataWithTemplateFallback|DateFormat|DateOnlyFormat|DateOnlyYMD|DateTimeFormat|DateTimeYMD|DateYMD|Digits|Dollars|"
-    "E|Entity|HCE|HCS|HtmlCommentEnd|HtmlCommentStart|J|JU|Join|JoinUnique|LS|LV|LVT|LogStatement|LogValue|"
-    "LogValueTree|NE|NotEmpty|PJU|PluckJoinUnique|RN|RNS|RandomNumber|RandomNumberString|S|SBR|Solve|"
-    "SolveByReference|T|TBDA|TBR|TBT|TFA|TFM|TIf|TIfAbs|TS|TSFM|TSWP|TVS|Template|TemplateByDataAddress|"
-    "TemplateByReference|TemplateByType|TemplateFromAddress|TemplateFromMap|TemplateIf|TemplateIfAbsolute|"
-    "TemplateSet|TemplateSetFromMap|TemplateSetWithPayload|TemplateValueSet|V|VRS|View|ViewRetainingScope"
+_NAMES = ("D", "Data", "PascalCaseIdentifier")
+_TAG = re.compile(r"\{~(\w*):((?:(?!\{~).)*?)~\}", re.DOTALL)
+_ADDRESS = r"(?:Record|Item|Headers)[.\[]"
+# What is left of a tag that was mistyped, or was written as in another template language.
+_MISTYPED = re.compile(
+    rf"\{{~|~\}}|\{{[\s{{]*+(?:\w++:)?\s*{_ADDRESS}|\{{\{{[\w. ]++\}}\}}|~(?:D|Data):|^\s*(?:\w++:)?Record[.\[]\S"
 )
-_OPENING = re.compile(rf"\{{~(?:(D|Data|PascalCaseIdentifier|{_UNSUPPORTED}):|(Breakpoint|Pict|P|p)(?=~\}}))")
+_MEANT = re.compile(rf"{_ADDRESS}[^~{{}}:]*|(?<=[{{:])[\w. ]++(?=~?\}})", re.IGNORECASE)
 _LONGEST = 10_000
-_ITEM_ROOT = re.compile(r"(^|\(\s*)Item\b")
-_HEADERS_ROOT = re.compile(r"(^|\(\s*)Headers(\.[\w-]+)")
 
 
 class Guid(NamedTuple):
@@ -47,6 +43,20 @@ class Template:
 
     def text(self, row: Record, notes: Notes) -> str:
         return self._joined([tag.text(row, notes) for tag in self.tags])
+
+    def value(self, row: Record, notes: Notes, *, is_key: bool = False) -> str | Decimal:
+        """The text, unless the field's decimal comma would misread the point of a number in it. Then it is a number."""
+        texts = [tag.text(row, notes) for tag in self.tags]
+        text = self._joined(texts)
+        if "." not in text or notes.format.decimal_mark == ".":
+            return text
+        pairs = zip(self.tags, texts, strict=True)
+        with_comma = self._joined([part.replace(".", ",") if tag.gives_number(row) else part for tag, part in pairs])
+        if is_key or with_comma == text:  # Stored keys have the comma.
+            return with_comma
+        number = read_decimal(with_comma, notes.format)
+        is_misread = read_decimal(text, notes.format) not in (None, number)
+        return number if number is not None and (is_misread or PLAIN_DECIMAL.fullmatch(text)) else text
 
     def is_null(self, row: Record) -> bool:
         return any(tag.operand.address.is_null(row) for tag in self.tags)
@@ -104,26 +114,29 @@ def column_template(prefix: str, name: str) -> Template:
 def parse_template(text: str, *, has_item: bool = False) -> Template:
     if len(text) > _LONGEST:
         raise BadMapping(f"The template has {len(text):,} characters; the limit is {_LONGEST:,}.")
-    literals: list[str] = []
-    tags: list[Tag] = []
-    at = 0
-    while (opening := _OPENING.search(text, at)) and (end := text.find("~}", opening.end())) >= 0:
-        literals.append(text[at : opening.start()])
-        body = text[opening.end() : end].strip()
-        tags.append(_parse_tag(opening[1] or opening[2], within_row(body, has_item=has_item)))
-        at = end + 2
-    return Template((*literals, text[at:]), tuple(tags))
+    parts = _TAG.split(text)
+    literals, names, bodies = parts[0::3], parts[1::3], parts[2::3]
+    for index, literal in enumerate(literals):
+        if found := _MISTYPED.search(literal):
+            raise _mistyped(literal[found.start() :] if found[0] != "~}" else literal, index < len(names))
+    return Template(tuple(literals), tuple(map(partial(_parse_tag, has_item=has_item), names, bodies)))
 
 
-def within_row(text: str, *, has_item: bool) -> str:
-    """With addresses that start at Item or Headers spelled as the row holds them."""
-    text = _HEADERS_ROOT.sub(lambda found: f"{found[1]}Record.{HEADERS}{found[2].lower()}", text)
-    return _ITEM_ROOT.sub(rf"\1Record.{ITEM}", text) if has_item else text
+def _mistyped(text: str, precedes_tag: bool) -> BadMapping:
+    nesting = " A tag cannot stand within another." if precedes_tag and text.startswith("{~") else ""
+    return BadMapping(f"{quoted(text)} is no whole tag, and would be written as text.{nesting} {_nearest(text, text)}")
 
 
-def _parse_tag(name: str, body: str) -> Tag:
-    if name in ("D", "Data"):
-        return parse_data(body)
-    if name == "PascalCaseIdentifier":
-        return PascalCase(parse_operand(body))
-    raise BadMapping(f"The tag {name} is not supported. The tags are D, Data and PascalCaseIdentifier.")
+def _nearest(typed_name: str, text: str) -> str:
+    name = "PascalCaseIdentifier" if "pascal" in typed_name.lower() else "D"
+    address = found[0].strip() if (found := _MEANT.search(text)) else "name"
+    return f"Did you mean {{~{name}:{address if re.match(_ADDRESS, address) else f'Record.{address}'}~}}?"
+
+
+def _parse_tag(name: str, body: str, *, has_item: bool) -> Tag:
+    if name not in _NAMES:
+        detail = f"The tag {name or 'without a name'} is not supported. The tags are D, Data and PascalCaseIdentifier."
+        raise BadMapping(f"{detail} {_nearest(name, f':{body}}}')}")
+    if not (body := body.strip()):
+        raise BadMapping(f"A {name} tag names no column. {_nearest(name, '')}")
+    return PascalCase(parse_operand(body, has_item)) if name == "PascalCaseIdentifier" else parse_data(body, has_item)

@@ -67,6 +67,13 @@ class Transform:
         others = [found for mapper in self._mappers for found in mapper.warnings()]
         return sorted(collapses, key=lambda collapse: -collapse.count) + others + self._unapplied
 
+    @property
+    def header_names(self) -> set[str]:
+        """Those that the mappings read, as far as their hooks have had a say."""
+        return {name for mapping in self._mappings for name in mapping.header_names} | {
+            name for mapper in self._mappers for name in mapper.rules.header_names()
+        }
+
     def records(self, rows: Iterable[Row]) -> Iterator[IncomingRecord]:
         for row in rows:
             made = self._keyed(row)

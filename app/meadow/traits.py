@@ -5,6 +5,7 @@ No one has to name a version. `ServerTraits` starts from what most servers take,
 
 import re
 from dataclasses import dataclass
+from hashlib import sha1
 
 SHORT_SEGMENT = 100  # restify's limit on one segment of a path, unless the host raises it.
 LONGER_SEGMENTS = (
@@ -13,6 +14,7 @@ LONGER_SEGMENTS = (
 )
 
 UNSTORABLE_TEXT_CODES = ("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING", "22021", "22P05")
+OVERWRITTEN_MARK = "__mdsd_"
 HANG_UP_CODES = ("ECONNRESET", "EPIPE", "PROTOCOL_CONNECTION_LOST")
 NAMED_COLUMN = re.compile(r"""(?:(?:[Cc]olumn|key|Field) (?:`[^`]*`\.)*['`"]|constraint failed: )(?:\w+\.)?(\w+)""")
 
@@ -44,6 +46,11 @@ _REMEDIES = {
     "UNAUTHORIZED ACCESS": "Give the user that we log in as the right to do this.",
     "already exists!": "A row that Meadow does not show us has this GUID.",
 }
+
+
+def overwritten(row_id: int, column: str, value: object) -> str:
+    """From meadow 2.0.37, a create that clashes with a deleted row's GUID or unique value puts this in its place."""
+    return OVERWRITTEN_MARK + sha1(f"{row_id}:{column}:{value}".encode(), usedforsecurity=False).hexdigest()[:16]
 
 
 def is_outage(code: str, cause: str) -> bool:

@@ -28,6 +28,7 @@ _MICROSECONDS = {"unix": 10**6, "unix_ms": 1000}
 _LIKE_SECONDS = range(10**8, 10**10)  # As seconds, 1973 to 2286. As milliseconds, early in 1970.
 _RUN_TOGETHER = re.compile(r"(?:%[YymdHIMSj]){2,}")
 _SAYS_UTC = re.compile(r"([0-9]Z|UTC|GMT)$", re.IGNORECASE)
+_LIKELY_YEARS = range(1900, 2100)
 _HAS_YEAR = re.compile("%[YyGcx]")
 _LIKE_OTHER_DATES = (range(20_000, 60_000), range(19_000_101, 21_001_232))  # A spreadsheet's days, and YYYYMMDD.
 
@@ -52,6 +53,14 @@ def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Probl
     example = '"unix", "unix_ms" or "%Y%m%d"' if _EPOCH_NUMBER.fullmatch(text) else '"%d/%m/%Y"'
     remedy = f"Send ISO 8601, such as 2024-03-01T10:20:30Z, or set DateFormat, such as {example}."
     raise invalid_value(name, value, "an ISO 8601 date", remedy)
+
+
+def date_in_number(value: object, spelling: str | None) -> datetime | None:
+    """The date that a number such as 31012024 stands for under that `DateFormat`, with or without its first zero."""
+    if not spelling or "%" not in spelling:
+        return None
+    moment = _by_format(_text(value).zfill(len(_EPOCH.strftime(spelling))), spelling)
+    return moment if moment and moment.year in _LIKELY_YEARS else None
 
 
 def _text(value: object) -> str:

@@ -10,6 +10,13 @@ from app.records.options import ENTITY_PATTERN, AdapterOptions
 _DESTINED = re.compile(r"_Dest_IDEntity_(?P<column>.+?)_Via_(?P<kind>GUID|Key)(?P<entity>.+)", re.IGNORECASE)
 _PLAIN = re.compile(r"(?P<mark>_?)GUID(?P<entity>.+)", re.IGNORECASE)
 _REDIRECT = re.compile(r"_Dest_(?P<field>(?P<mark>_?)GUID(?P<entity>.+))", re.IGNORECASE)
+_ENDING = "(?:ance|ing|e[sd]?|elines?|ebooks?|eposts?)"
+# Words such as Guidance and guide_name start like a reference, and are none.
+_WORD = re.compile(rf"_?(?:[Gg]uid{_ENDING}(?![a-z])|GUID{_ENDING.upper()}(?![A-Za-z0-9]))")
+
+
+def is_plain_word(name: str) -> bool:
+    return _WORD.match(name.strip()) is not None
 
 
 def plain_name(name: str) -> str:
@@ -45,6 +52,8 @@ class Fields:
             by_guid = plain.startswith("_guid")
             column, match_field = option.column or f"ID{option.entity}", None if by_guid else option.match_field
             return Reference(name, option.entity, column, by_guid, option.system, match_field)
+        if is_plain_word(name):
+            return None
         if match := _DESTINED.fullmatch(name.strip()):
             found = Reference(name, match["entity"], match["column"], match["kind"].upper() == "GUID")
         elif (match := _PLAIN.fullmatch(name.strip())) and plain_name(match["entity"]) != self._own:

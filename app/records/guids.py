@@ -108,6 +108,11 @@ class GuidRule:
         digest = sha256((self.prefix + key).encode()).hexdigest()
         return self.common_start + digest[:HASH_LENGTH]
 
+    def hash_of(self, key: str) -> str | None:
+        """The end of the hashed GUID that the key could have, or that it addresses."""
+        guid = self.hashed(key) if (address := addressed_guid(key)) is None else address
+        return guid[-HASH_LENGTH:] if guid and (address is None or self.is_hashed(guid)) else None
+
     def choices(self, key: str) -> Iterator[str]:
         """What a new row for this key may be given, best first."""
         if (address := addressed_guid(key)) is None:

@@ -15,7 +15,8 @@ from app.records.rounded_keys import MARK
 class Kept(Struct, frozen=True):
     """`record` is the posts, merged, with references as they were given. `values` is what they came to, by column.
 
-    `links` has the parent of each column whose value is a parent's ID.
+    `links` has the parent of each column whose value is a parent's ID. After an erasure there is no `record`, and
+    `values` has only those IDs.
     """
 
     record: Record = {}
@@ -34,6 +35,9 @@ class Kept(Struct, frozen=True):
     def with_values(self, values: Record, links: Mapping[str, Parent]) -> "Kept":
         still_linked = {column: parent for column, parent in self.links.items() if column not in values}
         return Kept(self.record, self.values | values, still_linked | dict(links))
+
+    def only_links(self) -> "Kept":
+        return Kept({}, {column: self.values[column] for column in self.links}, self.links)
 
     def without(self, columns: set[str]) -> "Kept":
         return Kept(self.record, _without(self.values, columns), _without(self.links, columns))

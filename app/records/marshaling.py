@@ -40,10 +40,12 @@ def hook_error(error: Exception) -> BadRecord:
     return BadRecord("hook_error", f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}.")
 
 
-def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat]) -> None:
+def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat], version_field: str | None) -> None:
     """For the `Formats` of one entity. Those of a whole system also name the columns of its other entities."""
     for name, form in formats.items():
         if (column := schema.columns.get(plain_name(name))) is None:
+            if plain_name(name) == plain_name(version_field or "Version"):  # A version needs no column.
+                continue
             raise BadRecord("unknown_column", f"Formats names {quoted(name)}, which {schema.entity} does not have.")
         if form.divide and column.kind not in ("integer", "decimal"):
             raise BadRecord("unknown_column", f"Formats has Divide for {column.name}, which does not hold numbers.")
@@ -69,7 +71,7 @@ class Marshaler:
         version_parts = (
             (options.version_field, options.version_field.partition(".")[0]) if options.version_field else ()
         )
-        self._need_no_column = set(map(plain_name, (*key_parts, *version_parts)))
+        self._need_no_column = set(map(plain_name, (*key_parts, *version_parts, *options.extra_fields)))
         # A system that creates no rows has no use for other columns, so a fault in one must not hold up its record.
         used = None if options.writable_fields is None else {*options.writable_fields, *options.match_fields}
         unused = set() if used is None or options.on_no_match == "create" else schema.columns.keys()
@@ -149,7 +151,9 @@ class Marshaler:
             else:
                 if plain not in self._need_no_column:
                     detail = f"{schema.entity} has no column for {quoted(name)}, so it was left out."
-                    warnings.append(warning("unknown_field", detail, name))
+                    warnings.append(
+                        warning("unknown_field", f"{detail} If that is meant, list it in ExtraFields.", name)
+                    )
                 continue
             if rival:
                 detail = f"Several fields set {column}; the last, {quoted(name)}, was used."

@@ -153,6 +153,7 @@ class AdapterOptions(_ValueOptions):
     date_fields: tuple[str, ...] = ()
     formats: dict[_ColumnName, ColumnFormat] = {}
     strict: bool = False
+    extra_fields: tuple[_ColumnName, ...] = ()
     perform_upserts: bool = True
     perform_deletes: bool = True
     max_delete_fraction: float | None = Field(default=None, ge=0, le=1)

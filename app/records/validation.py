@@ -89,6 +89,14 @@ class RecordValidator:
             self._version(record, stated, is_delete) if is_versioned else None,
         )
 
+    def identity_of(self, record: object) -> ValidatedRecord:
+        """Only the key and `is_delete`, of a record that may have any other fault."""
+        if not isinstance(record, dict):
+            raise not_an_object(record)
+        shape = self._shape(tuple(record))
+        is_delete = shape.deleted is not None and record[shape.deleted] not in (None, False, "", "false", "0")
+        return ValidatedRecord.of(self._identified(record, shape)[0], b"", is_delete)
+
     def validate_plain(self, records: list[Any]) -> list[ValidatedRecord] | None:
         """What `validate` gives for each, in half the time. None if some record needs more than a key, or is bad."""
         if self.may_keep_blanks or set(map(type, records)) != {dict}:

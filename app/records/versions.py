@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from app.records.dates import read_date
+from app.records.dates import date_in_number, read_date
 from app.records.numbers import read_number
 from app.records.options import ColumnFormat
 from app.records.problems import BadRecord, Problem, quoted
@@ -24,6 +24,8 @@ _MOST_DIGITS = 100
 def read_version(value: object, name: str, form: ColumnFormat) -> str:
     number = read_number(value, form) if isinstance(value, str) else value
     if isinstance(number, int | Decimal) and not isinstance(number, bool):
+        if date := _as_date(value, form):
+            return date
         if abs(Decimal(number).adjusted()) <= _MOST_DIGITS:
             return f"{Decimal(number):f}"
     elif isinstance(value, str):
@@ -33,6 +35,19 @@ def read_version(value: object, name: str, form: ColumnFormat) -> str:
             pass
     detail = f"{name} is {quoted(value)}, and a version is a number or an ISO 8601 date."
     raise BadRecord("invalid_version", detail, name)
+
+
+def as_read_today(stored: str, form: ColumnFormat) -> str:
+    """Format 2 stored a version such as 31012024 as a number, whatever `DateFormat` said."""
+    plain = stored.removesuffix("+")
+    return date + stored[len(plain) :] if not _is_time(plain) and (date := _as_date(plain, form)) else stored
+
+
+def _as_date(number: object, form: ColumnFormat) -> str | None:
+    """None too for a format that starts with the year, whose numbers are in the order of their dates already."""
+    is_in_order = "%Y%m%d%H%M%S%f".startswith(form.date_format or "")
+    moment = None if is_in_order else date_in_number(number, form.date_format)
+    return moment.isoformat(timespec="microseconds") if moment else None
 
 
 def is_older(version: str, other: str | None) -> bool:
@@ -86,6 +101,11 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
     @property
     def is_live(self) -> bool:
         return not (self.deleted or self.left_out_of)
+
+    def as_read_today(self, form: ColumnFormat) -> "KeyVersions":
+        latest, left_out_at = (version and as_read_today(version, form) for version in (self.latest, self.left_out_at))
+        fields = {column: as_read_today(version, form) for column, version in self.fields.items()}
+        return replace(self, latest=latest, fields=fields, left_out_at=left_out_at)
 
     def won_by(self, version: str | None, columns: Collection[str]) -> Collection[str]:
         return columns if version is None else {one for one in columns if not is_older(version, self.fields.get(one))}

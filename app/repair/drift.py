@@ -42,6 +42,10 @@ class Comparison:
     missing_parents: Mapping[str, Parent]
     problems: list[Problem]
 
+    @property
+    def has_record(self) -> bool:
+        return bool(self.kept and self.kept.record)
+
 
 def described(entry: Entry) -> Problem | None:
     """The drift that is noted in the entry."""
@@ -67,9 +71,10 @@ def compare(
     edits = list(_edits(schema, kept, wanted, missing, row)) if kept and row and not row.deleted else []
     # With no record to compare, only the row's UpdateDate can tell of an edit.
     is_restamped = bool(row and entry.hash and entry.stamp and row.stamp != entry.stamp)
-    seen = remembering.after_comparison(seen, is_edited=bool(edits) if kept else is_restamped or seen.drift is not None)
+    is_in_doubt = not (kept and kept.record) and (is_restamped or seen.drift is not None)
+    seen = remembering.after_comparison(seen, is_edited=bool(edits) or is_in_doubt)
     problems = list(_identity_problems(entry, seen, lookup))
-    if seen.drift == "row_edited" and kept:
+    if seen.drift == "row_edited" and edits:
         problems += edits
     elif noted := described(seen):
         problems.append(noted)

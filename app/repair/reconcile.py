@@ -44,7 +44,7 @@ def _record(recorder: RunRecorder, entity: Entity, cursor: str, connection: Conn
     corrections = []
     for one in page:
         # With neither a record nor an UpdateDate, nothing shows whether the row still holds what was delivered.
-        is_doubtful = bool(one.problems) or recorder.request.force or not (one.kept or one.entry.stamp)
+        is_doubtful = bool(one.problems) or recorder.request.force or not (one.has_record or one.entry.stamp)
         if (seen := one.seen._replace(hash=None) if is_doubtful else one.seen) != one.entry:
             corrections.append((one.entry, seen))
     if not recorder.request.dry_run:

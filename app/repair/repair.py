@@ -55,14 +55,17 @@ def mending(one: Comparison, returning: Set[Parent], url: str, run_id: str) -> M
         one.kept.links if one.kept else {},
         run_id=run_id,
         is_delete=is_delete,
-        values_hash=hash_of(url, one.wanted) if one.kept and not is_delete and not addressed_guid(seen.key) else None,
+        values_hash=hash_of(url, one.wanted)
+        if one.has_record and not is_delete and not addressed_guid(seen.key)
+        else None,
         warnings=warnings,
     )
     if duplicate := next((found for found in one.problems if found.code == "duplicate_guid"), None):
         return write.taken.result("failed", duplicate)
     if seen.drift is None and not (seen.is_unconfirmed and (one.kept or is_delete)):  # Else an attempt was interrupted.
         return Result(write.taken, "unchanged", None, warnings)
-    if one.kept is None and seen.drift in ("row_gone", "row_edited"):
+    needs_record = seen.drift == "row_gone" or any(found.code == "row_edited" for found in one.problems)
+    if needs_record and not one.has_record:
         what = "is gone from Meadow" if seen.drift == "row_gone" else "has changed since its delivery"
         detail = f"The row {quoted(seen.guid)} {what}, and its record is not kept. Post the record again."
         return write.taken.result("failed", Problem("not_kept", detail))
@@ -118,7 +121,7 @@ class _EntityRepair:
         return {
             parent
             for parent, (entity, entry) in parents.mapped_parents(connection, missing).items()
-            if entity.id in self._unfinished and kept.has(connection, entity.id, entry.key)
+            if entity.id in self._unfinished and kept.has_record(connection, entity.id, entry.key)
         }
 
 

@@ -18,6 +18,7 @@ from app.repair.reversal import Reversal, objection
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection, guid_map, history, kept, problems, runs
+from app.store.buffer import DELETES_HELD
 from app.store.entities import Entity
 from app.store.guid_map import Entry
 from app.store.progress import Counts, EntityProgress
@@ -34,11 +35,12 @@ async def revert(system: System, recorder: RunRecorder) -> None:
     delivery = Delivery(system, recorder, plan, Overrides())
 
     async def work() -> None:
-        reverts = []
+        reverts, not_reverted = [], await system.database.read(problems.keys_with, recorder.run_id, [DELETES_HELD])
         for entity, step in plan:
             if recorder.request.covers(entity.name):
                 try:
-                    reverts.append(_EntityRevert(delivery, await delivery.loader(entity, step), step.cursor))
+                    loader = await delivery.loader(entity, step)
+                    reverts.append(_EntityRevert(delivery, loader, step.cursor, not_reverted))
                 except BadRecord as unusable:
                     raise RunFailure(unusable.problem.detail) from None
         for one in reverts:
@@ -51,7 +53,12 @@ async def revert(system: System, recorder: RunRecorder) -> None:
 
 
 class _EntityRevert:
-    def __init__(self, delivery: Delivery, loader: EntityLoader, cursor: str | None) -> None:
+    """All entities of a revert share `not_reverted`: the entity and key of each row that it has left alone."""
+
+    def __init__(
+        self, delivery: Delivery, loader: EntityLoader, cursor: str | None, not_reverted: set[tuple[str, str]]
+    ) -> None:
+        self._not_reverted = not_reverted
         self._recorder, self._state, self._read = delivery.recorder, delivery.state, delivery.system.database.read
         self._loader, self._entity, self._finder = loader, loader.target.entity, loader.target.finder
         self._reverted_run = delivery.recorder.request.run or ""
@@ -71,7 +78,9 @@ class _EntityRevert:
             folded = {key: Reversal.of(some) for key, some in writes.items()}
             reversals = [folded[key] for write_id, key in page if key in folded and folded[key].last_id == write_id]
             if due := [one for one in reversals if one.was_live == (phase == _PUTTING_BACK)]:
-                await self._state.results.save_page(self._entity, await self._revert(due), f"{phase} {before_id}")
+                results = await self._revert(due)
+                self._not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
+                await self._state.results.save_page(self._entity, results, f"{phase} {before_id}")
 
     async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
         request, run_id = self._recorder.request, self._recorder.run_id
@@ -112,7 +121,8 @@ class _EntityRevert:
             else:
                 writes.append(write)
         if not request.force and (going := [entries[one.taken.key] for one in writes if one.taken.is_delete]):
-            held = await self._read(still_linked, self._entity, going, {one.key for one in results}, run_id, request)
+            self._not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
+            held = await self._read(still_linked, self._entity, going, self._not_reverted, request)
             results += (one.taken.result("failed", held[one.taken.key]) for one in writes if one.taken.key in held)
             writes = [one for one in writes if one.taken.key not in held]
         return results + await self._loader.rewrite(writes)
@@ -153,11 +163,9 @@ class _EntityRevert:
         for some in kept.in_pages(connection, self._entity.id, list(matched)):
             records = kept.by_keys(connection, self._entity.id, some)
             unneeded += [key for key in some if not undone(records.get(key, Kept()), matched[key].undo).values]
-        going, run_id, request = [entries[key] for key in unneeded], self._recorder.run_id, self._recorder.request
-        return (
-            set(unneeded)
-            - still_linked(connection, self._entity, going, set(), run_id, request, by_key_only=True).keys()
-        )
+        going, request = [entries[key] for key in unneeded], self._recorder.request
+        needed = still_linked(connection, self._entity, going, self._not_reverted, request, by_key_only=True)
+        return set(unneeded) - needed.keys()
 
 
 def _forgotten(reversal: Reversal, run_id: str) -> Result:

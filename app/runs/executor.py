@@ -44,9 +44,7 @@ class RunExecutor:
         self._cancellations: dict[Cancellation, str] = {}  # Each with its run's ID.
         self._some_run_ended = asyncio.Event()
 
-    async def drain(
-        self, system: str, work_for: Callable[[Claim], Work], before_claim: Callable[[Connection], None] | None = None
-    ) -> int:
+    async def drain(self, system: str, work: Work, before_claim: Callable[[Connection], None] | None = None) -> int:
         """Execute the system's open runs, oldest first, until there is none or the process stops. Returns how many."""
 
         def claim_next(connection: Connection) -> Claim | None:
@@ -60,7 +58,7 @@ class RunExecutor:
                 claim = await self._database.write(system, claim_next)
                 if claim is None:
                     break
-                await self._execute(claim, work_for(claim))
+                await self._execute(claim, work)
                 executed += 1
             except Superseded:
                 break

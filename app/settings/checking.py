@@ -124,15 +124,14 @@ class _Check:
         return [Finding(place, *fault) for fault in name_checks.in_match_field(schema, match_field)]
 
     async def _mapping_findings(self, place: str, system: str, given: cascade.Mapping) -> Sequence[Finding]:
-        found = [Finding(place, "bad_mapping", detail) for detail in given.misspellings]
         if given.entity is None:  # The request names it.
-            return found
+            return []
         if isinstance(schema := await self._schema(place, system, given.entity), Finding):
-            return [*found, schema]
+            return [schema]
         rules, _ = given.resolve("", given.entity, ())
         names = [rules.guid_name, *(str(one.path[0]) for one in rules.fields)]
         faults, references = name_checks.in_fields(schema, self._systems[system].for_entity(given.entity), names)
-        found += (Finding(place, *fault) for fault in faults)
+        found = [Finding(place, *fault) for fault in faults]
         for one in references:
             found += await self._parent_findings(f"{place}.{one.field}", one.system or system, one.entity, None)
         return found

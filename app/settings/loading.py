@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from app.errors import BadSetting
 from app.files.errors import UnreadableInput
 from app.files.json_files import read_document
 from app.files.sources import Source
+from app.records.keys import value_at
 from app.settings.model import Settings
 
 _DEFAULT_FILE = Path(".meadow.config.json")
@@ -32,6 +33,7 @@ _WITHOUT_EFFECT = {
     "ProgressLogInterval",
 }
 
+_GRANTS = ("APIKeys", "AllowedOrigins", "AllowAnonymous")
 _QUOTED_TEXT = re.compile(r' at ".*(?=\. [A-Z][^.]*\.$)')
 _JsonText = Annotated[Json[Any], NoDecode]
 # Kubernetes sets BRIDGE_PORT to tcp://<address>:<port> in every pod beside a Service named "bridge".
@@ -73,12 +75,27 @@ _PLACES = {
 }
 
 
-def load_settings(config: Path | None = None, flags: Mapping[str | tuple[str, ...], object] | None = None) -> Settings:
-    """`flags` maps places in the configuration, such as "Meadow.ServerURL", to values. None is "not given"."""
+def load_settings(
+    config: Path | None = None,
+    flags: Mapping[str | tuple[str, ...], object] | None = None,
+    on_overridden: Callable[[str, str], object] = lambda place, variable: None,
+) -> Settings:
+    """`flags` maps places in the configuration, such as "Meadow.ServerURL", to values. None is "not given".
+
+    `on_overridden` is told of each setting of the file that a variable overrides.
+    """
     environment = _read_environment()
     path = config or environment.config or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
     document = _read_file(path) if path else {}
     variables = {place: name for name, place in _PLACES.items() if getattr(environment, name) is not None}
+    for setting in (place for place in variables if value_at(document, place) is not None):
+        variable = f"BRIDGE_{variables[setting].upper()}"
+        if setting in _GRANTS:
+            raise BadSetting(
+                f"{setting} is set both in {path} and in {variable}, so taking access away in the file would have no "
+                "effect. Keep one of the two."
+            )
+        on_overridden(setting, variable)
     for place, value in [
         *((place, getattr(environment, name)) for place, name in variables.items()),
         *(flags or {}).items(),

@@ -26,6 +26,7 @@ from app.records.guids import set_prefix
 from app.records.limits import Limits
 from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
 from app.settings.feeds import FeedKeys
+from app.settings.variables import expanded
 from app.store.database import database_url
 
 _AutoRun = Annotated[
@@ -118,10 +119,7 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
             # An event's shape varies, so nothing is taken from the first one's fields, as it is from a file's.
             if not (explicit.keys() >= {"Entity", "GUIDTemplate"} and explicit.keys() & {"Mappings", "DeleteWhen"}):
                 raise BadMapping("a mapping of events needs Entity, GUIDTemplate, and Mappings or DeleteWhen")
-            compiled = self.compile_mapping({"Mappings": {}} | explicit)
-            if compiled.misspellings:  # No one reads the warnings in a reply to a webhook.
-                raise BadMapping(compiled.misspellings[0])
-            return compiled
+            return self.compile_mapping({"Mappings": {}} | explicit)
         except BadMapping as bad:
             raise ValueError(f"Systems.{system}.Events.{index}: {bad}") from None
 
@@ -160,6 +158,11 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
 
     def compile_mapping(self, explicit: object, user: Mapping[str, object] | None = None) -> cascade.Mapping:
         return cascade.compile_mapping(explicit, user, before=self.before_mapping_hook, after=self.after_mapping_hook)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_variables(cls, given: object) -> object:
+        return expanded(given)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
-from app.records.fields import Fields, Reference, is_redirect, plain_name
+from app.records.fields import Fields, Reference, is_plain_word, is_redirect, plain_name
 from app.records.marshaling import Marshaler, check_formats
 from app.records.matching import MatchRules, match_column
 from app.records.options import AdapterOptions
@@ -18,14 +18,14 @@ def in_options(schema: Schema, options: AdapterOptions, own: AdapterOptions, sys
     named = {
         "MatchFields": options.match_fields,
         "WritableFields": options.writable_fields or (),
-        "Formats": own.formats,
+        "Formats": [name for name in own.formats if plain_name(name) != plain_name(options.version_field or "Version")],
         "DateFields": own.date_fields,
         **{f"References.{name}": [one.column or f"ID{one.entity}"] for name, one in own.references.items()},
     }
     unknown = [fault for option, names in named.items() for fault in _unknown(schema, option, names)]
     try:
         if not unknown:
-            check_formats(schema, own.formats)
+            check_formats(schema, own.formats, options.version_field)
             MatchRules.of(schema, options, system)
     except BadRecord as bad:
         return [(bad.problem.code, bad.problem.detail)]
@@ -71,7 +71,7 @@ def _unknown(schema: Schema, option: str, names: Iterable[str]) -> Iterator[Faul
 
 def _hint(schema: Schema, name: str) -> str:
     links = (f"GUID{column[2:]}" for column in schema.writable if column.startswith("ID"))
-    is_reference = plain_name(name).lstrip("_").startswith("guid")
+    is_reference = plain_name(name).lstrip("_").startswith("guid") and not is_plain_word(name)
     known = {plain_name(one): one for one in ((*links, schema.guid_name) if is_reference else schema.writable)}
     close = difflib.get_close_matches(plain_name(name), known, 1)
     return f" Did you mean {known[close[0]]}?" if close else ""

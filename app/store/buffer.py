@@ -1,5 +1,6 @@
 """Records that were accepted and are not delivered yet."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +9,17 @@ from typing import Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, func, select, update
 
 from app.records.batches import batches
+from app.records.fields import plain_name
 from app.records.incoming import MergedRecord, Origin, ValidatedRecord
-from app.records.jsonio import decoder, to_text
+from app.records.jsonio import decode, decoder, encode, to_text
+from app.records.keys import naming
 from app.records.limits import MIB
 from app.records.problems import Problem, storable
+from app.records.rounded_keys import MARK
 from app.store import bulk, entities, versions
 from app.store.clock import now
 from app.store.entities import Entity
-from app.store.tables import buffer, guid_map, parent_slot, slot, slots_of
+from app.store.tables import buffer, guid_map, parent_slot, slot
 
 BufferState = Literal["pending", "waiting", "failed"]
 STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
@@ -172,15 +176,15 @@ def content_of(record: ValidatedRecord) -> tuple[object, ...]:
     return record.key, record.is_delete, record.size, digest, origin and to_text(origin), record.text
 
 
-def rename(connection: Connection, entity_id: int, old_key: str, new_key: str) -> None:
+def rename(connection: Connection, entity_id: int, old_key: str, new_key: str, guid_hash: str | None) -> None:
     this = update(buffer).where(buffer.c.slot == slot(entity_id, old_key))
-    connection.execute(this.values(slot=slot(entity_id, new_key), key=new_key))
+    connection.execute(this.values(slot=slot(entity_id, new_key), key=new_key, guid_hash=guid_hash))
 
 
-def keys_starting(connection: Connection, entity_id: int, start: str) -> list[str]:
+def has_key_starting(connection: Connection, entity_id: int, start: str) -> bool:
     first = slot(entity_id, start)
-    within = (buffer.c.slot >= first) & (buffer.c.slot < f"{first}\U0010ffff") if start else slots_of(buffer, entity_id)
-    return list(connection.scalars(select(buffer.c.key).where(within)))
+    within = select(buffer.c.slot).where(buffer.c.slot >= first, buffer.c.slot < f"{first}\U0010ffff")
+    return connection.scalar(within.limit(1)) is not None
 
 
 def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[Buffered]:
@@ -230,16 +234,26 @@ def listing(
     return fetch(connection, entity_id, [row.key for row in fitting]), len(found) > len(fitting)
 
 
-def discard(connection: Connection, entity_id: int, selection: Selection) -> Discarded:
-    changes: Counter[str] = Counter()
-    in_flight = 0
-    for state, part in parts(entity_id, selection):
-        sent = connection.execute(delete(buffer).where(part, buffer.c.sent)).rowcount
-        versions.take_back(connection, select(buffer.c.slot).where(part))
-        changes[state] = -sent - connection.execute(delete(buffer).where(part)).rowcount
-        in_flight += sent
-    entities.advance(connection, entity_id, Counter({**changes, "discards": -changes.total()}))
-    return Discarded(-changes.total() - in_flight, in_flight)
+def remove(connection: Connection, which: ColumnElement[bool]) -> int:
+    """The caller keeps the entity's counts in step."""
+    return connection.execute(delete(buffer).where(which)).rowcount
+
+
+def strip_delete(connection: Connection, entity: Entity, key: str, match_fields: Sequence[str], detail: str) -> None:
+    """If a delete is buffered for the key, it keeps only what finds its row, and its problem gets `detail`."""
+    for row in (row for row in fetch(connection, entity.id, [key]) if row.is_delete):
+        needed = set(map(plain_name, (f"_GUID{entity.name}", *match_fields)))
+        found_by = {
+            name: value
+            for name, value in decode(row.text).items()
+            if plain_name(name) in needed or name.startswith(MARK)
+        }
+        bare = ValidatedRecord.of(
+            key, encode(naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}), True
+        )
+        problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail))
+        values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem)
+        connection.execute(update(buffer).where(buffer.c.slot == slot(entity.id, key)).values(values))
 
 
 def parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, ColumnElement[bool]]]:

@@ -1,6 +1,7 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
 import asyncio
+import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
+from app.files.private import OWNER_ONLY, create_private
 from app.store.clock import Clock
 from app.store.commit_group import CommitGroup
 from app.store.errors import StoreUnavailable, translated
@@ -201,9 +203,15 @@ class Database:
         return engine
 
     def _own_file(self) -> FileLock:
-        file_lock = FileLock(f"{Path(str(self.url.database)).resolve()}.lock", thread_local=False)
+        path = Path(str(self.url.database)).resolve()
+        file_lock = FileLock(f"{path}.lock", mode=OWNER_ONLY, thread_local=False)
         try:
             file_lock.acquire(blocking=False)
+            create_private(path)
+            for file in (Path(f"{path}{ending}") for ending in ("", "-wal", "-shm")):
+                with suppress(FileNotFoundError, PermissionError):
+                    if file.stat().st_mode & stat.S_IRWXO:  # Access for a group alone is an operator's choice.
+                        file.chmod(OWNER_ONLY)
         except Timeout:
             raise StoreUnavailable(
                 f"Another process is using {self.url.database}, and SQLite serves only one. "

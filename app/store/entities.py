@@ -40,6 +40,7 @@ class Entity:
     has_snapshots: bool = False
     list_columns: Sequence[str] = ()
     discards: int = 0
+    hashed_until: str | None = None
 
     @property
     def buffered(self) -> int:
@@ -98,6 +99,10 @@ def set_has_snapshots(connection: Connection, entity_id: int, has_snapshots: boo
     _set(connection, entity_id, has_snapshots=has_snapshots)
 
 
+def set_hashed_until(connection: Connection, entity_id: int, hashed_until: str) -> None:
+    _set(connection, entity_id, hashed_until=hashed_until)
+
+
 def with_stuck_records(connection: Connection) -> list[Entity]:
     """The entities of all systems that have waiting or failed records."""
     return list(map(_entity, connection.execute(select(entities).where(entities.c.waiting + entities.c.failed > 0))))
@@ -124,6 +129,6 @@ def _set(connection: Connection, entity_id: int, **values: object) -> None:
 
 
 def _entity(row: Sequence[Any]) -> Entity:
-    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns, discards = row
-    values = (*plain, decode(list_columns), discards)
+    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns, discards, hashed_until = row
+    values = (*plain, decode(list_columns), discards, hashed_until)
     return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *values)

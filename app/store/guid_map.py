@@ -147,6 +147,15 @@ def in_flight(connection: Connection, entity_id: int) -> list[str]:
     return list(connection.scalars(_GUIDS_IN_FLIGHT, {"entity_id": entity_id}))
 
 
+def ids_in_flight(connection: Connection, entity_id: int) -> dict[int, str]:
+    """The GUIDs by ID, of those that have a row."""
+    # Adding 0 keeps the planner from walking the index of IDs.
+    found = select(guid_map.c.meadow_id, guid_map.c.guid).where(
+        guid_map.c.in_flight == entity_id, guid_map.c.meadow_id + 0 > 0
+    )
+    return dict(connection.execute(found).all())
+
+
 def note_restoring(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     if slots := [slot(entity_id, key) for key in keys]:
         noted = update(guid_map).where(_IN_SLOTS).values(restoring=True, in_flight=entity_id)

@@ -31,8 +31,8 @@ def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict
     return {key: _decode(content) for key, content in connection.execute(_CONTENTS, bulk.slots(entity_id, keys)).all()}
 
 
-def has(connection: Connection, entity_id: int, key: str) -> bool:
-    return connection.scalar(select(kept.c.size).where(kept.c.slot == slot(entity_id, key))) is not None
+def has_record(connection: Connection, entity_id: int, key: str) -> bool:
+    return bool(by_keys(connection, entity_id, [key]).get(key, Kept()).record)
 
 
 def in_pages(connection: Connection, entity_id: int, keys: Sequence[str]) -> list[list[str]]:
@@ -65,6 +65,16 @@ def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
     for some in in_pages(connection, entity_id, keys):
         old = by_keys(connection, entity_id, some)
         save(connection, entity_id, dict.fromkeys(old, Kept()), old)
+
+
+def remove_content(connection: Connection, entity_id: int, keys: Sequence[str]) -> int:
+    """Their links stay, so that the rows still follow their parents. Returns how many had a record."""
+    count = 0
+    for some in in_pages(connection, entity_id, keys):
+        old = by_keys(connection, entity_id, some)
+        save(connection, entity_id, {key: content.only_links() for key, content in old.items()}, old)
+        count += sum(bool(content.record) for content in old.values())
+    return count
 
 
 def first_keys(connection: Connection, entity_id: int, limit: int) -> list[str]:

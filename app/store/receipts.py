@@ -32,14 +32,14 @@ def replace_reply(connection: Connection, system: str, key: str, reply: str) -> 
 
 
 def replace_details(connection: Connection, system: str, entity: str, detail: str) -> None:
-    """In the rejections, warnings and results of that entity, which can quote a value."""
+    """In the rejections, warnings and results of that entity or of a whole event, which can quote a value."""
     quoting = select(receipts.c.slot, receipts.c.reply).where(
         slots_of(receipts, system), receipts.c.reply.contains('"detail"')
     )
     for at, text in connection.execute(quoting).all():
         reply = decode(text)
         for one in (*reply.get("rejected", ()), *reply.get("warnings", ())):
-            one["detail"] = detail if one["entity"] == entity else one["detail"]
+            one["detail"] = detail if one["entity"] in (entity, "") else one["detail"]
         for one in reply.get("results", ()):
             if one["problem"] and one["entity"] == entity:
                 one["problem"]["detail"] = detail

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from app.records.batches import batches
 from app.store.buffer import PAGE_BYTES
 from app.store.clock import now
+from app.store.tables import event_headers
 from app.store.tables import rejected_events as events
 
 
@@ -22,15 +23,31 @@ class RejectedEvent(NamedTuple):
     event: str
 
 
+_HEADERS = select(event_headers.c.headers).where(event_headers.c.id == events.c.headers_id).scalar_subquery()
+_WHOLE = select(*(_HEADERS if name == "headers" else events.c[name] for name in RejectedEvent._fields))
+_REMOVE_UNUSED_HEADERS = delete(event_headers).where(
+    event_headers.c.id == bindparam("unused"),
+    ~select(events.c.id).where(events.c.headers_id == bindparam("unused")).exists(),
+)
+
+
 def add(connection: Connection, system: str, confined: bool, headers: str, rejected: Sequence[tuple[str, str]]) -> None:
     """`rejected` has each event with its problems."""
-    shared = {"system": system, "received_at": now(connection), "confined": confined, "headers": headers}
-    rows = [shared | {"event": event, "problems": problems, "size": len(event)} for event, problems in rejected]
+    headers_id = connection.scalar(insert(event_headers).values(headers=headers).returning(event_headers.c.id))
+    shared = {"system": system, "received_at": now(connection), "confined": confined, "headers_id": headers_id}
+    rows = [
+        shared | {"event": event, "problems": problems, "size": len(event) + len(headers)}
+        for event, problems in rejected
+    ]
     connection.execute(insert(events), rows)
 
 
 def count(connection: Connection, system: str, ids: Sequence[int] | None = None) -> int:
     return connection.execute(select(func.count()).where(_chosen(system, ids))).scalar_one()
+
+
+def counts_by_system(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(select(events.c.system, func.count()).group_by(events.c.system)).all())
 
 
 def page(
@@ -40,7 +57,7 @@ def page(
     sizes = select(events.c.id, events.c.size).where(_chosen(system, ids), events.c.id > after)
     found = connection.execute(sizes.order_by(events.c.id).limit(limit + 1)).all()
     fitting = [row.id for row in next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])]
-    whole = select(*(events.c[name] for name in RejectedEvent._fields)).where(events.c.id.in_(fitting))
+    whole = _WHOLE.where(events.c.id.in_(fitting))
     return list(map(RejectedEvent._make, connection.execute(whole.order_by(events.c.id)))), len(found) > len(fitting)
 
 
@@ -49,7 +66,10 @@ def set_problems(connection: Connection, event_id: int, problems: str) -> None:
 
 
 def remove(connection: Connection, system: str, ids: Sequence[int] | None) -> int:
-    return connection.execute(delete(events).where(_chosen(system, ids))).rowcount
+    headers_ids = list(connection.scalars(delete(events).where(_chosen(system, ids)).returning(events.c.headers_id)))
+    if headers_ids:
+        connection.execute(_REMOVE_UNUSED_HEADERS, [{"unused": headers_id} for headers_id in set(headers_ids)])
+    return len(headers_ids)
 
 
 def _chosen(system: str, ids: Sequence[int] | None) -> ColumnElement[bool]:

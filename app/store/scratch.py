@@ -12,7 +12,6 @@ from app.store.database import Database
 from app.store.errors import translated
 from app.store.tables import metadata
 
-_READ_IN_PLACE = ("guid_map", "kept", "links")  # They are large, and neither a post nor a dry run writes to them.
 _COPIED = (
     "entities",
     "rounded_keys",
@@ -23,6 +22,9 @@ _COPIED = (
     "snapshots",
     "snapshot_keys",
 )
+_EMPTY = ("runs", "run_entities", "problems", "problem_groups", "problem_ranges", "totals", "wakeups", "skipped")
+# Neither a post nor a dry run writes to any other table, and each must show what a real run would see.
+_READ_IN_PLACE = metadata.tables.keys() - {*_COPIED, *_EMPTY}
 
 
 class Scratch(Database):

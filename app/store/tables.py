@@ -79,6 +79,7 @@ entities = Table(
     _flag("has_snapshots"),  # One may be open.
     Column("list_columns", Text, nullable=False, server_default="[]"),  # The references that some Within has named.
     Column("discards", BigInteger, nullable=False, server_default="0"),  # How many records were ever discarded.
+    Column("hashed_until", Text),  # The position up to which its buffer has `guid_hash`, a blank, and the prefix used.
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
 
@@ -105,6 +106,8 @@ buffer = Table(
     Column("awaits", _Bytewise),  # The `parent_slot` of the parent that it waits for.
     Column("origin", Text),
     Column("record", Text, nullable=False),
+    Column("guid_hash", _Bytewise),  # The end of its hashed GUID. It is filled in once a record addresses a row by one.
+    _partial_index("buffer_by_hash", "guid_hash IS NOT NULL", "guid_hash"),
     Index("buffer_in_order", "entity_id", "state", "position"),
     _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),
     Index(
@@ -183,6 +186,9 @@ wakeups = Table(
 # Keys whose last post an option dropped.
 skipped = Table("skipped", metadata, Column("slot", _Bytewise, primary_key=True), sqlite_with_rowid=False)
 
+# Keys whose content was erased, and of which no record has been delivered since.
+erased_keys = Table("erased_keys", metadata, Column("slot", _Bytewise, primary_key=True), sqlite_with_rowid=False)
+
 versions = Table(
     "versions",
     metadata,
@@ -205,7 +211,9 @@ list_members = Table(
     "list_members",
     metadata,
     Column("slot", _Bytewise, primary_key=True),
-    Column("child", _Bytewise, primary_key=True),
+    Column("child", _Bytewise, primary_key=True),  # An empty one says that the children in `links` have been added.
+    _flag("has_left"),  # Later lists pass it over, or each would cost as much as the parent's whole past.
+    Index("list_members_by_presence", "has_left", "slot"),
     sqlite_with_rowid=False,
 )
 
@@ -236,9 +244,16 @@ rejected_events = Table(
     Column("received_at", Double, nullable=False),
     Column("confined", Boolean, nullable=False),
     Column("size", Integer, nullable=False),
-    *(Column(name, Text, nullable=False) for name in ("problems", "headers", "event")),
+    *(Column(name, Text, nullable=False) for name in ("problems", "event")),
+    Column("headers_id", BigInteger, nullable=False, server_default="0"),
+    Index("rejected_events_by_headers", "headers_id"),
     Index("rejected_events_by_system", "system", "id"),
     sqlite_autoincrement=True,  # A discard names an ID, which must not have come to mean another event.
+)
+
+# The headers of a request, which all of its rejected events share.
+event_headers = Table(
+    "event_headers", metadata, Column("id", _Serial, primary_key=True), Column("headers", Text, nullable=False)
 )
 
 history = Table(
@@ -359,6 +374,14 @@ reported_troubles = Table(
     metadata,
     Column("system", _Bytewise, primary_key=True),
     Column("troubles", Text, nullable=False),
+)
+
+# For each system, a digest of the options under which the service accepts its records.
+accepting_settings = Table(
+    "accepting_settings",
+    metadata,
+    Column("system", _Bytewise, primary_key=True),
+    Column("digest", Text, nullable=False),
 )
 
 receipts = Table(

@@ -2,8 +2,9 @@
 
 from sqlalchemy import Connection
 
-from app.store import entities, history, rounded_keys, runs, skipped, totals, versions, wakeups
+from app.store import entities, history, key_tables, runs, totals, versions
 from app.store.entities import Entity
+from app.store.key_sets import skipped
 
 
 def remove(connection: Connection, system: str) -> None:
@@ -12,10 +13,8 @@ def remove(connection: Connection, system: str) -> None:
         return
     removed = [entity for entity in entities.of_system(connection, system) if _is_unused(connection, entity)]
     for entity in removed:
+        key_tables.clear(connection, entity.id)
         entities.remove(connection, entity.id)
-        rounded_keys.remove_all(connection, entity.id)
-        wakeups.remove_all(connection, entity.id)
-        versions.remove_all(connection, entity.id)
     if removed:
         totals.remove_failures(connection, system, {entity.name for entity in removed})
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, case, delete, select, update
+from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, delete, false, func, select, update
 
 from app.records.fields import plain_name
 from app.records.jsonio import decoder, to_text
@@ -17,6 +17,17 @@ NONE_KNOWN = to_text(KeyVersions())
 decode_state = decoder(KeyVersions)
 _IN_SLOTS = bulk.Among(versions.c.slot, "slots")
 _STATES = select(versions.c.key, versions.c.state, versions.c.previous).where(_IN_SLOTS)
+_KEYS = (
+    select(table.c.key).where(table.c.slot == list_members.c.child).scalar_subquery() for table in (versions, guid_map)
+)
+_PRESENT = select(list_members.c.slot, list_members.c.child, func.coalesce(*_KEYS)).where(
+    list_members.c.has_left == false(), bulk.Among(list_members.c.slot, "slots")
+)
+_LINKED = select(
+    links.c.parent,
+    links.c.column_name,
+    select(guid_map.c.key).where(guid_map.c.slot == links.c.child).scalar_subquery(),
+).where(bulk.Among(links.c.parent, "slots"), links.c.entity_id == bindparam("entity"))
 
 
 class Stored(NamedTuple):
@@ -50,8 +61,12 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Stored], unse
 def take_back(connection: Connection, slots: Select[str]) -> None:
     """For records that are discarded, and so must not make older ones stale."""
     changed = versions.c.slot.in_(slots) & (versions.c.state != versions.c.previous)
-    states = connection.scalars(select(versions.c.state).where(changed, versions.c.state.contains('"lists":')))
-    names = {name for state in states for name in decode_state(state).lists.values()}
+    listed = select(versions.c.slot, versions.c.state, versions.c.previous).where(versions.c.state.contains('"lists":'))
+    names, returning = set[str](), set[tuple[str, str, bool]]()
+    for child, *states in connection.execute(listed.where(changed)).all():
+        names.update(decode_state(states[0]).lists.values())
+        returning.update((name, child, False) for state in states for name in decode_state(state).lists.values())
+    _save_members(connection, list(returning))
     unsent = case((_says_deleted(versions.c.previous), versions.c.unsent))
     connection.execute(update(versions).where(changed).values(state=versions.c.previous, unsent=unsent))
     take_back_lists(connection, names)
@@ -70,7 +85,7 @@ def take_back_lists(connection: Connection, names: Collection[str]) -> None:
         if version := newest((shown.get(name), *possible)):
             shown[name] = version
     _remove_lists(connection, known)
-    _save_list_versions(connection, shown)
+    save_list_versions(connection, shown)
 
 
 def _remove_lists(connection: Connection, names: Iterable[str]) -> None:
@@ -117,36 +132,35 @@ def of_lists(connection: Connection, names: Iterable[str]) -> dict[str, str]:
 
 
 def members(connection: Connection, entity_id: int, lists: Sequence[tuple[str, Parent]]) -> dict[str, set[str]]:
-    """By name, the keys that may be in those lists: all that ever were, and those whose row links to the parent."""
+    """By name, the keys that may be in those lists. The rows that link to a parent join at its first list."""
     found: dict[str, set[str]] = {list_name(entity_id, *one): set() for one in lists}
-    listed = select(
-        list_members.c.slot, select(versions.c.key).where(versions.c.slot == list_members.c.child).scalar_subquery()
-    )
-    listed = listed.where(bulk.Among(list_members.c.slot, "slots"))
-    pairs = [(name, key) for name, key in connection.execute(listed, {"slots": to_text(list(found))})]
-    parents = {parent_slot(parent): parent for _, parent in lists}
-    linked = select(
-        links.c.parent,
-        links.c.column_name,
-        select(guid_map.c.key).where(guid_map.c.slot == links.c.child).scalar_subquery(),
-    )
-    linked = linked.where(bulk.Among(links.c.parent, "slots"), links.c.entity_id == entity_id)
-    for parent, column, key in connection.execute(linked, {"slots": to_text(list(parents))}):
-        pairs.append((list_name(entity_id, plain_name(column), parents[parent]), key))
-    for name, key in pairs:
-        if name in found and key is not None:
+    unlinked = set(found)
+    for name, child, key in connection.execute(_PRESENT, {"slots": to_text(list(found))}):
+        if not child:
+            unlinked.remove(name)
+        elif key is not None:
+            found[name].add(key)
+    if parents := {parent_slot(one[1]): one[1] for one in lists if list_name(entity_id, *one) in unlinked}:
+        rows = connection.execute(_LINKED, {"slots": to_text(list(parents)), "entity": entity_id}).all()
+        linked = [(list_name(entity_id, plain_name(column), parents[parent]), key) for parent, column, key in rows]
+        linked = [(name, key) for name, key in linked if name in unlinked and key is not None]
+        set_members(connection, entity_id, linked)
+        _save_members(connection, [(name, "", False) for name in unlinked])
+        for name, key in linked:
             found[name].add(key)
     return found
 
 
-def save_lists(
-    connection: Connection, entity_id: int, new_versions: Mapping[str, str], joined: Iterable[tuple[str, str]]
+def set_members(
+    connection: Connection, entity_id: int, pairs: Iterable[tuple[str, str]], *, has_left: bool = False
 ) -> None:
-    """`joined` has the name of a list, and a key."""
-    _save_list_versions(connection, new_versions)
-    rows = [(name, slot(entity_id, key)) for name, key in joined]
-    bulk.upsert(connection, list_members, ("slot", "child"), rows, replace=("child",))
+    """Each pair has the name of a list, and a key."""
+    _save_members(connection, [(name, slot(entity_id, key), has_left) for name, key in set(pairs)])
 
 
-def _save_list_versions(connection: Connection, by_name: Mapping[str, str]) -> None:
+def _save_members(connection: Connection, rows: Sequence[tuple[str, str, bool]]) -> None:
+    bulk.upsert(connection, list_members, ("slot", "child", "has_left"), rows, replace=("has_left",))
+
+
+def save_list_versions(connection: Connection, by_name: Mapping[str, str]) -> None:
     bulk.upsert(connection, list_versions, ("slot", "version"), list(by_name.items()), replace=("version",))

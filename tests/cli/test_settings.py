@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+from sqlalchemy import make_url
 
 from app.errors import BadSetting
 from app.settings import load_settings
@@ -87,3 +88,59 @@ def test_a_wrong_setting_names_itself_and_not_its_value(load, config, variables,
     with pytest.raises(BadSetting, match=named) as raised:
         load(config, **variables)
     assert "hush" not in str(raised.value)
+
+
+def test_a_variable_stands_in_any_secret_or_url_but_not_in_a_mapping(load, monkeypatch):
+    for name, value in {"HUSH": "p@ss/${X}", "SERVER": "db.example", "SHOP_SECRET": "whsec_c2VjcmV0"}.items():
+        monkeypatch.setenv(name, value)
+    mapping = {"Entity": "Book", "GUIDTemplate": "${HUSH}", "Mappings": {"Title": "${~D:Record.price~}"}}
+    config = {
+        "DatabaseURL": "postgresql://bridge:${HUSH}@${SERVER}/bridge",
+        "Meadow": {"ServerURL": "https://${SERVER}/1.0/", "Headers": {"X-Key": "a ${HUSH}"}, "Token": "pa$$word"},
+        "Notify": [{"URL": "https://${SERVER}/hook", "Secret": "${SHOP_SECRET}"}],
+        "Systems": {"shop": {"WebhookSecret": ["${SHOP_SECRET}"], "Events": [mapping]}},
+    }
+
+    settings = load(config, API_KEYS='[{"key": "${HUSH}", "role": "read"}]')
+
+    url, shop = make_url(settings.database_url.get_secret_value()), settings.systems["shop"]
+    assert (url.password, url.host, settings.meadow.server_url) == (
+        "p@ss/${X}",
+        "db.example",
+        "https://db.example/1.0/",
+    )
+    secrets = (*settings.meadow.secrets, settings.api_keys[0].key.get_secret_value())
+    assert secrets == ("pa$$word", "a p@ss/${X}", "p@ss/${X}")
+    assert shop.webhook_secret[0].get_secret_value() == settings.notify[0].secret.get_secret_value() == "whsec_c2VjcmV0"
+    assert shop.events == [mapping]
+
+
+@pytest.mark.parametrize(
+    "secret", ["${UNSET}", "${EMPTY}", "${SET:-hush}", "${SET", "$SHOP_SECRET", "$SET", "$(SET)", "%SET%", "{{ .SET }}"]
+)
+def test_a_secret_that_only_names_a_variable_stops_the_start(load, monkeypatch, secret):
+    monkeypatch.setenv("SET", "hush")
+    monkeypatch.setenv("EMPTY", "")
+
+    with pytest.raises(BadSetting, match=r"^Systems\.shop\.WebhookSecret: ") as refusal:
+        load({"Systems": {"shop": {"WebhookScheme": "shopify", "WebhookSecret": secret}}})
+
+    assert "hush" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "variable"),
+    [
+        ("APIKeys", [{"key": "k", "role": "admin"}], "API_KEYS"),
+        ("AllowedOrigins", ["https://board.example"], "ALLOWED_ORIGINS"),
+        ("AllowAnonymous", False, "ALLOW_ANONYMOUS"),
+    ],
+)
+def test_access_is_granted_in_one_place_only(load, setting, value, variable):
+    with pytest.raises(BadSetting, match=rf"{setting} is set both in \.meadow\.config\.json and in BRIDGE_{variable}"):
+        load({setting: value}, **{variable: json.dumps(value)})
+
+
+def test_nor_under_its_name_in_python(load):
+    with pytest.raises(BadSetting, match="api_keys"):
+        load({"api_keys": []}, API_KEYS='[{"key": "k", "role": "admin"}]')

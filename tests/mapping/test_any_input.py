@@ -103,8 +103,19 @@ def test_any_bytes_as_a_file(content, format, charset, header_row, delimiter):
         assert [row.value for row in read_rows(Source(io.BytesIO(written), kind))] == [{"a": "1", "b": cell}]
 
 
+def as_json(value):
+    """Also for the oddities, which no library would write."""
+    if value is DEEP:
+        return "[" * 5000 + "]" * 5000
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(name)}:{as_json(member)}" for name, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(as_json, value))}]"
+    return str(Decimal(value)) if type(value) in (int, Decimal) else json.dumps(value)
+
+
 def comprehension_records(document):
-    return read_comprehension(Source(io.BytesIO(json.dumps(document, default=float).encode()), "json"))
+    return read_comprehension(Source(io.BytesIO(as_json(document).encode()), "json"))
 
 
 @thorough

@@ -8,10 +8,13 @@ import pytest
 
 from app.files.sources import Row
 from app.mapping.cascade import compile_mapping
+from app.mapping.errors import BadMapping
 from app.mapping.transform import Transform
 
 TEXT = Path(__file__).with_name("original-cases.json").read_text(encoding="utf-8")
 CASES = {case["name"]: case for case in json.loads(TEXT, parse_float=Decimal)}
+
+UNKNOWN_TAGS = CASES.pop("unknown-tags-stay-and-values-are-not-reparsed")
 
 # For each case: the fields that differ from the original's, and the codes of the warnings.
 REPAIRS = {
@@ -61,3 +64,14 @@ def test_a_loss_keeps_its_guids_and_gets_right_values_or_a_warning(name):
     comprehension, transform = transformed(CASES[name])
     assert comprehension == {entity: {guid: record | repairs.get(guid, {}) for guid, record in records.items()}}
     assert {warning.code for warning in transform.warnings} == codes
+
+
+@pytest.mark.parametrize("field", UNKNOWN_TAGS["mapping"]["Mappings"])
+def test_a_tag_that_the_original_leaves_as_text_is_refused_and_a_value_is_not_read_as_a_tag(field):
+    mapping = UNKNOWN_TAGS["mapping"]
+    case = UNKNOWN_TAGS | {"mapping": mapping | {"Mappings": {field: mapping["Mappings"][field]}}}
+    if field in ("Braces", "V"):
+        assert transformed(case)[0]["Item"]["I1"][field] == UNKNOWN_TAGS["expected"]["Item"]["I1"][field]
+    else:
+        with pytest.raises(BadMapping, match="Did you mean"):
+            transformed(case)

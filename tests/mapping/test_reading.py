@@ -229,3 +229,12 @@ def test_a_damaged_workbook_is_refused():
     for content in (b"", b"a,b", whole[:-50], edited(whole, b"</row>", b"<row>")):
         with pytest.raises(UnreadableInput, match="not an xlsx workbook"):
             rows(content, "xlsx")
+
+
+@pytest.mark.parametrize("title", ["", "An export\n\n"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(("columns", "limit"), [(16_385, "the limit is 16,384"), (2_200_000, "2,097,152 delimiters")])
+def test_a_table_that_is_too_wide_is_refused_for_that(title, delimiter, columns, limit):
+    header, row = delimiter.join(["id", *map("{:x}".format, range(columns - 1))]), delimiter.join("1" * columns)
+    with pytest.raises(InputTooLarge, match=limit):
+        list(read_rows(Source(io.BytesIO(f"{title}{header}\n{row}\n".encode()), "csv"), ["id"]))

@@ -161,14 +161,14 @@ def test_a_decimal_comma_takes_the_option():
     records, transform = run("id;v\n1;1,200\n", ITEM | {"Mappings": {"V": ROUND}})
     assert records[0]["V"] == ""
     assert all(part in transform.warnings[0].detail for part in ("Line 2", '"v"', "DecimalSeparator"))
-    assert field(ROUND, "1.234,565", decimal_separator=",") == "1234,57"
-    assert field("{~D:Record.v~}", Decimal("1.234"), decimal_separator=",") == "1,234"
+    assert field(ROUND, "1.234,565", decimal_separator=",") == Decimal("1234.57")
+    assert field("{~D:Record.v~}", Decimal("1.234"), decimal_separator=",") == Decimal("1.234")
 
 
 def test_a_decimal_point_where_commas_were_announced_gives_a_warning():
     text = "id;v\n1;1.250\n2;1.25\n3;1,5\n"
     records, transform = run(text, ITEM | {"Mappings": {"V": ROUND}}, decimal_separator=",")
-    assert [record["V"] for record in records] == ["1250", "1,25", "1,5"]
+    assert [record["V"] for record in records] == ["1250", Decimal("1.25"), Decimal("1.5")]
     assert [(found.code, found.count) for found in transform.warnings] == [("decimal_point", 1)]
     assert transform.warnings[0].detail.startswith('Line 3: v is "1.25"')
 

@@ -141,3 +141,17 @@ def test_a_composite_key_cannot_name_a_look_alike_or_another_keys_new_guid(serve
 
     assert [code for _, code in codes(bridge, run)] == ["guid_conflict", "match_taken"]
     assert [guid for (guid,) in live(meadow, "GUIDCustomer")[::6]] == ["typed-1", "fresh-guid"]
+
+
+@pytest.mark.parametrize("is_duplicated", [False, True])
+def test_a_confined_admin_does_not_learn_the_guid_of_another_systems_row(serve, lab, is_duplicated):
+    keys = [{"key": "all", "role": "admin"}, {"key": "own", "role": "admin", "system": "shop"}]
+    address = serve(APIKeys=keys, Systems={"shop": {}}).address
+    crm = Bridge(address, "default", {"Authorization": "Bearer all"})
+    crm.deliver("Customer", customer("hush@example.com"))
+    if is_duplicated:
+        type_in(lab, "Customer", {"GUIDCustomer": "INTG-DEF-E-Customer-hush@example.com"})
+
+    refusal = bind(Bridge(address, "shop", {"Authorization": "Bearer own"}), {"key": "x", "id": 7})
+
+    assert ([one["code"] for one in refusal.json()["rejected"]], "hush" in refusal.text) == (["not_shared"], False)

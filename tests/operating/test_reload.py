@@ -1,6 +1,9 @@
 import json
 import signal
 
+import pytest
+
+from tests.lab.bridge import command
 from tests.lab.processes import eventually
 from tests.lab.proxy import Hold
 from tests.operating.causes import TOKEN
@@ -70,3 +73,66 @@ def test_a_separate_worker_reloads_too(launch, meadow, postgres):
     reload(worker, Systems={"crm": {}})
 
     assert api.api.of("crm").run()["state"] == "succeeded"
+
+
+def test_keys_in_the_file_and_in_a_variable_are_refused_at_a_reload(launch):
+    variables = {"BRIDGE_API_KEYS": '[{"key": "k", "role": "read"}]', "BRIDGE_RETENTION_DAYS": "9"}
+    service = launch(variables=variables, RetentionDays=7)
+
+    cause = reload(service, APIKeys=[])["cause"]
+
+    assert f"APIKeys is set both in {service.folder}" in cause and "BRIDGE_API_KEYS" in cause
+    assert '"setting": "RetentionDays", "variable": "BRIDGE_RETENTION_DAYS"' in service.log.read_text()
+
+
+@pytest.mark.parametrize("route", ["entities/Customer/records?state=pending", "events"])
+def test_a_system_cannot_be_removed_while_it_has_something_undelivered(launch, route):
+    service = launch(Systems={"crm": {"Events": [MAPPING]}})
+    path = f"/v1/systems/crm/{route}"
+    service.api.http.post(path.partition("?")[0], json={"GUIDCustomer": 1})
+
+    assert "Systems lacks crm (1)" in reload(service, Systems={})["cause"]
+
+    assert service.api.http.delete(path).json()["discarded"] == 1
+    assert reload(service, Systems={})["event"] == "reloaded"
+
+
+def test_nor_can_a_restart_remove_it(serve, configure, tmp_path):
+    serve(Systems={"crm": {}}).of("crm").post("Customer", {"GUIDCustomer": 1})
+    serve.stop()
+    (tmp_path / ".meadow.config.json").write_text(json.dumps(configure()))
+
+    for arguments in (["serve", "--port", "0"], ["status"]):
+        done = command(*arguments, cwd=tmp_path)
+        assert (done.returncode, "Systems lacks crm (1)" in done.stderr) == (2, True)
+
+
+def test_a_worker_that_was_not_reloaded_writes_nothing_until_it_is(launch, lab, postgres):
+    url, cents = postgres.new_database(), {"Formats": {"Price": {"Divide": 100}}}
+    api, worker = launch("serve", "--no-worker", DatabaseURL=url), launch("worker", DatabaseURL=url)
+    reload(api, **cents)
+
+    run = api.api.deliver("Product", {"GUIDProduct": 1, "Price": 1999})
+
+    assert (run["state"], "other settings" in run["error"], lab.rows("Product")) == ("failed", True, [])
+    reload(worker, **cents)
+    assert (api.api.run()["state"], str(lab.rows("Product")[0]["Price"])) == ("succeeded", "19.99")
+
+
+def test_a_run_under_way_leaves_a_record_that_is_posted_again_after_a_reload(launch, lab, proxy):
+    service, hold = launch(), Hold()
+    bridge = service.api
+    proxy.once(lambda call: call.path == "Product/Schema", hold)
+    under_way = bridge.post("Product", [{"GUIDProduct": key, "Price": 5} for key in "ab"], run=True)["run"]
+    assert hold.reached.wait(30)
+
+    reload(service, Formats={"Price": {"Divide": 100}})
+    bridge.post("Product", {"GUIDProduct": "b", "Price": 1999})
+    hold.released.set()
+
+    assert (bridge.wait(under_way)["state"], [str(row["Price"]) for row in lab.rows("Product")]) == (
+        "succeeded",
+        ["5.00"],
+    )
+    bridge.run()
+    assert [str(row["Price"]) for row in lab.rows("Product")] == ["5.00", "19.99"]

@@ -87,8 +87,9 @@ def test_the_image_does_the_main_job_as_its_own_user(buildah, lab):
         bridge.post("Order", {"GUIDOrder": 100, "GUIDCustomer": "CRM-42", "Total": 99.99})
         delivered = bridge.deliver("Customer", {"GUIDCustomer": "CRM-42", "Name": "Ada"})
         pages = [bridge.http.get(path).status_code for path in ("/", "/static/main.js", "/docs/static/swagger-ui.css")]
-        _, *health_check = (part.replace(":8000", f":{port}") for part in image["Healthcheck"]["Test"])
-        buildah(*run, container, "--", *health_check)
+        _, *health_check = image["Healthcheck"]["Test"]
+        with_proxy = [f"--env={name}=http://127.0.0.1:{free_port()}" for name in ("HTTP_PROXY", "http_proxy")]
+        buildah(*run, *with_proxy, "--env=no_proxy=", "--env=NO_PROXY=", container, "--", *health_check)
 
     assert (counts(delivered), pages) == ({"created": 2}, [200] * 3)
     assert [row["IDCustomer"] for row in lab.rows("Order")] == [row["IDCustomer"] for row in lab.rows("Customer")]

@@ -2,6 +2,7 @@ import asyncio
 import signal
 import time
 
+import httpx
 import pytest
 
 from tests.lab.bridge import counts
@@ -80,3 +81,8 @@ def test_a_restart_of_postgresql_loses_nothing(start, postgres, meadow, proxy):
 
     assert (counts(api.wait(run)), len(meadow.rows("Customer"))) == ({"created": 1500}, 1500)
     assert counts(api.deliver("Book", {"GUIDBook": 1})) == {"created": 1}
+
+
+def test_a_workers_health_port_is_on_the_configured_host(launch, postgres):
+    worker = launch("worker", DatabaseURL=postgres.new_database(), Host="0.0.0.0")
+    assert httpx.get(f"http://127.0.0.2:{worker.port}/healthz", trust_env=False).json() == {"status": "ok"}

@@ -1,6 +1,7 @@
 """Databases as a release wrote them, with the Meadow and the clone that they describe.
 
-`python -m tests.release.stored CHECKOUT` writes the files of format 1 again, given a checkout of commit b20a44c.
+`python -m tests.release.stored FORMAT CHECKOUT` writes a format's files again. Format 1 needs a checkout of commit
+b20a44c, and format 2 one of 9b018a3.
 """
 
 import gzip
@@ -18,8 +19,8 @@ from tests.lab.bridge import ROOT, BridgeProcess, counts
 from tests.lab.meadow import MODEL, RealMeadow
 from tests.lab.postgres import PG_CTL, Postgres
 from tests.lab.proxy import Hold, Proxy
+from tests.release import format_2
 
-FOLDER = Path(__file__).with_name("format-1")
 LONG_KEY = "a key that is far too long for the column of a product's GUID"
 ROUNDED_KEY = "820982911946154500"
 RECEIPT = {"content": b'{"GUIDAuthor": "receipt", "Name": "first"}', "headers": {"Idempotency-Key": "kept"}}
@@ -30,8 +31,8 @@ def to_lab(request):
     request.url = request.url.copy_with(host="127.0.0.1", port=int(os.environ["MEADOW_PORT"]))
 
 
-def configuration(database_url, folder):
-    return {
+def configuration(number, database_url, folder):
+    shared = {
         "DatabaseURL": database_url,
         "Meadow": {
             "ServerURL": "http://meadow.invalid/1.0/",
@@ -52,12 +53,17 @@ def configuration(database_url, folder):
             "crm": {"RecordThresholdForBulkUpsert": 0, "BulkUpsertBatchSize": 2},
         },
     }
+    return shared | (format_2.SETTINGS if number == 2 else {})
 
 
-def restore(database_url, folder, lab):
+def _file(number, database_url):
+    return Path(__file__).with_name(f"format-{number}") / f"{urlsplit(database_url).scheme}.json.gz"
+
+
+def restore(number, database_url, folder, lab):
     """Fill an empty database, an empty Meadow and the clone's file."""
     kind = urlsplit(database_url).scheme
-    stored = json.loads(gzip.decompress((FOLDER / f"{kind}.json.gz").read_bytes()))
+    stored = json.loads(gzip.decompress(_file(number, database_url).read_bytes()))
     for entity, rows in stored["meadow"].items():
         for row in rows:
             lab.sql(f"INSERT INTO `{entity}` VALUES ({', '.join(['%s'] * len(row))})", *row.values())
@@ -76,7 +82,7 @@ def _postgres_program(name):
     return Path(PG_CTL).with_name(name)
 
 
-def _fill(service, lab, proxy):
+def _fill_format_1(service, lab, proxy):
     api, crm = service.api, service.api.of("crm")
     api.deliver("Book", [{"GUIDBook": n, "Title": f"Book {n}"} for n in range(3)])
     lab.sql("UPDATE Book SET UpdateDate = '2020-01-02 03:04:05'")
@@ -107,23 +113,23 @@ def _dump(database_url):
         return "\n".join(connection.iterdump())
 
 
-def _write(checkout, database_url, folder, lab):
+def _write(number, checkout, database_url, folder, lab):
     lab.reset()
     with Proxy(lab.url).running() as proxy:
         variables = {"MEADOW_PORT": str(urlsplit(proxy.url).port), "PYTHONPATH": f"{checkout}{os.pathsep}{ROOT}"}
-        with BridgeProcess(folder, configuration(database_url, folder), **variables) as service:
-            _fill(service, lab, proxy)
+        with BridgeProcess(folder, configuration(number, database_url, folder), **variables) as service:
+            (format_2.fill if number == 2 else _fill_format_1)(service, lab, proxy)
     stored = {
         "bridge": _dump(database_url),
         "clone": _dump(f"sqlite:///{folder}/clone.db"),
         "meadow": {entity: lab.rows(entity) for entity in MODEL},
     }
     packed = gzip.compress(json.dumps(stored, default=str, indent=1).encode(), mtime=0)
-    (FOLDER / f"{urlsplit(database_url).scheme}.json.gz").write_bytes(packed)
+    _file(number, database_url).write_bytes(packed)
 
 
 if __name__ == "__main__":
     with RealMeadow() as meadow, Postgres() as postgres:
         for url in ("sqlite:///{}/bridge.db", postgres.new_database()):
             with tempfile.TemporaryDirectory() as scratch:
-                _write(Path(sys.argv[1]).resolve(), url.format(scratch), scratch, meadow)
+                _write(int(sys.argv[1]), Path(sys.argv[2]).resolve(), url.format(scratch), scratch, meadow)

@@ -13,6 +13,7 @@ KINDS = {
     "4.0.5 with short paths": ("v405", {}),
     "PostgreSQL": ("postgresql", {"INT_DELETED": 1}),
     "SQLite": ("sqlite", {}),
+    "as 4.0.22": ("newest", {}),
     "capped lists": ("v405", {"LONG_PARAMS": 1, "CAP": 7}),
 }
 

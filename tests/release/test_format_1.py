@@ -1,4 +1,4 @@
-"""Today's code opens what the release left behind, and finishes its work."""
+"""Today's code opens what commit b20a44c left behind, and finishes its work."""
 
 import time
 from urllib.parse import urlsplit
@@ -12,11 +12,11 @@ from tests.release.stored import LONG_KEY, RECEIPT, ROUNDED_KEY, configuration, 
 
 @pytest.fixture
 def released(serve, lab, empty_database, tmp_path, monkeypatch):
-    restore(empty_database, tmp_path, lab)
+    restore(1, empty_database, tmp_path, lab)
     with Copy(empty_database, lab) as database:
         database.sql(f"UPDATE receipts SET created_at = {time.time()}")  # A receipt lasts a day.
     monkeypatch.setenv("MEADOW_PORT", str(urlsplit(lab.url).port))
-    return lambda **more: serve(**configuration(empty_database, tmp_path), **more)
+    return lambda **more: serve(**configuration(1, empty_database, tmp_path), **more)
 
 
 def states(bridge, entity):

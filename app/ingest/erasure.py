@@ -1,0 +1,125 @@
+"""Erases the content of keys, under every spelling and from the rejected events too."""
+
+import asyncio
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from app.ingest.addresses import own_keys
+from app.ingest.event_intake import as_event
+from app.ingest.events import Feed, MappedEvents
+from app.ingest.refusals import IngestRefused
+from app.records.incoming import ValidatedRecord
+from app.records.jsonio import decode, to_text
+from app.records.keys import ADDRESS_MARK, addressed_guid, reference_key
+from app.records.problems import BadRecord
+from app.store import Connection, buffer, entities, guid_map, key_tables, rejected_events, runs, tables, unused_entities
+from app.store.entities import Entity
+from app.store.key_tables import Erasure
+from app.store.rejected_events import RejectedEvent
+from app.systems import System
+
+_EVENTS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Erased:
+    """How many kept records, writes of the history, buffered records and rejected events lost their content.
+
+    `events_to_check` are the IDs of rejected events that stay: those that delete one of the keys, and those that
+    mention one but cannot be mapped far enough to tell whose they are.
+    """
+
+    records: int
+    writes: int
+    buffered: int
+    events: int
+    events_to_check: list[int]
+
+
+async def erase(system: System, feed: Feed | None, name: str, spellings: Sequence[str]) -> Erased:
+    """Raises `BadRecord` for a text that cannot be a key of the entity, since nothing would be erased for it."""
+    keys = await system.database.write(system.name, _all_spellings, system, name, spellings)
+    search, after, has_more = _EventSearch(system, feed or Feed(()), name, keys), 0, True
+    while has_more:
+        page, has_more = await system.database.read(rejected_events.page, system.name, None, after, _EVENTS_AT_ONCE)
+        await asyncio.to_thread(search.look_through, page)
+        after = page[-1].id if page else after
+
+    def write(connection: Connection) -> Erased:
+        entity = _entity(connection, system, name)
+        if _is_in_use(connection, entity, keys):
+            raise IngestRefused("run_in_progress", "A run may be using that content. Wait for it to end, or cancel it.")
+        counts = key_tables.erase(
+            connection, Erasure(entity, keys, search.holding, system.options_for(name).match_fields)
+        )
+        unused_entities.remove(connection, system.name)
+        counted = (tables.kept, tables.history, tables.buffer, tables.rejected_events)
+        records, writes, buffered, events = (counts[table] for table in counted)
+        return Erased(records, writes, buffered, events, search.to_check)
+
+    return await system.database.write(system.name, write)
+
+
+def _entity(connection: Connection, system: System, name: str) -> Entity:
+    """An entity that has left the lists may still be quoted by problems and events, so it returns for a moment."""
+    found = entities.find(connection, system.name, name)
+    return found or entities.create(connection, system.name, name, system.validator(name).key_fields)
+
+
+def _all_spellings(connection: Connection, system: System, name: str, spellings: Sequence[str]) -> list[str]:
+    """A row that was also posted to by its GUID has content under both its key and that address."""
+    entity, rule = _entity(connection, system, name), system.guid_rule(name)
+    keys = [key if addressed_guid(key) else reference_key(key, entity.key_fields, "key") for key in spellings]
+    keys += (key for pair in own_keys(connection, entity, rule, keys).items() for key in pair)
+    entries = guid_map.by_keys(connection, entity.id, keys)
+    guids = [guid for key in keys for guid in ([entries[key].guid] if key in entries else rule.adoptable(key))]
+    return list(dict.fromkeys([*keys, *(ADDRESS_MARK + guid for guid in guids if entity.has_addresses)]))
+
+
+def _is_in_use(connection: Connection, entity: Entity, keys: Sequence[str]) -> bool:
+    """Whether a run may hold content of those keys in memory, which it would store again afterwards."""
+    running = runs.running(connection, entity.system)
+    if running is None or running.kind == "clone":
+        return False
+    is_taken = bool(buffer.heads(connection, entity.id, keys)) or guid_map.is_in_flight(connection, entity.id, keys)
+    return is_taken or running.kind != "integrate" or running.dry_run
+
+
+class _EventSearch:
+    """Only the mappings can tell whose an event is, since the text "7" may as well be another record's quantity."""
+
+    def __init__(self, system: System, feed: Feed, entity: str, keys: Collection[str]) -> None:
+        self.holding, self.to_check = list[int](), list[int]()
+        self._system, self._entity, self._keys = system, entity, set(keys)
+        self._feed = replace(feed, mappings=[mapping.without("Version", "Within") for mapping in feed.mappings])
+        is_composite = bool(system.options_for(entity).key_fields)
+        self._mentions = [_words_of(key, is_composite) for key in keys]
+
+    def look_through(self, events: Sequence[RejectedEvent]) -> None:
+        for event in events:
+            found = self._records(event, self._feed) or self._records(event, replace(self._feed, hook=None))
+            ours = [record for entity, record in found if entity == self._entity and record.key in self._keys]
+            if ours and not any(record.is_delete for record in ours):
+                self.holding.append(event.id)
+            elif ours or (not found and self._is_mentioned(event.event)):
+                self.to_check.append(event.id)
+
+    def _records(self, event: RejectedEvent, feed: Feed) -> list[tuple[str, ValidatedRecord]]:
+        mapped, found = MappedEvents(self._system, feed, [as_event(event)], decode(event.headers), False), []
+        for incoming in mapped.incoming():
+            try:
+                found.append((incoming.entity, self._system.validator(incoming.entity).identity_of(incoming.record)))
+            except BadRecord:
+                continue
+        return found
+
+    def _is_mentioned(self, text: str) -> bool:
+        return any(all(word.search(text) for word in words) for words in self._mentions)
+
+
+def _words_of(key: str, is_composite: bool) -> list[re.Pattern[str]]:
+    """The parts of the key, as they would stand in JSON."""
+    guid = addressed_guid(key)
+    parts = decode(key).values() if is_composite and guid is None and key.startswith('{"') else [guid or key]
+    return [re.compile(rf"(?<![^\W_]){re.escape(to_text(str(part))[1:-1])}(?![^\W_])") for part in parts]
