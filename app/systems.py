@@ -19,6 +19,12 @@ from app.records.validation import RecordValidator
 from app.store import Database
 
 _MOST_CACHED = 1024  # A sender can make up any number of entity names.
+_ONLY_PACE = {
+    "record_push_retry_threshold",
+    "record_threshold_for_bulk_upsert",
+    "bulk_upsert_batch_size",
+    "bulk_create",
+}
 
 
 @dataclass(eq=False)
@@ -41,7 +47,12 @@ class System:
     @cached_property
     def settings_digest(self) -> str:
         """It is the same in two processes that would write this system's records alike, and to the same server."""
-        deciding = [self.options.model_dump(exclude_defaults=True), self.servers.url(self.options)]
+        blocks = {"": self.options, **self.options.entities}
+        options = {
+            name: block.model_dump(exclude=_ONLY_PACE | {"entities"}, exclude_defaults=True)
+            for name, block in blocks.items()
+        }
+        deciding = [options, self.servers.url(self.options)]
         return digest(msgspec.json.encode(deciding, enc_hook=_hook_name, order="sorted"))
 
     def options_for(self, entity: str) -> AdapterOptions:

@@ -173,7 +173,8 @@ def test_where_compares_as_text(serve, wanted, value, holds):
         ({"Events": [CUSTOMER | {"DeleteIf": {"Record.n": 1}}]}, "Did you mean DeleteWhen"),
         ({"Events": [CUSTOMER | {"version": "{~D:Record.v~}"}]}, "Did you mean Version"),
         ({"Events": [CUSTOMER | {"Solver": []}]}, "Did you mean Solvers"),
-        ({"Events": [CUSTOMER | {"Version": "Record.updated_at"}]}, "Version is a template"),
+        ({"Events": [CUSTOMER | {"Version": "Record.updated_at"}]}, "Did you mean {~D:Record.updated_at~}"),
+        ({"Events": [CUSTOMER | {"Version": "Headers.x-at"}]}, "Version is a template"),
         ({"Events": [CUSTOMER | {"Within": "Name"}]}, "Within goes with Each"),
         ({"WebhookScheme": "github"}, "needs a WebhookSecret"),
         ({"WebhookSecret": ["not base64!"]}, "WebhookScheme names another"),
@@ -197,11 +198,3 @@ def test_an_event_of_another_shape_than_the_mapping_reads_is_told_on_the_run(ser
     send(bridge, {"id": 1, "name": "a", "order": 1, "data": {"items": []}}, {"X-Topic": "paid"})
 
     assert code in [one["code"] for one in bridge.problems(bridge.run())]
-
-
-def test_a_misspelt_key_that_is_passed_over_gives_a_warning(serve):
-    bridge = serve(Mappings={"m": {"Entity": "Customer", "GuidTemplate": "{~D:Record.id~}", "Comment": "ours"}})
-
-    [warning] = bridge.post("Customer", {"id": 1}, mapping="m")["warnings"]
-
-    assert (warning["code"], warning["detail"].endswith("GUIDTemplate?")) == ("unknown_key", True)

@@ -134,8 +134,12 @@ def test_any_document_as_a_comprehension(document):
             encode(operation())
 
     good = {"GUIDPet": "good", "Name": "Rex"}
-    first, second = comprehension_records({"Pet": [document, good]})
-    assert (first.position, second.position, second.record, second.problem) == (0, 1, good, None)
-    assert first.problem or isinstance(document, dict)
+    try:
+        first, second = comprehension_records({"Pet": [document, good]})
+    except UnreadableInput:  # Only what no JSON reader takes may spoil the whole file.
+        assert any(as_json(oddity) in as_json(document) for oddity in ODDITIES)
+    else:
+        assert (first.position, second.position, second.record, second.problem) == (0, 1, good, None)
+        assert first.problem or isinstance(document, dict)
     checked = check_rows([Row(0, document), Row(1, good)], "file")
     assert (checked["RowCount"] + checked["BadRowCount"], checked["LastRow"]) == (2, good)

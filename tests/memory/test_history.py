@@ -163,7 +163,7 @@ def test_erasing_a_key_leaves_its_content_in_no_table_and_other_keys_alone(serve
 
     erased = bridge.http.delete(f"{bridge.entity('Order')}/history", params={"key": "mine"})
 
-    assert erased.json() == {"records": 1, "writes": 2, "buffered": 1}
+    assert erased.json() == {"records": 1, "writes": 2, "buffered": 1, "events": 0, "events_to_check": []}
     assert ("private" in bridge.stored_text(), bridge.guid_map("Order")) == (False, mapped)
     assert told(bridge, "Order", "mine") == [("updated", None, None), ("created", None, None)]
     assert bridge.find("Order", "other")["kept"]["Status"] == "public3"

@@ -40,7 +40,7 @@ with Client(sys.argv[1], raise_on_unexpected_status=True) as client:
         "dry": dry.dry_run,
         "state": run.state.value,
         "outcome": waited.results[0].outcome.value,
-        "answers": meadow_status.sync("default", client=client).answers,
+        "answers": meadow_status.sync("default", client=client).servers[0].answers,
         "discarded": discard_records.sync("default", "Customer", client=client, code="invalid_value").discarded,
         "items": {name: len(page.items) for name, page in pages.items()},
     }

@@ -4,8 +4,9 @@ import logging
 import httpx
 import pytest
 
-from app import BadSetting, load_settings
+from app import BadSetting
 from app.notify.news import Trouble, news
+from app.settings import load_settings
 from tests.lab.bridge import command
 from tests.lab.processes import eventually
 from tests.operating.causes import SECRET, TOKEN
