@@ -49,7 +49,7 @@ class System:
         """It is the same in two processes that would write this system's records alike, and to the same server."""
         blocks = {"": self.options, **self.options.entities}
         options = {
-            name: block.model_dump(exclude=_ONLY_PACE | {"entities"}, exclude_defaults=True)
+            name: block.model_dump(exclude=_ONLY_PACE | {"entities"}, exclude_unset=True)
             for name, block in blocks.items()
         }
         deciding = [options, self.servers.url(self.options)]
@@ -91,4 +91,4 @@ class System:
 
 
 def _hook_name(hook: object) -> str:
-    return getattr(hook, "__qualname__", type(hook).__name__)
+    return f"{getattr(hook, '__module__', '')}:{getattr(hook, '__qualname__', type(hook).__name__)}"

@@ -14,6 +14,7 @@ from app.ingest.submission import Submission
 from app.records.options import AdapterOptions
 from app.runs.recorder import RunRecorder
 from app.store import entities, problems, runs
+from app.store.accepting_settings import differ_from
 from app.store.problems import ProblemGroup
 from app.store.runs import RunRequest
 
@@ -29,6 +30,14 @@ class Local:
             )
         self._bridge, self._system, self._database = bridge, bridge.systems[system], bridge.database
         self._client = client
+
+    async def check_settings(self) -> None:
+        """A push also delivers what `serve` has accepted for the same entities."""
+        if await self._database.read(differ_from, self._system.name, self._system.settings_digest):
+            raise CommandError(
+                f"This configuration has other settings for {self._system.name} than `serve` last loaded, so nothing "
+                "was pushed. Use --server, or give both the same configuration and reload."
+            )
 
     async def other_runs(self) -> OtherRuns | None:
         return OtherRuns(self._client, self._system.name, self._system.options_for) if self._client else None

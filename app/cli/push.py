@@ -122,7 +122,7 @@ def push(
 
     request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
-    if not asyncio.run(_push(target, submission_under, request)):
+    if not asyncio.run(_push(target, submission_under, request, has_own_options=any(given.values()))):
         raise typer.Exit(1)
 
 
@@ -149,6 +149,8 @@ async def _push(
     opening: AbstractAsyncContextManager[Local | Remote],
     submission_under: Callable[[Callable[[str], AdapterOptions]], Submission],
     request: RunRequest,
+    *,
+    has_own_options: bool,
 ) -> bool:
     entities: set[str] = set()
 
@@ -160,6 +162,8 @@ async def _push(
             yield one
 
     async with opening as target:
+        if isinstance(target, Local) and not has_own_options:
+            await target.check_settings()
         if other_runs := None if request.dry_run else await target.other_runs():
             await other_runs.begin()
         submission = submission_under(await target.options())

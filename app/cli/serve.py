@@ -43,7 +43,6 @@ def serve(
     async def main(stop: asyncio.Event) -> None:
         async with open_wiring(settings) as wiring:
             wiring.bridge.check_systems()
-            wiring.bridge.start_accepting()
             app = create_app(settings, worker=not no_worker, bridge=wiring.bridge)
 
             def reload() -> None:
@@ -52,6 +51,7 @@ def serve(
 
             reload_on_hangup(reload)
             with listening(settings.host, settings.port) as listener:
+                wiring.bridge.start_accepting()  # Only now, since a start that fails must not stop the workers.
                 async with serving(app, listener, settings.limits):
                     log.info("serving", host=settings.host, port=listener.getsockname()[1])
                     await stop.wait()

@@ -61,8 +61,7 @@ class Keeper:
                 new[result.key] = after
             if result.is_write and self._options.history_days:
                 write = self._write(result, record, before, after, versions.get(result.key), at)
-                is_bare = result.taken.is_delete and result.key in erased  # Its `before` may be the whole row.
-                writes.append(write._replace(sent=None, before=None, warnings=None, undo=None) if is_bare else write)
+                writes.append(self._bare(write, result) if result.taken.is_delete and result.key in erased else write)
         kept.save(connection, self._entity.id, new, old)
         reverted = {
             result.key: new.get(result.key) or old.get(result.key) for result, _ in delivered if result.taken.undo
@@ -71,6 +70,15 @@ class Keeper:
         history.add(connection, self._entity, self._run_id, writes)
         if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
             wakeups.check_links_of(connection, self._entity.id, unsure)
+
+    def _bare(self, delete: NewWrite, result: Result) -> NewWrite:
+        """A plain soft delete says only that the row was live, which a revert needs. Any other holds its values."""
+        is_plain = self._soft_deletes and not (result.landed or (result.record and result.record.values))
+        return (
+            delete._replace(warnings=None)
+            if is_plain
+            else delete._replace(sent=None, before=None, warnings=None, undo=None)
+        )
 
     def _still_erased(self, connection: Connection, delivered: Sequence[Taken]) -> set[str]:
         """A key whose new record has been delivered is kept like any other again."""

@@ -1,7 +1,6 @@
 """Erases the content of keys, under every spelling and from the rejected events too."""
 
 import asyncio
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,7 @@ from app.ingest.event_intake import as_event
 from app.ingest.events import Feed, MappedEvents
 from app.ingest.refusals import IngestRefused
 from app.records.incoming import ValidatedRecord
-from app.records.jsonio import decode, to_text
+from app.records.jsonio import decode
 from app.records.keys import ADDRESS_MARK, addressed_guid, reference_key
 from app.records.problems import BadRecord
 from app.store import Connection, buffer, entities, guid_map, key_tables, rejected_events, runs, tables, unused_entities
@@ -27,7 +26,7 @@ class Erased:
     """How many kept records, writes of the history, buffered records and rejected events lost their content.
 
     `events_to_check` are the IDs of rejected events that stay: those that delete one of the keys, and those that
-    mention one but cannot be mapped far enough to tell whose they are.
+    cannot be mapped far enough to tell whose they are.
     """
 
     records: int
@@ -93,8 +92,6 @@ class _EventSearch:
         self.holding, self.to_check = list[int](), list[int]()
         self._system, self._entity, self._keys = system, entity, set(keys)
         self._feed = replace(feed, mappings=[mapping.without("Version", "Within") for mapping in feed.mappings])
-        is_composite = bool(system.options_for(entity).key_fields)
-        self._mentions = [_words_of(key, is_composite) for key in keys]
 
     def look_through(self, events: Sequence[RejectedEvent]) -> None:
         for event in events:
@@ -102,7 +99,7 @@ class _EventSearch:
             ours = [record for entity, record in found if entity == self._entity and record.key in self._keys]
             if ours and not any(record.is_delete for record in ours):
                 self.holding.append(event.id)
-            elif ours or (not found and self._is_mentioned(event.event)):
+            elif ours or not found:
                 self.to_check.append(event.id)
 
     def _records(self, event: RejectedEvent, feed: Feed) -> list[tuple[str, ValidatedRecord]]:
@@ -113,13 +110,3 @@ class _EventSearch:
             except BadRecord:
                 continue
         return found
-
-    def _is_mentioned(self, text: str) -> bool:
-        return any(all(word.search(text) for word in words) for words in self._mentions)
-
-
-def _words_of(key: str, is_composite: bool) -> list[re.Pattern[str]]:
-    """The parts of the key, as they would stand in JSON."""
-    guid = addressed_guid(key)
-    parts = decode(key).values() if is_composite and guid is None and key.startswith('{"') else [guid or key]
-    return [re.compile(rf"(?<![^\W_]){re.escape(to_text(str(part))[1:-1])}(?![^\W_])") for part in parts]

@@ -14,10 +14,11 @@ from app.records.jsonio import Record, decode, digest, encode, to_text
 from app.records.keys import identity_names, naming
 from app.records.problems import Problem
 from app.records.rounded_keys import MARK
-from app.records.versions import NOT_STATED, KeyVersions, as_read_today, is_older, just_after, mixed_kinds
+from app.records.versions import NOT_STATED, KeyVersions, as_read_today, is_older, is_time, just_after, mixed_kinds
 from app.store import Connection, buffer, entities, versions
 from app.store.clock import now
 from app.store.entities import Entity
+from app.store.key_sets import erased_keys
 from app.store.versions import Stored
 from app.systems import System
 
@@ -58,8 +59,10 @@ class Versioning:
         if columns:
             joined = (*named, *(state.lists for state in self._states.values()))
             names = {*self._members, *(name for one in joined for name in one.values())}
-            stored = versions.of_lists(self._connection, names)
-            self._list_versions = {name: as_read_today(version, self._format) for name, version in stored.items()}
+            self._list_versions = versions.of_lists(self._connection, names)
+        if self._format.date_format and any(record.version and is_time(record.version) for record in records):
+            self._states = {key: state.as_read_today(self._format) for key, state in self._states.items()}
+            self._list_versions = {name: as_read_today(one, self._format) for name, one in self._list_versions.items()}
         posts = []
         for record, its_values, its_lists in zip(records, values, named, strict=True):
             if problem := self._mixed_kinds(record, its_lists):
@@ -70,6 +73,7 @@ class Versioning:
                 posts += self._after_delete(record)
             else:
                 posts += self._after_record(record, its_values, its_lists, in_snapshot)
+        erased_keys.remove(self._connection, self._entity.id, (post.key for post in posts if not post.is_delete))
         self._whole.keep_for(self._deleted_and_changed())
         return posts
 
@@ -124,8 +128,6 @@ class Versioning:
     def _load(self, keys: Collection[str]) -> None:
         self._stored = versions.by_keys(self._connection, self._entity.id, keys)
         self._states = {key: versions.decode_state(self._stored.get(key, Stored()).state) for key in keys}
-        if self._format.date_format:
-            self._states = {key: state.as_read_today(self._format) for key, state in self._states.items()}
         self._buffered = set(buffer.heads(self._connection, self._entity.id, keys))
 
     def _mixed_kinds(self, record: ValidatedRecord, lists: dict[str, str]) -> Problem | None:
@@ -188,12 +190,17 @@ class Versioning:
             version = just_after(known, now(self._connection))
         if version:
             self._list_versions[name] = self._new_list_versions[name] = version
-        gone = []
+        # A discard gives a list the newest version that one of its keys shows, so an empty list keeps one for that.
+        gone, needs_one = [], not children.keys
         lacked = self._members[name].difference(children.keys)
         for key in sorted(removable(self._connection, self._system, self._entity, lacked)):
-            before = self._states[key]
-            after = self._states[key] = before.after_list_without_it(column, name, version)
-            if after.left_out_of == "list" or after.lists.get(column, name) != name:
+            before = after = self._states[key]
+            if needs_one or before.left_out_of != "list":
+                after = self._states[key] = before.after_list_without_it(column, name, version)
+            has_moved = after.lists.get(column, name) != name
+            if needs_one and after.left_out_of == "list" and not has_moved:
+                needs_one = False
+            elif after.left_out_of == "list" or has_moved:
                 self._members[name].remove(key)
                 self._left.add((name, key))
             if not after.is_live and (before.is_live or before.left_out_of == "snapshot"):

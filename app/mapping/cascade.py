@@ -218,11 +218,10 @@ def _checked(configuration: Record) -> Record:
 def _refuse_misspellings(configuration: Record) -> None:
     """Files of meadow-integration have keys of their own, such as `_comment` or a `version`, which are passed over."""
     absent = {key.lower(): key for key in _KEYS if key not in configuration} | {"deleteif": "DeleteWhen"}
-    for key in (key for key in configuration if key not in _KEYS and key != "GUIDStrategy"):
-        name = plain_name(str(key))
-        reads_the_row = not name.startswith(("_", "$", "comment", "desc")) and _READS_THE_ROW.search(
-            str(configuration[key])
-        )
+    for key in (key for key in configuration if key not in (*_KEYS, "GUIDStrategy")):
+        if (name := plain_name(str(key))).startswith(("_", "$", "comment", "desc")):
+            continue
+        reads_the_row = _READS_THE_ROW.search(str(configuration[key]))
         near = [absent[close] for close in difflib.get_close_matches(name, absent, 1, 0.5 if reads_the_row else 0.8)]
         if reads_the_row or near not in ([], ["Version"]):
             remedy = f"Did you mean {near[0]}?" if near else f"Its keys are {', '.join(_KEYS)}."

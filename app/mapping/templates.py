@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
 from typing import NamedTuple
 
 from app.mapping.addresses import UNIQUENESS, Address
@@ -21,9 +20,13 @@ _TAG = re.compile(r"\{~(\w*):((?:(?!\{~).)*?)~\}", re.DOTALL)
 _ADDRESS = r"(?:Record|Item|Headers)[.\[]"
 # What is left of a tag that was mistyped, or was written as in another template language.
 _MISTYPED = re.compile(
-    rf"\{{~|~\}}|\{{[\s{{]*+(?:\w++:)?\s*{_ADDRESS}|\{{\{{[\w. ]++\}}\}}|~(?:D|Data):|^\s*(?:\w++:)?Record[.\[]\S"
+    rf"""\{{~ | ~\}} | ~(?:D|Data): | \{{(?:D|Data):\w | (?<![\w/])(?:D|Data|PascalCaseIdentifier):\s*+{_ADDRESS}
+    | \{{\s*+(?:\w++:)?\s*+{_ADDRESS} | \{{\{{\s*+\w[^{{}}"]*+\}}\}} | \$\{{[\w.]++\}} | <%=""",
+    re.VERBOSE,
 )
-_MEANT = re.compile(rf"{_ADDRESS}[^~{{}}:]*|(?<=[{{:])[\w. ]++(?=~?\}})", re.IGNORECASE)
+_BARE_ADDRESS = re.compile(r"\s*+Record[.\[]\S")
+_MISTYPED_BODY = re.compile(r"""[^{}\["':]*+\}|(?i:record)(?<!Record)\.""")
+_MEANT = re.compile(rf"(?i:{_ADDRESS})[\w. ]*+|(?<=[{{:])[\w. ]++(?=[~}}|])")
 _LONGEST = 10_000
 
 
@@ -114,29 +117,44 @@ def column_template(prefix: str, name: str) -> Template:
 def parse_template(text: str, *, has_item: bool = False) -> Template:
     if len(text) > _LONGEST:
         raise BadMapping(f"The template has {len(text):,} characters; the limit is {_LONGEST:,}.")
-    parts = _TAG.split(text)
-    literals, names, bodies = parts[0::3], parts[1::3], parts[2::3]
-    for index, literal in enumerate(literals):
-        if found := _MISTYPED.search(literal):
-            raise _mistyped(literal[found.start() :] if found[0] != "~}" else literal, index < len(names))
-    return Template(tuple(literals), tuple(map(partial(_parse_tag, has_item=has_item), names, bodies)))
+    if _BARE_ADDRESS.match(text) and "{~" not in text:
+        raise _mistyped(text)
+    first, *parts = _TAG.split(text)
+    literals, tags = [_literal(first, precedes_tag=bool(parts))], []
+    for name, body, after in zip(parts[0::3], parts[1::3], parts[2::3], strict=True):
+        if name in ("D", "Data") and body.startswith(":"):  # With no address, it is text that need not be checked.
+            literals[-1] += body[1:] + _literal(after)
+        else:
+            tags.append(_parse_tag(name, body.strip(), has_item=has_item))
+            literals.append(_literal(after))
+    return Template(tuple(literals), tuple(tags))
 
 
-def _mistyped(text: str, precedes_tag: bool) -> BadMapping:
-    nesting = " A tag cannot stand within another." if precedes_tag and text.startswith("{~") else ""
-    return BadMapping(f"{quoted(text)} is no whole tag, and would be written as text.{nesting} {_nearest(text, text)}")
+def _literal(text: str, *, precedes_tag: bool = False) -> str:
+    if found := _MISTYPED.search(text):
+        nesting = " A tag cannot stand within another." if precedes_tag and found[0] == "{~" else ""
+        raise _mistyped(text if found[0] == "~}" else text[found.start() :], nesting)
+    return text
+
+
+def _mistyped(text: str, hint: str = "") -> BadMapping:
+    detail = f"{quoted(text)} is no whole tag.{hint} Text that is meant so goes into {{~D::text~}}."
+    return BadMapping(f"{detail} {_nearest(text, text)}")
 
 
 def _nearest(typed_name: str, text: str) -> str:
     name = "PascalCaseIdentifier" if "pascal" in typed_name.lower() else "D"
     address = found[0].strip() if (found := _MEANT.search(text)) else "name"
-    return f"Did you mean {{~{name}:{address if re.match(_ADDRESS, address) else f'Record.{address}'}~}}?"
+    address = address[0].upper() + address[1:] if re.match(_ADDRESS, address, re.IGNORECASE) else f"Record.{address}"
+    return f"Did you mean {{~{name}:{address}~}}?"
 
 
 def _parse_tag(name: str, body: str, *, has_item: bool) -> Tag:
     if name not in _NAMES:
         detail = f"The tag {name or 'without a name'} is not supported. The tags are D, Data and PascalCaseIdentifier."
         raise BadMapping(f"{detail} {_nearest(name, f':{body}}}')}")
-    if not (body := body.strip()):
+    if _MISTYPED_BODY.match(body) or _MISTYPED.search(body.partition(":")[2]):
+        raise _mistyped(f"{{~{name}:{body}~}}")
+    if not body:
         raise BadMapping(f"A {name} tag names no column. {_nearest(name, '')}")
     return PascalCase(parse_operand(body, has_item)) if name == "PascalCaseIdentifier" else parse_data(body, has_item)

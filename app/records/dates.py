@@ -55,11 +55,10 @@ def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Probl
     raise invalid_value(name, value, "an ISO 8601 date", remedy)
 
 
-def date_in_number(value: object, spelling: str | None) -> datetime | None:
-    """The date that a number such as 31012024 stands for under that `DateFormat`, with or without its first zero."""
-    if not spelling or "%" not in spelling:
-        return None
-    moment = _by_format(_text(value).zfill(len(_EPOCH.strftime(spelling))), spelling)
+def date_in_number(value: object, spelling: str, *, may_lack_zero: bool) -> datetime | None:
+    """The date that a number such as 31012024 stands for. A shorter number is rather a counter."""
+    text, width = _text(value), len(_EPOCH.strftime(spelling))
+    moment = _by_format(text.zfill(width), spelling) if len(text) + may_lack_zero >= width else None
     return moment if moment and moment.year in _LIKELY_YEARS else None
 
 

@@ -24,7 +24,7 @@ _MOST_DIGITS = 100
 def read_version(value: object, name: str, form: ColumnFormat) -> str:
     number = read_number(value, form) if isinstance(value, str) else value
     if isinstance(number, int | Decimal) and not isinstance(number, bool):
-        if date := _as_date(value, form):
+        if date := _as_date(value, form, may_lack_zero="%Y" in (form.date_format or "")):
             return date
         if abs(Decimal(number).adjusted()) <= _MOST_DIGITS:
             return f"{Decimal(number):f}"
@@ -40,13 +40,16 @@ def read_version(value: object, name: str, form: ColumnFormat) -> str:
 def as_read_today(stored: str, form: ColumnFormat) -> str:
     """Format 2 stored a version such as 31012024 as a number, whatever `DateFormat` said."""
     plain = stored.removesuffix("+")
-    return date + stored[len(plain) :] if not _is_time(plain) and (date := _as_date(plain, form)) else stored
+    date = None if is_time(plain) else _as_date(plain, form, may_lack_zero=True)
+    return date + stored[len(plain) :] if date else stored
 
 
-def _as_date(number: object, form: ColumnFormat) -> str | None:
+def _as_date(number: object, form: ColumnFormat, *, may_lack_zero: bool) -> str | None:
     """None too for a format that starts with the year, whose numbers are in the order of their dates already."""
-    is_in_order = "%Y%m%d%H%M%S%f".startswith(form.date_format or "")
-    moment = None if is_in_order else date_in_number(number, form.date_format)
+    spelling = form.date_format or ""
+    if "%" not in spelling or any(f"{year}%m%d%H%M%S%f".startswith(spelling) for year in ("%Y", "%y")):
+        return None
+    moment = date_in_number(number, spelling, may_lack_zero=may_lack_zero)
     return moment.isoformat(timespec="microseconds") if moment else None
 
 
@@ -60,10 +63,10 @@ def newest(versions: Iterable[str | None]) -> str | None:
 
 def _rank(version: str) -> tuple[bool, str | Decimal, bool]:
     plain = version.removesuffix("+")
-    return not _is_time(plain), plain if _is_time(plain) else Decimal(plain), plain != version
+    return not is_time(plain), plain if is_time(plain) else Decimal(plain), plain != version
 
 
-def _is_time(version: str) -> bool:
+def is_time(version: str) -> bool:
     return "T" in version
 
 
@@ -74,13 +77,14 @@ def just_after(known: str | None, now: float) -> str:
 
 
 def mixed_kinds(version: str, known: str | None) -> Problem | None:
-    is_arrival = known is not None and _is_time(known) and known.endswith("+")  # It says nothing of the source's kind.
-    if known is None or is_arrival or _is_time(version) == _is_time(known):
+    is_arrival = known is not None and is_time(known) and known.endswith("+")  # It says nothing of the source's kind.
+    if known is None or is_arrival or is_time(version) == is_time(known):
         return None
     detail = (
         f"The version {version} cannot be compared with {known}, which came before. Send numbers or dates, not both."
     )
-    return Problem("invalid_version", f"{detail} To start afresh, forget the key with DELETE guid-map.")
+    remedy = "If a counter was read as a date, set its DateFormat to null in Formats."
+    return Problem("invalid_version", f"{detail} {remedy} To start afresh, forget the key with DELETE guid-map.")
 
 
 class KeyVersions(Struct, frozen=True, omit_defaults=True):

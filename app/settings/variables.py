@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}?")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+(?![a-z0-9A-Z])|[A-Za-z]+_[A-Za-z]|env:")
 # How shells, Kubernetes, Windows and templates name a variable. As a whole value, none is a secret that anyone meant.
-_OTHER_FORM = re.compile(r"\$([A-Z]\w*)|\$\((\w+)\)|%([A-Z]\w*)%|\{\{[\s.]*([\w.]+)\s*\}\}", re.ASCII)
+_OTHER_FORM = re.compile(r"\$([A-Z][A-Z0-9_]*)|\$\((\w+)\)|%([A-Z][A-Z0-9_]*)%|\{\{[\s.]*([\w.]+)\s*\}\}", re.ASCII)
 _UP_TO_LOGIN = re.compile(r"[\w+]+://[^/@]*")
 _REMEDY = "Write ${NAME} for a variable. If the text is meant as it stands, put it in a variable and name that."
 
@@ -32,6 +33,8 @@ def _holds_mappings(place: tuple[str, ...]) -> bool:
 
 def _expanded_text(text: str, place: str) -> str:
     def value_of(found: re.Match[str]) -> str:
+        if found[0] != text and found[1] not in os.environ and not _USUAL_NAME.match(found[1]):
+            return found[0]  # A generated password may hold these characters by chance.
         if not (found[0].endswith("}") and _NAME.fullmatch(name := found[1])):
             raise ValueError(f"{place}: what follows ${{ is not just a name. {_REMEDY}")
         if not (value := os.environ.get(name)):

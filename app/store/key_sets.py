@@ -42,5 +42,5 @@ skipped = KeySet(tables.skipped)
 # Only these keys can lose their row to an exact key. Any other key is what its sender meant.
 rounded_keys = KeySet(tables.rounded_keys)
 
-# Keys whose content was erased. Until a new record of one is delivered, no delete or late post may store it again.
+# Keys whose content was erased. Until one has a new record, no delete or late post may store it again.
 erased_keys = KeySet(tables.erased_keys)

@@ -186,7 +186,7 @@ wakeups = Table(
 # Keys whose last post an option dropped.
 skipped = Table("skipped", metadata, Column("slot", _Bytewise, primary_key=True), sqlite_with_rowid=False)
 
-# Keys whose content was erased, and of which no record has been delivered since.
+# Keys whose content was erased, and that have had no new record since.
 erased_keys = Table("erased_keys", metadata, Column("slot", _Bytewise, primary_key=True), sqlite_with_rowid=False)
 
 versions = Table(

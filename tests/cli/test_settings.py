@@ -93,10 +93,10 @@ def test_a_wrong_setting_names_itself_and_not_its_value(load, config, variables,
 def test_a_variable_stands_in_any_secret_or_url_but_not_in_a_mapping(load, monkeypatch):
     for name, value in {"HUSH": "p@ss/${X}", "SERVER": "db.example", "SHOP_SECRET": "whsec_c2VjcmV0"}.items():
         monkeypatch.setenv(name, value)
-    mapping = {"Entity": "Book", "GUIDTemplate": "${HUSH}", "Mappings": {"Title": "${~D:Record.price~}"}}
+    mapping = {"Entity": "Book", "GUIDTemplate": "{~D::${HUSH}~}", "Mappings": {"Title": "${~D:Record.price~}"}}
     config = {
         "DatabaseURL": "postgresql://bridge:${HUSH}@${SERVER}/bridge",
-        "Meadow": {"ServerURL": "https://${SERVER}/1.0/", "Headers": {"X-Key": "a ${HUSH}"}, "Token": "pa$$word"},
+        "Meadow": {"ServerURL": "https://${SERVER}/1.0/", "Headers": {"X-Key": "a ${HUSH}"}, "Token": "pa$$w${o}r${d"},
         "Notify": [{"URL": "https://${SERVER}/hook", "Secret": "${SHOP_SECRET}"}],
         "Systems": {"shop": {"WebhookSecret": ["${SHOP_SECRET}"], "Events": [mapping]}},
     }
@@ -110,7 +110,7 @@ def test_a_variable_stands_in_any_secret_or_url_but_not_in_a_mapping(load, monke
         "https://db.example/1.0/",
     )
     secrets = (*settings.meadow.secrets, settings.api_keys[0].key.get_secret_value())
-    assert secrets == ("pa$$word", "a p@ss/${X}", "p@ss/${X}")
+    assert secrets == ("pa$$w${o}r${d", "a p@ss/${X}", "p@ss/${X}")
     assert shop.webhook_secret[0].get_secret_value() == settings.notify[0].secret.get_secret_value() == "whsec_c2VjcmV0"
     assert shop.events == [mapping]
 

@@ -48,6 +48,10 @@ def test_a_json_number_keeps_its_point_under_a_decimal_comma(serve, lab, templat
         ({"DateFormat": "%m.%Y"}, "12.2023", "02.2024"),
         ({"DateFormat": "%Y%m%d"}, "20240131", "20240201"),
         ({"DateFormat": "%d%m%Y"}, 9, 10),
+        ({"DateFormat": "%y%m%d"}, 100, 101),
+        ({"DateFormat": "%d%m%y"}, 10099, 10100),
+        ({"DateFormat": "%m%d%y"}, 10268, 10269),
+        ({"DateFormat": "%d%m%Y", "Formats": {"v": {"DateFormat": None}}}, 1011899, 1011900),
         ({"Entities": {"Customer": {"Formats": {"v": {"DateFormat": "%m%d%y"}}}}}, "123123", "020124"),
     ],
 )

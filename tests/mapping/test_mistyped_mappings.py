@@ -28,6 +28,16 @@ MISTYPED = [
     "{{ name }}",
     "${Record.name}",
     "Record.name",
+    "{-D:Record.name-}",
+    "{`D:Record.name`}",
+    "{D:name}",
+    "${name}",
+    "{{ name | upper }}",
+    "<%= Record.name %>",
+    "{~D:Record.name} {D:Record.last~}",
+    "{~D:Record.name:{D:Record.nick}~}",
+    "{~D:Record.name}~}",
+    "{~D:record.name~}",
 ]
 
 
@@ -69,7 +79,13 @@ def test_a_misspelt_key_is_refused_with_the_one_that_was_meant(key, value, meant
 
 
 def test_notes_are_passed_over():
-    notes = {"_comment": "was {~D:Record.x~}", "Description": "{~D:Record.v~} is the name", "version": 2, "Author": "A"}
+    notes = {
+        "_comment": "was {~D:Record.x~}",
+        "Description": "{~D:Record.v~} is the name",
+        "version": 2,
+        "_Each": "x",
+        "Author": "A",
+    }
     assert run([{"id": 1, "v": "x"}], ITEM | notes)[0] == [{"GUIDItem": "I1", "V": "x"}]
 
 
@@ -85,3 +101,10 @@ def test_under_each_only_an_address_that_starts_at_item_reads_the_item():
     [record], _ = run([row], ITEM | {"Each": "Record.lines", "Mappings": templates})
 
     assert record == {"GUIDItem": "I1", "A": "a", "B": "b", "C": "(Item)", "D": "1.3"}
+
+
+def test_text_that_looks_like_a_tag_can_be_written():
+    assert (
+        field("{~D::Dear {{name}}: ~}{~D:Record.v~}Record.txt {~D:Record.none:{}~}", "!")
+        == "Dear {{name}}: !Record.txt {}"
+    )

@@ -131,9 +131,9 @@ def test_rejected_events_of_the_key_go_and_those_of_others_stay(serve, either_da
     assert [item["event"] for item in bridge.items("/v1/systems/default/events")] == events[2:]
 
 
-def test_a_rejected_delete_and_an_unreadable_mention_are_left_for_the_admin(serve):
+def test_a_rejected_delete_and_an_unreadable_event_are_left_for_the_admin(serve):
     bridge = serve(Events=[CUSTOMERS])
-    for body in ('{"type": "gone", "id": 7, "v": "?"}', '{"key": "c7", "cut', '{"key": "c70", "cut'):
+    for body in ('{"type": "gone", "id": 7, "v": "?"}', '{"id": 7, "cut', '{"type": "gone", "id": 8, "v": "?"}'):
         bridge.http.post("/v1/systems/default/events", content=body)
     ids = [item["id"] for item in bridge.items("/v1/systems/default/events")]
 
@@ -167,3 +167,30 @@ def test_a_repair_does_not_make_an_erased_row_again_from_its_links_alone(serve, 
     lab.sql("DELETE FROM `Order`")
 
     assert ([problem["code"] for problem in bridge.problems(bridge.repair())], lab.rows("Order")) == (["not_kept"], [])
+
+
+def test_a_record_that_follows_an_erasure_counts_though_a_delete_replaces_it(serve, meadow):
+    bridge = serve(VersionField="v")
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "v": 1, "Name": "old"})
+    erase(bridge, "Customer", 1)
+    bridge.deliver(
+        "Customer", [{"GUIDCustomer": 1, "v": 2, "Name": "new"}, {"GUIDCustomer": 1, "v": 3, "Deleted": True}]
+    )
+
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "v": 4})
+
+    assert [(row["Name"], row["Deleted"]) for row in meadow.rows("Customer")] == [("new", 0)]
+
+
+def test_a_soft_delete_that_follows_an_erasure_can_be_reverted(serve, meadow):
+    bridge = serve()
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Name": "private"})
+    erase(bridge, "Customer", 1)
+
+    run = bridge.revert(bridge.deliver("Customer", {"GUIDCustomer": 1, "Deleted": True}))
+
+    assert (counts(run), meadow.rows("Customer")[0]["Deleted"], "private" in bridge.stored_text()) == (
+        {"updated": 1},
+        0,
+        False,
+    )

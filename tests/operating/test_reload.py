@@ -136,3 +136,22 @@ def test_a_run_under_way_leaves_a_record_that_is_posted_again_after_a_reload(lau
     )
     bridge.run()
     assert [str(row["Price"]) for row in lab.rows("Product")] == ["5.00", "19.99"]
+
+
+def test_any_difference_in_how_values_are_read_stops_a_push_but_a_failed_start_stops_nothing(
+    launch, configure, lab, postgres, tmp_path
+):
+    def settings(**own):
+        systems = {"default": {"DecimalSeparator": ",", "Entities": {"Product": own}}}
+        return {"DatabaseURL": url, "Systems": systems}
+
+    url = postgres.new_database()
+    service = launch(**settings(DecimalSeparator="."))
+    service.api.post("Product", {"GUIDProduct": 1, "Price": "1.250"})
+    (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(**settings())))
+    (tmp_path / "products.csv").write_text("GUIDProduct\n2\n")
+
+    assert "Cannot listen" in command("serve", "--port", service.port, cwd=tmp_path).stderr
+    assert "other settings" in command("push", "products.csv", "-e", "Product", cwd=tmp_path).stderr
+
+    assert (service.api.run()["state"], [str(row["Price"]) for row in lab.rows("Product")]) == ("succeeded", ["1.25"])

@@ -94,3 +94,19 @@ def test_a_table_that_would_be_nearly_all_empty_cells_is_refused():
     assert len(list(to_csv([{f"field{n}": n} for n in range(1000)]))) == 1001
     with pytest.raises(InputTooLarge, match="2,000,000 cells plus 20 for each value"):
         to_csv([{f"field{n}": n} for n in range(10_000)])
+
+
+def test_a_discard_leaves_a_list_the_version_of_its_last_empty_one(serve, meadow):
+    bridge = serve(Events=[LINES])
+
+    def post(version, lines):
+        return bridge.http.post("/v1/systems/default/events", json={"id": 1, "v": version, "lines": lines}).json()
+
+    bridge.deliver("Order", {"GUIDOrder": 1})
+    for version, lines in [(1, ["a", "b"]), (3, []), (7, [])]:
+        post(version, lines)
+        bridge.run()
+    post(9, ["c"])
+    bridge.http.delete(f"{bridge.entity('OrderLine')}/records?key=c")
+
+    assert (post(5, ["a", "d"])["stale"], post(8, ["e"])["accepted"]) == (2, 1)
