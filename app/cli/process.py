@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from app.cli.display import CommandError
+from app.cli.http_protocol import HttpProtocol
 from app.errors import BadSetting
 from app.records.limits import Limits
 from app.store import StoreUnavailable
@@ -89,11 +90,9 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket, limits: Limits | None = None) -> AsyncIterator[None]:
-    # The faster parser, httptools, drops the body of a request that offers an upgrade, as Java's client does.
     options = uvicorn.Config(
         app,
-        http="h11",
-        ws="none",
+        http=HttpProtocol,
         log_config=None,
         access_log=False,
         server_header=False,

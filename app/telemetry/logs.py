@@ -36,17 +36,11 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
 ).bind()
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """Some clients offer an upgrade with every request, and uvicorn would warn twice each time that it declines."""
-    return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
-
-
 def configure_logging(level: str) -> None:
     ours, others = logging.StreamHandler(sys.stderr), logging.StreamHandler(sys.stderr)
     others.setFormatter(structlog.stdlib.ProcessorFormatter(processor=_RENDER, foreign_pre_chain=_SHARED))
     # At lower levels, libraries log URLs, which hold keys and may hold a token.
     logging.basicConfig(handlers=[others], level=logging.WARNING, force=True)
-    logging.getLogger("uvicorn.error").addFilter(_is_news)
     logger = logging.getLogger("meadow_bridge")
     logger.handlers, logger.propagate = [ours], False
     logger.setLevel(level)

@@ -25,6 +25,7 @@ FRAMINGS = {
     "an upgrade in chunks": (b"1.1", UPGRADE, chunked),
     "an upgrade to a WebSocket": (b"1.1", b"Connection: Upgrade\r\nUpgrade: websocket\r\n", sized),
     "an upgrade that expects 100": (b"1.1", UPGRADE + b"Expect: 100-continue\r\n", sized),
+    "an upgrade, and then a close": (b"1.1", b"Connection: close, upgrade\r\nUpgrade: h2c\r\n", sized),
     "chunks": (b"1.1", b"", chunked),
     "expects 100": (b"1.1", b"Expect: 100-continue\r\n", chunked),
     "HTTP/1.0": (b"1.0", b"", sized),
@@ -89,3 +90,13 @@ def test_a_body_that_ends_early_starts_nothing(launch):
         connection.recv(1)
 
     assert service.api.items("/v1/runs") == []
+
+
+def test_a_large_body_after_an_upgrade_arrives_whole_and_a_tunnel_is_refused(launch):
+    service, records = launch(), [{"GUIDBook": n, "Title": "x" * 200} for n in range(10_000)]
+    request_line = "POST /v1/systems/default/entities/Book/records"
+
+    with connected(service.api) as connection:
+        assert exchange(connection, request_line, "an upgrade", json.dumps(records).encode())[1]["accepted"] == 10_000
+        connection.sendall(b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 400"
