@@ -5,7 +5,8 @@ from contextlib import closing
 from alembic import context
 from sqlalchemy import Connection
 
-from app.store import Database, jobs
+from app.store import Database
+from app.store.runs import jobs
 from app.store.tables import metadata
 
 

@@ -7,9 +7,9 @@ from app.main import create_app, open_bridge
 from app.records.problems import BadRecord
 from app.settings import Settings
 from app.store import StoreUnavailable
-from app.store.problems import RunProblem
-from app.store.progress import Counts
-from app.store.runs import Run
+from app.store.runs.problems import RunProblem
+from app.store.runs.progress import Counts
+from app.store.runs.runs import Run
 
 __all__ = [
     "BadRecord",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from app.adapter.adapter_set import AdapterSet
 from app.errors import BadSetting
-from app.ingest.events import Feed
+from app.ingest.events.mapped import Feed
 from app.jobs.worker import Worker
 from app.mapping import cascade
 from app.records.limits import Limits

@@ -13,23 +13,23 @@ from fastapi_offline import FastAPIOffline
 
 from app import dashboard
 from app.adapter.adapter_set import AdapterSet
-from app.api import (
+from app.api.access.sites import site_refusal
+from app.api.http import errors, openapi
+from app.api.http.middleware import Gate
+from app.api.http.parameters import refuse_ignored
+from app.api.routes import (
     buffers,
-    errors,
     events,
     guid_map,
     health,
     history,
     ingest,
     metrics,
-    openapi,
     records,
     runs,
     systems,
     transforms,
 )
-from app.api.middleware import Gate
-from app.api.parameters import refuse_ignored
 from app.api.state import ApiState
 from app.bridge import Bridge
 from app.clone.run import clone
@@ -48,9 +48,9 @@ from app.runs.executor import RunExecutor
 from app.runs.recorder import RunRecorder
 from app.settings import Settings, load_settings
 from app.store import Database
-from app.store.clock import Clock
-from app.store.migrate import migrate
-from app.store.runs import RunKind
+from app.store.engine.clock import Clock
+from app.store.engine.migrate import migrate
+from app.store.runs.runs import RunKind
 from app.systems import System
 from app.telemetry.meter import Meter
 
@@ -169,7 +169,7 @@ def create_app(
             if bridge is None:
                 await asyncio.to_thread(opened.check_systems)
                 await asyncio.to_thread(opened.start_accepting)
-            app.state.bridge, app.state.api = opened, ApiState(app.state.api.access)
+            app.state.bridge, app.state.api = opened, ApiState()
             if worker:
                 await stack.enter_async_context(opened.worker.working())
             yield
@@ -188,10 +188,10 @@ def create_app(
     )
     for module in _ROUTES:
         app.include_router(module.router)
-    app.state.api = ApiState(settings.access)
+    app.state.access = settings.access
     errors.install(app)
     openapi.install(app)
-    app.add_middleware(Gate)
+    app.add_middleware(Gate, refusal=site_refusal)
     if settings.allowed_origins:
         exposed = ["ETag", "Location", "Retry-After", "X-Request-ID"]
         app.add_middleware(

@@ -10,7 +10,7 @@ import msgspec
 from app.meadow.cancellation import Cancellation
 from app.meadow.servers import MeadowServers
 from app.meadow.session import MeadowSession
-from app.records.guids import GuidRule
+from app.records.identity.guids import GuidRule
 from app.records.jsonio import digest
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, SystemOptions

@@ -9,7 +9,7 @@ from app.demo.sandbox import Sandbox
 from app.main import create_app
 from app.settings import Settings
 from app.store import Database
-from app.store.migrate import migrate
+from app.store.engine.migrate import migrate
 from tests.lab import meadow as real
 from tests.lab import postgres as postgresql
 from tests.lab.bridge import BridgeProcess, ServedBridge

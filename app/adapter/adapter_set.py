@@ -9,7 +9,7 @@ from app.records.limits import Limits
 from app.records.options import AdapterOptions, SystemOptions
 from app.runs.recorder import Work
 from app.store import Database
-from app.store.runs import Run, RunRequest
+from app.store.runs.runs import Run, RunRequest
 from app.systems import System
 
 RunNow = Callable[[str, RunRequest, Work], Awaitable[Run]]

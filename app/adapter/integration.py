@@ -7,19 +7,21 @@ from functools import partial
 from typing import Any, cast
 
 from app.adapter.adapter_set import AdapterSet
-from app.delivery.hooks import Hooks
-from app.delivery.options import Overrides
+from app.delivery.model.hooks import Hooks
+from app.delivery.model.options import Overrides
+from app.delivery.model.values import Write
 from app.delivery.passes import integrate
 from app.delivery.single_record import marshal_one
-from app.delivery.values import Write
 from app.ingest.batch import IngestBatch
-from app.records import guids
+from app.records.identity import guids
+from app.records.identity.keys import reference_key
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record, decode, encode
-from app.records.keys import reference_key
 from app.records.options import AdapterOptions, MarshalHook
-from app.store import entities, guid_map, problems
-from app.store.runs import Run, RunRequest
+from app.store import entities
+from app.store.keys import guid_map
+from app.store.runs import problems
+from app.store.runs.runs import Run, RunRequest
 
 _ALL = 2**31 - 1  # The largest limit that both databases take.
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from app.meadow.cancellation import Cancellation
-from app.meadow.client import MeadowClient
 from app.meadow.errors import MeadowFailure
 from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
 from app.meadow.session import MeadowSession
+from app.meadow.transport.client import MeadowClient
 from app.records.problems import BadRecord
 from app.store import entities
 from app.systems import System

@@ -13,9 +13,9 @@ from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
 from app.records.problems import Problem
-from app.store.problems import ProblemGroup
-from app.store.progress import Counts
-from app.store.runs import Run, RunKind, RunRequest, RunState
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.progress import Counts
+from app.store.runs.runs import Run, RunKind, RunRequest, RunState
 
 
 def moment(seconds: float | None) -> datetime | None:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import check, clone, mending, push, serve, transform, viewing
+from app.cli.commands import check, clone, mending, push, serve, transform, viewing
 from app.cli.display import CommandError, errors, say, show_rejections
 from app.errors import BadSetting, RunFailure
 from app.files.errors import UnreadableInput
@@ -16,7 +16,7 @@ from app.ingest.refusals import IngestRefused
 from app.mapping.errors import BadMapping
 from app.store import StoreUnavailable
 
-commands = typer.Typer(
+program = typer.Typer(
     help="Buffers records from upstream systems and delivers them to a Meadow REST API.",
     no_args_is_help=True,
     add_completion=False,
@@ -28,9 +28,9 @@ _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Looking": (check.check, viewing.status, viewing.runs, viewing.problems, viewing.history),
     "Mending": (mending.retry, mending.discard, mending.reconcile, mending.revert),
 }
-for panel, its_commands in _PANELS.items():
-    for command in its_commands:
-        commands.command(rich_help_panel=panel)(command)
+for panel, commands in _PANELS.items():
+    for command in commands:
+        program.command(rich_help_panel=panel)(command)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -39,7 +39,7 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@commands.callback()
+@program.callback()
 def _before_any_command(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -53,7 +53,7 @@ def main() -> None:
     gc.set_threshold(20_000)  # A page of records is gone before the collector looks at it.
     sys.setswitchinterval(0.0005)  # How long a thread that is marshaling can keep a request waiting.
     try:
-        commands(prog_name="meadow-bridge")
+        program(prog_name="meadow-bridge")
     except (
         BadSetting,
         BadMapping,

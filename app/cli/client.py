@@ -9,13 +9,13 @@ import httpx
 import msgspec
 from starlette.types import ASGIApp
 
-from app.api.replies import MOST_ITEMS, Page
+from app.api.http.replies import MOST_ITEMS, Page
 from app.api.views import RunView
 from app.cli.display import CommandError, watch
-from app.meadow.environment import certificates, with_proxies
+from app.meadow.transport.environment import certificates, with_proxies
 from app.records.jsonio import Record, decoder
-from app.store.problems import ProblemGroup
-from app.store.runs import RunRequest
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import RunRequest
 
 T = TypeVar("T")
 Query = Mapping[str, Any]

@@ -14,8 +14,8 @@ from app.cli.client import Client, run_path
 from app.cli.display import CommandError
 from app.main import create_app, open_bridge
 from app.settings import Settings, load_settings
-from app.store.database import database_url
-from app.store.problems import ProblemGroup
+from app.store.engine.database import database_url
+from app.store.runs.problems import ProblemGroup
 from app.telemetry.logs import configure_logging
 
 T = TypeVar("T")

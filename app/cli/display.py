@@ -16,9 +16,9 @@ from app.errors import BridgeError
 from app.ingest.refusals import Rejection
 from app.mapping.reports import MappingWarning
 from app.records.jsonio import to_text
-from app.store.problems import ProblemGroup
-from app.store.progress import Counts
-from app.store.runs import OPEN_STATES
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.progress import Counts
+from app.store.runs.runs import OPEN_STATES
 
 _MOST_LINES = 20
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # The last two ranges reorder a line.

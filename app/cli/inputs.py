@@ -16,10 +16,10 @@ from app.files.errors import UnreadableInput
 from app.files.json_files import started
 from app.files.reading import read_rows
 from app.files.sources import Format, RowLimit, Source, format_of, opened_text
-from app.ingest.file_records import FileRecords
+from app.ingest.files.file_records import FileRecords
 from app.mapping.cascade import Mapping
-from app.mapping.comprehensions import is_comprehension, read_comprehension
 from app.mapping.errors import BadMapping
+from app.mapping.original.comprehensions import is_comprehension, read_comprehension
 from app.mapping.reports import MappingWarning
 from app.mapping.transform import Transform
 from app.records.fields import plain_name

@@ -13,10 +13,11 @@ from app.delivery.preview import preview
 from app.ingest.submission import Submission
 from app.records.options import AdapterOptions
 from app.runs.recorder import RunRecorder
-from app.store import entities, problems, runs
+from app.store import entities
 from app.store.accepting_settings import differ_from
-from app.store.problems import ProblemGroup
-from app.store.runs import RunRequest
+from app.store.runs import problems, runs
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import RunRequest
 
 _REFRESH_SECONDS = 0.2
 

@@ -5,19 +5,19 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from app.api.replies import Page
+from app.api.http.replies import Page
 from app.api.views import RunEntity, RunView
 from app.cli.client import Client, run_path
 from app.files.large_dict import LargeDict
+from app.records.identity.keys import ADDRESS_MARK
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record
-from app.records.keys import ADDRESS_MARK
 from app.records.limits import Limits
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord
 from app.records.validation import RecordValidator
-from app.store.problems import Example, ProblemGroup
-from app.store.progress import Counts
+from app.store.runs.problems import Example, ProblemGroup
+from app.store.runs.progress import Counts
 
 
 class OtherRuns:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from app.api.ingest import OpenSnapshot
-from app.api.replies import Page
-from app.api.systems import EntityView, SystemView
+from app.api.http.replies import Page
+from app.api.routes.ingest import OpenSnapshot
+from app.api.routes.systems import EntityView, SystemView
 from app.api.views import Accepted, RunView
 from app.cli import client
 from app.cli.client import Client, path_of
 from app.cli.display import CommandError
 from app.cli.other_runs import OtherRuns
+from app.ingest.files.sent_origins import with_origin_field
 from app.ingest.refusals import IngestRefused, Rejection
-from app.ingest.sent_origins import with_origin_field
-from app.ingest.snapshots import SnapshotUpload
+from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
@@ -26,8 +26,8 @@ from app.records.jsonio import encode
 from app.records.limits import MIB
 from app.records.options import AdapterOptions
 from app.records.problems import half_a_character, storable
-from app.store.problems import ProblemGroup
-from app.store.runs import RunRequest
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import RunRequest
 
 _MOST_RECORDS = 100_000  # The server's default limits, less room for the JSON around the records.
 _MOST_BYTES = 60 * MIB

@@ -8,7 +8,7 @@ from sqlalchemy import URL, exc, make_url
 
 from app.errors import RunFailure
 from app.records.options import Configuration
-from app.store.database import database_url
+from app.store.engine.database import database_url
 
 DestinationURL = URL
 

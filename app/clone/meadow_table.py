@@ -7,8 +7,8 @@ from typing import NamedTuple
 from app.clone.layout import Layout
 from app.meadow import filters
 from app.meadow.errors import MeadowFailure
-from app.meadow.replies import Reply
 from app.meadow.session import MeadowSession
+from app.meadow.transport.replies import Reply
 from app.records.jsonio import Record
 
 

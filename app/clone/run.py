@@ -16,8 +16,9 @@ from app.meadow.schemas import fetch_schema
 from app.records.problems import BadRecord, Problem, warning
 from app.runs.planning import earlier_steps
 from app.runs.recorder import RunRecorder
-from app.store import Connection, entities, progress
-from app.store.progress import Counts, EntityProgress
+from app.store import Connection, entities
+from app.store.runs import progress
+from app.store.runs.progress import Counts, EntityProgress
 from app.systems import System
 
 

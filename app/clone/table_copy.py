@@ -21,8 +21,9 @@ from app.meadow.session import MeadowSession
 from app.records.jsonio import encode
 from app.records.problems import Problem, warning
 from app.runs.recorder import RunRecorder
-from app.store import Connection, progress
-from app.store.progress import EntityProgress
+from app.store import Connection
+from app.store.runs import progress
+from app.store.runs.progress import EntityProgress
 
 DONE = "done"
 

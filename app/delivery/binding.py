@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.delivery.finder import RowFinder
-from app.delivery.finders import RowFinders
-from app.delivery.match_choice import taken_by_other
-from app.delivery.owners import Owners
-from app.delivery.value_finder import guid_fault, guid_lookups
+from app.delivery.identify.match_choice import taken_by_other
+from app.delivery.locate.finder import RowFinder
+from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.owners import Owners
+from app.delivery.locate.value_finder import guid_fault, guid_lookups
 from app.files.sources import Row, row_problem
 from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.identity import identity_change
@@ -16,13 +16,14 @@ from app.ingest.refusals import IngestRefused, Rejection
 from app.meadow.cancellation import Cancellation
 from app.meadow.reads import MeadowRow
 from app.records.fields import plain_name
-from app.records.keys import ADDRESS_MARK, addressed_guid, canonical_key, reference_key
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid, canonical_key, reference_key
 from app.records.options import LONGEST_GUID
 from app.records.problems import BadRecord, Problem, quoted
-from app.records.values import is_blank
-from app.store import Connection, entities, guid_map, wakeups
+from app.records.values.conversion import is_blank
+from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.guid_map import BOUND, Entry, Owner
+from app.store.keys import guid_map, wakeups
+from app.store.keys.guid_map import BOUND, Entry, Owner
 from app.systems import System
 
 FIELDS = ("key", "guid", "id", "deleted")  # Those of the map's export, which can so be put back.

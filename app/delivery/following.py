@@ -4,18 +4,20 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from msgspec.structs import replace
 
-from app.delivery.finder import KeyQuery
 from app.delivery.loader import DeliveryState, EntityLoader
-from app.delivery.marshal import hash_of
-from app.delivery.values import Marshaled, Result, rewrite
+from app.delivery.locate.finder import KeyQuery
+from app.delivery.model.values import Marshaled, Result, rewrite
+from app.delivery.prepare.marshal import hash_of
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent
 from app.runs.recorder import RunRecorder
-from app.store import Connection, entities, guid_map, kept, progress, wakeups
+from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.progress import Counts, EntityProgress
+from app.store.keys import guid_map, kept, wakeups
+from app.store.runs import progress
+from app.store.runs.progress import Counts, EntityProgress
 from app.systems import System
 
 NewLoader = Callable[[Entity, EntityProgress], Awaitable[EntityLoader]]

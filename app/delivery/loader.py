@@ -5,26 +5,26 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from app.delivery import remembering
-from app.delivery.deferral import Pass
-from app.delivery.identifier import Identifier
-from app.delivery.keeping import without_content
-from app.delivery.marshal import PageMarshaler
-from app.delivery.matching import RowMatcher
-from app.delivery.missing_parents import MissingParentPolicy
-from app.delivery.options import Target
+from app.delivery.identify.identifier import Identifier
+from app.delivery.identify.matching import RowMatcher
+from app.delivery.identify.unchanged import skip_unchanged
+from app.delivery.links.deferral import Pass
+from app.delivery.links.missing_parents import MissingParentPolicy
+from app.delivery.links.references import ReferenceResolver
+from app.delivery.model import remembering
+from app.delivery.model.options import Target
+from app.delivery.model.values import Marshaled, Result, Write
+from app.delivery.model.writer import Report, Writer
 from app.delivery.ordering import in_turns
-from app.delivery.references import ReferenceResolver
-from app.delivery.request_queue import RequestQueue, spread_batch_size
-from app.delivery.results import ResultLog
-from app.delivery.take import take
+from app.delivery.prepare.marshal import PageMarshaler
+from app.delivery.prepare.take import take
+from app.delivery.record.keeping import without_content
+from app.delivery.record.results import ResultLog
+from app.delivery.send.request_queue import RequestQueue, spread_batch_size
 from app.delivery.threads import in_thread
-from app.delivery.unchanged import skip_unchanged
-from app.delivery.values import Marshaled, Result, Write
-from app.delivery.writer import Report, Writer
 from app.records.batches import batches
 from app.runs.recorder import RunRecorder
-from app.store.buffer import Buffered
+from app.store.buffer.buffer import Buffered
 from app.systems import System
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from app.records.fields import plain_name
-from app.records.guids import GuidRule
-from app.records.keys import ADDRESS_MARK, addressed_guid
-from app.store.buffer import Buffered
+from app.records.identity.guids import GuidRule
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid
+from app.store.buffer.buffer import Buffered
 from app.store.entities import Entity
 
 

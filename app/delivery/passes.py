@@ -2,21 +2,21 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
 
-from app.delivery.deferral import Pass
+from app.delivery.links.deferral import Pass
 from app.delivery.loader import EntityLoader
-from app.delivery.options import Overrides
+from app.delivery.model.options import Overrides
 from app.delivery.planning import cause_taken, plan_delivery, states_taken
+from app.delivery.prepare.take import as_taken
 from app.delivery.run import Delivery
-from app.delivery.take import as_taken
 from app.meadow.errors import MeadowFailure
-from app.records.batches import batches, counted_batches
+from app.records.batches import PAGE_BYTES, batches, counted_batches
 from app.records.fields import plain_name
 from app.records.problems import BadRecord, Problem
 from app.runs.recorder import RunRecorder
-from app.store import buffer
-from app.store.buffer import PAGE_BYTES, Buffered
+from app.store.buffer import buffer
+from app.store.buffer.buffer import Buffered
 from app.store.entities import Entity
-from app.store.progress import EntityProgress
+from app.store.runs.progress import EntityProgress
 from app.systems import System
 
 _PAGE = 1000

@@ -3,18 +3,20 @@
 from collections.abc import Collection
 from functools import partial
 
-from app.delivery.delete_guard import delete_budget
+from app.delivery.links.parents import wake_children
 from app.delivery.ordering import parents_first
-from app.delivery.parents import wake_children
+from app.delivery.prepare.delete_guard import delete_budget
 from app.records.problems import warning
 from app.runs.planning import Plan, plan_entities
 from app.runs.recorder import RunRecorder
-from app.store import Connection, causes, entities, problems
-from app.store.buffer import BufferState, Selection
-from app.store.clock import now
+from app.store import Connection, entities
+from app.store.buffer import causes
+from app.store.buffer.buffer import BufferState, Selection
+from app.store.engine.clock import now
 from app.store.entities import Entity
-from app.store.progress import Counts, EntityProgress
-from app.store.runs import RunRequest
+from app.store.runs import problems
+from app.store.runs.progress import Counts, EntityProgress
+from app.store.runs.runs import RunRequest
 from app.systems import System
 
 _STILL_WAITING = (

@@ -9,9 +9,9 @@ from app.delivery.passes import integrate
 from app.ingest.batch import IngestBatch
 from app.ingest.submission import Submission
 from app.runs.executor import RunExecutor
-from app.store import problems
-from app.store.problems import ProblemGroup
-from app.store.runs import Run, RunRequest
+from app.store.runs import problems
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import Run, RunRequest
 from app.store.scratch import Scratch
 from app.systems import System
 from app.telemetry.meter import Meter

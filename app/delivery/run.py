@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 
-from app.delivery.dry_run import DryRunWriter
-from app.delivery.finders import RowFinders
 from app.delivery.following import follow_parents
+from app.delivery.links.missing_parents import MissingParentPolicy
+from app.delivery.links.references import ReferenceResolver
 from app.delivery.loader import DeliveryState, EntityLoader
-from app.delivery.meadow_writer import MeadowWriter
-from app.delivery.missing_parents import MissingParentPolicy
-from app.delivery.options import LoadOptions, Overrides, Target
-from app.delivery.references import ReferenceResolver
-from app.delivery.results import ResultLog
-from app.delivery.value_finder import match_column_sets
-from app.delivery.writer import Writer
+from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.value_finder import match_column_sets
+from app.delivery.model.options import LoadOptions, Overrides, Target
+from app.delivery.model.writer import Writer
+from app.delivery.record.results import ResultLog
+from app.delivery.send.dry_run import DryRunWriter
+from app.delivery.send.meadow_writer import MeadowWriter
 from app.errors import OutdatedSettings
 from app.ingest.identity import identity_change
 from app.meadow.errors import MeadowFailure
@@ -20,15 +20,15 @@ from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
 from app.meadow.session import MeadowSession
 from app.records.fields import plain_name
-from app.records.marshaling import check_formats
-from app.records.matching import MatchRules
 from app.records.problems import BadRecord
+from app.records.values.marshaling import check_formats
+from app.records.values.matching import MatchRules
 from app.runs.planning import Plan
 from app.runs.recorder import RunRecorder
-from app.store import progress
 from app.store.accepting_settings import differ_from
 from app.store.entities import Entity
-from app.store.progress import EntityProgress
+from app.store.runs import progress
+from app.store.runs.progress import EntityProgress
 from app.systems import System
 
 

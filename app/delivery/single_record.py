@@ -2,17 +2,18 @@
 
 from typing import TypeVar
 
-from app.delivery.finders import RowFinders
-from app.delivery.hooks import Hooks
-from app.delivery.marshal import PageMarshaler
-from app.delivery.references import ReferenceResolver
-from app.delivery.values import Result, Taken
+from app.delivery.links.references import ReferenceResolver
+from app.delivery.locate.finders import RowFinders
+from app.delivery.model.hooks import Hooks
+from app.delivery.model.values import Result, Taken
+from app.delivery.prepare.marshal import PageMarshaler
 from app.meadow.cancellation import Cancellation
+from app.records.identity.rounded_keys import roundings
 from app.records.jsonio import Record, decode
-from app.records.matching import MatchRules
 from app.records.problems import BadRecord, Problem
-from app.records.rounded_keys import roundings
-from app.store import entities, guid_map
+from app.records.values.matching import MatchRules
+from app.store import entities
+from app.store.keys import guid_map
 from app.systems import System
 
 T = TypeVar("T")

@@ -2,14 +2,14 @@
 
 from app.bridge import Bridge
 from app.demo.sandbox_table import Model
-from app.ingest.event_intake import take_events
-from app.ingest.events import Event, MappedEvents
+from app.ingest.events.intake import take_events
+from app.ingest.events.mapped import Event, MappedEvents
 from app.ingest.submission import Submission, ingest
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record, encode, to_text
 from app.records.options import DEFAULT_SYSTEM
-from app.store import runs
-from app.store.runs import Run, RunRequest
+from app.store.runs import runs
+from app.store.runs.runs import Run, RunRequest
 
 MODEL: Model = {
     "Author": {"guid": 128, "columns": {"Name": "String 100"}},

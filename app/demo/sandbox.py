@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Router, request_response
 
 from app.demo.sandbox_table import Model, Refusal, SandboxTable
-from app.records.collation import collation_key
+from app.records.identity.collation import collation_key
 from app.records.jsonio import Record, decode, encode
 
 _DEFAULT_CAP = 250

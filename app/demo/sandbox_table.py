@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NotRequired, TypedDict
 from uuid import uuid4
 
-from app.records.collation import collation_key
+from app.records.identity.collation import collation_key
 from app.records.jsonio import Record
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from itertools import chain
 
-from app.records.collation import collation_key
-from app.records.guids import GuidRule
-from app.records.keys import ADDRESS_MARK, addressed_guid
+from app.records.identity.collation import collation_key
+from app.records.identity.guids import GuidRule
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid
 from app.records.problems import Problem, quoted
-from app.store import Connection, buffer, entities, guid_hashes, guid_map
+from app.store import Connection, entities
+from app.store.buffer import buffer, guid_hashes
 from app.store.entities import Entity
+from app.store.keys import guid_map
 from app.systems import System
 
 

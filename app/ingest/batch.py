@@ -14,8 +14,8 @@ from app.ingest import buffering
 from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused, Rejection
-from app.ingest.removal import Removal
-from app.ingest.snapshots import SnapshotUpload
+from app.ingest.snapshots.removal import Removal
+from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
 from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings
@@ -25,7 +25,8 @@ from app.records.incoming import IncomingRecord, Origin, RecordArray, ValidatedR
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, strictly
-from app.store import Connection, entities, staging
+from app.store import Connection, entities
+from app.store.buffer import staging
 from app.store.entities import Entity
 from app.systems import System
 

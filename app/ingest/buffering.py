@@ -8,16 +8,18 @@ from msgspec.structs import replace
 
 from app.ingest.addresses import own_keys
 from app.ingest.merging import merge
-from app.ingest.versioning import Versioning, is_needed
-from app.records.batches import batches
+from app.ingest.versions.versioning import Versioning, is_needed
+from app.records.batches import PAGE_BYTES, batches
+from app.records.identity.keys import ADDRESS_MARK
+from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import MergedRecord, ValidatedRecord
-from app.records.keys import ADDRESS_MARK
 from app.records.problems import Problem
-from app.records.rounded_keys import MAY_BE_ROUNDED
-from app.store import Connection, buffer, entities, guid_map, key_tables, snapshots, versions
-from app.store.buffer import PAGE_BYTES, Head, Selection
+from app.store import Connection, entities, key_tables
+from app.store.buffer import buffer
+from app.store.buffer.buffer import Head, Selection
 from app.store.entities import Entity
-from app.store.key_sets import rounded_keys
+from app.store.keys import guid_map, snapshots, versions
+from app.store.keys.key_sets import rounded_keys
 from app.systems import System
 
 

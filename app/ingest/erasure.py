@@ -5,17 +5,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from app.ingest.addresses import own_keys
-from app.ingest.event_intake import as_event
-from app.ingest.events import Feed, MappedEvents
+from app.ingest.events.intake import as_event
+from app.ingest.events.mapped import Feed, MappedEvents
 from app.ingest.refusals import IngestRefused
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid, reference_key
 from app.records.incoming import ValidatedRecord
 from app.records.jsonio import decode
-from app.records.keys import ADDRESS_MARK, addressed_guid, reference_key
 from app.records.problems import BadRecord
-from app.store import Connection, buffer, entities, guid_map, key_tables, rejected_events, runs, tables, unused_entities
+from app.store import Connection, entities, key_tables, rejected_events, tables, unused_entities
+from app.store.buffer import buffer
 from app.store.entities import Entity
 from app.store.key_tables import Erasure
+from app.store.keys import guid_map
 from app.store.rejected_events import RejectedEvent
+from app.store.runs import runs
 from app.systems import System
 
 _EVENTS_AT_ONCE = 500

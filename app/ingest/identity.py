@@ -1,7 +1,7 @@
 """The options that an entity's keys and GUIDs rest on. A change to them would duplicate its rows, and is refused."""
 
 from app.ingest.refusals import IngestRefused
-from app.records.guids import guid_prefix
+from app.records.identity.guids import guid_prefix
 from app.records.options import AdapterOptions
 from app.records.problems import quoted
 from app.records.validation import with_parents

@@ -6,10 +6,12 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from app.records.problems import Problem
-from app.store import Connection, buffer, entities, guid_map, history
+from app.store import Connection, entities
+from app.store.buffer import buffer
 from app.store.entities import Entity
-from app.store.guid_map import Entry
-from app.store.key_sets import skipped
+from app.store.keys import guid_map, history
+from app.store.keys.guid_map import Entry
+from app.store.keys.key_sets import skipped
 
 MOST_RESULTS = 1000
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from app.records.collation import collation_key
-from app.records.keys import addressed_guid
-from app.store import Connection, guid_map, history
+from app.records.identity.collation import collation_key
+from app.records.identity.keys import addressed_guid
+from app.store import Connection
 from app.store.entities import Entity
-from app.store.guid_map import Entry
+from app.store.keys import guid_map, history
+from app.store.keys.guid_map import Entry
 from app.systems import System
 
 

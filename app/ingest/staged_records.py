@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from app.ingest.spool import Spool
+from app.records.identity.keys import ADDRESS_MARK
+from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import ValidatedRecord
-from app.records.keys import ADDRESS_MARK
-from app.records.rounded_keys import MAY_BE_ROUNDED
-from app.store import Connection, entities, snapshots, staging
+from app.store import Connection, entities
+from app.store.buffer import staging
 from app.store.entities import Entity
-from app.store.key_sets import rounded_keys
+from app.store.keys import snapshots
+from app.store.keys.key_sets import rounded_keys
 
 
 class Part(NamedTuple):

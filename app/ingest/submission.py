@@ -9,13 +9,14 @@ from app.ingest.batch import IngestBatch
 from app.ingest.joint_posts import JointPosts
 from app.ingest.outcomes import MOST_RESULTS, Posted, as_posted
 from app.ingest.refusals import IngestRefused
-from app.ingest.snapshots import SnapshotUpload
+from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.mapping.reports import MappingWarning
 from app.records.incoming import IncomingRecord, RecordArray
 from app.records.problems import strictly, warning
-from app.store import Connection, problems, receipts, runs
+from app.store import Connection, receipts
 from app.store.receipts import Receipt
-from app.store.runs import Run, RunRequest
+from app.store.runs import problems, runs
+from app.store.runs.runs import Run, RunRequest
 from app.systems import System
 
 

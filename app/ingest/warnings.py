@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from app.ingest.table_checks import TableChecks
+from app.ingest.files.table_checks import TableChecks
 from app.mapping.reports import MappingWarning
-from app.records.doubts import is_settled
 from app.records.incoming import MOST_WARNINGS, Origin, ValidatedRecord
 from app.records.jsonio import Record
 from app.records.problems import Problem, at_place
+from app.records.values.doubts import is_settled
 from app.systems import System
 
 _MOST_KINDS = 200

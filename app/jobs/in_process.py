@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from app.jobs.system_tasks import SystemTasks
-from app.store import Database, StoreUnavailable, runs
+from app.store import Database, StoreUnavailable
+from app.store.runs import runs
 
 _POLL_SECONDS = 1
 

@@ -6,10 +6,12 @@ from functools import partial
 from app.jobs import schedule
 from app.jobs.schedule import AutoRun
 from app.records.options import AdapterOptions
-from app.store import Connection, entities, guid_map, history, kept, problems, progress, runs, snapshots, versions
-from app.store.clock import now
+from app.store import Connection, entities
+from app.store.engine.clock import now
 from app.store.entities import Entity
 from app.store.key_tables import ERASED
+from app.store.keys import guid_map, history, kept, snapshots, versions
+from app.store.runs import problems, progress, runs
 from app.systems import System
 
 Step = Callable[[Connection], int]  # It is repeated until it returns 0, or False.

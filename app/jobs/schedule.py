@@ -7,9 +7,12 @@ from typing import NamedTuple, Self
 from pydantic import Field, model_validator
 
 from app.records.options import Configuration
-from app.store import Connection, buffer, entities, runs, wakeups
-from app.store.clock import now
-from app.store.runs import Run, RunRequest
+from app.store import Connection, entities
+from app.store.buffer import buffer
+from app.store.engine.clock import now
+from app.store.keys import wakeups
+from app.store.runs import runs
+from app.store.runs.runs import Run, RunRequest
 
 _STARTING_SECONDS = 0.01
 _FIRST_BACKOFF = 5

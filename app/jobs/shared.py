@@ -8,8 +8,9 @@ from procrastinate import App, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
 
 from app.jobs.readiness import Readiness
-from app.store import Database, StoreUnavailable, jobs, runs
-from app.store.claims import STALE_SECONDS
+from app.store import Database, StoreUnavailable
+from app.store.runs import jobs, runs
+from app.store.runs.claims import STALE_SECONDS
 from app.telemetry.logs import log
 
 Drain = Callable[[str], Coroutine[None, None, None]]

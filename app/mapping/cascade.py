@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, address_below, output_path, write
 from app.mapping.conditions import Condition, parse_conditions
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import in_key_order
-from app.mapping.solvers import Solver, parse_solvers
-from app.mapping.tags import Data, Operand, Rounded, right_text
+from app.mapping.original.javascript import in_key_order, right_text
+from app.mapping.original.solvers import Solver, parse_solvers
+from app.mapping.tags import Data, Operand, Rounded
 from app.mapping.templates import Template, column_template, parse_template
 from app.records.fields import is_plain_word, plain_name
 from app.records.jsonio import Record

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.mapping.addresses import ITEM, Address, address_below, within_row
 from app.mapping.errors import BadMapping
-from app.mapping.tags import right_text
+from app.mapping.original.javascript import right_text
 from app.records.jsonio import Record
 from app.records.problems import BadRecord, quoted
 

@@ -6,9 +6,8 @@ from itertools import chain
 
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.tables import MOST_COLUMNS
-from app.mapping.comprehensions import require_writable, to_array
-from app.mapping.javascript import PLAIN_DECIMAL
-from app.mapping.tags import right_text
+from app.mapping.original.comprehensions import require_writable, to_array
+from app.mapping.original.javascript import PLAIN_DECIMAL, right_text
 from app.records.jsonio import Record
 from app.records.problems import quoted, storable
 

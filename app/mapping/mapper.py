@@ -13,18 +13,17 @@ from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, write
 from app.mapping.cascade import Field, Mapping, Need, guid_needs, holds_guid
 from app.mapping.conditions import all_hold
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import DamagedText, js_text, with_rounded_numbers
+from app.mapping.original.javascript import DamagedText, js_text, right_text, with_rounded_numbers
+from app.mapping.original.solvers import ITEMS, solve
 from app.mapping.reports import MappingWarning, Notes
-from app.mapping.solvers import ITEMS, solve
-from app.mapping.tags import right_text
-from app.records.doubts import is_settled
 from app.records.fields import plain_name
+from app.records.identity.keys import identity_names
+from app.records.identity.rounded_keys import MARK, MAY_BE_ROUNDED
 from app.records.incoming import VERSION_FIELD
 from app.records.jsonio import Record, encode
-from app.records.keys import identity_names
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable, warning
-from app.records.rounded_keys import MARK, MAY_BE_ROUNDED
+from app.records.values.doubts import is_settled
 from app.records.versions import NOT_STATED
 
 

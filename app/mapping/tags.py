@@ -7,12 +7,18 @@ from typing import NamedTuple
 
 from app.mapping.addresses import Address, address_below, parse_path, within_row
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text, pascal_case
+from app.mapping.original.javascript import (
+    PLAIN_DECIMAL,
+    is_number,
+    js_text,
+    pascal_case,
+    right_text,
+)
+from app.mapping.original.rounding import MOST_PLACES, PLAIN, js_rounded, read_decimal, read_places, rounded
 from app.mapping.reports import Notes
-from app.mapping.rounding import MOST_PLACES, PLAIN, js_rounded, read_decimal, read_places, rounded
-from app.records.jsonio import Record, to_text
-from app.records.numbers import number_remedy, stray_point
-from app.records.problems import BadRecord, quoted
+from app.records.jsonio import Record
+from app.records.problems import quoted
+from app.records.values.numbers import number_remedy, stray_point
 
 _ROUND = "Fable.Math.roundPrecise"
 _ARGUMENT = r"""((?:"[^"]*"|'[^']*'|[^,"'])+)"""
@@ -30,29 +36,6 @@ class Piece(NamedTuple):
     js: str
     source: str
     is_misread: bool = False
-
-
-def right_text(value: object) -> str:
-    match value:
-        case str():
-            return value
-        case None:
-            return ""
-        case DamagedText():
-            return value.right
-        case bool():
-            return "true" if value else "false"
-        case int():
-            return f"{Decimal(value):f}"
-        case float() | Decimal():
-            return number_text(value)
-        case list() if value and all(isinstance(item, DamagedText) for item in value):
-            value = [item.right for item in value]
-    try:
-        return to_text(value)
-    except (ValueError, TypeError, RecursionError):
-        detail = "A list or object in the row nests too deeply, or holds what JSON cannot. Correct it."
-        raise BadRecord("invalid_value", detail) from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from app.mapping.addresses import UNIQUENESS, Address
 from app.mapping.errors import BadMapping
-from app.mapping.javascript import PLAIN_DECIMAL
+from app.mapping.original.javascript import PLAIN_DECIMAL
+from app.mapping.original.rounding import read_decimal
 from app.mapping.reports import Notes
-from app.mapping.rounding import read_decimal
 from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_operand
-from app.records.doubts import key_damage
 from app.records.jsonio import Record
 from app.records.problems import quoted
+from app.records.values.doubts import key_damage
 
 _NAMES = ("D", "Data", "PascalCaseIdentifier")
 _TAG = re.compile(r"\{~(\w*):((?:(?!\{~).)*?)~\}", re.DOTALL)

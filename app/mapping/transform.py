@@ -11,9 +11,9 @@ from app.files.errors import InputTooLarge
 from app.files.sources import Row, row_problem
 from app.files.tables import TableRow
 from app.mapping.cascade import Mapping, compile_mapping
-from app.mapping.comprehensions import keyed_entities, ordered
-from app.mapping.javascript import DamagedText, pascal_case
 from app.mapping.mapper import Mapper, WholeList
+from app.mapping.original.comprehensions import keyed_entities, ordered
+from app.mapping.original.javascript import DamagedText, pascal_case
 from app.mapping.reports import BadRow, MappingWarning
 from app.records.fields import plain_name
 from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, IncomingRecord, Origin

@@ -12,7 +12,7 @@ from app.meadow import filters
 from app.meadow.errors import MeadowFailure, UnstorableText
 from app.meadow.session import MeadowSession, together, within_limits
 from app.records.batches import batches, counted_batches
-from app.records.collation import collation_key
+from app.records.identity.collation import collation_key
 from app.records.jsonio import Record
 from app.records.schema import Schema
 

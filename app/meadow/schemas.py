@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import quote
 
 from app.meadow.errors import MeadowFailure, TryAgain
-from app.meadow.replies import Reply
 from app.meadow.session import MeadowSession
+from app.meadow.transport.replies import Reply
 from app.records.problems import BadRecord
 from app.records.schema import Schema, read_schema
 

@@ -1,7 +1,7 @@
 """Which server an entity's options name."""
 
-from app.meadow.client import MeadowClient
 from app.meadow.config import DEFAULT_ORIGIN, MeadowSettings
+from app.meadow.transport.client import MeadowClient
 from app.records.options import AdapterOptions
 from app.telemetry.meter import Meter
 

@@ -16,9 +16,9 @@ from tenacity import (
 
 from app.meadow import traits
 from app.meadow.cancellation import Cancellation
-from app.meadow.client import BeforeSending, MeadowClient
 from app.meadow.errors import MeadowFailure, SegmentTooLong, TryAgain, UnstorableText
-from app.meadow.replies import Reply
+from app.meadow.transport.client import BeforeSending, MeadowClient
+from app.meadow.transport.replies import Reply
 from app.telemetry.logs import log
 from app.telemetry.meter import MEADOW_RETRIES
 

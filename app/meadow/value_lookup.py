@@ -7,9 +7,9 @@ from app.meadow.errors import MeadowFailure, UnstorableText
 from app.meadow.reads import MeadowRow, TableReader
 from app.meadow.session import together, within_limits
 from app.records.batches import batches
-from app.records.matching import Sought
 from app.records.schema import Column
-from app.records.stored_values import comparable
+from app.records.values.matching import Sought
+from app.records.values.stored_values import comparable
 
 MOST_ROWS = 21  # Of one value. No one needs more to see that it is ambiguous.
 

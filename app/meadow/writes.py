@@ -3,13 +3,13 @@
 from functools import partial
 
 from app.meadow import traits
-from app.meadow.client import BeforeSending
 from app.meadow.errors import DatabaseHungUp, GuidInUse, TryAgain
 from app.meadow.reads import MeadowRow, TableReader
-from app.meadow.replies import Reply, is_echoed_refusal
+from app.meadow.transport.client import BeforeSending
+from app.meadow.transport.replies import Reply, is_echoed_refusal
 from app.records.jsonio import Record
 from app.records.problems import BadRecord
-from app.records.stored_values import is_stored_as
+from app.records.values.stored_values import is_stored_as
 
 
 class TableWriter:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from app.api.views import RunView, moment
 from app.notify.receivers import EventName, TroubleKind
 from app.records.jsonio import Record, to_text
-from app.store.problems import ProblemGroup
-from app.store.runs import Run
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import Run
 
 _MOST_CAUSES = 20
 _HEADLINES: dict[EventName, str] = {

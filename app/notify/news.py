@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from app.notify.receivers import TROUBLE_KINDS, TroubleKind
-from app.store.runs import RunKind
+from app.store.runs.runs import RunKind
 
 _REMINDER_SECONDS = 12 * 3600  # Well under a day, so that a nightly job that keeps failing is reported each night.
 _HOUR = 3600

@@ -13,11 +13,12 @@ from app.notify.news import News, Reported, news
 from app.notify.receivers import EventName, NotifyRules, Receiver
 from app.notify.sending import NotSent
 from app.records.jsonio import decode, to_text
-from app.store import Connection, Database, notifications, runs
-from app.store.buffer import DELETES_HELD
-from app.store.clock import now
+from app.store import Connection, Database, notifications
+from app.store.buffer.buffer import DELETES_HELD
+from app.store.engine.clock import now
 from app.store.notifications import Notification
-from app.store.runs import Run
+from app.store.runs import runs
+from app.store.runs.runs import Run
 from app.telemetry.logs import log
 
 _POLL_SECONDS = 0.5

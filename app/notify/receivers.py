@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
-from app.api.credentials import check_webhook_secret
+from app.api.access.credentials import check_webhook_secret
 from app.notify import sending
 from app.records.options import Configuration
 

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from standardwebhooks.webhooks import Webhook
 
 from app.errors import BridgeError
-from app.meadow.environment import certificates, with_proxies
+from app.meadow.transport.environment import certificates, with_proxies
 
 if TYPE_CHECKING:  # Apprise comes with the "notify" extra only.
     from apprise import Apprise

@@ -5,11 +5,13 @@ import re
 from app.notify.news import Trouble
 from app.notify.receivers import NotifyRules
 from app.records.jsonio import digest
-from app.store import Connection, buffer, causes, entities, problems, runs
-from app.store.buffer import DELETES_HELD, Selection
-from app.store.clock import now
-from app.store.problems import ProblemGroup
-from app.store.runs import Run
+from app.store import Connection, entities
+from app.store.buffer import buffer, causes
+from app.store.buffer.buffer import DELETES_HELD, Selection
+from app.store.engine.clock import now
+from app.store.runs import problems, runs
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import Run
 
 STALLED = Trouble("stalled")
 

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from app.records.limits import MIB
+
 T = TypeVar("T")
+
+PAGE_BYTES = 4 * MIB
 
 
 def batches(items: Iterable[T], most: int, most_weight: int, weigh: Callable[[T], int]) -> Iterator[list[T]]:

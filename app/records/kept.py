@@ -7,9 +7,9 @@ from typing import Any, Self
 from msgspec import Struct
 
 from app.records.fields import Fields, is_redirect, plain_name, spell_out
+from app.records.identity.rounded_keys import MARK
 from app.records.jsonio import Record
 from app.records.problems import Parent
-from app.records.rounded_keys import MARK
 
 
 class Kept(Struct, frozen=True):

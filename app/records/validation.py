@@ -10,9 +10,7 @@ from typing import Any
 import msgspec
 
 from app.records.fields import Fields, plain_name
-from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, Children, Origin, ValidatedRecord
-from app.records.jsonio import Record, digest, encode
-from app.records.keys import (
+from app.records.identity.keys import (
     ADDRESS_MARK,
     addressed_guid,
     canonical_key,
@@ -21,11 +19,13 @@ from app.records.keys import (
     simple_key,
     value_at,
 )
+from app.records.identity.rounded_keys import MARK, rounded_key, roundings
+from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, Children, Origin, ValidatedRecord
+from app.records.jsonio import Record, digest, encode
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
-from app.records.rounded_keys import MARK, rounded_key, roundings
-from app.records.values import is_blank, to_boolean
+from app.records.values.conversion import is_blank, to_boolean
 from app.records.versions import NOT_STATED, read_version
 
 _BRACE, _BRACKET = b"{["

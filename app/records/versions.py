@@ -11,10 +11,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from app.records.dates import date_in_number, read_date
-from app.records.numbers import read_number
 from app.records.options import ColumnFormat
 from app.records.problems import BadRecord, Problem, quoted
+from app.records.values.dates import date_in_number, read_date
+from app.records.values.numbers import read_number
 
 NOT_STATED = ""  # The version of a delete that gives none.
 

@@ -6,11 +6,12 @@ from itertools import chain
 
 from app.records.problems import Parent, Problem, quoted
 from app.repair.reversal import FORCE, Reversal
-from app.store import Connection, entities, guid_map, history, kept, wakeups
+from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.guid_map import Entry
-from app.store.kept import Link
-from app.store.runs import RunRequest
+from app.store.keys import guid_map, history, kept, wakeups
+from app.store.keys.guid_map import Entry
+from app.store.keys.kept import Link
+from app.store.runs.runs import RunRequest
 
 _PAGE = 500
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
-from app.delivery import remembering
+from app.delivery.model import remembering
 from app.meadow.reads import GuidLookup, MeadowRow
+from app.records.identity.keys import addressed_guid
 from app.records.jsonio import Record
 from app.records.kept import Kept
-from app.records.keys import addressed_guid
-from app.records.matching import MatchRules
 from app.records.problems import Parent, Problem, quoted
 from app.records.schema import Schema
-from app.records.stored_values import is_stored_as
-from app.store.guid_map import Drift, Entry
+from app.records.values.matching import MatchRules
+from app.records.values.stored_values import is_stored_as
+from app.store.keys.guid_map import Drift, Entry
 
 _REMEDY = "Run a repair, or post the record again."
 _DESCRIPTIONS: dict[Drift, str] = {

@@ -3,9 +3,9 @@
 from collections import Counter
 from functools import partial
 
-from app.delivery import parents
-from app.delivery.finders import RowFinders
-from app.delivery.references import ReferenceResolver
+from app.delivery.links import parents
+from app.delivery.links.references import ReferenceResolver
+from app.delivery.locate.finders import RowFinders
 from app.errors import RunFailure
 from app.records.problems import BadRecord
 from app.repair.drift import Comparison
@@ -13,9 +13,11 @@ from app.repair.repair import repair
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
-from app.store import Connection, guid_map, progress
+from app.store import Connection
 from app.store.entities import Entity
-from app.store.progress import Counts, EntityProgress
+from app.store.keys import guid_map
+from app.store.runs import progress
+from app.store.runs.progress import Counts, EntityProgress
 from app.systems import System
 
 

@@ -5,26 +5,28 @@ from functools import partial
 
 import msgspec
 
-from app.delivery import parents
-from app.delivery.deferral import Pass
-from app.delivery.delete_guard import delete_budget
+from app.delivery.links import parents
+from app.delivery.links.deferral import Pass
 from app.delivery.loader import EntityLoader
-from app.delivery.marshal import hash_of
-from app.delivery.options import Overrides
+from app.delivery.model.options import Overrides
+from app.delivery.model.values import Marshaled, Result, rewrite
 from app.delivery.ordering import parents_first
+from app.delivery.prepare.delete_guard import delete_budget
+from app.delivery.prepare.marshal import hash_of
 from app.delivery.run import Delivery
-from app.delivery.values import Marshaled, Result, rewrite
 from app.errors import RunFailure
-from app.records.keys import addressed_guid
+from app.records.identity.keys import addressed_guid
 from app.records.problems import BadRecord, Parent, Problem, quoted
 from app.repair.drift import Comparison, as_mended, named
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
-from app.store import Connection, buffer, guid_map, kept
+from app.store import Connection
+from app.store.buffer import buffer
 from app.store.entities import Entity
-from app.store.progress import Counts, EntityProgress
-from app.store.runs import RunRequest
+from app.store.keys import guid_map, kept
+from app.store.runs.progress import Counts, EntityProgress
+from app.store.runs.runs import RunRequest
 from app.systems import System
 
 

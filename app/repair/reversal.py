@@ -9,9 +9,9 @@ from app.records.jsonio import Record
 from app.records.kept import Kept, Undo
 from app.records.problems import Parent, Problem, quoted
 from app.records.schema import Schema
-from app.records.stored_values import as_sendable, is_stored_as, is_unset
-from app.store.guid_map import Entry
-from app.store.history import PastWrite
+from app.records.values.stored_values import as_sendable, is_stored_as, is_unset
+from app.store.keys.guid_map import Entry
+from app.store.keys.history import PastWrite
 
 FORCE = 'To revert it all the same, add "force": true, or --force.'
 

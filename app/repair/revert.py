@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from app.delivery.delete_guard import delete_share
-from app.delivery.finder import KeyQuery
 from app.delivery.loader import EntityLoader
-from app.delivery.options import Overrides
+from app.delivery.locate.finder import KeyQuery
+from app.delivery.model.options import Overrides
+from app.delivery.model.values import Marshaled, Result, rewrite
 from app.delivery.ordering import parents_first
+from app.delivery.prepare.delete_guard import delete_share
 from app.delivery.run import Delivery
-from app.delivery.values import Marshaled, Result, rewrite
 from app.errors import RunFailure
 from app.records.kept import Kept, undone
 from app.records.problems import BadRecord, Problem, quoted, warning
@@ -17,11 +17,13 @@ from app.repair.dependents import still_linked
 from app.repair.reversal import Reversal, objection
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
-from app.store import Connection, guid_map, history, kept, problems, runs
-from app.store.buffer import DELETES_HELD
+from app.store import Connection
+from app.store.buffer.buffer import DELETES_HELD
 from app.store.entities import Entity
-from app.store.guid_map import Entry
-from app.store.progress import Counts, EntityProgress
+from app.store.keys import guid_map, history, kept
+from app.store.keys.guid_map import Entry
+from app.store.runs import problems, runs
+from app.store.runs.progress import Counts, EntityProgress
 from app.systems import System
 
 _PAGE = 1000

@@ -2,17 +2,17 @@
 
 from collections.abc import AsyncIterator
 
-from app.delivery.finder import RowFinder
-from app.delivery.parents import mapped_parents
-from app.delivery.references import ReferenceResolver
-from app.delivery.remembering import after_other_write
-from app.delivery.shared_rows import deletes_of_others
+from app.delivery.links.parents import mapped_parents
+from app.delivery.links.references import ReferenceResolver
+from app.delivery.locate.finder import RowFinder
+from app.delivery.model.remembering import after_other_write
+from app.delivery.record.shared_rows import deletes_of_others
 from app.meadow.reads import GuidLookup
-from app.records.matching import MatchRules
+from app.records.values.matching import MatchRules
 from app.repair.drift import Comparison, Parents, compare
-from app.store import guid_map, kept
 from app.store.entities import Entity
-from app.store.guid_map import Entry
+from app.store.keys import guid_map, kept
+from app.store.keys.guid_map import Entry
 from app.systems import System
 
 _PAGE = 2000

@@ -15,9 +15,10 @@ from app.meadow.trouble import RequestTrouble
 from app.runs import lifecycle
 from app.runs.lifecycle import OnEnd
 from app.runs.recorder import RunRecorder, Work
-from app.store import Connection, Database, StoreUnavailable, claims, runs, totals
-from app.store.claims import Claim, Superseded, SystemBusy
-from app.store.runs import Run, RunRequest, RunState
+from app.store import Connection, Database, StoreUnavailable, totals
+from app.store.runs import claims, runs
+from app.store.runs.claims import Claim, Superseded, SystemBusy
+from app.store.runs.runs import Run, RunRequest, RunState
 from app.telemetry.logs import log
 from app.telemetry.meter import Meter
 

@@ -2,21 +2,12 @@
 
 from collections.abc import Callable
 
-from app.store import (
-    Connection,
-    buffer,
-    claims,
-    entities,
-    guid_map,
-    problems,
-    progress,
-    runs,
-    totals,
-    unused_entities,
-    wakeups,
-)
-from app.store.claims import Claim, SystemBusy
-from app.store.runs import Run, RunRequest, RunState
+from app.store import Connection, entities, totals, unused_entities
+from app.store.buffer import buffer
+from app.store.keys import guid_map, wakeups
+from app.store.runs import claims, problems, progress, runs
+from app.store.runs.claims import Claim, SystemBusy
+from app.store.runs.runs import Run, RunRequest, RunState
 from app.store.tables import OUTCOMES
 from app.telemetry import meter
 

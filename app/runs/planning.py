@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from app.store import Connection, entities, problems, progress
-from app.store.claims import Claim
+from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.progress import EntityProgress
+from app.store.runs import problems, progress
+from app.store.runs.claims import Claim
+from app.store.runs.progress import EntityProgress
 
 Plan = list[tuple[Entity, EntityProgress]]
 MakeSteps = Callable[[Connection, list[Entity]], list[EntityProgress]]

@@ -6,8 +6,9 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from app.meadow.cancellation import Cancellation
 from app.records.problems import Problem
-from app.store import Connection, Database, claims, problems, progress
-from app.store.claims import Claim
+from app.store import Connection, Database
+from app.store.runs import claims, problems, progress
+from app.store.runs.claims import Claim
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ImportString, SecretStr
 
-from app.api.credentials import check_webhook_secret
-from app.api.signatures import SchemeName, Sender
-from app.ingest.events import IngestHook
+from app.api.access.credentials import check_webhook_secret
+from app.api.access.signatures import SchemeName, Sender
+from app.ingest.events.mapped import IngestHook
 from app.records.options import Configuration, ServerURL
 
 

@@ -18,7 +18,7 @@ from app.errors import BadSetting
 from app.files.errors import UnreadableInput
 from app.files.json_files import read_document
 from app.files.sources import Source
-from app.records.keys import value_at
+from app.records.identity.keys import value_at
 from app.settings.model import Settings
 
 _DEFAULT_FILE = Path(".meadow.config.json")

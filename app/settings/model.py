@@ -13,21 +13,21 @@ from pydantic import (
     model_validator,
 )
 
-from app.api.credentials import Access, ApiKey, is_loopback
+from app.api.access.credentials import Access, ApiKey, is_loopback
 from app.clone.config import CloneKeys, CloneSettings
 from app.errors import BadSetting
-from app.ingest.events import Feed
+from app.ingest.events.mapped import Feed
 from app.jobs.schedule import AutoRun
 from app.mapping import cascade
 from app.mapping.errors import BadMapping
 from app.meadow.config import MeadowSettings
 from app.notify.receivers import NotifyRules, Receivers
-from app.records.guids import set_prefix
+from app.records.identity.guids import set_prefix
 from app.records.limits import Limits
 from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
 from app.settings.feeds import FeedKeys
 from app.settings.variables import expanded
-from app.store.database import database_url
+from app.store.engine.database import database_url
 
 _AutoRun = Annotated[
     AutoRun | None, BeforeValidator(lambda value: {"IntervalSeconds": 10} if value is True else value or None)

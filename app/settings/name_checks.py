@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterable, Iterator
 
 from app.records.fields import Fields, Reference, is_plain_word, is_redirect, plain_name
-from app.records.marshaling import Marshaler, check_formats
-from app.records.matching import MatchRules, match_column
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, quoted
 from app.records.schema import Schema
+from app.records.values.marshaling import Marshaler, check_formats
+from app.records.values.matching import MatchRules, match_column
 
 Fault = tuple[str, str]
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from app.store.database import Database
-from app.store.errors import StoreUnavailable
+from app.store.engine.database import Database
+from app.store.engine.errors import StoreUnavailable
 
 __all__ = ["Connection", "Database", "StoreUnavailable"]

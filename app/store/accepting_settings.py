@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, bindparam, select
 
-from app.store import bulk
+from app.store.engine import bulk
 from app.store.tables import accepting_settings
 
 _DIGEST = select(accepting_settings.c.digest).where(accepting_settings.c.system == bindparam("system"))

@@ -11,25 +11,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Select, Table, select
 
-from app.records.keys import addressed_guid, reference_key
+from app.records.identity.keys import addressed_guid, reference_key
 from app.records.problems import BadRecord
-from app.store import (
-    buffer,
-    entities,
-    guid_map,
-    history,
-    kept,
-    problems,
-    progress,
-    receipts,
-    rejected_events,
-    tables,
-    versions,
-    wakeups,
-)
-from app.store.buffer import Discarded, Selection
+from app.store import entities, receipts, rejected_events, tables
+from app.store.buffer import buffer
+from app.store.buffer.buffer import Discarded, Selection
 from app.store.entities import Entity
-from app.store.key_sets import erased_keys, rounded_keys, skipped
+from app.store.keys import guid_map, history, kept, versions, wakeups
+from app.store.keys.key_sets import erased_keys, rounded_keys, skipped
+from app.store.runs import problems, progress
 
 ERASED = "The detail was erased."
 

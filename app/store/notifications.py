@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, select, update
 
-from app.store import bulk
-from app.store.clock import now
+from app.store.engine import bulk
+from app.store.engine.clock import now
 from app.store.tables import notifications, reported_troubles
 
 KEPT_SECONDS = 24 * 60 * 60

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, select, update
 
 from app.records.jsonio import decode, to_text
-from app.store import bulk
-from app.store.clock import now
+from app.store.engine import bulk
+from app.store.engine.clock import now
 from app.store.tables import receipts, slot, slots_of
 
 KEPT_SECONDS = 24 * 60 * 60

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from app.records.batches import batches
-from app.store.buffer import PAGE_BYTES
-from app.store.clock import now
+from app.records.batches import PAGE_BYTES, batches
+from app.store.engine.clock import now
 from app.store.tables import event_headers
 from app.store.tables import rejected_events as events
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, MetaData, exc, insert, select
 
 from app.errors import RunFailure
-from app.store import staging
-from app.store.database import Database
-from app.store.errors import translated
+from app.store.buffer import staging
+from app.store.engine.database import Database
+from app.store.engine.errors import translated
 from app.store.tables import metadata
 
 _COPIED = (

@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-from app.records.keys import ADDRESS_MARK
+from app.records.identity.keys import ADDRESS_MARK
 from app.records.problems import Parent
 
 OUTCOMES = ("created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed")

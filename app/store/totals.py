@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, delete, select
 
 from app.records.jsonio import decode, to_text
-from app.store import bulk
+from app.store.engine import bulk
 from app.store.tables import totals
 from app.telemetry.meter import OUTCOMES, Increments, Series
 

@@ -2,9 +2,11 @@
 
 from sqlalchemy import Connection
 
-from app.store import entities, history, key_tables, runs, totals, versions
+from app.store import entities, key_tables, totals
 from app.store.entities import Entity
-from app.store.key_sets import skipped
+from app.store.keys import history, versions
+from app.store.keys.key_sets import skipped
+from app.store.runs import runs
 
 
 def remove(connection: Connection, system: str) -> None:

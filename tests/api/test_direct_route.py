@@ -48,4 +48,4 @@ def test_the_apps_only_dependency_is_one_that_a_post_with_no_query_does_not_need
 
     names = [one.dependency.__name__ for one in app.router.dependencies]
 
-    assert names == ["refuse_ignored"], "call the new one from _plain_arguments in api/ingest.py too"
+    assert names == ["refuse_ignored"], "call the new one from _plain_arguments in api/routes/ingest.py too"

@@ -7,7 +7,8 @@ from app.ingest.joint_posts import JointPosts
 from app.ingest.submission import Submission, ingest
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import decode
-from app.store import buffer, entities
+from app.store import entities
+from app.store.buffer import buffer
 
 
 def post_together(config, *posts):

@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import make_url
 
 from app.ingest import batch
-from app.store import staging
+from app.store.buffer import staging
 from tests.lab.bridge import counts
 
 CSV = {"Content-Type": "text/csv"}

@@ -13,9 +13,10 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from app.store import Database, entities, guid_map
-from app.store.guid_map import Entry
-from app.store.migrate import migrate
+from app.store import Database, entities
+from app.store.engine.migrate import migrate
+from app.store.keys import guid_map
+from app.store.keys.guid_map import Entry
 from tests.lab import meadow as real
 from tests.lab.bridge import BridgeProcess
 from tests.lab.postgres import Postgres

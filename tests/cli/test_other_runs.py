@@ -6,7 +6,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import commands, remote
+from app.cli import program, remote
 from app.cli.local import Local
 from app.cli.remote import Remote
 from tests.lab.bridge import Bridge
@@ -42,7 +42,7 @@ def test_an_automatic_run_takes_them_with_another_senders(
     monkeypatch.setattr(target, "run", after_other_runs)
 
     done = CliRunner().invoke(
-        commands, ["push", "products.csv", "-e", "Product", *([] if database else ["--server", bridge.address])]
+        program, ["push", "products.csv", "-e", "Product", *([] if database else ["--server", bridge.address])]
     )
 
     assert (done.exit_code, counts_in(done.stdout)) == (1, {"total": 4, "created": 2, "unchanged": 1, "failed": 1})

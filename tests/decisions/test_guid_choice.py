@@ -1,13 +1,13 @@
 import pytest
 
-from app.delivery.finder import Location
-from app.delivery.guid_choice import new_guid, row_of
-from app.delivery.owners import Owners
+from app.delivery.locate.finder import Location
+from app.delivery.locate.guid_choice import new_guid, row_of
+from app.delivery.locate.owners import Owners
 from app.meadow.reads import GuidLookup, MeadowRow
-from app.records.guids import GuidRule
+from app.records.identity.guids import GuidRule
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord
-from app.store.guid_map import Entry, Owner
+from app.store.keys.guid_map import Entry, Owner
 
 RULE = GuidRule.of("Book", AdapterOptions(), 128)
 PLAIN, HASHED = RULE.choices("a")

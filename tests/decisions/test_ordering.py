@@ -1,8 +1,8 @@
 from types import SimpleNamespace
 
-from app.delivery.deferral import Deferred, Pass
+from app.delivery.links.deferral import Deferred, Pass
 from app.delivery.ordering import in_turns, parents_first
-from app.records.guids import GuidRule
+from app.records.identity.guids import GuidRule
 from app.records.options import AdapterOptions
 from app.store.entities import Entity
 

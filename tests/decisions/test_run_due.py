@@ -1,7 +1,7 @@
 import pytest
 
 from app.jobs.schedule import AutoRun, Backlog, run_due
-from app.store.runs import Run, RunRequest
+from app.store.runs.runs import Run, RunRequest
 
 EVERY_10 = AutoRun(IntervalSeconds=10)
 NEW_ONLY = RunRequest(retry_failed=False, retry_waiting=False)

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from app.delivery import send_log
+from app.delivery.send import send_log
 from tests.lab.bridge import counts
 from tests.lab.processes import eventually
 from tests.lab.proxy import Hold, lose_reply

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import SecretStr, ValidationError
 
-from app.api.signatures import Message, Sender
+from app.api.access.signatures import Message, Sender
 from app.settings import Settings
 from tests.feeds.senders import by_github, by_hubspot, by_shopify, by_stripe, by_svix, send, table, tally
 

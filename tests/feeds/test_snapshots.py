@@ -5,7 +5,7 @@ import json
 import pytest
 
 from app.cli import remote, targets
-from app.cli.push import push
+from app.cli.commands.push import push
 from app.files import large_dict
 from tests.feeds.senders import table, tally
 from tests.lab.bridge import counts

@@ -13,16 +13,16 @@ from app.files.errors import UnreadableInput
 from app.files.reading import read_rows
 from app.files.sources import Row, Source
 from app.mapping.cascade import compile_mapping
-from app.mapping.comprehensions import (
+from app.mapping.csv_export import to_csv
+from app.mapping.errors import BadMapping
+from app.mapping.original.comprehensions import (
     is_comprehension,
     merge_comprehensions,
     read_comprehension,
     to_array,
     write_comprehension,
 )
-from app.mapping.csv_export import to_csv
-from app.mapping.errors import BadMapping
-from app.mapping.statistics import check_rows
+from app.mapping.original.statistics import check_rows
 from app.mapping.transform import Transform
 from app.records.jsonio import encode
 

@@ -5,15 +5,15 @@ import pytest
 
 from app.files.errors import UnreadableInput
 from app.files.sources import Row, Source
-from app.mapping.comprehensions import (
+from app.mapping.csv_export import csv_line, to_csv
+from app.mapping.original.comprehensions import (
     is_comprehension,
     merge_comprehensions,
     read_comprehension,
     to_array,
     write_comprehension,
 )
-from app.mapping.csv_export import csv_line, to_csv
-from app.mapping.statistics import check_rows
+from app.mapping.original.statistics import check_rows
 from app.records.jsonio import encode
 
 PRIMARY = {"Pet": {"b": {"Name": "Rex", "Age": 1}}, "Vet": {"v": {}}}

@@ -6,9 +6,9 @@ import httpx
 import pytest
 
 from app.meadow.cancellation import Cancellation
-from app.meadow.client import MeadowClient
 from app.meadow.config import MeadowSettings
 from app.meadow.errors import MeadowFailure, TryAgain
+from app.meadow.transport.client import MeadowClient
 from app.telemetry.meter import Meter
 from tests.lab.bridge import counts
 from tests.lab.proxy import Proxy

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from app.meadow.slots import Slots
+from app.meadow.transport.slots import Slots
 from tests.lab.bridge import counts
 from tests.lab.processes import eventually
 

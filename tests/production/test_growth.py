@@ -6,8 +6,8 @@ import pytest
 
 from app.files.errors import InputTooLarge
 from app.mapping.csv_export import to_csv
-from app.records.guids import GuidRule
-from app.store import guid_map, versions
+from app.records.identity.guids import GuidRule
+from app.store.keys import guid_map, versions
 from tests.lab.bridge import counts
 from tests.matching.typed import live
 

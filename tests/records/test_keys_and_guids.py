@@ -5,9 +5,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from app.records.collation import collation_key
-from app.records.guids import GuidRule, guid_prefix
-from app.records.keys import canonical_key, composite_key, reference_key
+from app.records.identity.collation import collation_key
+from app.records.identity.guids import GuidRule, guid_prefix
+from app.records.identity.keys import canonical_key, composite_key, reference_key
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord
 

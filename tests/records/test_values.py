@@ -10,7 +10,7 @@ from app.records.jsonio import encode
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord
 from app.records.schema import Column
-from app.records.values import converter
+from app.records.values.conversion import converter
 
 COLUMNS = {
     "text": Column("C", "text", 5),

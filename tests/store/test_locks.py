@@ -5,7 +5,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from app.store import Database, StoreUnavailable, locks
+from app.store import Database, StoreUnavailable
+from app.store.engine import locks
 
 
 @pytest.fixture

@@ -16,10 +16,11 @@ from sqlalchemy import Engine, event, text
 from app.main import open_bridge
 from app.runs import lifecycle
 from app.settings import Settings
-from app.store import Database, StoreUnavailable, claims, entities, receipts, runs
-from app.store.claims import Superseded, SystemBusy
-from app.store.migrate import migrate
-from app.store.runs import RunRequest
+from app.store import Database, StoreUnavailable, entities, receipts
+from app.store.engine.migrate import migrate
+from app.store.runs import claims, runs
+from app.store.runs.claims import Superseded, SystemBusy
+from app.store.runs.runs import RunRequest
 from app.store.tables import metadata
 from tests.lab.bridge import COMMAND, environment
 

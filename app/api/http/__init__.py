@@ -1,0 +1,1 @@
+"""Request bodies, parameters, errors, middleware and replies."""

@@ -1,0 +1,175 @@
+"""A request's body as a file, within the limits, without holding it in memory."""
+
+import asyncio
+import gzip
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from email.message import Message
+from functools import lru_cache
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, NamedTuple, cast
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+from starlette.datastructures import Headers, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from app.api.http.errors import ApiProblem
+from app.api.state import bridge_of
+from app.files.sources import Format, RowLimit, Source, format_of
+from app.records.limits import MIB
+from app.records.problems import quoted
+from app.store import StoreUnavailable
+
+_BLOCK = MIB // 4
+_SLOWEST_BYTES_A_SECOND = 500
+_UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}  # What curl and fetch send.
+
+
+class FileOptions(BaseModel):
+    format: Format | None = Field(default=None, description="Default: by the file name, or else the content type.")
+    name: str | None = Field(default=None, max_length=255, description="The file's name, where it is not an upload.")
+    charset: str | None = Field(default=None, description="Default: that of the content type, or else UTF-8.")
+    delimiter: str | None = Field(default=None, description="Of a CSV file. Default: the one that its header uses.")
+    sheet: str | None = Field(default=None, description="Of a workbook.")
+    header_row: int | None = Field(default=None, ge=1, le=10_000, description="Counted from 1. Default: found.")
+
+
+@dataclass(frozen=True)
+class Body:
+    source: Source
+    size: int
+
+    @property
+    def is_empty(self) -> bool:
+        """Some clients send an empty object with every request."""
+        self.source.stream.seek(0)
+        return self.source.stream.read(_BLOCK).strip() in (b"", b"{}") and self.size < _BLOCK
+
+
+@asynccontextmanager
+async def received(
+    request: Request, limit: int, options: FileOptions | None = None, verify: Callable[[BinaryIO], None] | None = None
+) -> AsyncIterator[Body]:
+    """`verify` sees the bytes as they were sent, before anything unpacks or parses them."""
+    options, name = options or FileOptions(), None
+    async with AsyncExitStack() as files:
+        try:
+            stream = await _spooled(request, limit, _spool(files))
+            if verify:
+                await asyncio.to_thread(verify, stream)
+            if _is_gzipped(request):
+                stream = await asyncio.to_thread(_unpacked, stream, limit, _spool(files))
+            content_type = _parsed(request.headers.get("content-type"))
+            if content_type.media_type == "multipart/form-data":
+                upload = await _only_file(request, stream, files)
+                stream, name, content_type = upload.file, upload.filename, _parsed(upload.content_type)
+        except OSError as error:
+            raise StoreUnavailable(f"A request could not be spooled: {error.strerror}") from None
+        name, media_type = options.name or name, content_type.media_type
+        kind = options.format or format_of(media_type, name) or ("json" if media_type in _UNTYPED else None)
+        if kind is None:
+            detail = (
+                f"{quoted(media_type)} cannot be read. Send JSON, NDJSON, CSV, TSV or xlsx, or name it with ?format=."
+            )
+            raise ApiProblem(415, "unsupported_media_type", detail)
+        charset = options.charset or content_type.charset or "utf-8"
+        row_limit = RowLimit.around(bridge_of(request).limits.record_bytes)
+        source = Source(
+            stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit, row_limit
+        )
+        yield Body(source, stream.seek(0, 2))
+
+
+def _spool(files: AsyncExitStack) -> BinaryIO:
+    return cast(BinaryIO, files.enter_context(SpooledTemporaryFile(MIB)))
+
+
+class _ContentType(NamedTuple):
+    media_type: str
+    charset: str | None
+
+
+@lru_cache(maxsize=64)
+def _parsed(content_type: str | None) -> _ContentType:
+    message = Message()
+    message["content-type"] = content_type or "text/plain"
+    return _ContentType(message.get_content_type(), message.get_content_charset())
+
+
+def _too_large(limit: int) -> ApiProblem:
+    return ApiProblem(413, "body_too_large", f"The body exceeds the limit of {limit:,} bytes. Send it in parts.")
+
+
+async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise _too_large(limit)
+    patience, now = bridge_of(request).limits.stall_seconds, asyncio.get_running_loop().time
+    deadline = now() + patience
+    try:
+        async with asyncio.timeout_at(deadline) as timeout:
+            async for chunk in request.stream():
+                if spool.tell() + len(chunk) > limit:
+                    raise _too_large(limit)
+                spool.write(chunk)
+                # Each byte earns a little time, so that a trickle cannot keep the connection either.
+                deadline = min(now() + patience, deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND)
+                timeout.reschedule(deadline)
+    except TimeoutError:
+        detail = f"The body stalled for {patience:g} s, and nothing was stored. Send it again, or raise StallSeconds."
+        raise ApiProblem(408, "body_stalled", detail, {"Connection": "close"}) from None
+    _check_whole(request.headers, spool.tell())
+    spool.flush()
+    return spool
+
+
+def _check_whole(headers: Headers, size: int) -> None:
+    """A server that a program has put in front of the app may drop a body, which must not pass for an empty one."""
+    if "transfer-encoding" in headers:
+        is_whole = size > 0 or "upgrade" not in headers
+    else:
+        is_whole = size >= int(headers.get("content-length", 0))
+    if not is_whole:
+        remedy = 'Send it without the header Upgrade, or serve the app with uvicorn\'s http="h11".'
+        raise ApiProblem(400, "incomplete_body", f"The body did not arrive whole, so nothing was done. {remedy}")
+
+
+def _is_gzipped(request: Request) -> bool:
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding not in ("gzip", "x-gzip", "identity", ""):
+        raise ApiProblem(415, "unsupported_encoding", f"Content-Encoding {quoted(encoding)} is not supported; gzip is.")
+    return encoding.endswith("gzip")
+
+
+def _unpacked(packed: BinaryIO, limit: int, spool: BinaryIO) -> BinaryIO:
+    packed.seek(0)
+    try:
+        with gzip.GzipFile(fileobj=packed, mode="rb") as unpacking:
+            while block := unpacking.read(_BLOCK):
+                if spool.tell() + len(block) > limit:
+                    raise _too_large(limit)
+                spool.write(block)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise ApiProblem(400, "bad_gzip", "Content-Encoding says gzip, but the body is not whole gzip data.") from None
+    spool.flush()
+    return spool
+
+
+async def _only_file(request: Request, stream: BinaryIO, files: AsyncExitStack) -> UploadFile:
+    async def blocks() -> AsyncGenerator[bytes, None]:
+        stream.seek(0)
+        while block := stream.read(_BLOCK):
+            yield block
+
+    remedy = "An upload holds one file and nothing else; options go in the query."
+    try:
+        form = await MultiPartParser(request.headers, blocks(), max_files=1, max_fields=0).parse()
+    except (MultiPartException, ValueError):
+        raise ApiProblem(400, "bad_upload", remedy) from None
+    files.push_async_callback(form.close)
+    upload = next((part for part in form.values() if isinstance(part, UploadFile)), None)
+    if upload is None:
+        raise ApiProblem(400, "bad_upload", remedy)
+    return upload

@@ -1,0 +1,1 @@
+"""The API's routes, and the parts that several of them share."""

@@ -1,0 +1,173 @@
+"""Routes that show and tend an entity's buffer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
+from app.api.http import exports, replies
+from app.api.http.errors import ApiProblem
+from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.routes.parent_states import ParentState, ParentStates
+from app.api.views import WarningView, moment
+from app.records.incoming import Origin
+from app.records.jsonio import decode
+from app.records.problems import Problem
+from app.store import Connection, entities, key_tables, unused_entities
+from app.store.buffer import buffer, causes
+from app.store.buffer.buffer import DELETES_HELD, Buffered, BufferState, Discarded, Selection
+from app.store.buffer.causes import BufferGroup
+from app.store.entities import Entity
+
+router = APIRouter(prefix="/v1/systems/{system}/entities/{entity}", tags=["Records"])
+
+
+@dataclass(frozen=True)
+class BufferedRecord:
+    """`held` is a delete that needs consent. `parent_state` is that of the parent which `problem` names."""
+
+    key: str
+    state: BufferState
+    record: dict[str, Any]
+    problem: Problem | None
+    received_at: datetime | None
+    place: str | None
+    warnings: list[WarningView]
+    is_delete: bool
+    held: bool
+    parent_state: ParentState | None
+
+    @classmethod
+    def of(cls, row: Buffered, parents: ParentStates) -> Self:
+        origin, problem = row.origin or Origin(), row.problem
+        return cls(
+            row.key,
+            row.state,
+            decode(row.text),
+            problem,
+            moment(row.received_at),
+            origin.place,
+            list(map(WarningView.of, origin.warnings)),
+            row.is_delete,
+            row.held,
+            parents.of(problem),
+        )
+
+
+@dataclass(frozen=True)
+class _CsvRow:
+    """The cause has columns of its own, so that a spreadsheet can sort by it."""
+
+    key: str
+    state: BufferState
+    code: str | None
+    field: str | None
+    detail: str | None
+    is_delete: bool
+    place: str | None
+    received_at: datetime | None
+    warnings: list[WarningView]
+    record: dict[str, Any]
+
+    @classmethod
+    def of(cls, one: BufferedRecord) -> Self:
+        cause = (one.problem.code, one.problem.field, one.problem.detail) if one.problem else None
+        code, field, detail = cause or (DELETES_HELD if one.held else None, None, None)
+        return cls(
+            one.key, one.state, code, field, detail, one.is_delete, one.place, one.received_at, one.warnings, one.record
+        )
+
+
+async def _selection(
+    state: BufferState | None = None,
+    code: Text = None,
+    field: Annotated[
+        str | None,
+        Query(pattern=replies.NO_NUL, description="Beside `code`, an empty one means no field."),
+    ] = None,
+    keys: Keys = None,
+) -> Selection:
+    return Selection(state, code, field, keys)
+
+
+_Selected = Annotated[Selection, Depends(_selection)]
+
+
+@router.get("/records", response_model=Page[BufferedRecord], responses=exports.EXPORTED)
+async def list_buffer(
+    request: Request,
+    system: ReadableSystem,
+    caller: AnyCaller,
+    entity: EntityName,
+    selection: _Selected,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    export: Export = None,
+    spreadsheet: ForSpreadsheet = False,
+) -> Response:
+    """Records that are not delivered yet, oldest first. A page of large records holds fewer than `limit`."""
+    show: Callable[[BufferedRecord], object] = _CsvRow.of if export == "csv" else lambda one: one
+
+    def read(connection: Connection, after: int, limit: int) -> Page[object]:
+        found = entities.find(connection, system.name, entity)
+        rows, has_more = (
+            buffer.listing(connection, found.id, _as_stored(connection, found, selection), after, limit)
+            if found
+            else ([], False)
+        )
+        parents = ParentStates(connection, caller, (row.problem for row in rows))
+        items = [show(BufferedRecord.of(row, parents)) for row in rows]
+        return Page(items, replies.to_cursor(rows[-1].position) if has_more and rows else None)
+
+    async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[object]:
+        return await system.database.read(read, replies.number_from_cursor(cursor), limit)
+
+    if export:
+        name = f"{entity}-{selection.state or 'buffered'}"
+        return exports.export(export, name, _CsvRow, page, for_spreadsheet=spreadsheet)
+    return pollable(request, await page(cursor, limit))
+
+
+@router.get("/problem-groups", response_model=Page[BufferGroup])
+async def list_buffer_groups(
+    request: Request,
+    system: ReadableSystem,
+    entity: EntityName,
+    selection: _Selected,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Response:
+    """The buffer by state and cause: failed, waiting and then pending, each with its largest group first."""
+    start = replies.number_from_cursor(cursor)
+
+    def read(connection: Connection) -> list[BufferGroup]:
+        found = entities.find(connection, system.name, entity)
+        return causes.groups(connection, found, _as_stored(connection, found, selection)) if found else []
+
+    groups = (await system.database.read(read))[start:]
+    return pollable(request, replies.paged(groups, limit, lambda _: start + limit, lambda group: group))
+
+
+@router.delete("/records", response_model=Discarded)
+async def discard_records(system: AdministeredSystem, entity: EntityName, selection: _Selected) -> Response:
+    """Drop for good the buffered records that pass every filter. Only those counted as `in_flight` may still land."""
+    if selection == Selection():
+        raise ApiProblem(422, "invalid_request", "Say what to discard, with ?key=, ?state=, ?code= or ?field=.")
+
+    def write(connection: Connection) -> Discarded:
+        found = entities.find(connection, system.name, entity)
+        discarded = Discarded(0, 0)
+        if found:
+            discarded = key_tables.discard(connection, found.id, _as_stored(connection, found, selection))
+        unused_entities.remove(connection, system.name)
+        return discarded
+
+    return json_reply(await system.database.write(system.name, write))
+
+
+def _as_stored(connection: Connection, entity: Entity, selection: Selection) -> Selection:
+    return replace(selection, keys=selection.keys and key_tables.stored_keys(connection, entity, selection.keys))

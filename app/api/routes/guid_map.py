@@ -1,0 +1,150 @@
+"""Routes that show the GUID map, bind keys to rows, and forget them."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+
+from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
+from app.api.http import exports, replies
+from app.api.http.bodies import FileOptions, received
+from app.api.http.errors import ApiProblem
+from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.openapi import file_body
+from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
+from app.delivery.binding import Binder, Bound
+from app.files.reading import read_rows
+from app.meadow.errors import MeadowFailure
+from app.records.problems import BadRecord
+from app.store import Connection, entities, key_tables, unused_entities
+from app.store.keys import guid_map
+from app.store.keys.guid_map import Entry
+from app.store.runs import runs
+
+router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
+
+
+@dataclass(frozen=True)
+class Mapped:
+    key: str
+    guid: str
+    id: int | None
+    deleted: bool
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls(entry.key, entry.guid, entry.id, entry.deleted)
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    forgotten: int
+
+
+class BindOptions(FileOptions):
+    partial: bool = Field(default=False, description="Bind the good rows even if some are bad.")
+
+
+@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=exports.EXPORTED)
+async def list_guid_map(
+    request: Request,
+    system: ReadableSystem,
+    entity: EntityName,
+    keys: Keys = None,
+    guid: Text = None,
+    row_id: Annotated[int | None, Query(alias="id", ge=0, lt=2**63)] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    export: Export = None,
+    spreadsheet: ForSpreadsheet = False,
+) -> Response:
+    """The keys that have a row in Meadow, or the ones with given keys, a GUID or ID."""
+
+    def read(connection: Connection, cursor: str | None, limit: int) -> Page[Mapped]:
+        found = entities.find(connection, system.name, entity)
+        if found is None:
+            return Page([])
+        if keys is not None:
+            stored = key_tables.stored_keys(connection, found, keys)
+            entries = sorted(guid_map.by_keys(connection, found.id, stored).values(), key=lambda entry: entry.key)
+        elif guid is not None:
+            entries = guid_map.by_guid(connection, found, guid)
+        elif row_id is not None:
+            entries = guid_map.by_id(connection, found.id, row_id)
+        else:
+            entries = guid_map.page(connection, found.id, replies.from_cursor(cursor), limit + 1)
+            return replies.paged(entries, limit, lambda entry: entry.key, Mapped.of)
+        return Page(
+            [Mapped.of(one) for one in entries if one.id and guid in (None, one.guid) and row_id in (None, one.id)]
+        )
+
+    if export:
+        return exports.export(
+            export,
+            f"{entity}-guid-map",
+            Mapped,
+            lambda after: system.database.read(read, after, replies.MOST_ITEMS),
+            for_spreadsheet=spreadsheet,
+        )
+    return pollable(request, await system.database.read(read, cursor, limit))
+
+
+@router.delete("/entities/{entity}/guid-map", response_model=Forgotten)
+async def forget_guid_map(system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
+    """Forget some keys, with their kept records, or all, which frees the prefix and key fields to change."""
+
+    def write(connection: Connection) -> int:
+        found = entities.find(connection, system.name, entity)
+        stored = key_tables.stored_keys(connection, found, keys) if found and keys else keys
+        _check_unused(connection, system.name, entity, stored)
+        forgotten = key_tables.forget(connection, found.id, stored) if found else 0
+        unused_entities.remove(connection, system.name)
+        return forgotten
+
+    return json_reply(Forgotten(await system.database.write(system.name, write)))
+
+
+@router.put(
+    "/entities/{entity}/guid-map",
+    response_model=Bound,
+    openapi_extra=file_body(
+        {"by GUID and by ID": [{"key": "CRM-42", "guid": "a-row-guid"}, {"key": "CRM-7", "id": 7}]}, "key,id\nCRM-7,7\n"
+    ),
+)
+async def bind_keys(
+    request: Request,
+    system: AdministeredSystem,
+    caller: AnyCaller,
+    entity: EntityName,
+    options: Annotated[BindOptions, Query()],
+) -> Response:
+    """Give keys the rows that they are to write. Each is checked against Meadow, which is not written to."""
+    binder = Binder(system, entity, partial=options.partial, confined=caller.system is not None)
+    async with received(request, system.limits.body_bytes, options) as body:
+        await asyncio.to_thread(binder.read, read_rows(body.source, ["key"]))
+    try:
+        finder = await binder.look_up()
+    except BadRecord as unusable:
+        raise ApiProblem(422, unusable.problem.code, unusable.problem.detail) from None
+    except MeadowFailure as failure:
+        raise ApiProblem(503, "meadow_unavailable", f"Nothing was bound. {failure}") from None
+
+    def write(connection: Connection) -> Bound:
+        _check_unused(connection, system.name, entity, binder.keys)
+        bound = binder.store(connection, finder)
+        unused_entities.remove(connection, system.name)
+        return bound
+
+    return json_reply(await system.database.write(system.name, write))
+
+
+def _check_unused(connection: Connection, system: str, name: str, keys: Collection[str] | None) -> None:
+    if runs.running(connection, system):
+        raise ApiProblem(409, "run_in_progress", "A run is using the map. Wait for it to end, or cancel it.")
+    entity = entities.find(connection, system, name)
+    if entity and any(keys is None or entry.key in keys for entry in guid_map.restoring(connection, entity.id)):
+        detail = "A run ended after it had undeleted a row, and the map must remember that. Start a run first."
+        raise ApiProblem(409, "restore_pending", detail)

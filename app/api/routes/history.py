@@ -1,0 +1,153 @@
+"""Routes that show what was written to Meadow, and that erase it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from fastapi import APIRouter, Request, Response
+
+from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
+from app.api.http import exports, replies
+from app.api.http.errors import ApiProblem
+from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.state import bridge_of
+from app.api.views import WarningView, moment
+from app.ingest.erasure import Erased, erase
+from app.records.problems import BadRecord
+from app.store import Connection, entities, key_tables
+from app.store.keys import history
+from app.store.keys.history import Change, PastWrite, WriteOutcome
+from app.store.runs import runs
+
+router = APIRouter(prefix="/v1", tags=["History"])
+
+_AnyOutcome = Literal[WriteOutcome, "unchanged", "skipped", "waiting", "failed"]
+
+
+@dataclass(frozen=True)
+class ChangeView:
+    entity: str
+    key: str
+    guid: str
+    id: int | None
+    run_id: str
+    at: datetime | None
+    outcome: WriteOutcome
+    matched_by: str | None
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(
+            change.entity,
+            change.key,
+            change.guid,
+            change.meadow_id,
+            change.run_id,
+            moment(change.at),
+            change.outcome,
+            change.matched_by,
+        )
+
+
+@dataclass(frozen=True)
+class WriteView(ChangeView):
+    """`sent` and `before` are by column. A create has no `before`. Where content is not kept, both are null."""
+
+    sent: dict[str, Any] | None = None
+    before: dict[str, Any] | None = None
+    warnings: tuple[WarningView, ...] = ()
+
+    @classmethod
+    def of_write(cls, write: PastWrite) -> Self:
+        warnings = tuple(map(WarningView.of, write.warnings))
+        return cls(**vars(ChangeView.of(write.change)), sent=write.sent, before=write.before, warnings=warnings)
+
+
+def _page(writes: list[PastWrite], has_more: bool) -> Page[WriteView]:
+    cursor = replies.to_cursor(writes[-1].change.id) if has_more and writes else None
+    return Page(list(map(WriteView.of_write, writes)), cursor)
+
+
+@router.get("/systems/{system}/entities/{entity}/history", response_model=Page[WriteView])
+async def list_history(
+    request: Request,
+    system: ReadableSystem,
+    entity: EntityName,
+    keys: Keys = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Response:
+    """The writes to those keys, or to all of the entity, newest first."""
+    before = replies.number_from_cursor(cursor)
+
+    def read(connection: Connection) -> Page[WriteView]:
+        found = entities.find(connection, system.name, entity)
+        if found is None:
+            return Page([])
+        stored = keys and key_tables.stored_keys(connection, found, keys)
+        return _page(*history.newest(connection, found.id, stored, before, limit))
+
+    return pollable(request, await system.database.read(read))
+
+
+@router.delete("/systems/{system}/entities/{entity}/history", response_model=Erased)
+async def erase_keys(request: Request, system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
+    """Erase all content that we hold of those keys, but send their deletes. GUIDs and IDs stay."""
+    if not keys:
+        raise ApiProblem(422, "invalid_request", "Say whose content to erase, with ?key=.")
+    try:
+        return json_reply(await erase(system, bridge_of(request).feeds.get(system.name), entity, keys))
+    except BadRecord as bad:
+        raise ApiProblem(422, bad.problem.code, f"Nothing was erased. {bad}") from None
+
+
+@router.get("/runs/{run_id}/records", response_model=Page[WriteView], responses=exports.EXPORTED)
+async def list_run_records(
+    request: Request,
+    caller: AnyCaller,
+    run_id: str,
+    outcome: _AnyOutcome | None = None,
+    entity: Text = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    export: Export = None,
+    spreadsheet: ForSpreadsheet = False,
+) -> Response:
+    """The run's writes, oldest first. Records that it did not write are among its problems."""
+    database = bridge_of(request).database
+    system = await database.read(system_of_run, run_id) if run_id.isalnum() else None
+    if system is None or not caller.may_see(system):
+        raise ApiProblem(404, "unknown_run", "There is no such run. Its writes are kept for HistoryDays.")
+
+    async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[WriteView]:
+        after = replies.number_from_cursor(cursor)
+        return _page(*await database.read(history.of_run, run_id, after, limit, outcome=outcome, entity=entity))
+
+    if export:
+        return exports.export(export, f"records-{run_id}", WriteView, page, for_spreadsheet=spreadsheet)
+    return pollable(request, await page(cursor, limit))
+
+
+@router.get("/systems/{system}/changes", response_model=Page[ChangeView])
+async def list_changes(request: Request, system: ReadableSystem, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """Every write, oldest first. `next_cursor` is never null: keep it, and ask again later."""
+    # The second number is how far the history had been pruned when the cursor was made.
+    after, pruned_then = replies.numbers_from_cursor(cursor, 2)
+
+    def read(connection: Connection) -> Page[ChangeView]:
+        changes = history.changes(connection, system.name, after, limit)
+        pruned = max((entity.history_pruned for entity in entities.of_system(connection, system.name)), default=0)
+        if cursor and pruned > max(after, pruned_then):
+            detail = "Some changes after this cursor are older than HistoryDays, and gone."
+            raise ApiProblem(410, "cursor_expired", f"{detail} Read the GUID map, and start without a cursor.")
+        position = f"{changes[-1].id if changes else after} {pruned}"
+        return Page(list(map(ChangeView.of, changes)), replies.to_cursor(position))
+
+    return pollable(request, await system.database.read(read))
+
+
+def system_of_run(connection: Connection, run_id: str) -> str | None:
+    """A run's history outlives the run."""
+    run = runs.find(connection, run_id)
+    return run.system if run else history.system_of_run(connection, run_id)

@@ -1,0 +1,79 @@
+"""What the routes that take data in have in common."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Annotated
+
+from fastapi import Header, Request
+
+from app.api.access.auth import is_signed, verify_signature
+from app.api.http.bodies import Body, FileOptions, received
+from app.api.http.errors import ApiProblem
+from app.bridge import Bridge
+from app.ingest.submission import Idempotency
+from app.mapping.cascade import Mapping
+from app.records.jsonio import to_text
+from app.records.limits import Limits
+from app.records.problems import quoted, storable
+from app.systems import System
+
+LONGEST_IDEMPOTENCY_KEY = 255
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=LONGEST_IDEMPOTENCY_KEY,
+        description="A repeat within 24 hours gets the first answer, and stores nothing.",
+    ),
+]
+
+_MOST_GROWTH = 200
+_MOST_BODIES = 16
+_MAY_BE_SECRET = re.compile(
+    r"auth(?!or(?!iz))|cookie|token|secret|passw|signature|hmac|credential|jwt|(api|access|subscription)[-_]?key"
+)
+
+
+def posted_body(request: Request, system: System, options: FileOptions) -> AbstractAsyncContextManager[Body]:
+    verify = partial(verify_signature, request) if is_signed(request) else None
+    return received(request, system.limits.body_bytes, options, verify)
+
+
+def plain_headers(request: Request) -> dict[str, str]:
+    """Mappings and hooks see these, and none whose name says that it is a credential."""
+    return {name: storable(value) for name, value in request.headers.items() if not _MAY_BE_SECRET.search(name)}
+
+
+def most_record_bytes(limits: Limits, body: Body) -> int:
+    """A table's header is repeated in every record, so a small body can grow without bound."""
+    return min(max(limits.body_bytes, body.size * _MOST_GROWTH), limits.body_bytes * _MOST_BODIES)
+
+
+async def idempotency_of(request: Request, body: Body, key: str | None) -> Idempotency | None:
+    # A signed message keeps its ID when it is sent again, by its sender or by anyone who saw it.
+    if is_signed(request) and request.state.message_id:
+        key = storable(f"webhook {request.state.message_id}")
+        if request.state.sender.scheme_name != "standard":  # These change details of a message when they resend it.
+            return Idempotency(key, "")
+    return Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
+
+
+def _fingerprint(request: Request, body: Body) -> str:
+    """Of the content, so that a retry may be compressed or framed differently."""
+    digest = hashlib.sha256(to_text([request.url.path, sorted(request.query_params.multi_items())]).encode())
+    body.source.stream.seek(0)
+    while block := body.source.stream.read(1 << 18):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def mappings_named(bridge: Bridge, names: Iterable[str]) -> list[Mapping]:
+    try:
+        return [bridge.mappings[name] for name in names]
+    except KeyError as unknown:
+        detail = f"There is no mapping {quoted(unknown.args[0])}. Configured: {', '.join(bridge.mappings) or 'none'}."
+        raise ApiProblem(422, "unknown_mapping", detail) from None

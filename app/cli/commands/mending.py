@@ -1,0 +1,180 @@
+"""The commands that change something: `retry`, `discard`, `reconcile` and `revert`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from app.api.http.errors import describe_invalid
+from app.api.views import RunView
+from app.cli import flags, selecting
+from app.cli.client import Client, path_of, read, run_path
+from app.cli.connecting import through
+from app.cli.display import CommandError, counted, errors, say, show_json, show_run
+from app.records.jsonio import Record
+from app.store.buffer.buffer import DELETES_HELD, Discarded
+from app.store.runs.runs import RunRequest
+
+_Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+_DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen, and change nothing.")]
+
+
+def retry(
+    entity: selecting.AnyEntity = None,
+    system: flags.System = None,
+    code: selecting.Code = None,
+    field: selecting.Field = None,
+    allow_deletes: Annotated[bool, Option("--allow-deletes", help="Send held deletes too. It asks first.")] = False,
+    dry_run: _DryRun = False,
+    yes: _Yes = False,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Try failed and waiting records again. Pending ones go too. Exits with 1 unless all of them arrived."""
+
+    async def work(client: Client) -> None:
+        meant = await selecting.system_meant(client, system, entity)
+        views = await selecting.entities_of(client, meant, entity)
+        # Consent is for the entity that was named, so its parents then stay out of the run.
+        entities = entity and [entity, *(() if allow_deletes else views[0]["ancestors"])]
+        request = _request(entities=entities, code=code, field=field, allow_deletes=allow_deletes, dry_run=dry_run)
+        if code and not await selecting.groups_of(client, meant, views, {"code": code, "field": field}):
+            raise CommandError("No buffered record has that cause. `problems` lists the causes.")
+        deleting = [
+            f"{one['deletes']:,} of {counted(one['mapped'], one['entity'] + ' row')}" for one in views if one["deletes"]
+        ]
+        if allow_deletes and deleting and not dry_run:
+            _confirm(f"Delete {' and '.join(deleting)} from Meadow?", yes)
+        await _run(client, meant, request, as_json)
+
+    if code == DELETES_HELD and not allow_deletes:
+        raise CommandError("Held deletes stay held without consent. Add --allow-deletes, or discard them.")
+    through(server, api_key, config, work)
+
+
+def discard(
+    entity: str,
+    system: flags.System = None,
+    state: selecting.State = None,
+    code: selecting.Code = None,
+    field: selecting.Field = None,
+    keys: selecting.Keys = None,
+    yes: _Yes = False,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Drop for good the buffered records that pass every filter. It asks first, with their count."""
+    filters = {"state": state, "code": code, "field": field, "key": keys or None}
+    if all(value is None for value in filters.values()):
+        raise CommandError("Say what to discard, with --key, --state, --code or --field.")
+
+    async def work(client: Client) -> Discarded:
+        meant = await selecting.system_meant(client, system, entity)
+        groups = await selecting.groups_of(client, meant, await selecting.entities_of(client, meant, entity), filters)
+        if not groups:
+            raise CommandError("No buffered record passes those filters. `problems` lists the causes.")
+        _confirm(f"Discard {_described(groups)} of {entity} in {meant}? They will never be delivered.", yes)
+        return read(await client.send("DELETE", f"{path_of(meant, entity)}/records", None, filters), Discarded)
+
+    done = through(server, api_key, config, work)
+    sent = f" {counted(done.in_flight, 'record')} had been sent already, and may still land." if done.in_flight else ""
+    show_json(done) if as_json else say(f"Discarded {counted(done.discarded, 'record')}.{sent}")
+
+
+def reconcile(
+    entities: Annotated[list[str] | None, Argument(help="Default: all.")] = None,
+    system: flags.System = None,
+    repair: Annotated[bool, Option("--repair", help="Also send again what differs. It asks first.")] = False,
+    force: Annotated[bool, Option("--force", help="As for a run in the API.")] = False,
+    allow_deletes: flags.AllowDeletes = False,
+    dry_run: _DryRun = False,
+    yes: _Yes = False,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Compare Meadow with what was delivered. Exits with 1 if a difference remains."""
+    options = {"repair": repair, "force": force, "allow_deletes": allow_deletes, "dry_run": dry_run}
+    request = _request(kind="reconcile", entities=entities or None, **options)
+
+    async def work(client: Client) -> None:
+        meant = await selecting.system_meant(client, system, entities[0] if entities else None)
+        for name in entities or ():
+            await selecting.entities_of(client, meant, name)
+        await _confirm_after_dry_run(client, meant, request, f"Make Meadow agree with what {meant} delivered?", yes)
+        await _run(client, meant, request, as_json)
+
+    through(server, api_key, config, work)
+
+
+def revert(
+    run: Annotated[str, Argument(help="Its ID, or the last eight characters of it.")],
+    system: Annotated[str | None, Option(help="Default: the run's. It is needed once the run has been pruned.")] = None,
+    force: Annotated[bool, Option("--force", help="Also undo the rows that have changed since.")] = False,
+    allow_deletes: flags.AllowDeletes = False,
+    dry_run: _DryRun = False,
+    yes: _Yes = False,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Undo a run's writes. It shows a dry run, and asks. Exits with 1 unless all were undone."""
+
+    async def work(client: Client) -> None:
+        response = await client.send("GET", run_path(run))
+        found = None if system and response.status_code == 404 else read(response, RunView)
+        run_id, owner = (found.id, system or found.system) if found else (run, str(system))
+        request = _request(kind="revert", run=run_id, force=force, allow_deletes=allow_deletes, dry_run=dry_run)
+        await _confirm_after_dry_run(client, owner, request, f"Revert the run {run_id}?", yes)
+        await _run(client, owner, request, as_json)
+
+    through(server, api_key, config, work)
+
+
+def _request(**fields: Any) -> RunRequest:
+    try:
+        request = RunRequest(**fields)
+    except ValidationError as invalid:
+        raise CommandError(describe_invalid(invalid.errors())) from None
+    if request.contradiction:
+        raise CommandError(request.contradiction)
+    return request
+
+
+async def _run(client: Client, system: str, request: RunRequest, as_json: bool) -> None:
+    run, groups = await client.run(system, request)
+    show_run(run, groups, as_json=as_json)
+    if run.state != "succeeded":
+        raise typer.Exit(1)
+
+
+async def _confirm_after_dry_run(client: Client, system: str, request: RunRequest, question: str, yes: bool) -> None:
+    if request.writes and not yes:
+        run, groups = await client.run(system, request.model_copy(update={"dry_run": True}))
+        show_run(run, groups, console=errors)
+        if run.state not in ("succeeded", "partial"):
+            raise typer.Exit(1)
+        _confirm(question, yes)
+
+
+def _confirm(question: str, yes: bool) -> None:
+    """The question goes to standard error, so that standard output holds only the result."""
+    if not yes:
+        say(f"{question} [y/N]", errors)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise CommandError("Nothing was done. Answer y, or add --yes.")
+
+
+def _described(groups: list[Record]) -> str:
+    by_state: dict[str, int] = {}
+    for group in groups:
+        by_state[group["state"]] = by_state.get(group["state"], 0) + group["count"]
+    return " and ".join(counted(count, f"{state} record") for state, count in by_state.items())

@@ -1,0 +1,200 @@
+"""`meadow-bridge push`."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from app.cli import display, flags, targets
+from app.cli.display import CommandError
+from app.cli.inputs import STANDARD_INPUT, InputFile, Inputs, compile_mappings, split_argument
+from app.cli.local import Local
+from app.cli.remote import Remote
+from app.files.sources import Format
+from app.ingest.snapshots.snapshots import SnapshotUpload
+from app.ingest.submission import Submission
+from app.ingest.warnings import combined
+from app.mapping.reports import MappingWarning
+from app.records.incoming import IncomingRecord
+from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
+from app.store.buffer.buffer import DELETES_HELD
+from app.store.runs.problems import ProblemGroup
+from app.store.runs.runs import RunRequest
+
+
+def push(
+    files: Annotated[
+        list[Path],
+        Argument(
+            help="Tables, records or comprehensions. FILE=MAPPING gives one its own mapping; - is standard input."
+        ),
+    ],
+    mapping: flags.MappingFiles = None,
+    entity: flags.Entity = None,
+    system: Annotated[str, Option(help="The system whose keys these are.")] = DEFAULT_SYSTEM,
+    server: flags.Server = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Report what would happen, and change nothing.")] = False,
+    force: Annotated[bool, Option("--force", help="Send unchanged records too.")] = False,
+    partial: Annotated[bool, Option("--partial", help="Push the good rows even if some cannot be read.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Refuse or fail a record for any warning.")] = False,
+    allow_deletes: Annotated[bool, Option("--allow-deletes", help="Exceed MaxDeleteFraction.")] = False,
+    original_guids: Annotated[
+        bool, Option("--original-guids", help="Make GUIDs as meadow-integration's push does.")
+    ] = False,
+    allow_guid_truncation: Annotated[
+        bool, Option("--allow-guid-truncation", "--allowguidtruncation", help="Adopt rows whose GUIDs it cut.")
+    ] = False,
+    prefix: Annotated[str | None, Option("--prefix", "-p", help="Sets AdapterSetGUIDMarshalPrefix.")] = None,
+    entity_prefix: Annotated[
+        str | None, Option("--entity-prefix", "--entityguidprefix", help="Sets EntityGUIDMarshalPrefix.")
+    ] = None,
+    date_format: Annotated[str | None, Option(help="Sets DateFormat, such as %d/%m/%Y.")] = None,
+    decimal_separator: flags.DecimalSeparator = None,
+    thousands_separator: Annotated[str | None, Option(help="Sets ThousandsSeparator.")] = None,
+    currency: Annotated[str | None, Option(help="Sets Currency, such as £ or EUR.")] = None,
+    time_zone: Annotated[str | None, Option(help="Sets TimeZone, such as Europe/Berlin.")] = None,
+    on_blank: Annotated[str | None, Option(help="Sets OnBlank: clear or keep.")] = None,
+    guid_name: flags.GuidName = None,
+    guid_template: flags.GuidTemplate = None,
+    column: flags.Columns = None,
+    charset: flags.Charset = "utf-8",
+    delimiter: flags.Delimiter = None,
+    sheet: flags.Sheet = None,
+    header_row: flags.HeaderRow = None,
+    file_format: Annotated[Format | None, Option("--format", help="Default: by the name; for -, ndjson.")] = None,
+    snapshot: Annotated[
+        bool, Option("--snapshot", help="The files are all that the source has. Delete its other keys.")
+    ] = False,
+    expect: Annotated[int | None, Option(min=0, help="How many rows the snapshot's files have together.")] = None,
+    api_server: Annotated[str | None, flags.both_spellings("api_server", "-a", "Meadow's URL.")] = None,
+    api_username: Annotated[str | None, flags.both_spellings("api_username", "-u", "For Meadow.")] = None,
+    api_password: Annotated[str | None, flags.both_spellings("api_password", "-w", "For Meadow.")] = None,
+) -> None:
+    """Take files to Meadow. Exits with 1 unless every record arrived."""
+    given = {
+        "OriginalGUIDs": original_guids or None,
+        "AllowGUIDTruncation": allow_guid_truncation or None,
+        "AdapterSetGUIDMarshalPrefix": prefix,
+        "EntityGUIDMarshalPrefix": entity_prefix,
+        "DateFormat": date_format,
+        "DecimalSeparator": decimal_separator,
+        "ThousandsSeparator": thousands_separator,
+        "Currency": currency,
+        "TimeZone": time_zone,
+        "OnBlank": on_blank,
+        "ServerURL": api_server,
+    }
+    meadow = {"ServerURL": api_server, "UserID": api_username, "Password": api_password}
+    if server:
+        targets.refuse_with_server(given | meadow)
+    settings = flags.settings_with(config, system, given, meadow)
+    if partial and snapshot:
+        raise CommandError("A snapshot cannot be --partial, since the key of a bad row would be deleted.")
+    if expect is not None and not snapshot:
+        raise CommandError("--expect goes with --snapshot.")
+    arguments = list(map(split_argument, files))
+    if [path for path, _ in arguments].count(STANDARD_INPUT) > 1:
+        raise CommandError("Standard input can be read only once.")
+    if mapping and all(own for _, own in arguments):
+        raise CommandError("Every file has its own mapping, so --mapping would apply to none.")
+    given_files = [
+        InputFile(
+            path, compile_mappings(settings, own or mapping or [], entity, guid_name, guid_template, column or [])
+        )
+        for path, own in arguments
+    ]
+
+    def submission_under(options_for: Callable[[str], AdapterOptions]) -> Submission:
+        inputs = Inputs(settings, (), entity, options_for, charset, delimiter, sheet, header_row, file_format)
+        incoming = inputs.incoming(given_files, options_for(entity or "").key_fields)
+        submission = Submission(
+            incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings, ignored=lambda: inputs.ignored
+        )
+        return _as_snapshot(submission, inputs, given_files, expect, allow_deletes) if snapshot else submission
+
+    request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
+    target = targets.opened(settings, server, api_key, system)
+    if not asyncio.run(_push(target, submission_under, request, has_own_options=any(given.values()))):
+        raise typer.Exit(1)
+
+
+def _as_snapshot(
+    submission: Submission, inputs: Inputs, files: Sequence[InputFile], expect: int | None, allow_deletes: bool
+) -> Submission:
+    """It covers each entity that a mapping or --entity names, or that a record has."""
+    entities = {name for name in (inputs.entity, *(one.entity for file in files for one in file.mappings)) if name}
+
+    def incoming() -> Iterator[IncomingRecord]:
+        for one in submission.incoming:
+            entities.add(one.entity)
+            yield one
+        if expect is None and (empty := [path for path, rows in inputs.rows.items() if not rows]):
+            raise CommandError(
+                f"{empty[0]} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
+            )
+
+    upload = SnapshotUpload(entities, lambda: sum(inputs.rows.values()), expect, allow_deletes=allow_deletes)
+    return replace(submission, incoming=incoming(), snapshot=upload)
+
+
+async def _push(
+    opening: AbstractAsyncContextManager[Local | Remote],
+    submission_under: Callable[[Callable[[str], AdapterOptions]], Submission],
+    request: RunRequest,
+    *,
+    has_own_options: bool,
+) -> bool:
+    entities: set[str] = set()
+
+    def noting_entities() -> Iterator[IncomingRecord]:
+        for one in submission.incoming:
+            entities.add(one.entity)
+            if other_runs:
+                other_runs.note(one)
+            yield one
+
+    async with opening as target:
+        if isinstance(target, Local) and not has_own_options:
+            await target.check_settings()
+        if other_runs := None if request.dry_run else await target.other_runs():
+            await other_runs.begin()
+        submission = submission_under(await target.options())
+        answer = await (
+            target.preview(submission, request)
+            if request.dry_run
+            else target.post(replace(submission, incoming=noting_entities()))
+        )
+        display.show_warnings(warnings := combined(submission.file_warnings(), answer.warnings or ()))
+        display.show_rejections(answer.rejected)
+        display.show_left_out(replace(answer, ignored=submission.ignored()))
+        if answer.run:
+            display.show_run(answer.run, _not_among(warnings, answer.problems or []))
+            return answer.run.state == "succeeded" and not answer.rejected
+        if not (answer.accepted or answer.removed or answer.stale or submission.snapshot):
+            if not submission.ignored() or answer.rejected:
+                raise CommandError("The files hold no records to push.")
+            return True
+        entities.update(submission.snapshot.entities or () if submission.snapshot else ())
+        valid = sorted(name for name in entities if re.fullmatch(ENTITY_PATTERN, name))
+        run, groups = await target.run(request.model_copy(update={"entities": valid}))
+        if other_runs:
+            run, groups = await other_runs.added_to(run, groups, removed_keys=bool(answer.removed))
+        display.show_run(run, _not_among(warnings, groups))
+        if left := await target.buffered(entities):
+            but_held = ", but held deletes wait for consent" if any(one.code == DELETES_HELD for one in groups) else ""
+            display.say(f"{left:,} records are still buffered; the next run or push tries them again{but_held}.")
+        return run.state == "succeeded" and not answer.rejected and not left
+
+
+def _not_among(shown: Iterable[MappingWarning], groups: Iterable[ProblemGroup]) -> list[ProblemGroup]:
+    """A run repeats the warnings that its records came with."""
+    kinds = {(one.entity, "warning", one.code, one.field) for one in shown}
+    return [group for group in groups if (group.entity, group.severity, group.code, group.field) not in kinds]

@@ -1,0 +1,69 @@
+"""`meadow-bridge transform`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from app.cli import display, flags
+from app.cli.display import CommandError
+from app.cli.inputs import Inputs, compile_mappings
+from app.files.private import create_private
+from app.files.reading import read_rows
+from app.ingest.refusals import Rejection
+from app.mapping.original.comprehensions import write_comprehension
+from app.records.incoming import IncomingRecord
+from app.records.options import DEFAULT_SYSTEM
+from app.settings.loading import read_json_file
+
+
+def transform(
+    file: Annotated[Path, Argument(help="A table, or JSON or NDJSON rows.")],
+    mapping: flags.MappingFiles = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: standard output.")] = None,
+    incoming: Annotated[Path | None, Option("--incoming", "-i", help="A comprehension to add to.")] = None,
+    entity: flags.Entity = None,
+    guid_name: flags.GuidName = None,
+    guid_template: flags.GuidTemplate = None,
+    column: flags.Columns = None,
+    config: flags.Config = None,
+    decimal_separator: flags.DecimalSeparator = None,
+    charset: flags.Charset = "utf-8",
+    delimiter: flags.Delimiter = None,
+    sheet: flags.Sheet = None,
+    header_row: flags.HeaderRow = None,
+) -> None:
+    """Write a file's rows as a comprehension. Exits with 1 if a row could not be used."""
+    settings = flags.settings_with(config, DEFAULT_SYSTEM, {"DecimalSeparator": decimal_separator})
+    mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
+    inputs = Inputs(
+        settings,
+        mappings,
+        entity,
+        settings.system_options(DEFAULT_SYSTEM).for_entity,
+        charset,
+        delimiter,
+        sheet,
+        header_row,
+    )
+    made, start = inputs.transform(file), read_json_file(incoming) if incoming else None
+    with inputs.opened(file) as source:
+        text = write_comprehension(made.comprehension(read_rows(source, made.expected_columns), start)) + b"\n"
+    try:
+        if output:
+            create_private(output)
+            output.write_bytes(text)
+        else:
+            display.data_output()(text)
+    except OSError as error:
+        raise CommandError(f"{output or 'Standard output'}: {error.strerror}.") from None
+    display.show_warnings(made.warnings)
+    display.show_rejections(
+        [
+            Rejection.of(IncomingRecord(row.position, row.entity, None, place=row.place), row.problem)
+            for row in made.bad_rows
+        ]
+    )
+    if made.bad_rows:
+        raise typer.Exit(1)

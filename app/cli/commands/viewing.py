@@ -1,0 +1,225 @@
+"""The commands that show how things stand: `status`, `runs`, `problems` and `history`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from app.api.http.exports import ExportFormat
+from app.api.views import RunView
+from app.cli import flags, selecting
+from app.cli.client import Client, Query, path_of, run_path
+from app.cli.connecting import through
+from app.cli.display import CommandError, data_output, say, show_json, show_run, show_table
+from app.records.jsonio import Record, to_text
+from app.store.runs.runs import RunKind, RunState
+
+_AnySystem = Annotated[str | None, Option(help="Default: all that the key may see.")]
+_Limit = Annotated[int, Option(min=1, help="The most that are listed.")]
+_COUNTS = ("pending", "waiting", "failed", "deletes", "held", "mapped")
+
+
+def status(
+    system: _AnySystem = None,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Show each system: its Meadow, its buffers and its last run."""
+
+    async def work(client: Client) -> list[Record]:
+        return [await _standing(client, view) for view in await _systems(client, system)]
+
+    found = through(server, api_key, config, work)
+    if as_json:
+        return show_json({"items": found})
+    for position, view in enumerate(found):
+        if position:
+            say("")
+        _show_system(view)
+    return None
+
+
+def runs(
+    run: Annotated[str | None, Argument(help="Show this run, by its ID or the last eight characters of it.")] = None,
+    system: _AnySystem = None,
+    state: Annotated[RunState | None, Option(help="Only the runs in this state.")] = None,
+    kind: Annotated[RunKind | None, Option(help="Only the runs of this kind.")] = None,
+    no_routine: Annotated[bool, Option("--no-routine", help="Leave out small automatic runs with no problem.")] = False,
+    limit: _Limit = 20,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """List the latest runs, or show one with its problems."""
+    filters = {"system": system, "state": state, "kind": kind, "routine": "false" if no_routine else None}
+    if run is not None and any(filters.values()):
+        raise CommandError("Filters are for the list. Leave them out, or leave out the run.")
+
+    async def work(client: Client) -> None:
+        if run is not None:
+            view = await client.get(run_path(run), RunView)
+            show_run(view, await client.problem_groups(view), as_json=as_json)
+        elif as_json:
+            show_json({"items": await client.items("/v1/runs", filters, limit)})
+        else:
+            rows = [
+                (one["id"], one["system"], _kind(one), one["state"], _time(one["created_at"]), _outcome(one))
+                for one in await client.items("/v1/runs", filters, limit)
+            ]
+            show_table(("run", "system", "kind", "state", "requested", "outcome"), rows, "No runs.")
+
+    through(server, api_key, config, work)
+
+
+def problems(
+    entity: selecting.AnyEntity = None,
+    system: _AnySystem = None,
+    state: selecting.State = None,
+    code: selecting.Code = None,
+    field: selecting.Field = None,
+    keys: selecting.Keys = None,
+    records: Annotated[bool, Option("--records", help="List the records of ENTITY, in place of the groups.")] = False,
+    export: Annotated[
+        ExportFormat | None, Option("--format", help="Write all those records to standard output in this format.")
+    ] = None,
+    limit: _Limit = 100,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Show what is not delivered, by cause."""
+    filters = {"state": state, "code": code, "field": field, "key": keys or None}
+    if (records or export) and entity is None:
+        raise CommandError("--records and --format need an entity, as in: problems Customer --records")
+    if export and as_json:
+        raise CommandError("Give --format or --json, not both.")
+
+    async def work(client: Client) -> None:
+        if not (records or export):
+            return await _show_groups(client, system, entity, filters, as_json)
+        meant = await selecting.system_meant(client, system, entity)
+        await selecting.entities_of(client, meant, entity)
+        path = f"{path_of(meant, entity)}/records"
+        if export:
+            return await client.download(path, filters | {"format": export, "spreadsheet": True}, data_output())
+        return _show_records(await client.items(path, filters, limit + 1), limit, as_json)
+
+    through(server, api_key, config, work)
+
+
+def history(
+    entity: str,
+    keys: Annotated[list[str] | None, Argument(help="Default: all keys.")] = None,
+    system: flags.System = None,
+    limit: _Limit = 20,
+    server: flags.OperatedServer = None,
+    api_key: flags.ApiKey = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Show what was written to Meadow, newest first, and what was there before."""
+
+    async def work(client: Client) -> list[Record]:
+        meant = await selecting.system_meant(client, system, entity)
+        await selecting.entities_of(client, meant, entity)
+        return await client.items(f"{path_of(meant, entity)}/history", {"key": keys or None}, limit)
+
+    writes = through(server, api_key, config, work)
+    if as_json:
+        return show_json({"items": writes})
+    rows = [(_time(one["at"]), one["key"], one["outcome"], one["id"], one["run_id"], _change(one)) for one in writes]
+    return show_table(
+        ("at", "key", "outcome", "ID", "run", "change"), rows, "No writes. They are kept for HistoryDays."
+    )
+
+
+async def _systems(client: Client, only: str | None) -> list[Record]:
+    views = await client.items("/v1/systems")
+    if only is not None and all(view["system"] != only for view in views):
+        raise CommandError(f"There is no system {only}. Use one of {', '.join(view['system'] for view in views)}.")
+    return [view for view in views if only in (None, view["system"])]
+
+
+async def _standing(client: Client, view: Record) -> Record:
+    path, latest = path_of(view["system"]), await client.items("/v1/runs", {"system": view["system"]}, 1)
+    entities, meadow = await client.items(f"{path}/entities"), await client.get(f"{path}/meadow", Record)
+    return view | {"meadow": meadow, "entities": entities, "last_run": next(iter(latest), None)}
+
+
+def _show_system(view: Record) -> None:
+    say(f"System {view['system']}")
+    for server in view["meadow"]["servers"]:
+        say(f"{'Meadow' if server['answers'] else 'Trouble with Meadow'} at {server['url']}: {server['detail']}")
+    if run := view["last_run"]:
+        cause = run["error"] or run["trouble"] or ""
+        say(f"Last run {run['id']} ({_kind(run)}, {run['state']}): {_outcome(run)}. {cause}".rstrip())
+    if view["auto_run_paused"]:
+        say("A cancel has paused automatic runs, until someone starts a run.")
+    if view["rejected_events"]:
+        say(f"Rejected events: {view['rejected_events']:,}")
+    rows = [(one["entity"], *(one[name] for name in _COUNTS)) for one in view["entities"]]
+    show_table(("entity", *_COUNTS), rows, "No records have been posted.")
+
+
+async def _show_groups(client: Client, system: str | None, entity: str | None, filters: Query, as_json: bool) -> None:
+    groups, is_known = [], entity is None
+    for name in (view["system"] for view in await _systems(client, system)):
+        views = [one for one in await selecting.entities_of(client, name, None) if entity in (None, one["entity"])]
+        groups += await selecting.groups_of(client, name, views, filters)
+        is_known |= bool(views)
+    if not is_known:
+        raise CommandError(f"No records of {entity} have been posted. `status` lists the entities.")
+    if as_json:
+        return show_json({"items": groups})
+    names = ("system", "entity", "state", "code", "field", "count", "deletes")
+    rows = [
+        (*(group[name] for name in names), " ".join(f"{one['key']}: {one['detail']}" for one in group["examples"]))
+        for group in groups
+    ]
+    return show_table((*names, "example"), rows, "No such record is buffered.")
+
+
+def _show_records(records: list[Record], limit: int, as_json: bool) -> None:
+    if as_json:
+        return show_json({"items": records[:limit], "has_more": len(records) > limit})
+    rows = [
+        (one["key"], one["state"], "delete" if one["is_delete"] else "upsert", *_cause(one["problem"] or {}))
+        for one in records[:limit]
+    ]
+    show_table(("key", "state", "write", "code", "field", "detail"), rows, "No such record is buffered.")
+    if len(records) > limit:
+        say(f"These are the first {limit:,}. Raise --limit, or export all with --format.")
+    return None
+
+
+def _cause(problem: Record) -> list[object]:
+    return [problem.get(name) for name in ("code", "field", "detail")]
+
+
+def _kind(run: Record) -> str:
+    kind = "repair" if run["request"]["repair"] else run["kind"]
+    return f"dry {kind}" if run["dry_run"] else str(kind)
+
+
+def _outcome(run: Record) -> str:
+    parts = (f"{count:,} {name}" for name, count in run["counts"].items() if count and name != "total")
+    return ", ".join(parts) or "no records"
+
+
+def _time(moment: str) -> str:
+    return f"{moment[:10]} {moment[11:19]} UTC"
+
+
+def _change(write: Record) -> str:
+    if write["sent"] is None:
+        return "(its content is not kept)"
+    before = write["before"] or {}
+    return "; ".join(
+        f"{name}: {to_text(before[name])} -> {to_text(value)}"
+        if before.get(name, value) != value
+        else f"{name}: {to_text(value)}"
+        for name, value in write["sent"].items()
+    )

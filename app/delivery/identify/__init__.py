@@ -1,0 +1,1 @@
+"""Stage 3: decides which row each record writes, if any."""

@@ -1,0 +1,107 @@
+"""Stage 6 from start to end: the lookups, the decision, and its storing before anything is sent."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+
+from msgspec.structs import replace
+
+from app.delivery.identify.decision import Identified, Located, columns_before, identify
+from app.delivery.identify.match_choice import first_of_each, goes_last
+from app.delivery.identify.matching import Rivals, RowMatcher
+from app.delivery.locate.finder import FirstLoad, KeyQuery, Match
+from app.delivery.model.options import Target
+from app.delivery.model.values import Marshaled
+from app.delivery.model.writer import Writer
+from app.delivery.prepare.delete_guard import DeleteGuard, deletes_held
+from app.records.problems import Problem
+from app.runs.recorder import RunRecorder
+from app.store import Connection
+
+Defer = Callable[[Marshaled], None]
+
+_RIVAL_PAUSE = 0.2
+_RIVAL_PATIENCE = 10
+_RIVAL = "Another system is creating a row that this key would match. Run that system, and then this one again."
+
+
+class Identifier:
+    """`drain` waits until all writes so far have ended, and are recorded."""
+
+    def __init__(
+        self,
+        recorder: RunRecorder,
+        writer: Writer,
+        target: Target,
+        matcher: RowMatcher,
+        drain: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._recorder, self._writer, self._target = recorder, writer, target
+        self._matcher, self._drain = matcher, drain
+        entity, options = target.entity, target.options
+        self._first_load = FirstLoad(target.finder, is_possible=options.bulk and not entity.mapped)
+        self._guard = DeleteGuard(options.delete_budget, deletes_held(entity.name, options.adapter))
+
+    async def rounds(self, records: Sequence[Marshaled], defer: Defer | None = None) -> AsyncIterator[Identified]:
+        """Send each round's writes before asking for the next. Only keys that look for a row need more than one."""
+        if not records:
+            yield Identified()
+            return
+        queries = [KeyQuery(taken.key, taken.entry, taken.rounded_key) for taken in (one.taken for one in records)]
+        locations = await self._first_load.locate(queries, columns_before(records, self._target))
+        identified = await self._recorder.write(self._choose, list(zip(records, locations, strict=True)))
+        yield identified
+        rowless, deadline = identified.rowless, time.monotonic() + _RIVAL_PATIENCE
+        while rowless:
+            await self._drain()  # A lookup by values must see the rows that earlier records have made or changed.
+            await self._recorder.cancellation.check()
+            identified, contested = await self._match(rowless, defer)
+            yield identified
+            rowless = identified.rowless
+            if contested and time.monotonic() > deadline:
+                yield Identified(results=[one.taken.held_up(_rival_problem(one)) for one, _ in contested])
+            elif contested:
+                await self._recorder.cancellation.sleep(_RIVAL_PAUSE)
+                rowless = contested + rowless
+
+    async def _match(self, rowless: list[Located], defer: Defer | None) -> tuple[Identified, list[Located]]:
+        """Also returns those that must wait for another system's write."""
+        matcher, records = self._matcher, [record for record, _ in rowless]
+        begun = await asyncio.to_thread(list, map(matcher.start, records))
+        earlier = await self._recorder.database.read(matcher.rivals, records, begun)
+        found: list[Match] = await matcher.find(records, begun, columns_before(records, self._target))
+        may_go = first_of_each(found) if self._target.rules.creates else [True] * len(found)
+        going, later = list[Located](), list[Located]()
+        for (record, location), match, is_first in zip(rowless, found, may_go, strict=True):
+            if defer and goes_last(record.taken, match, self._target.finder.rule):
+                defer(record)
+            else:
+                (going if is_first else later).append((record, replace(location, match=match)))
+        identified, contested = await self._recorder.write(self._choose_uncontested, going, earlier)
+        identified.rowless.extend(later)
+        return identified, contested
+
+    def _choose(self, connection: Connection, located: Sequence[Located]) -> Identified:
+        writer, target = self._writer, self._target
+        writer.lock_guids(connection, target)
+        owners = writer.owners(connection, target, [location for _, location in located])
+        identified = identify(located, target, owners, self._guard)
+        writer.reserve(connection, target, owners, identified.writes, identified.results)
+        return identified
+
+    def _choose_uncontested(
+        self, connection: Connection, located: Sequence[Located], earlier: Rivals
+    ) -> tuple[Identified, list[Located]]:
+        """A lookup that found nothing holds only if no rival's row has been under way since before it began."""
+        self._writer.lock_guids(connection, self._target)
+        creating = [(one, at.match) for one, at in located if at.match and not (at.match.row or at.match.problem)]
+        rivals = self._matcher.rivals(connection, [one for one, _ in creating], [match for _, match in creating])
+        keys = {
+            key for key, some in rivals.items() if any(not one.meadow_id or one not in earlier[key] for one in some)
+        }
+        identified = self._choose(connection, [one for one in located if one[1].key not in keys])
+        return identified, [one for one in located if one[1].key in keys]
+
+
+def _rival_problem(record: Marshaled) -> Problem:
+    return Problem("match_pending", _RIVAL, severity="warning" if record.taken.is_buffered else "error")

@@ -1,0 +1,162 @@
+"""Stage 6, for a key that has no row: asks Meadow for one that it may take. `match_choice` decides on the answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from app.delivery.links.references import ReferenceResolver
+from app.delivery.locate.finder import Match, RowFinder
+from app.delivery.locate.value_finder import ambiguous, guid_fault, guid_lookups
+from app.delivery.model.options import Target
+from app.delivery.model.values import Marshaled
+from app.records.fields import plain_name
+from app.records.identity.keys import addressed_guid
+from app.records.jsonio import Record, decode, digest, encode
+from app.records.options import LONGEST_GUID
+from app.records.problems import BadRecord, Parent, Problem, quoted
+from app.records.schema import Column
+from app.records.values.conversion import converter, is_blank
+from app.records.values.matching import Sought
+from app.store import Connection, entities
+from app.store.keys import matches
+from app.store.keys.guid_map import BY_SYSTEM
+from app.store.keys.matches import Rival
+from app.systems import System
+
+Rivals = dict[str, set[Rival]]  # By our key.
+
+_AMBIGUOUS = "Make them differ, or bind the key to one of them with PUT guid-map, and retry."
+
+
+class RowMatcher:
+    def __init__(self, system: System, target: Target, resolver: ReferenceResolver) -> None:
+        self._system, self._target, self._resolver = system, target, resolver
+        self._entity, self._rules = target.entity.name, target.rules
+        if (other := self._rules.system) is None:
+            return
+        if other not in system.systems:
+            raise BadRecord("unknown_system", f"MatchSystem names the system {other}, which is not configured.")
+        if system.systems[other].server_url(self._entity) != target.finder.session.url:
+            raise BadRecord("unknown_system", f"MatchSystem names {other}, whose {self._entity} is on another server.")
+
+    def start(self, record: Marshaled) -> Match:
+        """What the key looks for, before Meadow is asked."""
+        taken, rules = record.taken, self._rules
+        if addressed_guid(taken.key) is not None:
+            return Match()
+        sought = Sought.of(rules.columns, self._match_values(record))
+        if sought is None:
+            return Match()
+        return Match(sought, digest(encode([self._target.finder.session.url, sought.as_parent(self._entity)])))
+
+    async def find(self, records: Sequence[Marshaled], begun: Sequence[Match], columns: Iterable[str]) -> list[Match]:
+        """A GUID that the record gives comes first, then `MatchSystem`, and then `MatchFields`."""
+        keyed = {one.taken.key: one for one in records if addressed_guid(one.taken.key) is None}
+        found = {one.taken.key: match for one, match in zip(records, begun, strict=True)}
+
+        def open_keys() -> list[str]:
+            return [key for key in keyed if not (found[key].row or found[key].problem)]
+
+        await self._by_guid(found, {key: guid for key, one in keyed.items() if (guid := one.taken.row_guid)})
+        await self._by_system(found, open_keys())
+        await self._by_values(found, open_keys())
+        for key, match in found.items():
+            if match.is_by_values and (column := _cut_column(keyed[key], self._rules.columns)):
+                detail = f"{column} is too long for its column, and a row has its first part, which may be another's."
+                found[key] = replace(match, row=None, problem=Problem("too_long", f"{detail} Shorten it.", column))
+        return await self._checked(self._target.finder.with_columns(columns), list(found.values()))
+
+    def rivals(self, connection: Connection, records: Sequence[Marshaled], begun: Sequence[Match]) -> Rivals:
+        """Other systems run beside this one, and may be creating the very rows that these keys look for."""
+        found: defaultdict[str, set[Rival]] = defaultdict(set)
+        if len(self._system.systems) == 1 or not self._rules.creates or self._target.options.request.dry_run:
+            return found
+        keys: defaultdict[str | None, list[str]] = defaultdict(list)
+        for record, match in zip(records, begun, strict=True):
+            keys[match.digest].append(record.taken.key)
+        for their_digest, rival in matches.rivals_by_digest(connection, self._target.entity.id, filter(None, keys)):
+            for key in keys[their_digest]:
+                found[key].add(rival)
+        if self._rules.system and (theirs := entities.find(connection, self._rules.system, self._entity)):
+            for key, rival in matches.rivals_by_key(connection, theirs.id, (one.taken.key for one in records)):
+                found[key].add(rival)
+        return found
+
+    def _match_values(self, record: Marshaled) -> Record:
+        """Without those that were posted blank, which marshaling turns into 0 or false."""
+        values, columns, taken = record.values, self._rules.columns, record.taken
+        if not taken.text or not (taken.is_delete or any(values.get(column.name) == 0 for column in columns)):
+            return values
+        posted = {plain_name(name): value for name, value in decode(taken.text).items() if not is_blank(value)}
+        given = {column: posted[name] for column in columns if (name := plain_name(column.name)) in posted}
+        if not taken.is_delete:
+            return {
+                one.name: values[one.name]
+                for one in columns
+                if one.name in values and (values[one.name] or one in given)
+            }
+        try:
+            return {one.name: converter(one, self._target.options.adapter)(value, []) for one, value in given.items()}
+        except BadRecord:  # No row has a value that its column cannot hold.
+            return {}
+
+    async def _by_guid(self, found: dict[str, Match], guids: dict[str, str]) -> None:
+        lookups = await self._target.finder.reader.by_guids(one for one in guids.values() if len(one) <= LONGEST_GUID)
+        for key, guid in guids.items():
+            found[key] = replace(found[key], by_guid={guid: lookups.get(guid)})
+            if guid in lookups and (row := lookups[guid].best()):
+                found[key] = replace(found[key], row=row, by=f"_GUID{self._entity}")
+            else:
+                found[key] = _missed(found[key], f"has the GUID {quoted(guid)}", self._named(f"_GUID:{guid}"))
+
+    async def _by_system(self, found: dict[str, Match], keys: list[str]) -> None:
+        if (system := self._rules.system) is None or not keys:
+            return
+        rows = await self._resolver.rows_of_keys(system, self._entity, dict.fromkeys(keys))
+        for key in keys:
+            if key in rows:
+                found[key] = replace(found[key], row=rows[key], by=BY_SYSTEM + system)
+            else:
+                found[key] = _missed(found[key], f"has this key in {system}", Parent(system, self._entity, key))
+
+    async def _by_values(self, found: dict[str, Match], keys: list[str]) -> None:
+        if not self._rules.columns:
+            return
+        by = ", ".join(column.name for column in self._rules.columns)
+        wanted = {sought for key in keys if (sought := found[key].sought)}
+        rows = await self._resolver.values.live_rows(self._target.finder, wanted)
+        for key in keys:
+            match, sought = found[key], found[key].sought
+            if sought is None:
+                found[key] = _missed(match, f"matches a blank {by}", None)
+            elif not rows.get(sought):
+                found[key] = _missed(match, f"has {sought}", sought.as_parent(self._entity))
+            elif len(rows[sought]) > 1:
+                found[key] = replace(match, problem=ambiguous(self._entity, sought, rows[sought], by, _AMBIGUOUS))
+            else:
+                found[key] = replace(match, row=rows[sought][0], by=by, is_by_values=True)
+
+    async def _checked(self, finder: RowFinder, found: list[Match]) -> list[Match]:
+        """The lookup that proves a row's GUID to be its own also reads what the row holds."""
+        lookups, checked = await guid_lookups(finder, (match.row for match in found if match.row)), []
+        for match in found:
+            if match.row and (fault := guid_fault(finder.schema, match.row, lookups)):
+                checked.append(replace(match, row=None, problem=fault))
+            elif match.row and match.row.guid in lookups:
+                checked.append(replace(match, row=lookups[match.row.guid].best()))
+            else:
+                checked.append(match)
+        return checked
+
+    def _named(self, key: str) -> Parent:
+        return Parent(self._system.name, self._entity, key)
+
+
+def _cut_column(record: Marshaled, columns: Sequence[Column]) -> str | None:
+    names = {column.name for column in columns}
+    return next((one.field for one in record.warnings if one.code == "truncated" and one.field in names), None)
+
+
+def _missed(match: Match, clause: str, awaited: Parent | None) -> Match:
+    return replace(match, misses=(*match.misses, clause), awaited=match.awaited or awaited)

@@ -1,0 +1,66 @@
+"""What the map knows of parents, and how a change to one reaches its children."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
+
+from app.records.fields import plain_name
+from app.records.identity.keys import addressed_guid
+from app.records.problems import Parent
+from app.store import Connection, entities
+from app.store.entities import Entity
+from app.store.keys import guid_map, wakeups
+from app.store.keys.guid_map import Entry
+
+
+def mapped_parents(connection: Connection, parents: Iterable[Parent]) -> dict[Parent, tuple[Entity, Entry]]:
+    """A parent that is named by its GUID may be a key of any system."""
+    known = entities.all_systems(connection)
+    by_id, by_name = {one.id: one for one in known}, {(one.system, one.name): one for one in known}
+    keys: defaultdict[Entity, dict[str, list[Parent]]] = defaultdict(dict)
+    by_guid: defaultdict[str, dict[str, Parent]] = defaultdict(dict)
+    for parent in parents:
+        if (guid := addressed_guid(parent.key)) is not None:
+            by_guid[parent.entity][guid] = parent
+        if entity := by_name.get((parent.system, parent.entity)):
+            keys[entity].setdefault(parent.key, []).append(parent)
+    for name, wanted in by_guid.items():
+        for owner in chain(*guid_map.owners(connection, name, wanted).values()):
+            if owner.guid in wanted:
+                keys[by_id[owner.entity_id]].setdefault(owner.key, []).append(wanted[owner.guid])
+    return {
+        parent: (entity, entry)
+        for entity, wanted_keys in keys.items()
+        for key, entry in guid_map.by_keys(connection, entity.id, wanted_keys).items()
+        for parent in wanted_keys[key]
+    }
+
+
+def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[Entry, Entry]]) -> None:
+    """Store what Meadow showed of some keys, and tell the children of those whose row is not where it was."""
+    was = {old.key: (old.id, old.deleted) for old, _ in corrections}
+    applied = guid_map.correct(connection, entity, corrections)
+    if moved := [entry for entry in applied if (entry.id, entry.deleted) != was[entry.key]]:
+        wakeups.tell_children(connection, entity, moved)
+
+
+def tell_again(connection: Connection, parents: Collection[Parent], since: float) -> None:
+    """For parents that another system delivered while their children were being stored, and so did not see them."""
+    found = mapped_parents(connection, parents).items()
+    recent = {
+        parent: entry.id or 0 for parent, (_, entry) in found if entry.is_live and (entry.delivered_at or 0) >= since
+    }
+    wakeups.tell(connection, recent)
+
+
+def wake_children(connection: Connection, asked: Sequence[Entity], *, of_pending_too: bool) -> None:
+    """Waiting records become pending if their parent has arrived, or with `of_pending_too` is about to."""
+    for entity in asked:
+        wakeups.wake_arrived(connection, entity.id)
+    waiting, parents = [entity for entity in asked if entity.waiting], list(asked) if of_pending_too else []
+    while parents:
+        parent = parents.pop()
+        for child in waiting:
+            is_its_child = plain_name(parent.name) in child.parents
+            if is_its_child and wakeups.wake_children_of_pending(connection, parent, child):
+                parents.append(child)

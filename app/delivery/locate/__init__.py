@@ -1,0 +1,1 @@
+"""Finds the row that a key or a reference names."""

@@ -1,0 +1,89 @@
+"""One run's lookups of rows by their values, for keys that have no row yet and for references."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from app.delivery.locate.finder import RowFinder
+from app.meadow.reads import GuidLookup, MeadowRow
+from app.meadow.value_lookup import MOST_ROWS, ValueLookup
+from app.records.identity.guids import is_placeholder
+from app.records.jsonio import Record
+from app.records.problems import Parent, Problem, quoted
+from app.records.schema import Column, Schema
+from app.records.values.matching import Sought, columns_among
+from app.store.keys.guid_map import Entry
+from app.systems import System
+
+Columns = tuple[Column, ...]
+
+
+class ValueFinder:
+    """In a dry run, it answers as if the run's writes had been made."""
+
+    def __init__(self) -> None:
+        self._assumed: defaultdict[Parent, dict[int, MeadowRow]] = defaultdict(dict)
+        self._rewritten: dict[tuple[str, Columns, int], Parent | None] = {}
+
+    async def live_rows(self, finder: RowFinder, wanted: Collection[Sought]) -> dict[Sought, list[MeadowRow]]:
+        """All of `wanted` have the same columns."""
+        if not wanted:
+            return {}
+        entity, columns = finder.schema.entity, next(iter(wanted)).columns
+        found = await ValueLookup(finder.reader, columns).rows_with(wanted)
+        if not self._rewritten:
+            return found
+        return {
+            sought: [row for row in found.get(sought, ()) if (entity, columns, row.id) not in self._rewritten]
+            + list(self._assumed.get(sought.as_parent(entity), {}).values())
+            for sought in wanted
+        }
+
+    def assume(self, entity: str, column_sets: Iterable[Columns], entry: Entry, values: Record) -> None:
+        row = MeadowRow(entry.id or 0, entry.guid, entry.deleted)
+        for columns in column_sets:
+            if row.deleted or all(column.name in values for column in columns):
+                if earlier := self._rewritten.get((entity, columns, row.id)):
+                    del self._assumed[earlier][row.id]
+                sought = None if row.deleted else Sought.of(columns, values)
+                name = self._rewritten[entity, columns, row.id] = sought and sought.as_parent(entity)
+                if name:
+                    self._assumed[name][row.id] = row
+
+
+def match_column_sets(system: System, schema: Schema) -> list[Columns]:
+    """The sets of columns by which anything may look for a row of that entity."""
+    return list(
+        {columns for names in system.match_fields_of(schema.entity) if (columns := columns_among(schema, names))}
+    )
+
+
+def names_by_values(entity: str, column_sets: Iterable[Columns], values: Record) -> list[Parent]:
+    """How a record that waits for a row with these values names it."""
+    return [sought.as_parent(entity) for columns in column_sets if (sought := Sought.of(columns, values))]
+
+
+def ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: str, remedy: str) -> Problem:
+    existing = sorted(row.id for row in rows if row.id > 0)
+    ids = [*map(str, existing[: MOST_ROWS - 1]), *["more"] * (len(existing) >= MOST_ROWS)]
+    ids += ["one that this run would create"] * (len(existing) < len(rows))
+    return Problem("ambiguous_match", f"Several rows of {entity} have {sought}: IDs {', '.join(ids)}. {remedy}", field)
+
+
+async def guid_lookups(finder: RowFinder, rows: Iterable[MeadowRow]) -> Mapping[str, GuidLookup]:
+    """What `guid_fault` needs to know about these rows."""
+    return await finder.reader.by_guids(row.guid for row in rows if row.id > 0 and not is_placeholder(row.guid))
+
+
+def guid_fault(schema: Schema, row: MeadowRow, lookups: Mapping[str, GuidLookup]) -> Problem | None:
+    """Only its GUID shows that an ID still means the same row, so a row without one of its own is not written to."""
+    ids = sorted(one.id for one in lookups.get(row.guid, GuidLookup()).rows)
+    if is_placeholder(row.guid) or row.guid == schema.default(schema.guid_name):
+        cause = f"has no GUID of its own, only {quoted(row.guid)}"
+    elif row.id < 0 or ids == [row.id]:
+        return None
+    elif len(ids) > 1:
+        cause = f"shares its GUID {quoted(row.guid)} with the IDs {quoted([one for one in ids if one != row.id])}"
+    else:
+        cause = f"is not found under its GUID {quoted(row.guid)}"
+    detail = f"The row with ID {row.id} {cause}, so a write could reach another. Set {schema.guid_name}"
+    return Problem("unusable_guid", f"{detail} to something unique there, such as a UUID, and retry.", schema.guid_name)

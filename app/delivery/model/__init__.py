@@ -1,0 +1,1 @@
+"""The values that the stages of a delivery pass to each other."""

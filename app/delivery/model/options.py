@@ -1,0 +1,74 @@
+"""How one entity is to be delivered in one run."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from app.delivery.locate.finder import RowFinder
+from app.delivery.model.hooks import Hooks
+from app.delivery.model.values import Write
+from app.records.jsonio import Record
+from app.records.options import AdapterOptions, MarshalHook
+from app.records.schema import Column
+from app.records.values.matching import MatchRules
+from app.store.entities import Entity
+from app.store.runs.progress import EntityProgress
+from app.store.runs.runs import RunRequest
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What a program that calls an adapter itself can ask for, beyond a run's request."""
+
+    hook: MarshalHook | None = None
+    keys: Collection[str] | None = None
+    bulk: bool | None = None
+    on_payload: Callable[[Write, Record], None] | None = None  # Gets all that a dry run would send.
+    edits: Mapping[str, MarshalHook] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    adapter: AdapterOptions
+    request: RunRequest
+    hooks: Hooks
+    bulk: bool
+    high_water_mark: int
+    delete_budget: int | None
+
+    @classmethod
+    def of(cls, adapter: AdapterOptions, request: RunRequest, step: EntityProgress, overrides: Overrides) -> Self:
+        is_large = step.counts.total > adapter.record_threshold_for_bulk_upsert
+        return cls(
+            adapter,
+            request,
+            Hooks(overrides.hook or adapter.marshal_hook, overrides.edits),
+            is_large if overrides.bulk is None else overrides.bulk,
+            step.high_water_mark,
+            None if step.delete_budget is None else step.delete_budget - step.counts.deleted,
+        )
+
+    @property
+    def batch_size(self) -> int:
+        return self.adapter.bulk_upsert_batch_size if self.bulk else 1
+
+    @property
+    def sends_unchanged(self) -> bool:
+        return self.request.force or self.request.repair
+
+    @property
+    def keeps_before(self) -> bool:
+        """Whether the history gets what a row held before a write."""
+        return self.adapter.keep_records and self.adapter.history_days > 0 and not self.request.dry_run
+
+
+@dataclass(frozen=True)
+class Target:
+    """An entity and its table in Meadow. `is_parent` tells that some record of the run may refer to it."""
+
+    entity: Entity
+    finder: RowFinder
+    options: LoadOptions
+    rules: MatchRules
+    is_parent: bool
+    match_column_sets: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.

@@ -1,0 +1,1 @@
+"""Stage 1: takes buffered records, and fits their values to the schema."""

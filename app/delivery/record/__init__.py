@@ -1,0 +1,1 @@
+"""Stage 5: stores what became of each record."""

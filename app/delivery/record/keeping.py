@@ -1,0 +1,161 @@
+"""Stores the content of what was delivered: each key's kept record, and a row of history for each write."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from app.delivery.model.options import Target
+from app.delivery.model.values import Marshaled, Result, Taken
+from app.delivery.record import key_versions
+from app.records.batches import batches
+from app.records.fields import Fields
+from app.records.jsonio import decode, to_text
+from app.records.kept import Kept, Undo, undone
+from app.records.limits import MIB
+from app.records.problems import Problem
+from app.store import Connection
+from app.store.engine.clock import now
+from app.store.keys import history, kept, wakeups
+from app.store.keys.history import NewWrite
+from app.store.keys.key_sets import erased_keys
+
+_NOTHING = Kept()
+_NEVER_LIVE = '{"Deleted":1}'  # For a row whose create was never confirmed, so that a revert does not restore it.
+_BYTES_AT_ONCE = MIB  # Each record is copied several times on its way into the database.
+_WITHOUT_VALUES = {
+    "truncated",
+    "unknown_field",
+    "duplicate_field",
+    "raw_id",
+    "duplicate_guid",
+    "guid_changed",
+    "row_gone",
+    "guid_not_bound",
+    "matched",
+    "match_moved",
+}
+
+
+class Keeper:
+    def __init__(self, target: Target, run_id: str) -> None:
+        self._entity, self._options, self._run_id = target.entity, target.options.adapter, run_id
+        self._soft_deletes = target.finder.schema.soft_deletes
+        self._fields = Fields(target.entity.name, self._options)
+
+    def keep(self, connection: Connection, results: Sequence[Result]) -> None:
+        delivered = [(result, result.record) for result in results if result.record and result.is_final]
+        for some in batches(delivered, len(delivered), _BYTES_AT_ONCE, lambda one: one[0].taken.size):
+            self._keep(connection, some)
+
+    def _keep(self, connection: Connection, delivered: Sequence[tuple[Result, Marshaled]]) -> None:
+        known = [result.key for result, _ in delivered if self._builds_on_kept(result.taken)]
+        old = kept.by_keys(connection, self._entity.id, known) if known else {}
+        new, writes, at = {}, [], now(connection)
+        versions = key_versions.around_writes(
+            connection, self._entity, [one.taken for one, _ in delivered if one.is_write]
+        )
+        erased = self._still_erased(connection, [result.taken for result, _ in delivered])
+        for result, record in delivered:
+            before = old.get(result.key)
+            after = self._kept_after(before or _NOTHING, record) if self._options.keep_records else _NOTHING
+            if after != (before or _NOTHING):
+                new[result.key] = after
+            if result.is_write and self._options.history_days:
+                write = self._write(result, record, before, after, versions.get(result.key), at)
+                writes.append(self._bare(write, result) if result.taken.is_delete and result.key in erased else write)
+        kept.save(connection, self._entity.id, new, old)
+        reverted = {
+            result.key: new.get(result.key) or old.get(result.key) for result, _ in delivered if result.taken.undo
+        }
+        key_versions.rejoin_lists(connection, self._entity, reverted)
+        history.add(connection, self._entity, self._run_id, writes)
+        if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
+            wakeups.check_links_of(connection, self._entity.id, unsure)
+
+    def _bare(self, delete: NewWrite, result: Result) -> NewWrite:
+        """A plain soft delete says only that the row was live, which a revert needs. Any other holds its values."""
+        is_plain = self._soft_deletes and not (result.landed or (result.record and result.record.values))
+        return (
+            delete._replace(warnings=None)
+            if is_plain
+            else delete._replace(sent=None, before=None, warnings=None, undo=None)
+        )
+
+    def _still_erased(self, connection: Connection, delivered: Sequence[Taken]) -> set[str]:
+        """A key whose new record has been delivered is kept like any other again."""
+        if not erased_keys.has_any(connection, self._entity.id):
+            return set()
+        posted_again = (taken.key for taken in delivered if taken.is_buffered and not taken.is_delete)
+        erased_keys.remove(connection, self._entity.id, posted_again)
+        return erased_keys.among(connection, self._entity.id, (taken.key for taken in delivered))
+
+    def _builds_on_kept(self, taken: Taken) -> bool:
+        """Only a key in the map has a kept record, and a plain soft delete leaves it as it is."""
+        is_plain_delete = taken.is_delete and self._soft_deletes and not taken.undo
+        return taken.entry is not None and not (is_plain_delete and self._options.keep_records)
+
+    def _kept_after(self, before: Kept, record: Marshaled) -> Kept:
+        taken, linked = record.taken, record.linked
+        if taken.undo:
+            before = undone(before, taken.undo)
+            links = {column: parent for column, parent in linked.links.items() if column in before.links}
+            return before.with_values({column: record.values[column] for column in links}, links)
+        if taken.is_delete:  # A row that is only marked as deleted keeps its values, and has them again if restored.
+            return before if self._soft_deletes else _NOTHING
+        # A hook may have put a value of its own in place of a parent's ID.
+        links = {
+            name: parent for name, parent in linked.links.items() if record.values.get(name) == linked.values[name]
+        }
+        after = before.with_values(record.values, links)
+        return after.with_post(self._fields, decode(taken.text)) if taken.text else after
+
+    def _write(
+        self,
+        result: Result,
+        record: Marshaled,
+        before: Kept | None,
+        after: Kept,
+        versions: tuple[str, str] | None,
+        at: float,
+    ) -> NewWrite:
+        entry, in_flight, sent, undo = result.entry, result.entry_before, None, None
+        assert entry is not None and in_flight is not None
+        if self._options.keep_records:
+            values = result.landed | record.values if result.landed else record.values
+            sent = to_text(values | {"Deleted": True} if record.taken.is_delete else values)
+            if before or result.outcome != "created":
+                unmatched = entry.matched_by if record.taken.unmatches else None
+                way_back = Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)
+                old_hash = record.taken.entry.hash if record.taken.entry and not in_flight.drift else None
+                undo = to_text(replace(way_back, versions=versions, hash=old_hash))
+        warnings = to_text(result.warnings) if result.warnings else None
+        return NewWrite(
+            entry.key,
+            entry.guid,
+            entry.id,
+            at,
+            result.outcome,
+            sent,
+            _NEVER_LIVE if result.outcome == "deleted" and in_flight.is_new and sent else in_flight.before,
+            warnings,
+            undo,
+            entry.matched_by,
+        )
+
+
+def without_content(result: Result) -> Result:
+    """For `KeepRecords` false, since a warning may quote a value."""
+
+    def bare(one: Problem) -> Problem:
+        detail = one.detail if one.code in _WITHOUT_VALUES else "The detail is not kept, since KeepRecords is false."
+        return Problem(one.code, detail, one.field, one.severity)
+
+    return replace(result, warnings=list(map(bare, result.warnings))) if result.warnings else result
+
+
+def _may_have_old_links(result: Result, new: Kept | None, old: Mapping[str, Kept]) -> bool:
+    """A deleted row does not follow its parents, and a repair may write a child before its parent is back."""
+    record, entry = new or old.get(result.key), result.taken.entry
+    if not (record and record.links and entry and result.is_write) or result.taken.is_delete:
+        return False
+    return entry.deleted or not all(record.values[column] for column in record.links)

@@ -1,0 +1,101 @@
+"""Rows that several keys write, by a match or by their GUID. The last write to a column is the one we keep."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from app.delivery.model import remembering
+from app.delivery.model.values import Result
+from app.records.jsonio import Record
+from app.store import Connection, entities
+from app.store.entities import Entity
+from app.store.keys import guid_map, kept, wakeups
+from app.store.keys.guid_map import Entry, Owner
+
+
+class RowWrite(NamedTuple):
+    """A plain update shows only that the row was live when it arrived, and another key may have deleted it since."""
+
+    entry: Entry
+    sent: Record
+    is_plain_update: bool
+
+
+def rows_written(results: Iterable[Result]) -> dict[str, RowWrite]:
+    """By GUID. A delete counts even if the row was deleted already."""
+    return {
+        one.entry.guid: RowWrite(
+            one.entry,
+            one.record.values,
+            one.outcome == "updated" and not (one.entry_before and one.entry_before.deleted),
+        )
+        for one in results
+        if one.entry and one.record and (one.is_write or one.taken.is_delete)
+    }
+
+
+def may_be_shared(connection: Connection, name: str) -> bool:
+    return any(one.name == name and (one.has_addresses or one.has_matches) for one in entities.all_systems(connection))
+
+
+def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[Entity, list[str]]:
+    """The keys of any system that have the rows with those GUIDs, besides the entity's given ones."""
+    namesakes = {one.id: one for one in entities.all_systems(connection) if one.name == entity.name}
+    found = [guid_map.addresses(connection, one.id, own_keys) for one in namesakes.values() if one.has_addresses]
+    found += (guid_map.matches(connection, one.id, own_keys) for one in namesakes.values() if one.has_matches)
+    if found:
+        found.append(guid_map.owners(connection, entity.name, own_keys))
+    others: defaultdict[Entity, list[str]] = defaultdict(list)
+    for one in chain.from_iterable(owners for by_collation in found for owners in by_collation.values()):
+        is_other = one.guid in own_keys and (one.entity_id, one.key) != (entity.id, own_keys[one.guid])
+        if is_other and one.entity_id in namesakes:
+            others[namesakes[one.entity_id]].append(one.key)
+    return others
+
+
+def deletes_of_others(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[str, Entry]:
+    """By GUID, the entries of other keys that have themselves deleted one of those rows."""
+    return {
+        entry.guid: entry
+        for theirs, keys in other_keys(connection, entity, own_keys).items()
+        for entry in guid_map.by_keys(connection, theirs.id, keys).values()
+        if entry.should_be_deleted and not entry.deleted_by_other
+    }
+
+
+def yield_to_writes(
+    connection: Connection, entity: Entity, keys: Sequence[str], written: Mapping[str, RowWrite]
+) -> None:
+    """Those keys take each write as right, so that no repair of theirs undoes it, and no repeat is wrongly skipped."""
+    entries = {key: one for key, one in guid_map.by_keys(connection, entity.id, keys).items() if one.guid in written}
+    moved = {
+        key: remembering.after_other_write(one, written[one.guid].entry)
+        for key, one in entries.items()
+        if _differs(one, written[one.guid])
+    }
+    restamped, overwritten_keys = {}, list[str]()
+    for some in kept.in_pages(connection, entity.id, list(entries)):
+        old, new = kept.by_keys(connection, entity.id, some), {}
+        for key in some:
+            entry, write = entries[key], written[entries[key].guid]
+            if key not in old:  # With no record to compare, a reconcile would take the new stamp for an edit.
+                restamped[key] = entry._replace(stamp=entry.stamp and write.entry.stamp)
+            elif columns := {name for name, value in write.sent.items() if old[key].values.get(name, value) != value}:
+                new[key] = old[key].without(columns)
+        kept.save(connection, entity.id, new, old)
+        overwritten_keys += new
+    if changed := (restamped | moved).values():
+        being_written = set(guid_map.in_flight(connection, entity.id))
+        guid_map.save(connection, entity, [one for one in changed if one.guid in being_written], in_flight=True)
+        guid_map.save(connection, entity, [one for one in changed if one.guid not in being_written])
+        wakeups.tell_children(connection, entity, moved.values())
+    guid_map.clear_hashes(connection, (Owner(entity.id, key, entries[key].guid) for key in overwritten_keys))
+
+
+def _differs(theirs: Entry, write: RowWrite) -> bool:
+    if not (theirs.id or theirs.drift or theirs.deleted):  # It has never seen the row.
+        return False
+    if theirs.restoring or theirs.id != write.entry.id:
+        return True
+    return theirs.should_be_deleted != write.entry.deleted and not write.is_plain_update

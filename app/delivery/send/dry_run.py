@@ -1,0 +1,109 @@
+"""The writer of a dry run. It changes nothing, and keeps in memory what later stages would read back."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+from msgspec.structs import replace as replace_fields
+
+from app.delivery.links.references import ReferenceResolver
+from app.delivery.locate.finder import Location
+from app.delivery.locate.owners import Owners, read_owners
+from app.delivery.model import remembering
+from app.delivery.model.options import Target
+from app.delivery.model.values import Result, Write
+from app.delivery.model.writer import Report
+from app.meadow.reads import MeadowRow
+from app.records.jsonio import Record, encode
+from app.records.problems import Problem, quoted, warning
+from app.runs.recorder import RunRecorder
+from app.store import Connection
+from app.store.entities import Entity
+from app.store.keys.guid_map import Owner
+from app.store.runs import progress
+from app.store.runs.problems import MATCHED, NOT_MATCHED
+
+_SAMPLES = 5
+_SAMPLE_BYTES = 10_000
+
+
+class DryRunWriter:
+    """Each payload goes to `on_payload`. Without that, the first few of each entity become the run's samples."""
+
+    def __init__(
+        self, recorder: RunRecorder, resolver: ReferenceResolver, on_payload: Callable[[Write, Record], None] | None
+    ) -> None:
+        self._run_id, self._resolver, self._on_payload = recorder.run_id, resolver, on_payload
+        self._chosen: defaultdict[int, dict[str, list[Owner]]] = defaultdict(dict)
+        self._samples: defaultdict[str, list[Record]] = defaultdict(list)
+        self._new_ids = count(-1, -1)  # Negative, so that none can be taken for a real row's.
+
+    async def begin_run(self) -> None:
+        """What an interrupted run left is for the next real one to put right."""
+
+    async def end_run(self) -> None:
+        """Nothing was noted as sent."""
+
+    async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
+        """Every record goes through the stages, since the shortcut for repeats removes them from the buffer."""
+
+    def lock_guids(self, connection: Connection, target: Target) -> None:
+        """No other run is affected by its choices."""
+
+    def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
+        stored = read_owners(connection, target.entity.name, target.entity.id, locations)
+        return replace(stored, unstored=self._chosen[target.entity.id])
+
+    def reserve(
+        self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
+    ) -> None:
+        """The chosen GUIDs are already kept, in the `unstored` that `owners` handed out."""
+
+    def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
+        """Nothing is noted as sent."""
+
+    async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
+        results = []
+        for write in writes:
+            row = write.location.row or MeadowRow(next(self._new_ids), write.entry.guid, deleted=False)
+            entry = remembering.after_write(write.entry, write.record, row, self._run_id, time.time())
+            result = write.confirmed(entry, was_new=write.entry.is_new)
+            results.append(replace_fields(result, warnings=[*result.warnings, *_match_warning(write)]))
+            self._resolver.values.assume(target.entity.name, target.match_column_sets, entry, write.record.values)
+            if target.is_parent:
+                self._resolver.assume(target.entity.name, entry)
+            if not write.record.linked.needs_patch:
+                self._show(target, write)
+        report(results)
+
+    async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
+        """No row has changed for any other key."""
+
+    def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
+        progress.set_samples(connection, self._run_id, entity.name, list(self._samples[entity.name]))
+
+    async def after_save(self, results: Sequence[Result]) -> None:
+        """No record has been left to wait, and no link made."""
+
+    def _show(self, target: Target, write: Write) -> None:
+        linked, samples = write.record.linked, self._samples[target.entity.name]
+        new_parents = {
+            column: "(new)" for column in linked.links if column in write.record.values and linked.values[column] < 0
+        }
+        values = {"Deleted": True} if write.taken.is_delete else write.record.values | new_parents
+        payload = {target.finder.schema.guid_name: write.entry.guid, **values}
+        if self._on_payload:
+            self._on_payload(write, payload)
+        elif len(samples) < _SAMPLES and len(encode(payload)) <= _SAMPLE_BYTES:
+            match = write.location.match
+            samples.append({target.finder.schema.id_name: match.row.id, **payload} if match and match.row else payload)
+
+
+def _match_warning(write: Write) -> Iterator[Problem]:
+    if (match := write.location.match) and match.row:
+        detail = f"It would take the row with ID {match.row.id} and GUID {quoted(match.row.guid)}, by {match.by}."
+        yield warning(MATCHED, detail)
+    elif match and match.misses and not write.location.row:
+        yield warning(NOT_MATCHED, f"It would get a new row, since none {' or '.join(match.misses)}.")

@@ -1,0 +1,141 @@
+"""Events go through their system's hook and mappings. Each gives all of its records, or none and is kept."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+import msgspec
+
+from app.files.sources import Row
+from app.ingest.batch import IngestBatch
+from app.ingest.events.headers import KeptHeaders, WatchedHeaders, with_values
+from app.ingest.refusals import IngestRefused, Rejection
+from app.ingest.warnings import combined
+from app.mapping.cascade import Mapping
+from app.mapping.reports import MappingWarning
+from app.mapping.transform import Transform
+from app.records.incoming import IncomingRecord, Origin
+from app.records.jsonio import Record, decode, encode
+from app.records.problems import Problem, quoted, storable
+from app.systems import System
+
+IngestHook = Callable[[dict[str, str], Record], object]
+
+_MOST_ROWS_OF_A_HOOK = 10_000
+
+
+@dataclass(frozen=True)
+class Feed:
+    """How one system's events are read."""
+
+    mappings: Sequence[Mapping]
+    hook: IngestHook | None = None
+
+
+class Event(msgspec.Struct, frozen=True):
+    """`text` is JSON. For what could not be read, which has a `problem`, it is the text as it came, in quotes."""
+
+    text: bytes
+    problem: Problem | None = None
+
+
+@dataclass
+class MappedEvents:
+    """The events of one request, which share its headers. They are told by their position in it."""
+
+    system: System
+    feed: Feed
+    events: Sequence[Event]
+    headers: KeptHeaders
+    confined: bool
+    most_bytes: int | None = None
+    rejected: dict[int, list[Rejection]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._read_by_hook: set[str] = set()
+        # The hook runs once, and its rows are held as JSON, which takes far less memory than objects do.
+        self._rows = [self._hooked(position, event) for position, event in enumerate(self.events)]
+        self._wanted: set[int] = set()
+        self._transform = self._new_transform()
+        if lost := sorted(name for name in self.headers_read if self.headers.get(name, "") is None):
+            detail = f"The header {lost[0]} is read now, and was not kept, since nothing read it when the event came."
+            remedy = "Post the event again with that header, and discard this one."
+            for position in range(len(self.events)):
+                self.rejected[position] = [Rejection(position, "", None, "header_not_kept", None, f"{detail} {remedy}")]
+
+    @property
+    def headers_read(self) -> set[str]:
+        return self._read_by_hook | self._transform.header_names
+
+    @property
+    def ignored(self) -> int:
+        return len(self.events) - len(self._wanted | self.rejected.keys())
+
+    def warnings(self, batch: IngestBatch) -> list[MappingWarning]:
+        return combined(self._transform.warnings, batch.warnings)
+
+    def batch(self) -> IngestBatch:
+        """Of the events that have not been rejected. If storing it is refused, tell `reject`, and ask again."""
+        while True:
+            self._transform = self._new_transform()
+            batch = IngestBatch(self.system, self.incoming(), confined=self.confined, most_bytes=self.most_bytes)
+            if not batch.rejected:
+                return batch
+            self.reject(IngestRefused.of(batch.rejected))
+
+    def reject(self, refusal: IngestRefused) -> None:
+        """Raises the refusal unless it is about particular events."""
+        if not refusal.concerns:
+            raise refusal
+        for one in refusal.concerns:
+            if one not in (known := self.rejected.setdefault(one.index, [])):
+                known.append(one)
+
+    def _new_transform(self) -> Transform:
+        return Transform(
+            self.feed.mappings,
+            options_for=self.system.options_for,
+            all_rows=lambda: nullcontext(row.value for row in self._open_rows() if isinstance(row.value, dict)),
+            headers=with_values(self.headers),
+        )
+
+    def _open_rows(self) -> Iterator[Row]:
+        for position, texts in enumerate(self._rows):
+            if position not in self.rejected:
+                yield from (Row(position, decode(text)) for text in texts)
+
+    def incoming(self) -> Iterator[IncomingRecord]:
+        for row in self._open_rows():
+            if made := list(self._transform.records([row])):
+                self._wanted.add(row.position)
+            # No one reads the reply to a webhook, so a record of the event takes the warnings to the run.
+            if (left := self._transform.take_warnings()) and made:
+                own = made[0].origin.warnings if made[0].origin else ()
+                made[0] = msgspec.structs.replace(made[0], origin=Origin(warnings=(*own, *left)))
+            yield from made
+
+    def _hooked(self, position: int, event: Event) -> list[bytes]:
+        problem = event.problem
+        if problem is None:
+            if event.text == b"null":
+                return []
+            if self.feed.hook is None or not event.text.startswith(b"{"):
+                return [event.text]
+            try:
+                return _rows_of(self.feed.hook(WatchedHeaders(self.headers, self._read_by_hook), decode(event.text)))
+            except Exception as error:
+                problem = Problem("hook_error", f"IngestHook raised {type(error).__name__}: {quoted(str(error))}.")
+        self.rejected[position] = [Rejection(position, "", None, problem.code, None, storable(problem.detail))]
+        return []
+
+
+def _rows_of(returned: object) -> list[bytes]:
+    rows = [returned] if returned is None or isinstance(returned, dict) else returned
+    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
+        raise TypeError("It must return a row, any number of rows, or None")
+    texts = []
+    for row in (row for row in rows if row is not None):
+        texts.append(encode(row))
+        if len(texts) > _MOST_ROWS_OF_A_HOOK:
+            raise ValueError(f"It may return {_MOST_ROWS_OF_A_HOOK:,} rows for one event")
+    return texts

@@ -1,0 +1,1 @@
+"""Turns the rows of an uploaded file into records."""

@@ -1,0 +1,127 @@
+"""One file's rows as incoming records, with or without mappings, each with its origin."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count, repeat
+
+from msgspec.structs import replace
+
+from app.files.json_files import short_json_array
+from app.files.reading import read_rows
+from app.files.sources import Row, Source
+from app.mapping.cascade import Mapping
+from app.mapping.reports import MappingWarning
+from app.mapping.transform import Transform
+from app.records.fields import Fields, plain_name
+from app.records.incoming import IncomingRecord, Origin, RecordArray
+from app.records.jsonio import Record
+from app.records.options import AdapterOptions, ColumnFormat
+from app.records.problems import Problem, storable, warning
+from app.records.values.doubts import key_damage
+
+_NO_ROWS = warning("no_rows", "The input has no rows, so nothing was stored. Check the export, and the option sheet.")
+
+
+class FileRecords:
+    """Without `mappings`, the rows are records of `entity` as they stand. `table` tells it from other files."""
+
+    def __init__(
+        self,
+        source: Source,
+        entity: str | None,
+        mappings: Sequence[Mapping],
+        options_for: Callable[[str], AdapterOptions],
+        table: str = "",
+        headers: Record | None = None,
+    ) -> None:
+        self._source, self._entity, self._options = source, entity or "", options_for(entity or "")
+        self._name, self._table = storable(source.name or ""), storable(table)
+        self._transform = None
+        if mappings:
+            self._transform = Transform(
+                mappings,
+                file_name=source.name,
+                entity=entity,
+                options_for=options_for,
+                all_rows=self._all_rows,
+                headers=headers,
+            )
+        self._is_selective = any(mapping.is_selective for mapping in mappings)
+        self._has_origins = source.format != "json" or bool(self._name or self._transform)
+        self._array: list[object] | None = None
+        self.rows, self._holds_key = 0, dict[str, bool]()
+
+    @cached_property
+    def _key_format(self) -> ColumnFormat:
+        return self._options.format_of(f"GUID{self._entity}")
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self._entity, self._options)
+
+    @property
+    def warnings(self) -> list[MappingWarning]:
+        """Those of the mappings and of the file as a whole, once it has been read. An empty JSON array is normal."""
+        if not self.rows and self._source.format != "json":
+            return [MappingWarning(self._entity, _NO_ROWS.code, None, _NO_ROWS.detail, 1)]
+        return self._transform.warnings if self._transform else []
+
+    @property
+    def ignored(self) -> int | None:
+        """How many rows no mapping wanted, if any has a Where."""
+        return self._transform.ignored if self._transform and self._is_selective else None
+
+    def read_at_once(self, most: int) -> RecordArray | None:
+        """For a short JSON array of up to `most` records with no origin. They can still be iterated over."""
+        self._array = None if self._has_origins else short_json_array(self._source)
+        if self._array is None or len(self._array) > most:
+            return None
+        self.rows = len(self._array)
+        return RecordArray(self._entity, self._array)
+
+    def __iter__(self) -> Iterator[IncomingRecord]:
+        if self._has_origins:
+            return self._with_origins()
+        rows = read_rows(self._source) if self._array is None else map(Row, count(), self._array)
+        return map(Row.as_record, self._counted(rows), repeat(self._entity))
+
+    def _with_origins(self) -> Iterator[IncomingRecord]:
+        source, transform = self._source, self._transform
+        table = None if source.format in ("json", "ndjson") else self._table
+        expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
+        rows = self._counted(read_rows(source, expected))
+        for one in transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows):
+            place = f"{self._name}, {one.place or f'record {one.position + 1}'}" if self._name else one.place
+            warnings = one.origin.warnings if one.origin else ()
+            yield replace(one, origin=Origin(place, table, warnings)) if place or warnings else one
+
+    def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
+        for self.rows, row in enumerate(rows, 1):
+            yield row
+
+    def _as_record(self, row: Row, is_table: bool) -> IncomingRecord:
+        one = row.as_record(self._entity)
+        if one.problem or not is_table:
+            return one
+        warnings = (*row.doubts, *self._key_doubts(row))
+        return replace(one, origin=Origin(warnings=warnings)) if warnings else one
+
+    def _key_doubts(self, row: Row) -> Iterator[Problem]:
+        for name, cell in row.value.items():
+            if name not in self._holds_key:
+                key_names = (f"GUID{self._entity}", f"_GUID{self._entity}", *self._options.key_fields)
+                self._holds_key[name] = plain_name(name) in map(plain_name, key_names) or bool(
+                    self._fields.reference(name)
+                )
+            if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell, self._key_format)):
+                yield warning("doubtful_key", damage, name)
+
+    @contextmanager
+    def _all_rows(self) -> Iterator[Iterator[Record]]:
+        """A second pass, in the middle of the first."""
+        position = self._source.stream.tell()
+        try:
+            yield (row.value for row in read_rows(self._source) if isinstance(row.value, dict))
+        finally:
+            self._source.stream.seek(position)

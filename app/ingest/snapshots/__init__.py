@@ -1,0 +1,1 @@
+"""Deletes the keys that a complete export leaves out."""

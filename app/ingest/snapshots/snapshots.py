@@ -1,0 +1,122 @@
+"""A snapshot is all that the source has of an entity. When it closes, the system's other keys become deletes."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from app.ingest.identity import entity_for
+from app.ingest.refusals import IngestRefused
+from app.ingest.snapshots.removal import Removal, remove_unseen
+from app.records.problems import quoted
+from app.store import Connection, entities
+from app.store.engine.clock import now
+from app.store.keys import snapshots
+from app.store.keys.snapshots import Snapshot
+from app.systems import System
+
+_NOT_REMOVED = "Nothing was stored or removed."
+
+
+@dataclass(frozen=True)
+class SnapshotUpload:
+    """One request's share in snapshots: the whole of them, or with an `id`, one part or the close.
+
+    Without `entities`, it covers all that the records have. `rows` is asked once the input has been read.
+    """
+
+    entities: Collection[str] | None
+    rows: Callable[[], int]
+    expect: int | None = None
+    id: str | None = None
+    closes: bool = True
+    allow_deletes: bool = False
+
+    def begin(self, connection: Connection, system: System, records: Counter[str]) -> dict[str, Snapshot]:
+        """Call it before the records are buffered. `records` counts them by entity."""
+        names = sorted(records if self.entities is None else self.entities)
+        if self.id is None:
+            self.check(names, records)
+            return {name: start(connection, system, name) for name in names}
+        if len(names) != 1:
+            raise IngestRefused("incomplete_snapshot", f"A part holds the records of one entity. {_NOT_REMOVED}")
+        (name,) = names
+        snapshot = _find(connection, system, name, self.id)
+        if self.closes:
+            _check_parts(snapshot, self.expect)
+            _check_count(snapshot.row_count, self.expect)
+            _check_not_empty(name, snapshot.record_count, self.expect)
+        else:
+            _check_count(self.rows(), self.expect)
+            counts = (snapshot.row_count + self.rows(), snapshot.record_count + records[name], snapshot.unfinished - 1)
+            snapshots.save(
+                connection, Snapshot(snapshot.id, snapshot.entity_id, *counts, now(connection) + _lifetime(system))
+            )
+        return {name: snapshot}
+
+    def count_as_repeat(self, connection: Connection, system: System) -> None:
+        """For a part that was stored before, under the same idempotency key."""
+        if self.id and not self.closes:
+            announce_part(connection, system, self.id, -1)
+
+    def check(self, names: Sequence[str], records: Counter[str]) -> None:
+        _check_count(self.rows(), self.expect)
+        if not names:
+            raise IngestRefused(
+                "incomplete_snapshot", f"The snapshot has no records, and names no entity. {_NOT_REMOVED}"
+            )
+        for name in names:
+            _check_not_empty(name, records[name], self.expect)
+
+    def close(self, connection: Connection, system: System, opened: Mapping[str, Snapshot], removal: Removal) -> None:
+        for name, snapshot in opened.items():
+            remove_unseen(connection, system, name, snapshot, removal, allow_deletes=self.allow_deletes)
+            snapshots.remove(connection, snapshot)
+
+
+def start(connection: Connection, system: System, entity: str) -> Snapshot:
+    return snapshots.start(connection, entity_for(connection, system, entity).id, _lifetime(system))
+
+
+def announce_part(connection: Connection, system: System, snapshot_id: str, count: int = 1) -> None:
+    """Commit this before the part is read. Whatever then keeps it from being stored, the close will know."""
+    for entity in entities.of_system(connection, system.name):
+        for snapshot in snapshots.of_entity(connection, entity.id) if entity.has_snapshots else ():
+            if snapshot.id == snapshot_id:
+                snapshots.save(connection, snapshot._replace(unfinished=snapshot.unfinished + count))
+
+
+def _find(connection: Connection, system: System, name: str, snapshot_id: str) -> Snapshot:
+    entity = entities.find(connection, system.name, name)
+    for snapshot in snapshots.of_entity(connection, entity.id) if entity else ():
+        if snapshot.id == snapshot_id and snapshot.expires_at > now(connection):
+            return snapshot
+    detail = f"{name} has no open snapshot {quoted(snapshot_id)}. It may be closed or have expired. {_NOT_REMOVED}"
+    raise IngestRefused("unknown_snapshot", detail)
+
+
+def _lifetime(system: System) -> float:
+    return system.limits.snapshot_hours * 3600
+
+
+def _check_parts(snapshot: Snapshot, expect: int | None) -> None:
+    if snapshot.unfinished > 0 and expect is None:
+        detail = (
+            f"{snapshot.unfinished:,} of the snapshot's parts were refused, cut off or are still arriving. "
+            "Send them again, and close with expect set to the number of all rows."
+        )
+        raise IngestRefused("incomplete_snapshot", f"{detail} {_NOT_REMOVED}")
+
+
+def _check_count(rows: int, expect: int | None) -> None:
+    if expect not in (None, rows):
+        raise IngestRefused(
+            "incomplete_snapshot", f"There are {rows:,} rows, and expect says {expect:,}. {_NOT_REMOVED}"
+        )
+
+
+def _check_not_empty(entity: str, records: int, expect: int | None) -> None:
+    if not records and expect != 0:
+        detail = (
+            f"The snapshot has no {entity}, and would delete all. If the source has none, send it alone, with expect 0."
+        )
+        raise IngestRefused("incomplete_snapshot", f"{detail} {_NOT_REMOVED}")

@@ -1,0 +1,1 @@
+"""Orders a key's posts by the source's own versions."""

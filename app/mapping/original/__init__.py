@@ -1,0 +1,1 @@
+"""What imitates meadow-integration."""

@@ -1,0 +1,1 @@
+"""Sends a request to Meadow and reads its reply."""

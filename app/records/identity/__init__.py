@@ -1,0 +1,1 @@
+"""Keys, GUIDs, and how Meadow's database compares them."""

@@ -1,0 +1,1 @@
+"""Reads numbers, dates and other values, and fits them to a column."""

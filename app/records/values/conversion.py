@@ -1,0 +1,162 @@
+"""Values as Meadow stores them unharmed. It passes them to SQL almost as sent, so nothing is left to it."""
+
+from collections.abc import Callable
+from decimal import ROUND_HALF_UP, Context, Decimal
+
+import msgspec
+
+from app.records.jsonio import decode, to_text
+from app.records.options import AdapterOptions, ColumnFormat
+from app.records.problems import BadRecord, Problem, invalid_value, quoted, warning
+from app.records.schema import Column
+from app.records.values.dates import read_date
+from app.records.values.numbers import number_remedy, read_number, stray_point
+
+Converter = Callable[[object, list[Problem]], object]
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0", ""), False)
+EXACT_IN_JAVASCRIPT = 2**53
+_MOST_DIGITS = 65  # No SQL decimal holds more.
+_LONGEST_NUMBER = 1000
+_DIVIDING = Context(prec=_MOST_DIGITS)
+_WIDE = Context(prec=3 * _MOST_DIGITS, rounding=ROUND_HALF_UP)
+
+
+def converter(column: Column, options: AdapterOptions) -> Converter:
+    form = options.format_of(column.name)
+    match column.kind:
+        case "text":
+            return _text_converter(column, form)
+        case "integer":
+            return lambda value, warnings: _to_integer(value, column.name, form, warnings)
+        case "decimal":
+            return lambda value, warnings: _to_decimal(value, column, form, warnings)
+        case "boolean":
+            return lambda value, _: to_boolean(value, column.name)
+        case "date":
+            return lambda value, warnings: _to_date(value, column.name, form, warnings)
+        case "json":
+            return lambda value, _: _to_json(value)
+
+
+def to_boolean(value: object, name: str) -> bool:
+    if value is None:
+        return False
+    if isinstance(value, int | Decimal) and value in (0, 1):
+        return bool(value)
+    if isinstance(value, str) and (word := value.strip().lower()) in _BOOLEANS:
+        return _BOOLEANS[word]
+    raise invalid_value(name, value, "true or false", "Send true, false, 1, 0, Y, N, yes or no.")
+
+
+def fitted_to_scale(number: Decimal, places: int) -> Decimal:
+    """Rounded as SQL rounds it."""
+    return number.quantize(Decimal(1).scaleb(-places), context=_WIDE)
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _text_converter(column: Column, form: ColumnFormat) -> Converter:
+    name, size = column.name, column.size
+
+    def convert(value: object, warnings: list[Problem]) -> str:
+        text = value if isinstance(value, str) else _as_text(value, name)
+        if size is None or len(text) <= size:
+            return text
+        detail = f"{name} has {len(text):,} characters, and the column holds {size:,}."
+        if form.on_overflow == "fail":
+            raise BadRecord("too_long", f'{detail} Shorten it, or set OnOverflow to "truncate".', name)
+        warnings.append(warning("truncated", f"{detail} The rest was cut off.", name))
+        return text[:size]
+
+    return convert
+
+
+def _as_text(value: object, name: str) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, dict | list):
+        raise invalid_value(name, value, "text", "Only a JSON column takes an object or a list.")
+    if isinstance(value, Decimal) and abs(value.adjusted()) <= _MOST_DIGITS:
+        return f"{value:f}"
+    return to_text(value)
+
+
+def _to_number(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> Decimal:
+    if isinstance(value, str):
+        number = read_number(value, form) if len(value) <= _LONGEST_NUMBER else None
+    else:
+        number = Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
+    if number is None:
+        text = value[:_LONGEST_NUMBER] if isinstance(value, str) else ""
+        raise invalid_value(name, value, "a number", number_remedy(text, form))
+    if abs(number.adjusted()) > _MOST_DIGITS:
+        raise invalid_value(name, value, "within a column's range", f"Send at most {_MOST_DIGITS} digits.")
+    if detail := stray_point(name, value, form):
+        warnings.append(warning("decimal_point", detail, name))
+    return _DIVIDING.divide(number, form.divide) if form.divide else number
+
+
+def _to_integer(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> int | str:
+    if type(value) is int and not form.divide:
+        whole = value
+    elif is_blank(value):
+        return 0
+    else:
+        number = _to_number(value, name, form, warnings)
+        whole = int(number)
+        if whole != number:
+            raise invalid_value(
+                name,
+                value,
+                "a whole number" + " after Divide" * bool(form.divide),
+                "Round it before sending, or check DecimalSeparator.",
+            )
+    if abs(whole) < EXACT_IN_JAVASCRIPT:
+        return whole
+    return str(whole)
+
+
+def _to_decimal(value: object, column: Column, form: ColumnFormat, warnings: list[Problem]) -> str | None:
+    if is_blank(value):
+        return None
+    name, number = column.name, _to_number(value, column.name, form, warnings)
+    if column.size is not None and column.scale is not None:
+        stored = fitted_to_scale(number, column.scale)
+        room = column.size - column.scale
+        if stored.copy_abs() >= 10**room:
+            raise invalid_value(name, value, "within the column's range", f"It holds {room} digits before the point.")
+        if stored != number:
+            detail = f"{name} is {quoted(value)}, and the column keeps {column.scale} decimal places: {stored}."
+            warnings.append(warning("rounded", detail, name))
+    return f"{number:f}"
+
+
+def _to_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> str | None:
+    if is_blank(value):
+        return None
+    moment = read_date(value, name, form, warnings)
+    return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+
+
+def _to_json(value: object) -> object:
+    """Meadow stores text in a JSON column verbatim, and passes anything else through JavaScript's numbers."""
+    if is_blank(value):
+        return {}
+    if isinstance(value, str):
+        try:
+            decode(value)
+        except (msgspec.DecodeError, ArithmeticError, RecursionError):
+            return to_text(value)
+        return value
+    return value if isinstance(value, dict | list) and _survives_javascript(value) else to_text(value)
+
+
+def _survives_javascript(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_survives_javascript, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, Decimal):
+        return Decimal(repr(float(value))) == value
+    return not isinstance(value, int) or abs(value) < EXACT_IN_JAVASCRIPT

@@ -1,0 +1,192 @@
+"""A source record, fitted to its entity's schema."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from app.records.fields import Fields, Reference, is_redirect, plain_name, spell_out
+from app.records.identity.keys import COMPOSITE_FIELD
+from app.records.identity.rounded_keys import MARK
+from app.records.jsonio import Record, decode, encode
+from app.records.options import AdapterOptions, ColumnFormat
+from app.records.problems import BadRecord, Problem, quoted, warning
+from app.records.schema import Schema
+from app.records.values.conversion import Converter, converter
+
+_FOREIGN_KEY = re.compile(r"ID[A-Z]")
+
+
+@dataclass(slots=True)
+class Draft:
+    """A marshaled record that still lacks its GUID and the IDs of its parents."""
+
+    values: Record
+    references: list[tuple[Reference, object]]
+    warnings: list[Problem]
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    """What to do with each field of records that have the same field names."""
+
+    values: tuple[tuple[str, str, Converter], ...]
+    references: tuple[Reference, ...]
+    warnings: tuple[Problem, ...]
+    redirects: bool = False
+
+
+def hook_error(error: Exception) -> BadRecord:
+    return BadRecord("hook_error", f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}.")
+
+
+def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat], version_field: str | None) -> None:
+    """For the `Formats` of one entity. Those of a whole system also name the columns of its other entities."""
+    for name, form in formats.items():
+        if (column := schema.columns.get(plain_name(name))) is None:
+            if plain_name(name) == plain_name(version_field or "Version"):  # A version needs no column.
+                continue
+            raise BadRecord("unknown_column", f"Formats names {quoted(name)}, which {schema.entity} does not have.")
+        if form.divide and column.kind not in ("integer", "decimal"):
+            raise BadRecord("unknown_column", f"Formats has Divide for {column.name}, which does not hold numbers.")
+        if (form.date_format or form.time_zone) and column.kind != "date":
+            detail = f"Formats reads {column.name} as a date, and the schema does not show it as one."
+            raise BadRecord("unknown_column", f"{detail} If it is one, name it in DateFields.")
+
+
+def _faults(plan: _Plan, source: Record) -> Iterator[Problem]:
+    for field, _, convert in plan.values:
+        try:
+            convert(source[field], [])
+        except BadRecord as bad:
+            yield bad.problem
+
+
+class Marshaler:
+    def __init__(self, schema: Schema, options: AdapterOptions) -> None:
+        self._schema = schema
+        self._fields = Fields(schema.entity, options)
+        self._converters = {column.name: converter(column, options) for column in schema.columns.values()}
+        key_parts = {part for path in options.key_fields for part in (path, path.partition(".")[0], COMPOSITE_FIELD)}
+        version_parts = (
+            (options.version_field, options.version_field.partition(".")[0]) if options.version_field else ()
+        )
+        self._need_no_column = set(map(plain_name, (*key_parts, *version_parts, *options.extra_fields)))
+        # A system that creates no rows has no use for other columns, so a fault in one must not hold up its record.
+        used = None if options.writable_fields is None else {*options.writable_fields, *options.match_fields}
+        unused = set() if used is None or options.on_no_match == "create" else schema.columns.keys()
+        self._unused = set(unused).difference(map(plain_name, used or ()))
+        self._plan = lru_cache(maxsize=256)(self._make_plan)
+        self._options = options
+
+    def draft(self, source: Record, inherited: int = 0) -> Draft:
+        """The first `inherited` fields came with earlier posts for the key."""
+        plan = self._plan(tuple(source), inherited)
+        if plan.redirects:
+            return self.draft(spell_out(source))
+        warnings = list(plan.warnings)
+        try:
+            values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
+        except BadRecord:
+            raise BadRecord.of(list(_faults(plan, source))) from None
+        return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
+
+    def foresee(self, name: str) -> tuple[tuple[Problem, ...], tuple[Reference, ...]]:
+        """The warnings that a field of this name gets whatever its value, and the reference that it is, if any."""
+        plan = self._plan((name,), 0)
+        return plan.warnings, plan.references
+
+    def for_hook(self, guid: str, values: Record) -> Record:
+        """A copy that a hook may change."""
+        return {self._schema.guid_name: guid, **decode(encode(values))}
+
+    def refitted(self, guid: str, values: Record, changed: Record) -> tuple[Record, list[Problem]]:
+        """The values after a hook has had its say. What it changes is fitted like any other value."""
+        guid_name = self._schema.guid_name
+        try:
+            marshaled = decode(encode(changed))
+        except Exception as error:
+            raise hook_error(error) from None
+        if marshaled.get(guid_name) != guid:
+            raise BadRecord("hook_error", f"The marshal hook changed {guid_name}, which it must leave.", guid_name)
+        kept = {name: value for name, value in marshaled.items() if name in values and values[name] == value}
+        changes = self._for_hook_values.draft({name: value for name, value in marshaled.items() if name not in kept})
+        if changes.references:
+            field = changes.references[0][0].field
+            raise BadRecord("hook_error", f"The marshal hook runs too late to add the reference {field}.", field)
+        return kept | changes.values, changes.warnings
+
+    @cached_property
+    def _for_hook_values(self) -> "Marshaler":
+        """A hook builds on values that were divided and moved to UTC already, which must not happen twice."""
+        unset: dict[str, object] = {"formats": {}, "time_zone": None, "thousands_separator": None}
+        return Marshaler(self._schema, self._options.model_copy(update=unset))
+
+    def _make_plan(self, names: tuple[str, ...], inherited: int) -> _Plan:
+        if any(map(is_redirect, names)):
+            return _Plan((), (), (), redirects=True)
+        schema = self._schema
+        values: dict[str, str] = {}
+        references: dict[str, Reference] = {}
+        warnings = []
+        for position, name in enumerate(names):
+            plain = plain_name(name)
+            if plain in schema.reserved or name.startswith(MARK) or self._fields.target(name) in self._unused:
+                continue
+            try:
+                reference = self._reference(name)
+            except BadRecord as unknown:
+                # No post can overwrite a field with a misspelt column, so a later link to its entity replaces it.
+                if position >= inherited or not self._links_again(name, names[inherited:]):
+                    raise
+                detail = f"{unknown.problem.detail.partition('. ')[0]}. A later link has taken its place."
+                warnings.append(warning("unknown_column", detail, name))
+                continue
+            if reference:
+                column, rival = reference.column, reference.column in references
+                references[column] = reference
+            elif plain in schema.columns:
+                column = schema.columns[plain].name
+                rival, values[column] = column in values, name
+            else:
+                if plain not in self._need_no_column:
+                    detail = f"{schema.entity} has no column for {quoted(name)}, so it was left out."
+                    warnings.append(
+                        warning("unknown_field", f"{detail} If that is meant, list it in ExtraFields.", name)
+                    )
+                continue
+            if rival:
+                detail = f"Several fields set {column}; the last, {quoted(name)}, was used."
+                warnings.append(warning("duplicate_field", detail, column))
+        values = {column: name for column, name in values.items() if column not in references}
+        for column in filter(_FOREIGN_KEY.match, values):
+            if schema.columns[plain_name(column)].kind == "integer":
+                detail = (
+                    f"{column} was sent as a Meadow ID, unchecked. A reference such as GUID{column[2:]} is checked."
+                )
+                warnings.append(warning("raw_id", detail, column))
+        # Sorted, so that the order of a record's fields has no effect on its hash.
+        return _Plan(
+            tuple((values[column], column, self._converters[column]) for column in sorted(values)),
+            tuple(references[column] for column in sorted(references)),
+            tuple(warnings),
+        )
+
+    def _links_again(self, name: str, later: tuple[str, ...]) -> bool:
+        first, *others = (plain_name(link.entity) for link in map(self._fields.reference, (name, *later)) if link)
+        return first in others
+
+    def _reference(self, name: str) -> Reference | None:
+        reference = self._fields.reference(name)
+        if reference is None:
+            return None
+        plain = plain_name(reference.column)
+        column = self._schema.columns.get(plain)
+        if column is None or plain in self._schema.reserved:
+            if plain == plain_name(f"ID{reference.entity}"):
+                return None
+            detail = f"{name} links through {quoted(reference.column)}, which {self._schema.entity} does not have."
+            raise BadRecord("unknown_column", f"{detail} Name one of its ID columns.", name)
+        # Meadow's entity names are case-sensitive and field names are not, so the schema's spelling counts.
+        usual = self._schema.columns.get(plain_name(f"ID{reference.entity}"))
+        return replace(reference, column=column.name, entity=usual.name[2:] if usual else reference.entity)

@@ -1,0 +1,1 @@
+"""The records that are accepted and not yet delivered."""

@@ -1,0 +1,400 @@
+"""Records that were accepted and are not delivered yet."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, func, select, update
+
+from app.records.batches import PAGE_BYTES, batches
+from app.records.fields import plain_name
+from app.records.identity.keys import naming
+from app.records.identity.rounded_keys import MARK
+from app.records.incoming import MergedRecord, Origin, ValidatedRecord
+from app.records.jsonio import decode, decoder, encode, to_text
+from app.records.problems import Problem, storable
+from app.store import entities
+from app.store.engine import bulk
+from app.store.engine.clock import now
+from app.store.entities import Entity
+from app.store.keys import versions
+from app.store.tables import buffer, guid_map, parent_slot, slot
+
+BufferState = Literal["pending", "waiting", "failed"]
+STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
+
+DELETES_HELD = "deletes_held"
+# A snapshot holds its deletes at once, before any run has given them a problem.
+CAUSE = case((buffer.c.held & buffer.c.problem_code.is_(None), DELETES_HELD), else_=buffer.c.problem_code)
+
+_STRETCH = 5000
+_LAST_POSITION = 2**63 - 1
+_decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
+
+CONTENT = ("key", "is_delete", "size", "digest", "origin", "record")
+_NEW = ("slot", "entity_id", "position", "received_at", "state", "sequence", *CONTENT)
+_MERGED = (*_NEW, "held", "inherited")
+_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits")
+_IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
+# Adding 0 keeps the planner from walking the index of positions.
+_TAKEN = (_IN_SLOTS, buffer.c.position + 0 <= bindparam("high_water_mark"))
+_MARK_SENT = update(buffer).where(*_TAKEN).values(sent=True)
+
+
+class Head(NamedTuple):
+    """A buffered record without its content."""
+
+    key: str
+    state: BufferState
+    sequence: int
+    size: int
+
+
+class Buffered(NamedTuple):
+    key: str
+    state: BufferState
+    position: int
+    sequence: int
+    is_delete: bool
+    held: bool
+    sent: bool
+    inherited: int
+    size: int
+    received_at: float
+    run_id: str | None
+    origin_text: str | None
+    problem_text: str | None
+    text: str
+
+    @property
+    def origin(self) -> Origin | None:
+        return _decode_origin(self.origin_text) if self.origin_text else None
+
+    @property
+    def problem(self) -> Problem | None:
+        return _decode_problem(self.problem_text) if self.problem_text else None
+
+
+class Conclusion(NamedTuple):
+    """What a run made of the record with this `sequence`. Without a state to stay in, it leaves the buffer."""
+
+    key: str
+    sequence: int
+    stays: BufferState | None
+    problem: Problem | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The records that pass every filter which is given. Beside a `code`, an empty `field` means none."""
+
+    state: BufferState | None = None
+    code: str | None = None
+    field: str | None = None
+    keys: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Discarded:
+    """Both have left the buffer. `discarded` were never sent; `in_flight` were, and may land."""
+
+    discarded: int
+    in_flight: int
+
+
+_HEADS = select(*(buffer.c[name] for name in Head._fields)).where(_IN_SLOTS)
+_FIRST_ARRIVAL = (
+    select(buffer.c.received_at)
+    .where(buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
+    .order_by(buffer.c.position)
+    .limit(1)
+)
+_ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "problem", "record")))
+_PAGE_ROWS = (
+    _ROWS.where(buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
+    .where(buffer.c.position > bindparam("after"), buffer.c.position <= bindparam("last"))
+    .where(buffer.c.run_id.is_distinct_from(bindparam("run_id")))
+    .order_by(buffer.c.position)
+    .limit(bindparam("most"))
+)
+_PAGE_SIZES = _PAGE_ROWS.with_only_columns(buffer.c.position, buffer.c.size)
+
+
+def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Head]:
+    return {row[0]: Head._make(row) for row in connection.execute(_HEADS, bulk.slots(entity_id, keys)).all()}
+
+
+def standings(
+    connection: Connection, entity_id: int, keys: Iterable[str]
+) -> dict[str, tuple[BufferState, Problem | None]]:
+    rows = connection.execute(
+        select(buffer.c.key, buffer.c.state, buffer.c.problem).where(_IN_SLOTS), bulk.slots(entity_id, keys)
+    )
+    return {key: (state, problem and _decode_problem(problem)) for key, state, problem in rows}
+
+
+def with_records(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
+    """Those for which something other than a delete is buffered."""
+    return set(
+        connection.scalars(select(buffer.c.key).where(_IN_SLOTS, ~buffer.c.is_delete), bulk.slots(entity_id, keys))
+    )
+
+
+def in_pages(found: Sequence[Head]) -> Iterator[list[str]]:
+    """Their keys, split so that the records of each part fit in memory together."""
+    return ([head.key for head in some] for some in batches(found, len(found), PAGE_BYTES, lambda head: head.size))
+
+
+def insert(connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord]) -> None:
+    """Records whose keys are not buffered. The caller counts them."""
+    received_at = now(connection)
+    rows = [_row(entity_id, sequence, received_at, record) for sequence, record in enumerate(records, first_sequence)]
+    bulk.upsert(connection, buffer, _NEW, rows)
+
+
+def replace(connection: Connection, entity_id: int, first_sequence: int, merges: Sequence[MergedRecord]) -> None:
+    """A key that is buffered keeps its position, and is pending again. The caller counts them."""
+    received_at = now(connection)
+    rows = [
+        (*_row(entity_id, sequence, received_at, merge.record), merge.held, merge.inherited)
+        for sequence, merge in enumerate(merges, first_sequence)
+    ]
+    bulk.upsert(connection, buffer, _MERGED, rows, replace=_REPLACED)
+
+
+def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRecord) -> tuple[object, ...]:
+    return (slot(entity_id, record.key), entity_id, sequence, received_at, "pending", sequence, *content_of(record))
+
+
+def content_of(record: ValidatedRecord) -> tuple[object, ...]:
+    """The values of the columns in `CONTENT`."""
+    origin = record.origin
+    # Without its digest, a repeat goes through the stages, which report its warnings and apply Strict.
+    digest = "" if origin and (origin.strict or origin.warnings) else record.digest
+    return record.key, record.is_delete, record.size, digest, origin and to_text(origin), record.text
+
+
+def rename(connection: Connection, entity_id: int, old_key: str, new_key: str, guid_hash: str | None) -> None:
+    this = update(buffer).where(buffer.c.slot == slot(entity_id, old_key))
+    connection.execute(this.values(slot=slot(entity_id, new_key), key=new_key, guid_hash=guid_hash))
+
+
+def has_key_starting(connection: Connection, entity_id: int, start: str) -> bool:
+    first = slot(entity_id, start)
+    within = select(buffer.c.slot).where(buffer.c.slot >= first, buffer.c.slot < f"{first}\U0010ffff")
+    return connection.scalar(within.limit(1)) is not None
+
+
+def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[Buffered]:
+    rows = connection.execute(_ROWS.where(_IN_SLOTS), bulk.slots(entity_id, keys))
+    return sorted(map(Buffered._make, rows), key=lambda row: row.position)
+
+
+def page(
+    connection: Connection,
+    entity_id: int,
+    state: BufferState,
+    after: int,
+    limit: int,
+    high_water_mark: int | None = None,
+    run_id: str | None = None,
+    cause: Selection | None = None,
+) -> list[Buffered]:
+    """The next records in order of arrival, up to `high_water_mark`, but for those that `run_id` has dealt with."""
+    sizes, rows = _PAGE_SIZES, _PAGE_ROWS
+    for condition in _of_cause(cause or Selection()):
+        sizes, rows = sizes.where(condition), rows.where(condition)
+    last = _LAST_POSITION if high_water_mark is None else high_water_mark
+    wanted = {
+        "entity_id": entity_id,
+        "state": state,
+        "after": after,
+        "last": last,
+        "run_id": run_id or "",
+        "most": limit,
+    }
+    fitting = next(batches(connection.execute(sizes, wanted).all(), limit, PAGE_BYTES, lambda row: row[1]), None)
+    if fitting is None:
+        return []
+    found = list(map(Buffered._make, connection.execute(rows, wanted | {"last": fitting[-1].position}).all()))
+    # An empty page means the end, so it must not come from records that left between the two queries.
+    return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id, cause)
+
+
+def listing(
+    connection: Connection, entity_id: int, selection: Selection, after: int, limit: int
+) -> tuple[list[Buffered], bool]:
+    """The next records in order of arrival, and whether more follow."""
+    following = select(buffer.c.position, buffer.c.key, buffer.c.size).where(buffer.c.position > after)
+    following = following.order_by(buffer.c.position).limit(limit + 1)
+    found = sorted(row for _, part in parts(entity_id, selection) for row in connection.execute(following.where(part)))
+    fitting = next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])
+    return fetch(connection, entity_id, [row.key for row in fitting]), len(found) > len(fitting)
+
+
+def remove(connection: Connection, which: ColumnElement[bool]) -> int:
+    """The caller keeps the entity's counts in step."""
+    return connection.execute(delete(buffer).where(which)).rowcount
+
+
+def strip_delete(connection: Connection, entity: Entity, key: str, match_fields: Sequence[str], detail: str) -> None:
+    """If a delete is buffered for the key, it keeps only what finds its row, and its problem gets `detail`."""
+    for row in (row for row in fetch(connection, entity.id, [key]) if row.is_delete):
+        needed = set(map(plain_name, (f"_GUID{entity.name}", *match_fields)))
+        found_by = {
+            name: value
+            for name, value in decode(row.text).items()
+            if plain_name(name) in needed or name.startswith(MARK)
+        }
+        bare = ValidatedRecord.of(
+            key, encode(naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}), True
+        )
+        problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail))
+        values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem)
+        connection.execute(update(buffer).where(buffer.c.slot == slot(entity.id, key)).values(values))
+
+
+def parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, ColumnElement[bool]]]:
+    """A condition for each state, which is how the index and the counters are laid out."""
+    for state in (selection.state,) if selection.state else STATES:
+        part = _in_state(entity_id, state)
+        if selection.keys is not None:  # Without the entity's ID, the planner can only go by the slots.
+            part = buffer.c.slot.in_([slot(entity_id, key) for key in selection.keys]) & (buffer.c.state == state)
+        yield state, and_(part, *_of_cause(selection))
+
+
+def _of_cause(selection: Selection) -> Iterator[ColumnElement[bool]]:
+    if selection.code is not None:
+        yield CAUSE.in_([selection.code])
+    if selection.field is not None:
+        field = buffer.c.problem_field if selection.code is None else func.coalesce(buffer.c.problem_field, "")
+        yield field == selection.field
+
+
+def mark_sent(connection: Connection, entity_id: int, keys: set[str], high_water_mark: int) -> set[str]:
+    """Returns the keys that are still there. One that was discarded and posted again lies beyond `high_water_mark`."""
+    parameters = {**bulk.slots(entity_id, keys), "high_water_mark": high_water_mark}
+    if connection.execute(_MARK_SENT, parameters).rowcount == len(keys):  # Each row read back would wait for the GIL.
+        return keys
+    return set(connection.scalars(select(buffer.c.key).where(*_TAKEN), parameters))
+
+
+def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    connection.execute(update(buffer).where(_IN_SLOTS).values(sent=False), bulk.slots(entity_id, keys))
+
+
+def count_in_flight(connection: Connection, entity_id: int) -> int:
+    """The records whose request has left for Meadow, and has no known outcome."""
+    is_sent = select(buffer.c.sent).where(buffer.c.slot == guid_map.c.slot).scalar_subquery()
+    return connection.execute(select(func.count()).where(guid_map.c.in_flight == entity_id, is_sent)).scalar_one()
+
+
+def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: Sequence[Conclusion]) -> None:
+    current = heads(connection, entity_id, (conclusion.key for conclusion in conclusions))
+    changes: Counter[str] = Counter()
+    leaving, moved, staying = [], [], []
+    for key, sequence, stays, problem in conclusions:
+        if key not in current:
+            continue
+        if current[key].sequence != sequence:
+            moved.append(key)
+            continue
+        changes[current[key].state] -= 1
+        if stays and problem:
+            changes[stays] += 1
+            cause = {"problem_code": problem.code, "problem_field": problem.field and storable(problem.field)}
+            cause["awaits"] = parent_slot(problem.parent) if problem.parent and stays == "waiting" else None
+            staying.append({"at": slot(entity_id, key), "state": stays, "problem": to_text(problem), **cause})
+        else:
+            leaving.append(key)
+    if leaving:
+        connection.execute(delete(buffer).where(_IN_SLOTS), bulk.slots(entity_id, leaving))
+    if staying:
+        this = update(buffer).where(buffer.c.slot == bindparam("at"))
+        connection.execute(this, [values | {"run_id": run_id, "sent": False} for values in staying])
+    if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond what this run takes.
+        requeue = (
+            update(buffer).where(_IN_SLOTS).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
+        )
+        connection.execute(requeue, bulk.slots(entity_id, moved))
+        versions.confirm(connection, entity_id, moved)
+    entities.advance(connection, entity_id, changes)
+
+
+def drop_repeats(
+    connection: Connection, entity_id: int, after: int, high_water_mark: int, run_id: str, context: str
+) -> tuple[int, int]:
+    """Remove, from the next stretch of pending records, those that repeat their last confirmed delivery to the letter.
+
+    Returns how many, and the position at which the stretch ended.
+    """
+    ahead = (_in_state(entity_id, "pending"), buffer.c.position > after)
+    last = connection.scalar(
+        select(buffer.c.position).where(*ahead).order_by(buffer.c.position).offset(_STRETCH).limit(1)
+    )
+    end = min(last or high_water_mark, high_water_mark)
+    delivered = select(guid_map.c.repeat_digest).where(guid_map.c.slot == buffer.c.slot, guid_map.c.hash.is_not(None))
+    repeats = (buffer.c.run_id.is_distinct_from(run_id), delivered.scalar_subquery() == context + buffer.c.digest)
+    dropped = connection.execute(delete(buffer).where(*ahead, buffer.c.position <= end, *repeats)).rowcount
+    entities.advance(connection, entity_id, Counter(pending=-dropped))
+    return dropped, end
+
+
+def oldest_by_state(connection: Connection, entity: Entity) -> dict[BufferState, float]:
+    """When the first record of each state arrived."""
+    in_use = (state for state in STATES if getattr(entity, state))
+    found = {state: connection.scalar(_FIRST_ARRIVAL, {"entity_id": entity.id, "state": state}) for state in in_use}
+    return {state: received_at for state, received_at in found.items() if received_at is not None}
+
+
+def oldest_untried(connection: Connection, entity_id: int) -> float | None:
+    """When the first pending record arrived that no run has left in the buffer before."""
+    untried = select(buffer.c.received_at).where(_in_state(entity_id, "pending"), buffer.c.run_id.is_(None))
+    received_at: float | None = connection.scalar(untried.order_by(buffer.c.position).limit(1))
+    return received_at
+
+
+def has_pending_retries(connection: Connection, entity_id: int) -> bool:
+    """Whether a record that had failed or waited is pending again. Those keep their places, at the front."""
+    front = select(buffer.c.run_id).where(_in_state(entity_id, "pending")).order_by(buffer.c.position).limit(100)
+    return any(connection.scalars(front))
+
+
+def count_live_deletes(connection: Connection, entity_id: int) -> int:
+    """How many mapped rows the buffered deletes would remove."""
+    return connection.execute(select(func.count()).select_from(buffer).where(_live_deletes(entity_id))).scalar_one()
+
+
+def has_held_deletes(connection: Connection, entity_id: int) -> bool:
+    held = select(buffer.c.position).where(buffer.c.entity_id == entity_id, buffer.c.held)
+    return connection.scalar(held.limit(1)) is not None
+
+
+def hold_live_deletes(connection: Connection, entity_id: int) -> None:
+    connection.execute(update(buffer).where(_live_deletes(entity_id), ~buffer.c.held).values(held=True))
+
+
+def hold_only_if(connection: Connection, entity_id: int, after_sequence: int, is_held: bool) -> None:
+    """Decides anew for the deletes that were posted after that sequence. Only those of live rows are ever held."""
+    newer = update(buffer).where(buffer.c.entity_id == entity_id, buffer.c.sequence > after_sequence)
+    connection.execute(newer.where(buffer.c.held).values(held=False))
+    if is_held:
+        connection.execute(newer.where(_live_deletes(entity_id)).values(held=True))
+
+
+def hold(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    """A key whose delete has given way to a newer record is left alone."""
+    connection.execute(
+        update(buffer).where(_IN_SLOTS, buffer.c.is_delete).values(held=True), bulk.slots(entity_id, keys)
+    )
+
+
+def _live_deletes(entity_id: int) -> ColumnElement[bool]:
+    is_live = select(guid_map.c.meadow_id.is_not(None) & ~guid_map.c.deleted).where(guid_map.c.slot == buffer.c.slot)
+    return (buffer.c.entity_id == entity_id) & buffer.c.is_delete & is_live.scalar_subquery()
+
+
+def _in_state(entity_id: int, state: BufferState) -> ColumnElement[bool]:
+    return (buffer.c.entity_id == entity_id) & (buffer.c.state == state)

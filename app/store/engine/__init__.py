@@ -1,0 +1,1 @@
+"""Connections, commits, locks and migrations."""

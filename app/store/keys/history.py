@@ -1,0 +1,214 @@
+"""A row for each write to Meadow. A system's rows are added under its lock, so their IDs are in order of commit."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, delete, func, select, update
+
+from app.records.batches import PAGE_BYTES, batches
+from app.records.jsonio import Record, decode, decoder
+from app.records.kept import Undo
+from app.records.problems import Problem
+from app.store import entities
+from app.store.engine import bulk
+from app.store.entities import Entity
+from app.store.tables import entities as entity_table
+from app.store.tables import history, slot
+
+WriteOutcome = Literal["created", "updated", "deleted"]
+
+_CONTENT = ("sent", "before", "warnings", "undo")
+_NO_CONTENT = dict.fromkeys(_CONTENT)
+_IN_SLOTS = bulk.Among(history.c.slot, "slots")
+_SIZE = func.coalesce(func.length(history.c.sent), 0) + func.coalesce(func.length(history.c.before), 0)
+_decode_warnings, _decode_undo = decoder(list[Problem]), decoder(Undo)
+
+
+class NewWrite(NamedTuple):
+    """Its content is JSON, or None where there is none or none is kept."""
+
+    key: str
+    guid: str
+    meadow_id: int | None
+    at: float
+    outcome: str
+    sent: str | None
+    before: str | None
+    warnings: str | None
+    undo: str | None
+    matched_by: str | None
+
+
+class Change(NamedTuple):
+    """A write without its content."""
+
+    id: int
+    entity: str
+    key: str
+    guid: str
+    meadow_id: int | None
+    run_id: str
+    at: float
+    outcome: WriteOutcome
+    matched_by: str | None
+
+
+@dataclass(frozen=True)
+class PastWrite:
+    """`sent` is None if its content was not kept. Without `undo`, nothing was kept of the key before."""
+
+    change: Change
+    sent: Record | None
+    before: Record | None
+    warnings: list[Problem]
+    undo: Undo | None
+
+
+_NAME = select(entity_table.c.entity).where(entity_table.c.id == history.c.entity_id).scalar_subquery()
+_CHANGES = select(history.c.id, _NAME, *(history.c[name] for name in Change._fields[2:]))
+_WRITES = _CHANGES.add_columns(*(history.c[name] for name in _CONTENT))
+
+
+def add(connection: Connection, entity: Entity, run_id: str, writes: Sequence[NewWrite]) -> None:
+    rows = [(entity.system, entity.id, slot(entity.id, write.key), run_id, *write) for write in writes]
+    bulk.upsert(connection, history, ("system", "entity_id", "slot", "run_id", *NewWrite._fields), rows)
+
+
+def newest(
+    connection: Connection, entity_id: int, keys: Sequence[str] | None, before: int, limit: int
+) -> tuple[list[PastWrite], bool]:
+    """A page of the writes to `keys`, or to any, below the ID `before` unless that is 0; and whether more follow."""
+    wanted = history.c.entity_id == entity_id
+    if keys is not None:
+        wanted = history.c.slot.in_([slot(entity_id, key) for key in keys])
+    return _page(connection, wanted & (history.c.id < before) if before else wanted, history.c.id.desc(), limit)
+
+
+def of_run(
+    connection: Connection, run_id: str, after: int, limit: int, *, outcome: str | None, entity: str | None
+) -> tuple[list[PastWrite], bool]:
+    wanted = (history.c.run_id == run_id) & (history.c.id > after)
+    if outcome is not None:
+        wanted &= history.c.outcome == outcome
+    if entity is not None:
+        wanted &= entity == _NAME
+    return _page(connection, wanted, history.c.id.asc(), limit)
+
+
+def changes(connection: Connection, system: str, after: int, limit: int) -> list[Change]:
+    wanted = _CHANGES.where(history.c.system == system, history.c.id > after).order_by(history.c.id).limit(limit)
+    return list(map(Change._make, connection.execute(wanted)))
+
+
+def system_of_run(connection: Connection, run_id: str) -> str | None:
+    system: str | None = connection.scalar(select(history.c.system).where(history.c.run_id == run_id).limit(1))
+    return system
+
+
+def keys_by_entity(connection: Connection, run_id: str, outcome: WriteOutcome | None = None) -> dict[int, int]:
+    """How many keys of each entity the run wrote."""
+    counted = select(history.c.entity_id, func.count(history.c.slot.distinct())).where(history.c.run_id == run_id)
+    if outcome:
+        counted = counted.where(history.c.outcome == outcome)
+    return dict(connection.execute(counted.group_by(history.c.entity_id)).all())
+
+
+def count(connection: Connection, run_id: str, entity_id: int) -> int:
+    return connection.execute(select(func.count()).where(_in_run(run_id, entity_id))).scalar_one()
+
+
+def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[tuple[int, str]]:
+    """The IDs and keys of a page of the run's writes to one entity, newest first."""
+    wanted = _in_run(run_id, entity_id) & (history.c.id < before)
+    found = select(history.c.id, history.c.key, _SIZE).where(wanted).order_by(history.c.id.desc()).limit(limit)
+    return [(row[0], row[1]) for row in _fitting(connection.execute(found).all(), limit)]
+
+
+def of_keys_in_run(
+    connection: Connection, run_id: str, entity_id: int, keys: Iterable[str]
+) -> dict[str, list[PastWrite]]:
+    """Oldest first."""
+    # Adding "" keeps the planner on the index of keys.
+    rows = connection.execute(_WRITES.where(_IN_SLOTS, history.c.run_id + "" == run_id), bulk.slots(entity_id, keys))
+    found: dict[str, list[PastWrite]] = {}
+    for write in sorted(map(_write, rows), key=lambda write: write.change.id):
+        found.setdefault(write.change.key, []).append(write)
+    return found
+
+
+def created_among(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
+    created = select(history.c.key).where(_IN_SLOTS, history.c.outcome == "created")
+    return set(connection.scalars(created, bulk.slots(entity_id, keys)))
+
+
+def last_outcomes(
+    connection: Connection, entity_id: int, keys: Iterable[str]
+) -> dict[tuple[str, str | None], WriteOutcome]:
+    """Of each key's last write, by the key and that write's run."""
+    last = select(func.max(history.c.id)).where(_IN_SLOTS).group_by(history.c.slot)
+    found = select(history.c.key, history.c.run_id, history.c.outcome).where(history.c.id.in_(last))
+    return {(key, run_id): outcome for key, run_id, outcome in connection.execute(found, bulk.slots(entity_id, keys))}
+
+
+def has_any(connection: Connection, entity_id: int) -> bool:
+    return connection.scalar(select(history.c.id).where(history.c.entity_id == entity_id).limit(1)) is not None
+
+
+def remove_content(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
+    """Returns how many writes had any."""
+    erased = update(history).where(_IN_SLOTS, history.c.sent.is_not(None) | history.c.warnings.is_not(None))
+    return connection.execute(erased.values(_NO_CONTENT), bulk.slots(entity_id, keys)).rowcount
+
+
+def remove_some_content(connection: Connection, entity: Entity, limit: int) -> bool:
+    """Goes on from where it last stopped. False when it has reached the end."""
+    ids = list(connection.scalars(_oldest(entity, entity.history_blanked, limit)))
+    if ids:
+        with_content = update(history).where(history.c.id.in_(ids), history.c.sent.is_not(None))
+        connection.execute(with_content.values(_NO_CONTENT))
+        entities.set_history_marks(connection, entity.id, history_blanked=ids[-1])
+    return bool(ids)
+
+
+def prune(connection: Connection, entity: Entity, older_than: float, limit: int) -> bool:
+    """Removes the oldest writes. False when none was old enough."""
+    oldest = connection.execute(_oldest(entity, entity.history_pruned, limit).add_columns(history.c.at)).all()
+    if last := max((row_id for row_id, at in oldest if at <= older_than), default=0):
+        connection.execute(delete(history).where(history.c.entity_id == entity.id, history.c.id <= last))
+        entities.set_history_marks(connection, entity.id, history_pruned=last)
+    return bool(last)
+
+
+def _in_run(run_id: str, entity_id: int) -> ColumnElement[bool]:
+    return (history.c.run_id == run_id) & (history.c.entity_id + 0 == entity_id)  # Adding 0 picks the index of runs.
+
+
+def _oldest(entity: Entity, after: int, limit: int) -> Select[int]:
+    ours = select(history.c.id).where(history.c.entity_id == entity.id, history.c.id > after)
+    return ours.order_by(history.c.id).limit(limit)
+
+
+def _page(
+    connection: Connection, wanted: ColumnElement[bool], order: ColumnElement[Any], limit: int
+) -> tuple[list[PastWrite], bool]:
+    found = connection.execute(select(history.c.id, _SIZE).where(wanted).order_by(order).limit(limit + 1)).all()
+    ids = [row[0] for row in _fitting(found, limit)]
+    writes = {row[0]: _write(row) for row in connection.execute(_WRITES.where(history.c.id.in_(ids)))}
+    return [writes[one] for one in ids if one in writes], len(found) > len(ids)
+
+
+def _fitting(rows: Sequence[Sequence[Any]], limit: int) -> list[Sequence[Any]]:
+    """The first of `rows`, each of which ends with its size, that fit in memory together."""
+    return next(batches(rows, limit, PAGE_BYTES, lambda row: row[-1]), [])
+
+
+def _write(row: Sequence[Any]) -> PastWrite:
+    *change, sent, before, warnings, undo = row
+    return PastWrite(
+        Change._make(change),
+        sent and decode(sent),
+        before and decode(before),
+        _decode_warnings(warnings or "[]"),
+        undo and _decode_undo(undo),
+    )

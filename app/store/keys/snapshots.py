@@ -1,0 +1,89 @@
+"""Open snapshots, and the keys that have been posted since each was opened."""
+
+import secrets
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+
+from app.store import entities
+from app.store.engine import bulk
+from app.store.engine.clock import now
+from app.store.tables import buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
+
+_MOST_OPEN = 10  # For one entity. Each costs every post a write.
+
+
+class Snapshot(NamedTuple):
+    id: str
+    entity_id: int
+    row_count: int
+    record_count: int
+    unfinished: int
+    expires_at: float
+
+
+def start(connection: Connection, entity_id: int, seconds: float) -> Snapshot:
+    """The one that was idle longest makes room, so that abandoned ones cannot stop tonight's export."""
+    for abandoned in of_entity(connection, entity_id)[_MOST_OPEN - 1 :]:
+        remove(connection, abandoned)
+    snapshot = Snapshot(secrets.token_hex(8), entity_id, 0, 0, 0, now(connection) + seconds)
+    connection.execute(insert(snapshots).values(snapshot._asdict()))
+    entities.set_has_snapshots(connection, entity_id, True)
+    return snapshot
+
+
+def of_entity(connection: Connection, entity_id: int) -> list[Snapshot]:
+    wanted = select(snapshots).where(snapshots.c.entity_id == entity_id).order_by(snapshots.c.expires_at.desc())
+    return list(map(Snapshot._make, connection.execute(wanted)))
+
+
+def save(connection: Connection, snapshot: Snapshot) -> None:
+    connection.execute(update(snapshots).where(snapshots.c.id == snapshot.id).values(snapshot._asdict()))
+
+
+def note_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
+    slots = sorted({slot(entity_id, key) for key in keys})
+    for snapshot in of_entity(connection, entity_id):
+        rows = [(snapshot.id, one) for one in slots]
+        bulk.upsert(connection, snapshot_keys, ("snapshot_id", "slot"), rows, replace=("slot",))
+
+
+def unseen_mapped(connection: Connection, snapshot: Snapshot, after_key: str, limit: int) -> list[str]:
+    """The next keys that were not posted, and that have a live row, or would get one from a run or a repair."""
+    is_buffered = select(buffer.c.slot).where(buffer.c.slot == guid_map.c.slot, ~buffer.c.is_delete).exists()
+    is_live = guid_map.c.meadow_id.is_not(None) & ~guid_map.c.deleted
+    may_be_live = is_live | (guid_map.c.drift == "row_gone") | (guid_map.c.drift == "row_deleted") | is_buffered
+    return _unseen(connection, guid_map, snapshot, after_key, limit, may_be_live)
+
+
+def unseen_unmapped(connection: Connection, snapshot: Snapshot, after_key: str, limit: int) -> list[str]:
+    """The next keys that were not posted, and whose buffered record has never been on its way to Meadow."""
+    is_mapped = select(guid_map.c.slot).where(guid_map.c.slot == buffer.c.slot).exists()
+    return _unseen(connection, buffer, snapshot, after_key, limit, ~buffer.c.is_delete & ~is_mapped)
+
+
+def _unseen(
+    connection: Connection, table: Table, snapshot: Snapshot, after_key: str, limit: int, condition: ColumnElement[bool]
+) -> list[str]:
+    # As a subquery with a value, it is one lookup for each key, whatever the planner believes of the tables.
+    seen = select(snapshot_keys.c.slot).where(
+        snapshot_keys.c.snapshot_id == snapshot.id, snapshot_keys.c.slot == table.c.slot
+    )
+    wanted = select(table.c.key).where(
+        slots_of(table, snapshot.entity_id, after_key), seen.scalar_subquery().is_(None), condition
+    )
+    return list(connection.scalars(wanted.order_by(table.c.slot).limit(limit)))
+
+
+def remove(connection: Connection, snapshot: Snapshot) -> None:
+    connection.execute(delete(snapshot_keys).where(snapshot_keys.c.snapshot_id == snapshot.id))
+    connection.execute(delete(snapshots).where(snapshots.c.id == snapshot.id))
+    entities.set_has_snapshots(connection, snapshot.entity_id, bool(of_entity(connection, snapshot.entity_id)))
+
+
+def remove_one_expired(connection: Connection, entity_id: int) -> bool:
+    expired = next((one for one in of_entity(connection, entity_id) if one.expires_at <= now(connection)), None)
+    if expired:
+        remove(connection, expired)
+    return expired is not None

@@ -1,0 +1,1 @@
+"""Runs, with their claims, progress and problems."""
