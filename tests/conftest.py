@@ -13,6 +13,7 @@ from app.store.engine.migrate import migrate
 from tests.lab import meadow as real
 from tests.lab import postgres as postgresql
 from tests.lab.bridge import BridgeProcess, ServedBridge
+from tests.lab.causes import Receiver
 from tests.lab.clock import Clock
 from tests.lab.processes import free_port, serving
 from tests.lab.proxy import Proxy
@@ -95,6 +96,12 @@ def meadow(request):
 @pytest.fixture
 def proxy(meadow):
     with Proxy(meadow.url).running() as running:
+        yield running
+
+
+@pytest.fixture
+def receiver():
+    with Receiver().running() as running:
         yield running
 
 

@@ -12,7 +12,7 @@ from tests.benchmark.contestants import PREFIX, bodies, book, check
 from tests.benchmark.latency import latency, preview, upload
 from tests.clone.copies import Copy, add_books
 from tests.lab.bridge import counts
-from tests.matching.typed import BILLING, BY_EMAIL, codes, customer, ids, live, type_in
+from tests.lab.typed_rows import BILLING, BY_EMAIL, codes, customer, ids, live, type_in
 
 BOOKS = [book(n) for n in range(10_000)]
 

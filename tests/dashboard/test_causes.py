@@ -3,7 +3,7 @@ import csv
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, card, expect_run, find, link, region
-from tests.operating.causes import Receiver, groups, leave_three_causes
+from tests.lab.causes import Receiver, groups, leave_three_causes
 
 
 def group(page, name):

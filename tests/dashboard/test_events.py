@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, card, link
-from tests.feeds.senders import send
+from tests.ingest.events.senders import send
 
 MAPPING = {"Entity": "Customer", "GUIDTemplate": "{~D:Record.id~}", "Mappings": {"Name": "{~D:Record.name~}"}}
 

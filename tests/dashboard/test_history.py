@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, card, expect_run, find, link, region
-from tests.matching.typed import customer, type_in
+from tests.lab.typed_rows import customer, type_in
 
 
 def test_a_record_shows_its_warnings_and_each_write_with_before_and_after(serve, lab, page):

@@ -10,6 +10,8 @@ from tests.lab.bridge import counts
 from tests.lab.processes import eventually
 from tests.lab.proxy import Hold, lose_reply
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 def customers(keys, **fields):
     return [{"GUIDCustomer": key, **fields} for key in keys]

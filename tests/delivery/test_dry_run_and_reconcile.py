@@ -3,6 +3,7 @@ import pytest
 from tests.lab.bridge import counts
 from tests.lab.proxy import Hold
 
+pytestmark = pytest.mark.usefixtures("either_database")
 TREE = {"References": {"GUIDParentCategory": {"Entity": "Category", "Column": "IDParentCategory"}}}
 
 

@@ -4,6 +4,7 @@ import pytest
 from tests.lab.bridge import counts
 from tests.lab.processes import free_port
 
+pytestmark = pytest.mark.usefixtures("either_database")
 CRM = {
     "AdapterSetGUIDMarshalPrefix": "CRM-SYNC",
     "Systems": {

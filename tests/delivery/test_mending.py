@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab.bridge import counts
 
+pytestmark = pytest.mark.usefixtures("either_database")
 MISSPELT = {"GUIDOrder": 1, "Status": "kept", "GUIDCustomer": "c", "_Dest_GUIDCustomer": "IDBilingCustomer"}
 
 

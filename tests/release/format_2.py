@@ -2,7 +2,7 @@
 
 from tests.lab.bridge import counts
 from tests.lab.proxy import Hold
-from tests.matching.typed import type_in
+from tests.lab.typed_rows import type_in
 
 LINES = {
     "Entity": "OrderLine",

@@ -7,7 +7,7 @@ import pytest
 
 from tests.clone.copies import Copy, retitle
 from tests.lab.bridge import counts
-from tests.matching.typed import live
+from tests.lab.typed_rows import live
 from tests.release.format_2 import EVENTS, SETTINGS
 from tests.release.stored import configuration, restore
 

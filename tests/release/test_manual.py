@@ -17,10 +17,10 @@ import app
 from app.mapping.cascade import compile_mapping
 from app.records.limits import Limits
 from app.settings import Settings
-from tests.feeds.senders import recipe
+from tests.ingest.events.senders import recipe
 from tests.lab.bridge import COMMAND, ROOT, environment
-from tests.matching.typed import live, type_in
-from tests.operating.causes import leave_three_causes
+from tests.lab.causes import leave_three_causes
+from tests.lab.typed_rows import live, type_in
 
 PAGES = {path.stem: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 # Other tests run these, or nothing here can: they need Docker, serve for ever, or are the lines of a .env file.

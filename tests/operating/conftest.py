@@ -1,9 +1,0 @@
-import pytest
-
-from tests.operating.causes import Receiver
-
-
-@pytest.fixture
-def receiver():
-    with Receiver().running() as running:
-        yield running
