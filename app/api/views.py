@@ -30,7 +30,7 @@ class WarningView:
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        return cls(problem.code, problem.field, problem.detail)
+        return cls(problem.code, problem.field, problem.message)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from app.mapping.transform import Transform
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord
 from app.records.options import AdapterOptions
+from app.records.problems import storable
 from app.settings import Settings
 from app.settings.loading import read_json_file
 
@@ -124,8 +125,7 @@ class Inputs:
             self.rows.setdefault(file.path, 0)
             with self.opened(file.path) as source:
                 for one in self._incoming(file, source, key_fields):
-                    place = one.place or f"record {one.position + 1}"
-                    yield replace(one, place=f"{source.name or 'standard input'}, {place}")
+                    yield replace(one, place=one.place_in(storable(source.name or "standard input")))
         if self.entity and not self._has_rows_of_entity:
             raise CommandError(
                 "A comprehension names its own entities, so -e (--entity) does not apply, and nothing was pushed. "

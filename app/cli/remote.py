@@ -192,7 +192,9 @@ def _encoded(submission: Submission, rejected: list[Rejection]) -> Iterator[_Enc
         problem = one.problem
         if problem is None:
             try:
-                yield _Encoded(storable(one.entity), one.place and storable(one.place), encode(with_origin_field(one)))
+                yield _Encoded(
+                    storable(one.entity), str(one.place) if one.place else None, encode(with_origin_field(one))
+                )
                 continue
             except UnicodeEncodeError:
                 problem = half_a_character().problem

@@ -10,6 +10,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
+from app.records.codes import Code
 from app.records.jsonio import Record, to_text
 from app.records.problems import BadRecord, quoted
 from app.records.schema import Column, ColumnKind
@@ -90,12 +91,12 @@ class Cell:
             value = _READERS[self.kind](given)
         except (ValueError, ArithmeticError):
             detail = f"{self.name} is of type {self.kind}, and Meadow has {quoted(given)}."
-            raise BadRecord("invalid_value", detail, self.name) from None
+            raise BadRecord(Code.INVALID_VALUE, detail, self.name) from None
         if self.kind == "date" and self.places is not None:
             return value.replace(microsecond=value.microsecond - value.microsecond % 10 ** (6 - self.places))
         if self.kind == "decimal" and self._rounds(value):
             detail = f"The destination's {self.name} would round {quoted(given)}. Widen that column."
-            raise BadRecord("invalid_value", detail, self.name)
+            raise BadRecord(Code.INVALID_VALUE, detail, self.name)
         return value
 
     def held(self, stored: Any) -> Any:

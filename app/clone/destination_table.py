@@ -11,6 +11,7 @@ from app.clone.destination import blames_row, cause_of
 from app.clone.layout import Layout
 from app.clone.scans import ScanPage
 from app.clone.tables import existing_columns, in_range
+from app.records.codes import Code
 from app.records.problems import BadRecord, Problem
 
 _Values = dict[str, Any]
@@ -125,7 +126,7 @@ class DestinationTable:
         else:
             return {}
         if len(rows) == 1:
-            return {rows[0][0]: Problem("write_refused", f"The destination refused the row: {cause}")}
+            return {rows[0][0]: Problem(Code.WRITE_REFUSED, f"The destination refused the row: {cause}")}
         half = len(rows) // 2
         first = self._write(connection, statement, id_key, rows[:half])
         return first | self._write(connection, statement, id_key, rows[half:])

@@ -13,6 +13,7 @@ from app.clone.schema_file import read_schema_file
 from app.clone.table_copy import DONE, TableCopy
 from app.errors import RunFailure
 from app.meadow.schemas import fetch_schema
+from app.records.codes import Code
 from app.records.problems import BadRecord, Problem, warning
 from app.runs.planning import earlier_steps
 from app.runs.recorder import RunRecorder
@@ -47,7 +48,7 @@ async def clone(settings: CloneSettings, system: System, recorder: RunRecorder) 
                     raise RunFailure(str(error)) from None
                 # A stray name in a list is a warning, as in meadow-integration. An expected table is an error.
                 expected = isinstance(error, NotServed) or name in cloned or request.entities is not None
-                absent[name] = (Problem if expected else warning)("unknown_entity", str(error))
+                absent[name] = (Problem if expected else warning)(Code.UNKNOWN_ENTITY, str(error))
         if absent and not copies:
             raise RunFailure(next(iter(absent.values())).detail)
         for step in steps or await recorder.write(_plan, recorder, totals, absent):
@@ -84,7 +85,7 @@ async def _layout(name: str, described: dict[str, Layout] | None, system: System
         session = system.session(name, recorder.cancellation)
         return served_layout(await fetch_schema(session, name, system.options_for(name).date_fields))
     if name not in described:
-        raise BadRecord("unknown_entity", f"SchemaPath has no table {name}. Check the name, whose case matters.")
+        raise BadRecord(Code.UNKNOWN_ENTITY, f"SchemaPath has no table {name}. Check the name, whose case matters.")
     return described[name]
 
 

@@ -18,8 +18,9 @@ from app.clone.paging import pages, read_ahead
 from app.clone.scans import BEFORE_FIRST, Checkpoint, Mode, ScanPage, advanced, plan_scan
 from app.clone.tables import complete_table
 from app.meadow.session import MeadowSession
+from app.records.codes import Code
 from app.records.jsonio import encode
-from app.records.problems import Problem, warning
+from app.records.problems import Problem
 from app.runs.recorder import RunRecorder
 from app.store import Connection
 from app.store.runs import progress
@@ -133,7 +134,7 @@ class TableCopy:
         result = self._rows.apply(connection, page, removes=self._state.scan.removes, dry_run=self._dry_run)
         scan, checkpoint = advanced(self._state.scan, self._state.checkpoint, page)
         if scan.room == 0:
-            remarks = [warning("capped", f"MaxRecordsPerEntity stopped at ID {scan.cursor}. The next run goes on.")]
+            remarks = [Problem(Code.CAPPED, f"MaxRecordsPerEntity stopped at ID {scan.cursor}. The next run goes on.")]
         found: list[tuple[str | None, Problem]] = [(str(key), result.failures[key]) for key in sorted(result.failures)]
         found += [(None, remark) for remark in remarks]
         position = DONE if page.through is None or scan.room == 0 else str(page.through)
@@ -147,12 +148,12 @@ class TableCopy:
     async def _remarks(self, last: ScanPage) -> list[Problem]:
         scan, remarks = self._state.scan, []
         if scan.next_since is None and self._layout.updated:
-            remarks.append(warning("no_clock", "Meadow's replies have no Date header, so each run reads every row."))
+            remarks.append(Problem(Code.NO_CLOCK, "Meadow's replies have no Date header, so each run reads every row."))
         if scan.removes or self._dry_run or await self._retries(BEFORE_FIRST, last.after, 1):
             return remarks
         theirs = await self._source.count_live(BEFORE_FIRST, last.after)
         ours = await self._destination.transact(self._rows.count_live)
         if theirs != ours:
             detail = f"Meadow has {theirs:,} live rows and the clone {ours:,}. If that lasts, run TrueUp."
-            remarks.append(warning("counts_differ", detail))
+            remarks.append(Problem(Code.COUNTS_DIFFER, detail))
         return remarks

@@ -15,6 +15,7 @@ from app.ingest.identity import identity_change
 from app.ingest.refusals import IngestRefused, Rejection
 from app.meadow.cancellation import Cancellation
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid, canonical_key, reference_key
 from app.records.options import LONGEST_GUID
@@ -72,7 +73,9 @@ class Binder:
             if addressed_guid(binding.key) is not None:
                 continue
             if binding.key in self._bindings:
-                self._reject(source, Problem("invalid_key", f"The key {quoted(binding.key)} is listed twice.", "key"))
+                self._reject(
+                    source, Problem(Code.INVALID_KEY, f"The key {quoted(binding.key)} is listed twice.", "key")
+                )
             else:
                 self._bindings[binding.key] = binding
 
@@ -130,21 +133,21 @@ class Binder:
 
     def _binding(self, source: Row) -> _Binding:
         if problem := row_problem(source):
-            raise BadRecord(problem.code, problem.detail, problem.field)
+            raise BadRecord.of(problem)
         given = {plain_name(name): value for name, value in source.value.items() if not is_blank(value)}
         if unknown := given.keys() - FIELDS:
-            raise BadRecord("unknown_field", f"There is no field {quoted(min(unknown))}. Give key, and guid or id.")
+            raise BadRecord(Code.UNKNOWN_FIELD, f"There is no field {quoted(min(unknown))}. Give key, and guid or id.")
         if "key" not in given or not given.keys() & {"guid", "id"}:
-            raise BadRecord("missing_key", "Give a key, and the guid or the id of its row.")
+            raise BadRecord(Code.MISSING_KEY, "Give a key, and the guid or the id of its row.")
         is_address = given["key"] == f"{ADDRESS_MARK}{given.get('guid')}"
         key = given["key"] if is_address else reference_key(given["key"], self._options.key_fields, "key")
         guid, row_id = (canonical_key(given[name], name) if name in given else None for name in ("guid", "id"))
         if len(key) > (longest := self._system.limits.key_length):
-            raise BadRecord("key_too_long", f"The key has {len(key):,} characters; the limit is {longest:,}.", "key")
+            raise BadRecord(Code.KEY_TOO_LONG, f"The key has {len(key):,} characters; the limit is {longest:,}.", "key")
         if guid and len(guid) > LONGEST_GUID:
-            raise BadRecord("invalid_guid", f"A GUID has at most {LONGEST_GUID} characters.", "guid")
+            raise BadRecord(Code.INVALID_GUID, f"A GUID has at most {LONGEST_GUID} characters.", "guid")
         if row_id and not (row_id.strip().isdecimal() and len(row_id) <= _LONGEST_ID and int(row_id)):
-            raise BadRecord("invalid_value", f"id is {quoted(given['id'])}, which is not an ID.", "id")
+            raise BadRecord(Code.INVALID_VALUE, f"id is {quoted(given['id'])}, which is not an ID.", "id")
         return _Binding(source, key, guid, int(row_id) if row_id else None)
 
     def _permitted(self, connection: Connection, entity: Entity) -> dict[str, MeadowRow]:
@@ -180,7 +183,7 @@ class Binder:
 
     def _no_row(self, binding: _Binding) -> Problem:
         named = [f"{name} {quoted(value)}" for name, value in (("ID", binding.id), ("GUID", binding.guid)) if value]
-        return Problem("no_match", f"No row of {self._entity} has the {' and the '.join(named)}.")
+        return Problem(Code.NO_MATCH, f"No row of {self._entity} has the {' and the '.join(named)}.")
 
     def _reject(self, source: Row, problem: Problem) -> None:
         self._rejected.append(Rejection.of(source.as_record(self._entity), problem))

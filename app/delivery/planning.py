@@ -6,7 +6,8 @@ from functools import partial
 from app.delivery.links.parents import wake_children
 from app.delivery.ordering import parents_first
 from app.delivery.prepare.delete_guard import delete_budget
-from app.records.problems import warning
+from app.records.codes import Code
+from app.records.problems import Problem
 from app.runs.planning import Plan, plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection, entities
@@ -61,7 +62,7 @@ def _steps(
     for entity in asked:
         taken = sum(_count_taken(connection, entity, request, state) for state in states) if keys is None else len(keys)
         if left := 0 if "waiting" in states or request.code else entity.waiting:
-            still_waiting = warning(problems.STILL_WAITING, _STILL_WAITING.format(left))
+            still_waiting = Problem(Code.STILL_WAITING, _STILL_WAITING.format(left))
             problems.add(connection, recorder.run_id, entity.name, [(None, still_waiting)])
         if taken or left:
             counts[entity] = Counts(total=taken + left, waiting=left, remaining=taken)

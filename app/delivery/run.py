@@ -19,6 +19,7 @@ from app.meadow.errors import MeadowFailure
 from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
 from app.meadow.session import MeadowSession
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.problems import BadRecord
 from app.records.values.marshaling import check_formats
@@ -95,7 +96,7 @@ class Delivery:
             await self.recorder.write(progress.start, self.recorder.run_id, entity.name)
         options = self.system.options_for(entity.name)
         if change := identity_change(entity, options):
-            raise BadRecord("identity_changed", change)
+            raise BadRecord(Code.IDENTITY_CHANGED, change)
         finder = await self._finders.of(entity.system, entity.name)
         if own := self.system.options.entities.get(entity.name):
             check_formats(finder.schema, own.formats, options.version_field)

@@ -43,4 +43,4 @@ def _only(passed: list[T], failed: list[Result]) -> T:
 
 
 def _error(problem: Problem) -> BadRecord:
-    return BadRecord(problem.code, problem.detail, problem.field)
+    return BadRecord.of(problem)

@@ -10,6 +10,7 @@ from itertools import chain
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import BYTE_ORDER_MARK, Row, RowLimit, Source, opened_text
 from app.files.tables import MOST_COLUMNS, SAMPLE_LINES, Line, filled, find_header, matches, table_rows, with_content
+from app.records.codes import Code
 from app.records.problems import Problem, quoted
 
 _CELL_LIMIT = 16 * 1024 * 1024
@@ -140,7 +141,7 @@ def _quoting_problem(error: str, first: int, last: int) -> Problem:
     # Across lines, there is no telling where the next row starts.
     if last > first or "end of data" in error:
         raise UnreadableInput(f"A quote in line {first} opens a cell and does not close it. {_QUOTING}")
-    return Problem("bad_quoting", f"Line {first} has text after the closing quote of a cell. {_QUOTING}")
+    return Problem(Code.BAD_QUOTING, f"Line {first} has text after the closing quote of a cell. {_QUOTING}")
 
 
 def _respelled(cells: list[str], written: str, is_spaced: bool) -> dict[int, str]:

@@ -9,7 +9,8 @@ from typing import TextIO
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.json_scanner import DECODER, FAULTS, Scanner, cause, structure_size
 from app.files.sources import BYTE_ORDER_MARK, Row, RowLimit, Source, opened_text
-from app.records.problems import Problem
+from app.records.codes import Code
+from app.records.problems import Place, Problem
 
 _BLOCK = 1 << 20
 _BYTES_A_VALUE = 64  # Of `max_bytes`, which is four times a request's limit.
@@ -64,8 +65,8 @@ def ndjson_rows(source: Source) -> Iterator[Row]:
             if len(line) > limit.structure and (len(line) > limit.characters or structure_size(line) > limit.structure):
                 while line and not line.endswith("\n"):
                     line = lines.readline(_BLOCK)
-                problem = Problem("record_too_large", f"Line {number} is too large. {limit.remedy}")
-                yield Row(position, None, problem, f"line {number}")
+                problem = Problem(Code.RECORD_TOO_LARGE, f"Line {number} is too large. {limit.remedy}")
+                yield Row(position, None, problem, Place("line", number))
             # Files that were joined end to end have a mark on later lines too.
             elif text := line.removeprefix(BYTE_ORDER_MARK).strip():
                 yield _line_row(text, number, position)
@@ -81,8 +82,8 @@ def _line_row(text: str, number: int, position: int) -> Row:
             raise json.JSONDecodeError("More follows the record", text, end)
     except FAULTS as fault:
         detail = f"Line {number} is not valid JSON: {cause(fault)}. Write one whole record on each line."
-        return Row(position, None, Problem("invalid_json", detail), f"line {number}")
-    return Row(position, value, None, f"line {number}")
+        return Row(position, None, Problem(Code.INVALID_JSON, detail), Place("line", number))
+    return Row(position, value, None, Place("line", number))
 
 
 def _count_values(source: Source, most: int) -> None:

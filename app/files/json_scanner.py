@@ -15,6 +15,7 @@ from msgspec import DecodeError
 
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import BYTE_ORDER_MARK, RowLimit
+from app.records.codes import Code
 from app.records.jsonio import decode
 from app.records.problems import Problem, quoted
 
@@ -74,7 +75,7 @@ class Scanner:
             return self.value(), None
         except _UnreadableNumber as refusal:
             self.outline()
-            return None, Problem("invalid_json", str(refusal))
+            return None, Problem(Code.INVALID_JSON, str(refusal))
 
     def outline(self) -> object:
         """The next value, with its numbers as text."""

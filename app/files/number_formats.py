@@ -4,7 +4,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple, Self
 
-from app.records.problems import Problem, warning
+from app.records.codes import Code
+from app.records.problems import Problem
 
 BUILT_IN = {"9": "0%", "10": "0.00%"}
 
@@ -33,15 +34,17 @@ class NumberFormat(NamedTuple):
         digits = max(number.adjusted() + 1, 1)
         if self.is_percent:
             detail = f"A cell that shows {number.scaleb(2):f}% is read as {number:f}."
-            return warning(
-                "percent_cell", f"{detail} In Formats, set Divide to 0.01 for the percentage, or to 1 for this."
+            return Problem(
+                Code.PERCENT_CELL, f"{detail} In Formats, set Divide to 0.01 for the percentage, or to 1 for this."
             )
         if digits < self.least_digits:
             detail = f"A cell that shows leading zeros is read as {number:f}, without them."
-            return warning("zeros_by_format", f"{detail} To keep them, store that column as text.")
+            return Problem(Code.ZEROS_BY_FORMAT, f"{detail} To keep them, store that column as text.")
         if digits > _KEPT_DIGITS and number == Decimal(stored):
             detail = f"The number {stored} has more than the {_KEPT_DIGITS} digits that a spreadsheet keeps."
-            return warning("long_number", f"{detail} If it is a code, store that column as text, and enter it again.")
+            return Problem(
+                Code.LONG_NUMBER, f"{detail} If it is a code, store that column as text, and enter it again."
+            )
         return None
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from app.records.problems import Problem, quoted, warning
+from app.records.codes import Code
+from app.records.problems import Problem, quoted
 
 _LONGEST_LABEL = 200
 # As spreadsheets save them in English, German, French, Spanish, Italian, Dutch and Portuguese.
@@ -27,8 +28,8 @@ def total_row(first_cell: object, *, has_empty_cells: bool = False) -> Problem |
     if not isinstance(first_cell, str) or len(first_cell) > _LONGEST_LABEL:
         return None
     if _TOTAL.fullmatch(first_cell) or (has_empty_cells and _TOTAL_OF.fullmatch(first_cell)):
-        return warning(
-            "total_row", f"The row starts with {quoted(first_cell)}. If it is a sum and no record, remove it."
+        return Problem(
+            Code.TOTAL_ROW, f"The row starts with {quoted(first_cell)}. If it is a sum and no record, remove it."
         )
     return None
 
@@ -40,23 +41,23 @@ def row_doubts(cells: Sequence[Any], names: Sequence[str], named_width: int) -> 
     if total := total_row(first, has_empty_cells="" in cells[:named_width]):
         yield total
     elif named_width > 1 and ((empty == len(cells) - 1 and _NOTE.match(start)) or _RULE_OR_LABEL.fullmatch(start)):
-        yield warning("note_row", f"The row starts with {quoted(first)}. If it is a note and no record, remove it.")
+        yield Problem(Code.NOTE_ROW, f"The row starts with {quoted(first)}. If it is a note and no record, remove it.")
     elif len(cells) < named_width:
         detail = (
             f"The row has {len(cells)} of the header's {named_width} cells, so it lacks {quoted(names[len(cells)])}."
         )
         remedy = 'Complete it. A mapping takes what is lacking for blank, which clears unless OnBlank is "keep".'
-        yield warning("short_row", f"{detail} {remedy}")
+        yield Problem(Code.SHORT_ROW, f"{detail} {remedy}")
     for name, cell in zip(names, cells, strict=False):
         if is_error(cell):
             yield Problem(
-                "error_cell", f"{name} is {cell}, a spreadsheet's error. Mend its formula, or clear it.", name
+                Code.ERROR_CELL, f"{name} is {cell}, a spreadsheet's error. Mend its formula, or clear it.", name
             )
     for name, cell in zip(names[named_width:], cells[named_width:], strict=False):
         if str(cell).strip():
             detail = f"{quoted(cell)} stands after the last column that has a name, as {quoted(name)}."
-            yield warning(
-                "unnamed_column", f"{detail} Name that column, or quote a cell that holds the delimiter.", name
+            yield Problem(
+                Code.UNNAMED_COLUMN, f"{detail} Name that column, or quote a cell that holds the delimiter.", name
             )
 
 
@@ -65,4 +66,4 @@ def leading_blanks(cells: Sequence[Any], names: Sequence[str]) -> Iterator[Probl
     for name, cell in zip(names[1:], cells[1:], strict=False):
         if isinstance(cell, str) and cell.startswith(" ") and cell.strip():
             detail = f"{name} is {quoted(cell)}, with the space that follows the delimiter."
-            yield warning("stray_blanks", f"{detail} Put one after every delimiter, or after none.", name)
+            yield Problem(Code.STRAY_BLANKS, f"{detail} Put one after every delimiter, or after none.", name)

@@ -12,7 +12,7 @@ import msgspec
 from app.files.errors import UnreadableInput
 from app.records.incoming import IncomingRecord
 from app.records.limits import MIB
-from app.records.problems import Problem, not_an_object, quoted
+from app.records.problems import Place, Problem, not_an_object, quoted
 
 Format = Literal["json", "ndjson", "csv", "tsv", "xlsx"]
 
@@ -95,7 +95,7 @@ class Row(msgspec.Struct, frozen=True):
     position: int
     value: Any
     problem: Problem | None = None
-    place: str | None = None
+    place: Place | None = None
     doubts: tuple[Problem, ...] = ()
 
     def as_record(self, entity: str) -> IncomingRecord:

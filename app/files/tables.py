@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from app.files.errors import UnreadableInput
 from app.files.row_doubts import leading_blanks, row_doubts
 from app.files.sources import Row
+from app.records.codes import Code
 from app.records.fields import plain_name
-from app.records.problems import Problem, quoted
+from app.records.problems import Place, Problem, quoted
 
 SAMPLE_LINES = 50
 MOST_COLUMNS = 16_384
@@ -90,7 +91,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
     least_width = 0  # Of the rows so far.
     is_header_spaced = len(names) > 1 and all(str(cell).startswith(" ") for cell in header.cells[1:])
     for position, line in enumerate(body):
-        place, cells = f"{unit} {line.number}", _with_merged(line, header) if line.merged else line.cells
+        place, cells = Place(unit, line.number), _with_merged(line, header) if line.merged else line.cells
         problem = line.problem or _misfit(line, names, header, unit)
         if not problem:
             usual_width = min(least_width or named_width, len(names))
@@ -120,7 +121,7 @@ def _with_merged(line: Line, header: Line) -> list[Any]:
 
 def _cut_short(line: Line, width: int) -> Problem:
     detail = f"The file ends in line {line.number}, after {len(line.cells)} of {width} cells and with no line end"
-    return Problem("cut_short", f"{detail}, so it seems cut off. Send all of it. If it is whole, end that line.")
+    return Problem(Code.CUT_SHORT, f"{detail}, so it seems cut off. Send all of it. If it is whole, end that line.")
 
 
 def _split(
@@ -164,11 +165,11 @@ def _misfit(line: Line, names: list[str], header: Line, unit: str) -> Problem | 
     cells = line.cells
     if len(cells) > len(names) and has_content(cells[len(names) :]):
         return Problem(
-            "surplus_cells",
+            Code.SURPLUS_CELLS,
             f"{unit.capitalize()} {line.number} has values beyond the {len(names)} columns of the header in {unit} "
             f"{header.number}. Quote any cell that holds the delimiter, name every column, or give the option "
             "delimiter or header_row.",
         )
     if cells[0] == header.cells[0] and len(names) > 1 and cells == header.cells:
-        return Problem("repeated_header", f"{unit.capitalize()} {line.number} repeats the header. Remove it.")
+        return Problem(Code.REPEATED_HEADER, f"{unit.capitalize()} {line.number} repeats the header. Remove it.")
     return None

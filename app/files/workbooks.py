@@ -15,6 +15,7 @@ from app.files.row_doubts import is_error
 from app.files.sources import Row, Source
 from app.files.tables import SAMPLE_LINES, Line, filled, find_header, has_content, matches, table_rows, with_content
 from app.files.workbook_survey import WorkbookSurvey
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.problems import Problem, quoted
 
@@ -86,7 +87,7 @@ def _sheet_lines(book: CalamineWorkbook, survey: WorkbookSurvey, name: str) -> l
     }
     for number, cell in findings.uncalculated.items():
         detail = f"Cell {cell} has a formula without a result. Open the workbook in a spreadsheet and save it again."
-        lines[number] = Line(number, (), Problem("formula_without_result", detail))
+        lines[number] = Line(number, (), Problem(Code.FORMULA_WITHOUT_RESULT, detail))
     for (number, column), error in findings.errors.items():
         # calamine reads an error as empty, which would clear the field. A saved CSV has the error's text too.
         if number in lines and isinstance(cells := lines[number].cells, list) and column <= len(cells):

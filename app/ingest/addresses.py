@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from itertools import chain
 
+from app.records.codes import Code
 from app.records.identity.collation import collation_key
 from app.records.identity.guids import GuidRule
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid
@@ -39,7 +40,7 @@ def not_shared(system: System, row: str | int, field: str) -> Problem:
         f"The row {quoted(row)} belongs to another system, and this sender is confined to "
         f"{system.name}. The other system can allow it with SharedWith."
     )
-    return Problem("not_shared", detail, field)
+    return Problem(Code.NOT_SHARED, detail, field)
 
 
 def own_keys(connection: Connection, entity: Entity, rule: GuidRule, keys: Collection[str]) -> dict[str, str]:

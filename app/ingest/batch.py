@@ -20,6 +20,7 @@ from app.ingest.spool import Spool
 from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord, Origin, RecordArray, ValidatedRecord
 from app.records.limits import MIB
@@ -207,8 +208,9 @@ class IngestBatch:
         try:
             return entity_for(connection, self.system, name, known)
         except IngestRefused as refusal:
-            problem = Problem(refusal.code, str(refusal))
-            refusal.concerns = [Rejection.of(IncomingRecord(one.position, name, None), problem) for one in records()]
+            refusal.concerns = [
+                Rejection(record.position, name, None, refusal.code, None, str(refusal)) for record in records()
+            ]
             raise
 
     def _add_staged(self, connection: Connection, staged: StagedRecords) -> int:
@@ -263,5 +265,7 @@ class IngestBatch:
 
 def _entity_name(name: str) -> str:
     if not re.fullmatch(ENTITY_PATTERN, name):
-        raise BadRecord("invalid_entity", f"{quoted(name)} cannot be an entity. Use letters, digits and underscores.")
+        raise BadRecord(
+            Code.INVALID_ENTITY, f"{quoted(name)} cannot be an entity. Use letters, digits and underscores."
+        )
     return name

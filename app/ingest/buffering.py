@@ -10,6 +10,7 @@ from app.ingest.addresses import own_keys
 from app.ingest.merging import merge
 from app.ingest.versions.versioning import Versioning, is_needed
 from app.records.batches import PAGE_BYTES, batches
+from app.records.codes import Code
 from app.records.identity.keys import ADDRESS_MARK
 from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import MergedRecord, ValidatedRecord
@@ -101,7 +102,7 @@ def _too_large(system: System) -> Problem:
         f"Merged over what is buffered for its key, the record would exceed the limit of "
         f"{system.limits.record_bytes:,} bytes. Deliver or discard the buffered one first."
     )
-    return Problem("record_too_large", detail)
+    return Problem(Code.RECORD_TOO_LARGE, detail)
 
 
 def _merges(

@@ -82,7 +82,7 @@ def merge(
 def _joined(origins: Sequence[Origin | None]) -> Origin | None:
     if not (known := list(filter(None, origins))):
         return None
-    places = list(dict.fromkeys(place for one in known if one.place for place in one.place.split(_AND)))
+    places = list(dict.fromkeys(place for one in known if one.place for place in str(one.place).split(_AND)))
     warnings = tuple(dict.fromkeys(warning for one in known for warning in one.warnings))
     is_strict = any(one.strict for one in known)
     return Origin(_AND.join(places[-_MOST_PLACES:]) or None, None, warnings[-MOST_WARNINGS:], is_strict)

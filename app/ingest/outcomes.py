@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from app.records.problems import Problem
+from app.records.problems import ShownProblem
 from app.store import Connection, entities
 from app.store.buffer import buffer
 from app.store.entities import Entity
@@ -29,7 +29,7 @@ class RecordResult:
     outcome: Outcome
     guid: str | None
     id: int | None
-    problem: Problem | None
+    problem: ShownProblem | None
 
 
 class Posted(NamedTuple):
@@ -85,7 +85,7 @@ def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]
             elif entry and entry.delivered_at != one.delivered_at:
                 outcome = last_writes.get((one.key, entry.run_id)) or _written(one, entry)
         guid, row_id = (entry.guid, entry.id) if entry and entry.id else (None, None)
-        yield RecordResult(entity.name, one.key, outcome, guid, row_id, problem)
+        yield RecordResult(entity.name, one.key, outcome, guid, row_id, problem.shown() if problem else None)
 
 
 def _unwritten(posted: Posted, entry: Entry | None, discards: int) -> Outcome:

@@ -36,8 +36,8 @@ class Rejection:
 
     @classmethod
     def of(cls, one: IncomingRecord, problem: Problem) -> Self:
-        place, field_name = (text and storable(text) for text in (one.place, problem.field))
-        return cls(one.position, storable(one.entity), place, problem.code, field_name, storable(problem.detail))
+        place, field_name = (text and storable(text) for text in (str(one.place) if one.place else None, problem.field))
+        return cls(one.position, storable(one.entity), place, problem.code, field_name, storable(problem.message))
 
 
 class IngestRefused(BridgeError):

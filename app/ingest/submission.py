@@ -11,8 +11,9 @@ from app.ingest.outcomes import MOST_RESULTS, Posted, as_posted
 from app.ingest.refusals import IngestRefused
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.records.incoming import IncomingRecord, RecordArray
-from app.records.problems import strictly, warning
+from app.records.problems import Problem, strictly
 from app.store import Connection, receipts
 from app.store.receipts import Receipt
 from app.store.runs import problems, runs
@@ -55,11 +56,11 @@ class Submission:
     def refuse_recordless(self, is_strict: Callable[[str], bool]) -> None:
         for one in self.recordless_warnings():
             if self.strict or is_strict(one.entity):
-                raise IngestRefused("invalid_records", strictly(warning(one.code, one.detail)).detail)
+                raise IngestRefused("invalid_records", strictly(Problem(Code(one.code), one.detail)).detail)
 
     def recordless_warnings(self) -> list[MappingWarning]:
         """Those about rows that are not there, or gave no record to carry them."""
-        return [one for one in self.file_warnings() if one.code in ("no_rows", "no_items")]
+        return [one for one in self.file_warnings() if one.code in (Code.NO_ROWS, Code.NO_ITEMS)]
 
 
 async def ingest(
@@ -80,7 +81,7 @@ async def ingest(
         run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
         for one in submission.file_warnings() if not batch.accepted else ():
             if run:
-                problems.add(connection, run.id, one.entity, [(None, warning(one.code, one.detail))])
+                problems.add(connection, run.id, one.entity, [(None, Problem(Code(one.code), one.detail))])
         return reply(batch, run, None if batch.keys is None else as_posted(connection, system.name, batch.keys))
 
     def repeated(connection: Connection) -> None:

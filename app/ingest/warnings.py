@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from app.ingest.files.table_checks import TableChecks
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.records.incoming import MOST_WARNINGS, Origin, ValidatedRecord
 from app.records.jsonio import Record
-from app.records.problems import Problem, at_place
+from app.records.problems import Problem
 from app.records.values.doubts import is_settled
 from app.systems import System
 
@@ -35,7 +36,7 @@ class RequestWarnings:
             checks = self._tables[entity, origin.table]
             checks.note_numbers(record.position, values)
             repeat = checks.repeated_key(record.key, values, origin.place)
-            found += [repeat] if repeat and all(one.code != "guid_collapse" for one in found) else []
+            found += [repeat] if repeat and all(one.code != Code.GUID_COLLAPSE for one in found) else []
         return replace(record, origin=replace(origin, warnings=tuple(found))) if found or origin.warnings else record
 
     def finish(self) -> None:
@@ -48,10 +49,10 @@ class RequestWarnings:
     def of(self, entity: str, record: ValidatedRecord, origin: Origin) -> tuple[Problem, ...]:
         """All of the record's, with their place. Ask once for each record, since this counts them."""
         late = self._late.get((entity, origin.table, record.position), ())
-        found = tuple(at_place(origin.place, one) for one in (*origin.warnings, *late))
+        found = tuple(one.at(origin.place) for one in (*origin.warnings, *late))
         for one in found:
             if (kind := (entity, one.code, one.field)) in self._first or len(self._first) < _MOST_KINDS:
-                self._first.setdefault(kind, one.detail)
+                self._first.setdefault(kind, one.message)
                 self._counts[kind] += 1
         return found[:MOST_WARNINGS]
 

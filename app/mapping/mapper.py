@@ -16,13 +16,14 @@ from app.mapping.errors import BadMapping
 from app.mapping.original.javascript import DamagedText, js_text, right_text, with_rounded_numbers
 from app.mapping.original.solvers import ITEMS, solve
 from app.mapping.reports import MappingWarning, Notes
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.identity.keys import identity_names
 from app.records.identity.rounded_keys import MARK, MAY_BE_ROUNDED
 from app.records.incoming import VERSION_FIELD
 from app.records.jsonio import Record, encode
 from app.records.options import AdapterOptions
-from app.records.problems import BadRecord, Problem, half_a_character, quoted, storable, warning
+from app.records.problems import BadRecord, Place, Problem, half_a_character, quoted, storable
 from app.records.values.doubts import is_settled
 from app.records.versions import NOT_STATED
 
@@ -99,7 +100,7 @@ class Mapper:
             if names[0] in self._read and _unmet([Need(names)], self._columns):
                 detail = f"Where or DeleteWhen reads the column {quoted(names[-1])}, and the header has"
                 self._notes.place, self._notes.field = "the header", storable(names[-1])
-                self._notes.warn("missing_column", f"{detail} {self._listed_columns()}.")
+                self._notes.warn(Code.MISSING_COLUMN, f"{detail} {self._listed_columns()}.")
 
     def wants(self, row: Record) -> bool:
         """As far as the row itself tells. Conditions on its items choose among those."""
@@ -110,7 +111,7 @@ class Mapper:
     def take_warnings(self) -> list[Problem]:
         return self._notes.take()
 
-    def note_doubts(self, row: Row, place: str) -> Problem | None:
+    def note_doubts(self, row: Row, place: Place) -> Problem | None:
         """Those about a cell count only if the mapping reads it. Returns the first that is an error."""
         notes = self._notes
         notes.place = place
@@ -122,7 +123,7 @@ class Mapper:
                 notes.take()
                 return doubt
             # A value with no column name may have slipped there, unless the mapping expects it.
-            applies = not is_read if doubt.code == "unnamed_column" else is_read or not doubt.field
+            applies = not is_read if doubt.code == Code.UNNAMED_COLUMN else is_read or not doubt.field
             if applies and not is_settled(doubt, notes.format):
                 notes.warn(doubt.code, doubt.detail)
         return None
@@ -152,7 +153,7 @@ class Mapper:
         names = sorted(one.name.replace(ITEM, "Item", 1).replace(HEADERS, "Headers", 1) for one in nested & lacked)
         return [self._missing(need) for need in (*unmet, *(Need((name,)) for name in names))]
 
-    def records(self, row: Record, position: int, place: str) -> Iterator[Made]:
+    def records(self, row: Record, position: int, place: Place) -> Iterator[Made]:
         notes, given, row = self._notes, row, self._as_the_mapping_spells(row)
         notes.place = place
         if not self._deletes_all(row):
@@ -209,7 +210,7 @@ class Mapper:
         elif not rules.is_multiple:
             yield self._record(row, prototype, notes)
         elif not items:
-            notes.warn("no_items", f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
+            notes.warn(Code.NO_ITEMS, f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
         else:
             for item in items:
                 row[UNIQUENESS] = item  # `solve` gave a copy.
@@ -218,7 +219,9 @@ class Mapper:
     def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Made]:
         items = each.read(row)
         if not isinstance(items, list | None):
-            yield Problem("invalid_value", f"Each reads {quoted(each.name)}, which is not a list.", storable(each.name))
+            yield Problem(
+                Code.INVALID_VALUE, f"Each reads {quoted(each.name)}, which is not a list.", storable(each.name)
+            )
             return
         for item in items or ():
             if all_hold((one for one in self.rules.where if one.reads_item), scope := row | {ITEM: item}):
@@ -227,7 +230,7 @@ class Mapper:
         if (within := self.rules.within) and (items is not None or self._deletes_all(row)):
             yield self._whole_list(within, row, notes)
         elif within and not self.rules.omits_missing:
-            notes.warn("no_items", f"The row has no list {quoted(each.name)}, so no {self.rules.entity} is changed.")
+            notes.warn(Code.NO_ITEMS, f"The row has no list {quoted(each.name)}, so no {self.rules.entity} is changed.")
 
     def _whole_list(self, within: Field, row: Record, notes: Notes) -> WholeList | Problem:
         quiet = Notes(notes.entity, notes.options)  # The items have had these warnings.
@@ -237,7 +240,7 @@ class Mapper:
         except BadRecord as bad:
             return bad.problem
         if not parent.strip() or within.template.absent(row):
-            return Problem("missing_key", f"{within.name} comes out empty, so Within has no parent.", within.name)
+            return Problem(Code.MISSING_KEY, f"{within.name} comes out empty, so Within has no parent.", within.name)
         return WholeList(within.name, parent, NOT_STATED if version is None and self._deletes_all(row) else version)
 
     def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str | Decimal:
@@ -247,7 +250,7 @@ class Mapper:
             return self._version.value(row, notes)
         if is_delete:
             return NOT_STATED
-        raise BadRecord("invalid_version", "Version comes out empty. Fill in the values that it reads.", "Version")
+        raise BadRecord(Code.INVALID_VERSION, "Version comes out empty. Fill in the values that it reads.", "Version")
 
     def collapses(self) -> list[MappingWarning]:
         return self._notes.collapses(self.rules.guid_name)
@@ -262,7 +265,7 @@ class Mapper:
             f"The mapping reads the column {quoted(need.names[-1])}, which no row has. It counts as empty, so a field "
             f'made from it is cleared, unless OnBlank is "keep". The input has {self._listed_columns()}.'
         )
-        return warning("missing_column", detail, storable(need.names[-1]))
+        return Problem(Code.MISSING_COLUMN, detail, storable(need.names[-1]))
 
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
         rules = self.rules
@@ -272,19 +275,19 @@ class Mapper:
             guid = rules.guid.guid(row, notes)
             if not guid.text:
                 detail = f"{rules.guid_name} comes out empty. Fill in the values that its template reads."
-                return Problem("missing_key", detail, rules.guid_name)
+                return Problem(Code.MISSING_KEY, detail, rules.guid_name)
             record[rules.guid_name] = guid.text
             is_delete = bool(rules.delete_when) and all_hold(rules.delete_when, row)
             for notes.field, address in () if is_delete else self._nested:
                 if address.runs_into_a_value(row):
-                    notes.warn("unexpected_shape", f"{quoted(address.name)} reads within a value that is no object.")
+                    notes.warn(Code.UNEXPECTED_SHAPE, f"{quoted(address.name)} reads within a value that is no object.")
             for name, path, template, is_guid in rules.fields:
                 notes.field = name
                 if is_delete and plain_name(str(path[0])) not in self.key_names:
                     continue
                 if rules.omits_missing and (absent := template.absent(row)):
                     if len(absent) < len(template.tags):
-                        notes.warn("omitted_field", f"{name} is left out, since {quoted(absent[0].name)} is absent.")
+                        notes.warn(Code.OMITTED_FIELD, f"{name} is left out, since {quoted(absent[0].name)} is absent.")
                     continue
                 is_key = name in self._key_fields
                 text = template.guid(row, notes).text if is_guid else template.value(row, notes, is_key=is_key)
@@ -293,7 +296,7 @@ class Mapper:
                     is_null = text == "" and notes.format.on_blank == "keep" and template.is_null(row)
                     record[str(path[0])] = None if is_null else text
                 elif not write(record, path, text):
-                    return Problem("invalid_value", f"A solver gave {quoted(name)} another shape.", storable(name))
+                    return Problem(Code.INVALID_VALUE, f"A solver gave {quoted(name)} another shape.", storable(name))
             if rules.version or is_delete:
                 record[VERSION_FIELD] = self._version_of(row, is_delete, notes)
             if is_delete:
@@ -337,7 +340,7 @@ class Mapper:
                 if plain_name(name) not in self._implicit_columns:
                     self._notes.field = name
                     detail = f"{quoted(name)} is left out, since the first row lacks it. List the fields in Mappings."
-                    self._notes.warn("unmapped_field", detail)
+                    self._notes.warn(Code.UNMAPPED_FIELD, detail)
 
     def _listed_columns(self) -> str:
         listed = ", ".join(map(quoted, self._columns[:30])) or "no columns"

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from app.files.large_dict import LargeDict
+from app.records.codes import Code
 from app.records.options import AdapterOptions, ColumnFormat
-from app.records.problems import Problem, quoted, storable, warning
+from app.records.problems import Place, Problem, quoted, storable, warning
 
 _MOST_WARNINGS = 200
 
@@ -13,7 +14,7 @@ _MOST_WARNINGS = 200
 @dataclass(frozen=True, slots=True)
 class BadRow:
     position: int
-    place: str | None
+    place: Place | None
     entity: str
     problem: Problem
 
@@ -34,13 +35,13 @@ class Notes:
 
     def __init__(self, entity: str, options: AdapterOptions) -> None:
         self.entity, self.options = entity, options
-        self.place = ""
+        self.place: Place | str = ""
         self.field: str | None = None
         self.is_table = False
         self._format_of = lru_cache(maxsize=1024)(options.format_of)
         self._untaken: list[Problem] = []
-        self._first: dict[tuple[str, str | None], MappingWarning] = {}
-        self._counts: dict[tuple[str, str | None], int] = {}
+        self._first: dict[tuple[Code, str | None], MappingWarning] = {}
+        self._counts: dict[tuple[Code, str | None], int] = {}
         self._origins = LargeDict[tuple[str, ...]]()
         self._collapsed: dict[str, dict[tuple[str, ...], None]] = {}
 
@@ -53,17 +54,17 @@ class Notes:
         taken, self._untaken = self._untaken, []
         return taken
 
-    def add_to_record(self, code: str, detail: str, field: str | None) -> None:
+    def add_to_record(self, code: Code, detail: str, field: str | None) -> None:
         self._untaken.append(warning(code, storable(detail), field and storable(field)))
 
-    def warn(self, code: str, detail: str) -> None:
+    def warn(self, code: Code, detail: str) -> None:
         self.add_to_record(code, detail, self.field)
         kind = (code, self.field)
         if kind in self._counts:
             self._counts[kind] += 1
         elif len(self._counts) < _MOST_WARNINGS:
             self._counts[kind] = 1
-            self._first[kind] = self._warning(code, self.field, f"{self.place.capitalize()}: {detail}", 1)
+            self._first[kind] = self._warning(code, self.field, f"{str(self.place).capitalize()}: {detail}", 1)
 
     def made(self, field: str, guid: str, origin: tuple[str, ...]) -> None:
         """`origin` holds the values that went into the GUID."""
@@ -72,7 +73,7 @@ class Notes:
             self._origins[hash(guid)] = origin
         elif first != origin:
             self._collapsed.setdefault(guid, {first: None})[origin] = None
-            self.add_to_record("guid_collapse", _collapse(guid, [first, origin]), field)
+            self.add_to_record(Code.GUID_COLLAPSE, _collapse(guid, [first, origin]), field)
 
     def warnings(self) -> list[MappingWarning]:
         return [replace(first, count=self._counts[kind]) for kind, first in self._first.items()]
@@ -83,9 +84,9 @@ class Notes:
         guid, origins = max(self._collapsed.items(), key=lambda collapse: len(collapse[1]))
         rest = f" {len(self._collapsed) - 1:,} more GUIDs are shared likewise." if len(self._collapsed) > 1 else ""
         count = sum(map(len, self._collapsed.values()))
-        return [self._warning("guid_collapse", field, _collapse(guid, list(origins)) + rest, count)]
+        return [self._warning(Code.GUID_COLLAPSE, field, _collapse(guid, list(origins)) + rest, count)]
 
-    def _warning(self, code: str, field: str | None, detail: str, count: int) -> MappingWarning:
+    def _warning(self, code: Code, field: str | None, detail: str, count: int) -> MappingWarning:
         return MappingWarning(self.entity, code, field and storable(field), storable(detail), count)
 
 

@@ -16,6 +16,7 @@ from app.mapping.original.javascript import (
 )
 from app.mapping.original.rounding import MOST_PLACES, PLAIN, js_rounded, read_decimal, read_places, rounded
 from app.mapping.reports import Notes
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import quoted
 from app.records.values.numbers import number_remedy, stray_point
@@ -71,7 +72,9 @@ class Data:
         if value is None and (value := self._colon_column(row)) is None:
             return self.default
         if isinstance(value, dict | list):
-            notes.warn("json_text", f"{quoted(self.operand.address.name)} is a list or object, written as JSON text.")
+            notes.warn(
+                Code.JSON_TEXT, f"{quoted(self.operand.address.name)} is a list or object, written as JSON text."
+            )
         return right_text(value) or self.default
 
     def gives_number(self, row: Record) -> bool:
@@ -137,7 +140,7 @@ class Rounded:
         number, places = self._number(value, notes), self._places(row)
         if number is not None and places is not None:
             if detail := stray_point(self.operand.address.name, value, notes.format):
-                notes.warn("decimal_point", detail)
+                notes.warn(Code.DECIMAL_POINT, detail)
             return rounded(number, places)
         if text := right_text(value).strip():
             name = quoted(self.operand.address.name)
@@ -145,7 +148,7 @@ class Rounded:
                 detail = f"The number of places for {name} is not a whole number up to {MOST_PLACES}."
             else:
                 detail = f"{name} is {quoted(text)}, which is not a number. {number_remedy(text[:100], notes.format)}"
-            notes.warn("not_a_number", f"{detail} The value is left empty.")
+            notes.warn(Code.NOT_A_NUMBER, f"{detail} The value is left empty.")
         return ""
 
     def _number(self, value: object, notes: Notes) -> Decimal | None:

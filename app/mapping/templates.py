@@ -11,6 +11,7 @@ from app.mapping.original.javascript import PLAIN_DECIMAL
 from app.mapping.original.rounding import read_decimal
 from app.mapping.reports import Notes
 from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_operand
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import quoted
 from app.records.values.doubts import key_damage
@@ -81,19 +82,19 @@ class Template:
             if js and not all(piece.is_misread for piece in pieces):
                 text = js
                 detail = f"The GUID would rightly be {quoted(right)}, but is {quoted(js)} as in meadow-integration"
-                notes.warn("damaged_guid", f"{detail}, so that stored rows still match.{self._remedy()}")
+                notes.warn(Code.DAMAGED_GUID, f"{detail}, so that stored rows still match.{self._remedy()}")
             elif js:
                 detail = (
                     f"The GUID is {quoted(right)}. meadow-integration misread the column's name, and gave every row"
                 )
-                notes.warn("repaired_guid", f"{detail} {quoted(js)}.")
+                notes.warn(Code.REPAIRED_GUID, f"{detail} {quoted(js)}.")
         for tag, piece in zip(self.tags, pieces, strict=True) if notes.is_table else ():
             is_cell = isinstance(tag, Data) and tag.operand.address.name != UNIQUENESS
             if is_cell and (damage := key_damage(tag.operand.address.name, piece.right, notes.format)):
-                notes.warn("doubtful_key", damage)
+                notes.warn(Code.DOUBTFUL_KEY, damage)
         origin = tuple(piece.source.strip() for piece in pieces)
         if text and pieces and not any(origin):
-            notes.warn("empty_key", f"The values for the GUID are empty, so all such rows share {quoted(text)}.")
+            notes.warn(Code.EMPTY_KEY, f"The values for the GUID are empty, so all such rows share {quoted(text)}.")
         is_plain = len(pieces) == 1 and isinstance(self.tags[0], Data) and text == right
         return Guid(text, None if is_plain else origin)
 

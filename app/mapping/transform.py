@@ -15,11 +15,12 @@ from app.mapping.mapper import Mapper, WholeList
 from app.mapping.original.comprehensions import keyed_entities, ordered
 from app.mapping.original.javascript import DamagedText, pascal_case
 from app.mapping.reports import BadRow, MappingWarning
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, IncomingRecord, Origin
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, DecimalSeparator
-from app.records.problems import Problem, storable
+from app.records.problems import Place, Problem, storable
 
 _NOT_APPLIED = (
     "A comprehension holds one record for each key, in the order of the rows, so Version and Within have no say in it. "
@@ -118,7 +119,7 @@ class Transform:
                     record.clear()
                 record.update(incoming.record)
         self._unapplied = [
-            MappingWarning(mapper.rules.entity, "not_applied", None, _NOT_APPLIED, 1)
+            MappingWarning(mapper.rules.entity, Code.NOT_APPLIED, None, _NOT_APPLIED, 1)
             for mapper in self._mappers
             if mapper.rules.within or mapper.rules.version
         ]
@@ -136,7 +137,7 @@ class Transform:
             entity = self._mappers[0].rules.entity if self._mappers else self._mappings[0].entity or self._entity
             yield self._refused(row, entity, problem), ""
             return
-        values, place = _values(row.value), row.place or f"row {row.position + 1}"
+        values, place = _values(row.value), row.place or Place("row", row.position + 1)
         wanting = [mapper for mapper in self._mappers or self._started(row) if mapper.wants(values)]
         self.ignored += not wanting
         for mapper in wanting:

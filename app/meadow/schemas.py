@@ -6,6 +6,7 @@ from urllib.parse import quote
 from app.meadow.errors import MeadowFailure, TryAgain
 from app.meadow.session import MeadowSession
 from app.meadow.transport.replies import Reply
+from app.records.codes import Code
 from app.records.problems import BadRecord
 from app.records.schema import Schema, read_schema
 
@@ -32,7 +33,7 @@ async def fetch_schema(
     reply = await session.with_retries(attempt)
     if reply.status == 404:
         remedy = "Check the name, whose case matters, and the server URL, which normally ends in /1.0/."
-        raise BadRecord("unknown_entity", f"Meadow at {url} has no entity {entity}. {remedy}")
+        raise BadRecord(Code.UNKNOWN_ENTITY, f"Meadow at {url} has no entity {entity}. {remedy}")
     if not isinstance(reply.body, dict) or not isinstance(reply.body.get("properties"), dict):
         raise MeadowFailure(f"{url}{entity}/Schema is not a schema. Check that this is Meadow's URL.")
     return read_schema(entity, reply.body, date_fields)

@@ -7,6 +7,7 @@ from app.meadow.errors import DatabaseHungUp, GuidInUse, TryAgain
 from app.meadow.reads import MeadowRow, TableReader
 from app.meadow.transport.client import BeforeSending
 from app.meadow.transport.replies import Reply, is_echoed_refusal
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import BadRecord
 from app.records.values.stored_values import is_stored_as
@@ -95,7 +96,7 @@ class TableWriter:
                 f"The row with ID {row_id} is deleted, and this Meadow has no Undelete, which came with "
                 "meadow-endpoints 3.0.7. Set the row's Deleted to 0 in its database and retry, or discard the record."
             )
-            raise BadRecord("cannot_restore", detail)
+            raise BadRecord(Code.CANNOT_RESTORE, detail)
         return self._counted(reply)
 
     def _counted(self, reply: Reply) -> bool:
@@ -104,7 +105,7 @@ class TableWriter:
         if reply.ok and isinstance(reply.body, dict) and "Count" in reply.body:
             return bool(reply.body["Count"])
         if reply.hides_cause:
-            raise BadRecord("refused", "Meadow refused this, and gives the cause only in its log.")
+            raise BadRecord(Code.REFUSED, "Meadow refused this, and gives the cause only in its log.")
         # Without a code, a 500 here is no evidence against the record.
         raise self._refusal(reply) if reply.code or reply.status < 500 else self._session.unexpected(reply)
 
@@ -119,4 +120,4 @@ class TableWriter:
             detail += f" The schema does not show that {known.name} is a date: name it in DateFields."
         if remedy := traits.remedy_for(reply.cause):
             detail = f"{detail.rstrip('.')}. {remedy}"
-        return BadRecord("refused", detail, known.name if known else None)
+        return BadRecord(Code.REFUSED, detail, known.name if known else None)

@@ -12,9 +12,9 @@ from app.notify import messages, sending, troubles
 from app.notify.news import News, Reported, news
 from app.notify.receivers import EventName, NotifyRules, Receiver
 from app.notify.sending import NotSent
+from app.records.codes import Code
 from app.records.jsonio import decode, to_text
 from app.store import Connection, Database, notifications
-from app.store.buffer.buffer import DELETES_HELD
 from app.store.engine.clock import now
 from app.store.notifications import Notification
 from app.store.runs import runs
@@ -167,7 +167,7 @@ def _write(
         groups = troubles.undelivered(connection, run) if run and event in ("failed", "partial", "held") else []
         ended = found.ended if event == "recovered" else []
         data = messages.describe(system, run, groups, rules.public_url)
-        repeats_held = event == "partial" and "held" in events and all(one.code == DELETES_HELD for one in groups)
+        repeats_held = event == "partial" and "held" in events and all(one.code == Code.DELETES_HELD for one in groups)
         wanting = (one for one in rules.receivers if one.wants(event, ended))
         receivers = [one.name_in(system) for one in wanting if not (repeats_held and "held" in one.on)]
         notifications.add(connection, receivers, messages.body(event, now(connection), data, stall, ended))

@@ -4,10 +4,11 @@ import re
 
 from app.notify.news import Trouble
 from app.notify.receivers import NotifyRules
+from app.records.codes import Code
 from app.records.jsonio import digest
 from app.store import Connection, entities
 from app.store.buffer import buffer, causes
-from app.store.buffer.buffer import DELETES_HELD, Selection
+from app.store.buffer.buffer import Selection
 from app.store.engine.clock import now
 from app.store.runs import problems, runs
 from app.store.runs.problems import ProblemGroup
@@ -15,7 +16,7 @@ from app.store.runs.runs import Run
 
 STALLED = Trouble("stalled")
 
-_REASONS_TO_WAIT = (DELETES_HELD, "missing_reference", "no_match", "match_pending")
+_REASONS_TO_WAIT = (Code.DELETES_HELD, Code.MISSING_REFERENCE, Code.NO_MATCH, Code.MATCH_PENDING)
 
 
 def undelivered(connection: Connection, run: Run) -> list[ProblemGroup]:
@@ -34,7 +35,7 @@ def of_run(connection: Connection, run: Run) -> list[Trouble]:
     found = [one for one in found if _is_buffered(connection, run.system, one)] or [
         Trouble("partial", kind, f"{one.entity} {one.code}") for one in groups if one.severity == "error" or not found
     ]
-    held = (Trouble("held", kind, one.code, one.entity) for one in found if one.code and DELETES_HELD in one.code)
+    held = (Trouble("held", kind, one.code, one.entity) for one in found if one.code and Code.DELETES_HELD in one.code)
     return [*found, *held]
 
 

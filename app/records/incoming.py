@@ -6,7 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from app.records.jsonio import digest
-from app.records.problems import Problem
+from app.records.problems import Place, Problem
 
 MOST_WARNINGS = 10  # That one record carries.
 
@@ -36,7 +36,7 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     `table` is set for a row of a table, and differs between files. A `strict` record fails for any warning.
     """
 
-    place: str | None = None
+    place: Place | str | None = None
     table: str | None = None
     warnings: tuple[Problem, ...] = ()
     strict: bool = False
@@ -46,15 +46,17 @@ class IncomingRecord(msgspec.Struct, frozen=True):
     """`position` counts the input's records or data rows from 0; one row may give several records.
 
     `record` is whatever the input held there, object or not. With a `problem`, there is nothing to buffer.
-    `place` is how a person finds it in the file, such as "line 7".
     """
 
     position: int
     entity: str
     record: Any
     problem: Problem | None = None
-    place: str | None = None
+    place: Place | None = None
     origin: Origin | None = None
+
+    def place_in(self, file: str) -> Place:
+        return msgspec.structs.replace(self.place or Place("record", self.position + 1), file=file)
 
 
 class RecordArray(msgspec.Struct, frozen=True):
@@ -77,7 +79,7 @@ class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     is_delete: bool
     rounded_key: str | None = None
     position: int = 0
-    place: str | None = None
+    place: Place | None = None
     row_guid: str | None = None
     origin: Origin | None = None
     version: str | None = None

@@ -1,13 +1,16 @@
 """What can be wrong with one record."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+from msgspec import Struct
 
 from app.errors import BridgeError
+from app.records.codes import Code
 from app.records.jsonio import to_text
 
 Severity = Literal["error", "warning"]
+_BY_CLASS: Any = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,40 +20,78 @@ class Parent:
     key: str
 
 
+class Place(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a person finds a record: at a `row` that is counted in a `unit` such as "line", or under a `key`."""
+
+    unit: str
+    row: int | None = None
+    key: str | None = None
+    file: str | None = None
+
+    def __str__(self) -> str:
+        within = f"{self.unit} {self.row}" if self.key is None else f"{self.unit}[{self.key}]"
+        return f"{self.file}, {within}" if self.file else within
+
+
 @dataclass(frozen=True, slots=True)
-class Problem:
+class ShownProblem:
+    """A problem as the API shows it, with its place in the `detail`."""
+
     code: str
     detail: str
+    field: str | None
+    severity: Severity
+    parent: Parent | None
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """`field` is the column concerned. `place` is text for a record that was merged from several rows."""
+
+    code: Code
+    detail: str
     field: str | None = None
-    severity: Severity = "error"
-    parent: Parent | None = None  # The one that is missing.
+    severity: Severity = _BY_CLASS
+    parent: Parent | None = None  # The parent that the record waits for.
+    place: Place | str | None = None
 
+    def __post_init__(self) -> None:
+        if self.severity is _BY_CLASS:
+            object.__setattr__(self, "severity", "error" if self.code.code_class == "error" else "warning")
 
-def warning(code: str, detail: str, field: str | None = None) -> Problem:
-    return Problem(code, detail, field, "warning")
+    def at(self, place: Place | str | None) -> Self:
+        return replace(self, place=place) if place else self
+
+    @property
+    def message(self) -> str:
+        return f"At {self.place}: {self.detail}" if self.place else self.detail
+
+    def shown(self) -> ShownProblem:
+        return ShownProblem(self.code, self.message, self.field, self.severity, self.parent)
 
 
 class BadRecord(BridgeError):
     """Fail this record and go on with the rest."""
 
-    def __init__(self, code: str, detail: str, field: str | None = None) -> None:
+    def __init__(self, code: Code, detail: str, field: str | None = None) -> None:
         super().__init__(detail)
-        self.problem = Problem(code, detail, field)
-        self.others: Sequence[Problem] = ()
+        self.problem = Problem(code, detail, field, "error")
+        self.others: list[Problem] = []
 
     @classmethod
-    def of(cls, faults: Sequence[Problem]) -> Self:
-        bad = cls(faults[0].code, faults[0].detail, faults[0].field)
-        bad.others = [replace(one, severity="error") for one in faults[1:]]
+    def of(cls, first: Problem, *others: Problem) -> Self:
+        bad = cls(first.code, first.message, first.field)
+        bad.problem, *bad.others = (replace(problem, severity="error") for problem in (first, *others))
         return bad
 
 
+def warning(code: Code, detail: str, field: str | None = None) -> Problem:
+    """Use this for an error's code on a record that is delivered all the same."""
+    return Problem(code, detail, field, "warning")
+
+
 def invalid_value(name: str, value: object, wanted: str, remedy: str) -> BadRecord:
-    return BadRecord("invalid_value", f"{name} is {quoted(value)}, which is not {wanted}. {remedy}", name)
-
-
-def at_place(place: str | None, problem: Problem) -> Problem:
-    return replace(problem, detail=f"At {place}: {problem.detail}") if place else problem
+    return BadRecord(Code.INVALID_VALUE, f"{name} is {quoted(value)}, which is not {wanted}. {remedy}", name)
 
 
 def strictly(problem: Problem) -> Problem:
@@ -70,9 +111,9 @@ def quoted(value: object) -> str:
 
 def half_a_character(field: str | None = None) -> BadRecord:
     detail = f"{field or 'A value'} holds half of a surrogate pair, which is not a character. Send whole characters."
-    return BadRecord("invalid_text", detail, field)
+    return BadRecord(Code.INVALID_TEXT, detail, field)
 
 
 def not_an_object(value: object) -> BadRecord:
     kind = "null" if value is None else "a list" if isinstance(value, list) else "a single value"
-    return BadRecord("not_an_object", f"A record is a JSON object, and this is {kind}.")
+    return BadRecord(Code.NOT_AN_OBJECT, f"A record is a JSON object, and this is {kind}.")

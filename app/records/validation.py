@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from app.records.codes import Code
 from app.records.fields import Fields, plain_name
 from app.records.identity.keys import (
     ADDRESS_MARK,
@@ -24,7 +25,7 @@ from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, Child
 from app.records.jsonio import Record, digest, encode
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, ColumnFormat
-from app.records.problems import BadRecord, half_a_character, not_an_object, quoted, storable
+from app.records.problems import BadRecord, Place, half_a_character, not_an_object, quoted, storable
 from app.records.values.conversion import is_blank, to_boolean
 from app.records.versions import NOT_STATED, read_version
 
@@ -56,7 +57,7 @@ class RecordValidator:
         self._shape = lru_cache(maxsize=256)(self._read_shape)
 
     def validate(
-        self, record: object, position: int = 0, place: str | None = None, origin: Origin | None = None
+        self, record: object, position: int = 0, place: Place | None = None, origin: Origin | None = None
     ) -> ValidatedRecord:
         if not isinstance(record, dict):
             raise not_an_object(record)
@@ -124,7 +125,7 @@ class RecordValidator:
             key = self._key(record, shape)
         if len(key) > self._limits.key_length:
             detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
-            raise BadRecord("key_too_long", detail, self._key_name)
+            raise BadRecord(Code.KEY_TOO_LONG, detail, self._key_name)
         return key, record
 
     def _version(self, record: Record, stated: object, is_delete: bool) -> str:
@@ -138,18 +139,18 @@ class RecordValidator:
         detail = (
             f"{name} has no value, and it is the record's version. A mapping must give that field, or have Version."
         )
-        raise BadRecord("invalid_version", detail, name)
+        raise BadRecord(Code.INVALID_VERSION, detail, name)
 
-    def _child_list(self, record: Record, position: int, place: str | None) -> ValidatedRecord:
+    def _child_list(self, record: Record, position: int, place: Place | None) -> ValidatedRecord:
         try:
             listed = msgspec.convert(record[CHILDREN_FIELD], ChildList)
             size = len(encode(listed))
         except (msgspec.ValidationError, UnicodeEncodeError, RecursionError):
             detail = f"The field {CHILDREN_FIELD} is reserved. Rename it."
-            raise BadRecord("invalid_value", detail, CHILDREN_FIELD) from None
+            raise BadRecord(Code.INVALID_VALUE, detail, CHILDREN_FIELD) from None
         if self.fields.reference(listed.field) is None:
             detail = f"Within names {quoted(listed.field)}, which is no reference of {self._entity}."
-            raise BadRecord("invalid_value", f"{detail} Use a field such as GUIDOrder, or add it to References.")
+            raise BadRecord(Code.INVALID_VALUE, f"{detail} Use a field such as GUIDOrder, or add it to References.")
         keys = [self._identified(item, self._shape(tuple(item)))[0] for item in listed.items]
         stated = record.get(VERSION_FIELD)
         version = None if stated is None else self._version({}, stated, is_delete=True)
@@ -179,12 +180,12 @@ class RecordValidator:
         name = self._key_name
         if not shape.keys:
             remedy = "Add it, with the value that identifies the record in your system, or use KeyFields or a mapping."
-            raise BadRecord("missing_key", f"The record has no {name}. {remedy}", name)
+            raise BadRecord(Code.MISSING_KEY, f"The record has no {name}. {remedy}", name)
         key = simple_key(record[shape.keys[0]], name)
         for other in shape.keys[1:]:
             if simple_key(record[other], name) != key:
                 detail = f"{quoted(shape.keys[0])} and {quoted(other)} give different keys. Send only one."
-                raise BadRecord("invalid_key", detail, name)
+                raise BadRecord(Code.INVALID_KEY, detail, name)
         return key
 
     def _encoded(self, record: Record) -> bytes:
@@ -197,10 +198,10 @@ class RecordValidator:
             field = storable(next(name for name in record if not _is_unicode({name: record[name]})))
             raise half_a_character(field) from None
         except TypeError as error:
-            raise BadRecord("invalid_value", f"The record cannot be written as JSON: {error}.") from None
+            raise BadRecord(Code.INVALID_VALUE, f"The record cannot be written as JSON: {error}.") from None
         if len(encoded) > limits.record_bytes:
             detail = f"The record has {len(encoded):,} bytes; the limit is {limits.record_bytes:,}."
-            raise BadRecord("record_too_large", detail)
+            raise BadRecord(Code.RECORD_TOO_LARGE, detail)
         if _BRACKET not in encoded and encoded.rfind(_BRACE) == 0:  # Most records are flat, and counting takes longer.
             return encoded
         if encoded.count(_BRACE) + encoded.count(_BRACKET) > limits.nesting and _depth(record) > limits.nesting:
@@ -208,7 +209,7 @@ class RecordValidator:
         return encoded
 
     def _too_deep(self) -> BadRecord:
-        return BadRecord("too_deep", f"The record nests deeper than the limit of {self._limits.nesting} levels.")
+        return BadRecord(Code.TOO_DEEP, f"The record nests deeper than the limit of {self._limits.nesting} levels.")
 
     def _read_shape(self, names: tuple[str, ...]) -> _Shape:
         def named(wanted: str) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from app.records.codes import Code
 from app.records.options import ColumnFormat
 from app.records.problems import BadRecord, Problem, quoted
 from app.records.values.dates import date_in_number, read_date
@@ -34,7 +35,7 @@ def read_version(value: object, name: str, form: ColumnFormat) -> str:
         except BadRecord:
             pass
     detail = f"{name} is {quoted(value)}, and a version is a number or an ISO 8601 date."
-    raise BadRecord("invalid_version", detail, name)
+    raise BadRecord(Code.INVALID_VERSION, detail, name)
 
 
 def as_read_today(stored: str, form: ColumnFormat) -> str:
@@ -84,7 +85,7 @@ def mixed_kinds(version: str, known: str | None) -> Problem | None:
         f"The version {version} cannot be compared with {known}, which came before. Send numbers or dates, not both."
     )
     remedy = "If a counter was read as a date, set its DateFormat to null in Formats."
-    return Problem("invalid_version", f"{detail} {remedy} To start afresh, forget the key with DELETE guid-map.")
+    return Problem(Code.INVALID_VERSION, f"{detail} {remedy} To start afresh, forget the key with DELETE guid-map.")
 
 
 class KeyVersions(Struct, frozen=True, omit_defaults=True):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from itertools import chain
 
+from app.records.codes import Code
 from app.records.problems import Parent, Problem, quoted
 from app.repair.reversal import FORCE, Reversal
 from app.store import Connection, entities
@@ -62,7 +63,9 @@ def still_linked(
         child = known[link.entity_id]
         # Another system's keys are not for every caller to see.
         name = f"{child.name} {quoted(link.key)}" if child.system == entity.system else f"Another system's {child.name}"
-        found.setdefault(entry.key, Problem("changed_since", f"{name} links to the row {quoted(entry.guid)}. {FORCE}"))
+        found.setdefault(
+            entry.key, Problem(Code.CHANGED_SINCE, f"{name} links to the row {quoted(entry.guid)}. {FORCE}")
+        )
         held += parents_of.pop(entry.key, ())
     return found
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from app.delivery.model import remembering
 from app.meadow.reads import GuidLookup, MeadowRow
+from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.jsonio import Record
 from app.records.kept import Kept
@@ -49,7 +50,11 @@ class Comparison:
 
 def described(entry: Entry) -> Problem | None:
     """The drift that is noted in the entry."""
-    return Problem(entry.drift, f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}") if entry.drift else None
+    return (
+        Problem(Code(entry.drift), f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}")
+        if entry.drift
+        else None
+    )
 
 
 def as_mended(problem: Problem) -> Problem:
@@ -107,16 +112,16 @@ def _edits(
         if column in missing:
             detail = f"{subject} {column} is {found}, and its parent, {named(missing[column])}, is gone from Meadow."
             yield Problem(
-                "link_broken", f"{detail} Run a repair, or post the parent again.", column, parent=missing[column]
+                Code.LINK_BROKEN, f"{detail} Run a repair, or post the parent again.", column, parent=missing[column]
             )
         elif is_stored_as(writable[column], value, stored[column]):
             continue
         elif column in kept.links:
             detail = f"{subject} {column} is {found}, and its parent, {named(kept.links[column])}, has the ID {value}."
-            yield Problem("link_broken", f"{detail} {_REMEDY}", column)
+            yield Problem(Code.LINK_BROKEN, f"{detail} {_REMEDY}", column)
         else:
             yield Problem(
-                "row_edited", f"{subject} {column} is {found}, and we delivered {quoted(value)}. {_REMEDY}", column
+                Code.ROW_EDITED, f"{subject} {column} is {found}, and we delivered {quoted(value)}. {_REMEDY}", column
             )
 
 
@@ -125,10 +130,10 @@ def _identity_problems(entry: Entry, seen: Entry, lookup: GuidLookup) -> Iterato
     row = f"The row {quoted(entry.guid)}"
     if len(live) > 1:
         detail = f"{row} is in Meadow {len(live)} times, with IDs {quoted(live)}."
-        yield Problem("duplicate_guid", f"{detail} The map uses {seen.id}; remove the others.")
+        yield Problem(Code.DUPLICATE_GUID, f"{detail} The map uses {seen.id}; remove the others.")
     elif entry.id and seen.id and seen.id != entry.id:
         yield Problem(
-            "id_changed", f"{row} has ID {seen.id} in Meadow, not {entry.id}. Its children follow in the next run."
+            Code.ID_CHANGED, f"{row} has ID {seen.id} in Meadow, not {entry.id}. Its children follow in the next run."
         )
 
 

@@ -15,6 +15,7 @@ from app.delivery.prepare.delete_guard import delete_budget
 from app.delivery.prepare.marshal import hash_of
 from app.delivery.run import Delivery
 from app.errors import RunFailure
+from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.problems import BadRecord, Parent, Problem, quoted
 from app.repair.drift import Comparison, as_mended, named
@@ -62,20 +63,20 @@ def mending(one: Comparison, returning: Set[Parent], url: str, run_id: str) -> M
         else None,
         warnings=warnings,
     )
-    if duplicate := next((found for found in one.problems if found.code == "duplicate_guid"), None):
+    if duplicate := next((found for found in one.problems if found.code == Code.DUPLICATE_GUID), None):
         return write.taken.result("failed", duplicate)
     if seen.drift is None and not (seen.is_unconfirmed and (one.kept or is_delete)):  # Else an attempt was interrupted.
         return Result(write.taken, "unchanged", None, warnings)
-    needs_record = seen.drift == "row_gone" or any(found.code == "row_edited" for found in one.problems)
+    needs_record = seen.drift == "row_gone" or any(found.code == Code.ROW_EDITED for found in one.problems)
     if needs_record and not one.has_record:
         what = "is gone from Meadow" if seen.drift == "row_gone" else "has changed since its delivery"
         detail = f"The row {quoted(seen.guid)} {what}, and its record is not kept. Post the record again."
-        return write.taken.result("failed", Problem("not_kept", detail))
+        return write.taken.result("failed", Problem(Code.NOT_KEPT, detail))
     for column, parent in () if is_delete else one.missing_parents.items():
         if parent not in returning:
             detail = f"Its parent, {named(parent)} of system {parent.system}, is gone from Meadow, and this run cannot"
             remedy = "bring it back. Post or repair that first."
-            return write.taken.result("failed", Problem("link_broken", f"{detail} {remedy}", column, parent=parent))
+            return write.taken.result("failed", Problem(Code.LINK_BROKEN, f"{detail} {remedy}", column, parent=parent))
     return write
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.kept import Kept, Undo
 from app.records.problems import Parent, Problem, quoted
@@ -100,18 +101,20 @@ def objection(
     needs_values = reversal.was_live and not (reversal.was_deleted and schema.soft_deletes)
     if not reversal.has_content and (needs_values or not force):
         detail = f"What the run wrote to {quoted(reversal.guid)} is not kept: it was erased, or KeepRecords is false."
-        return Problem("not_kept", detail if needs_values else f"{detail} {FORCE}")
+        return Problem(Code.NOT_KEPT, detail if needs_values else f"{detail} {FORCE}")
     if row is None and reversal.was_live and (schema.soft_deletes or not reversal.was_deleted):
-        return Problem("changed_since", f"{subject} is gone from Meadow. Run a repair, and then revert again.")
+        return Problem(Code.CHANGED_SINCE, f"{subject} is gone from Meadow. Run a repair, and then revert again.")
     is_live = row is not None and not row.deleted
     # An earlier attempt of this revert may have deleted or restored it.
     if force or row is None or (not is_live and not reversal.was_live):
         return None
     if is_live == reversal.was_deleted and not entry.is_unconfirmed:
-        return Problem("changed_since", f"{subject} has been {'restored' if is_live else 'deleted'} since. {FORCE}")
+        return Problem(Code.CHANGED_SINCE, f"{subject} has been {'restored' if is_live else 'deleted'} since. {FORCE}")
     for column, expected in _changes(reversal, schema, row.values or {}, kept or Kept()):
         found = quoted((row.values or {})[column])
-        return Problem("changed_since", f"{subject} has {found} in {column}, where the run {expected}. {FORCE}", column)
+        return Problem(
+            Code.CHANGED_SINCE, f"{subject} has {found} in {column}, where the run {expected}. {FORCE}", column
+        )
     return None
 
 

@@ -11,14 +11,14 @@ from app.delivery.ordering import parents_first
 from app.delivery.prepare.delete_guard import delete_share
 from app.delivery.run import Delivery
 from app.errors import RunFailure
+from app.records.codes import Code
 from app.records.kept import Kept, undone
-from app.records.problems import BadRecord, Problem, quoted, warning
+from app.records.problems import BadRecord, Problem, quoted
 from app.repair.dependents import still_linked
 from app.repair.reversal import Reversal, objection
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection
-from app.store.buffer.buffer import DELETES_HELD
 from app.store.entities import Entity
 from app.store.keys import guid_map, history, kept
 from app.store.keys.guid_map import Entry
@@ -37,7 +37,7 @@ async def revert(system: System, recorder: RunRecorder) -> None:
     delivery = Delivery(system, recorder, plan, Overrides())
 
     async def work() -> None:
-        reverts, not_reverted = [], await system.database.read(problems.keys_with, recorder.run_id, [DELETES_HELD])
+        reverts, not_reverted = [], await system.database.read(problems.keys_with, recorder.run_id, [Code.DELETES_HELD])
         for entity, step in plan:
             if recorder.request.covers(entity.name):
                 try:
@@ -173,7 +173,7 @@ class _EntityRevert:
 def _forgotten(reversal: Reversal, run_id: str) -> Result:
     detail = f"The map no longer gives this key the row {quoted(reversal.guid)}, so that row is left alone."
     return rewrite(Entry(reversal.key, reversal.guid), {}, {}, run_id=run_id).taken.result(
-        "failed", Problem("not_kept", detail)
+        "failed", Problem(Code.NOT_KEPT, detail)
     )
 
 
@@ -190,10 +190,10 @@ def _steps(system: System, recorder: RunRecorder, connection: Connection, asked:
             0, counts.created + counts.updated + counts.deleted - history.count(connection, reverted_id, entity.id)
         ):
             detail = f"{lost:,} of the run's writes are not in the history, so they cannot be undone. See HistoryDays."
-            found.append((None, Problem("not_kept", detail)))
+            found.append((None, Problem(Code.NOT_KEPT, detail)))
         if counts.remaining and (unconfirmed := len(guid_map.in_flight(connection, entity.id))):
             detail = f"Up to {unconfirmed:,} writes were under way when the run ended, and are not undone."
-            found.append((None, warning("unconfirmed_writes", detail)))
+            found.append((None, Problem(Code.UNCONFIRMED_WRITES, detail)))
         problems.add(connection, recorder.run_id, entity.name, found)
         share = delete_share(entity, system.options_for(entity.name), request)
         budget = 0 if share is not None and created.get(entity.id, 0) > share else share

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from app.records.codes import Code
 from app.store import Connection, entities, totals, unused_entities
 from app.store.buffer import buffer
 from app.store.keys import guid_map, wakeups
@@ -93,7 +94,7 @@ def _is_routine(connection: Connection, run: Run) -> bool:
     if not run.request.takes_only_new or run.state not in ("succeeded", "partial") or run.retries:
         return False
     groups = problems.groups(connection, run.id)
-    return counts.total - counts.waiting <= _FEW_RECORDS and all(one.code == problems.STILL_WAITING for one in groups)
+    return counts.total - counts.waiting <= _FEW_RECORDS and all(one.code == Code.STILL_WAITING for one in groups)
 
 
 def _count_in_flight(connection: Connection, run: Run) -> int:

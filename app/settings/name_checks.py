@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
+from app.records.codes import Code
 from app.records.fields import Fields, Reference, is_plain_word, is_redirect, plain_name
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, quoted
@@ -55,7 +56,7 @@ def in_fields(schema: Schema, options: AdapterOptions, names: Iterable[str]) -> 
             faults.append((bad.problem.code, bad.problem.detail))
             continue
         references += found
-        if any(one.code == "unknown_field" for one in warnings):
+        if any(one.code == Code.UNKNOWN_FIELD for one in warnings):
             reference = fields.reference(name)
             lack = f"has no column {reference.column} for the reference" if reference else "has no column"
             faults.append(("unknown_field", f"{schema.entity} {lack} {quoted(name)}.{_hint(schema, name)}"))

@@ -95,7 +95,7 @@ def test_records_of_one_column_are_not_taken_for_a_title():
 def test_quotes_and_line_breaks_in_cells_are_kept_and_rows_know_their_line():
     found = rows('a,b\n"say ""hi""","x\r\ny"\n5" nail, z\n3\n')
     assert [row.value for row in found] == [{"a": 'say "hi"', "b": "x\r\ny"}, {"a": '5" nail', "b": " z"}, {"a": "3"}]
-    assert [(row.position, row.place) for row in found] == [(0, "line 2"), (1, "line 4"), (2, "line 5")]
+    assert [(row.position, str(row.place)) for row in found] == [(0, "line 2"), (1, "line 4"), (2, "line 5")]
 
 
 def test_a_row_that_does_not_fit_is_a_problem_and_the_rest_are_read():
@@ -189,14 +189,14 @@ def test_broken_json_is_refused_with_its_cause(text, message):
 def test_a_bad_ndjson_line_fails_alone():
     text = '{"a": "x\u2028y"}\r\n\n{"a":\n{} {}\n{"a": Infinity}\n{"a": 2}'
     assert values(text, "ndjson") == [{"a": "x\u2028y"}, *["invalid_json"] * 3, {"a": 2}]
-    assert rows(text, "ndjson")[1].place == "line 3"
+    assert str(rows(text, "ndjson")[1].place) == "line 3"
 
 
 def test_workbook_cells_keep_their_kind():
     cells = ["007", 12, 0.1 + 0.2, True, dt.date(2024, 3, 1), dt.datetime.fromisoformat("2024-03-01T09:30"), "#N/A"]
     (row,) = rows(workbook(Data=[["Title"], [], list("abcdefg"), cells]), "xlsx")
     assert list(row.value.values()) == ["007", 12, Decimal("0.3"), True, "2024-03-01", "2024-03-01T09:30:00", "#N/A"]
-    assert row.place == "row 4"
+    assert str(row.place) == "row 4"
 
 
 def test_a_formula_without_a_result_is_not_read_as_empty():

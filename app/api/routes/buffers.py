@@ -14,12 +14,13 @@ from app.api.http.exports import Export, ForSpreadsheet
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.routes.parent_states import ParentState, ParentStates
 from app.api.views import WarningView, moment
+from app.records.codes import Code
 from app.records.incoming import Origin
 from app.records.jsonio import decode
-from app.records.problems import Problem
+from app.records.problems import ShownProblem
 from app.store import Connection, entities, key_tables, unused_entities
 from app.store.buffer import buffer, causes
-from app.store.buffer.buffer import DELETES_HELD, Buffered, BufferState, Discarded, Selection
+from app.store.buffer.buffer import Buffered, BufferState, Discarded, Selection
 from app.store.buffer.causes import BufferGroup
 from app.store.entities import Entity
 
@@ -33,7 +34,7 @@ class BufferedRecord:
     key: str
     state: BufferState
     record: dict[str, Any]
-    problem: Problem | None
+    problem: ShownProblem | None
     received_at: datetime | None
     place: str | None
     warnings: list[WarningView]
@@ -48,9 +49,9 @@ class BufferedRecord:
             row.key,
             row.state,
             decode(row.text),
-            problem,
+            problem.shown() if problem else None,
             moment(row.received_at),
-            origin.place,
+            str(origin.place) if origin.place else None,
             list(map(WarningView.of, origin.warnings)),
             row.is_delete,
             row.held,
@@ -76,7 +77,7 @@ class _CsvRow:
     @classmethod
     def of(cls, one: BufferedRecord) -> Self:
         cause = (one.problem.code, one.problem.field, one.problem.detail) if one.problem else None
-        code, field, detail = cause or (DELETES_HELD if one.held else None, None, None)
+        code, field, detail = cause or (Code.DELETES_HELD if one.held else None, None, None)
         return cls(
             one.key, one.state, code, field, detail, one.is_delete, one.place, one.received_at, one.warnings, one.record
         )

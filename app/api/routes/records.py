@@ -14,7 +14,7 @@ from app.api.routes.search import Finding, search
 from app.api.views import WarningView, moment
 from app.records.incoming import Origin
 from app.records.jsonio import decode
-from app.records.problems import Problem
+from app.records.problems import ShownProblem
 from app.repair.drift import described
 from app.store import Connection
 from app.store.buffer.buffer import BufferState
@@ -43,7 +43,7 @@ class RecordStatus:
     guid: str | None
     id: int | None
     record: dict[str, Any] | None
-    problem: Problem | None
+    problem: ShownProblem | None
     last_delivery: LastDelivery | None
     kept: dict[str, Any] | None
     warnings: list[WarningView]
@@ -57,6 +57,7 @@ class RecordStatus:
     def of(cls, finding: Finding, parents: ParentStates) -> Self:
         row, entry = finding.buffered, finding.entry
         origin = (row and row.origin) or Origin()
+        problem = row.problem if row else entry and described(entry)
         return cls(
             finding.entity,
             finding.key,
@@ -64,12 +65,12 @@ class RecordStatus:
             entry.guid if entry else None,
             entry.id if entry else None,
             decode(row.text) if row else None,
-            row.problem if row else entry and described(entry),
+            problem.shown() if problem else None,
             LastDelivery(entry.run_id, moment(entry.delivered_at)) if entry and entry.run_id else None,
             (finding.kept and finding.kept.record) or None,
             list(map(WarningView.of, origin.warnings if row else finding.warnings)),
             entry.matched_by if entry else None,
-            origin.place,
+            str(origin.place) if origin.place else None,
             row is not None and row.is_delete,
             row is not None and row.held,
             parents.of(row.problem if row else None),

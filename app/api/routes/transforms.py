@@ -99,7 +99,7 @@ async def transform(request: Request, _: AnyCaller) -> Response:
         )
         comprehension = made.comprehension(_rows(asked.rows, bridge.limits.records_per_request), asked.comprehension)
         bad_rows = [
-            BadRow(row.position, row.entity, row.problem.code, row.problem.field, row.problem.detail)
+            BadRow(row.position, row.entity, row.problem.code, row.problem.field, row.problem.message)
             for row in made.bad_rows
         ]
         return json_reply(Transformed(comprehension, bad_rows, made.warnings))

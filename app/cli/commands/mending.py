@@ -13,8 +13,9 @@ from app.cli import flags, selecting
 from app.cli.client import Client, path_of, read, run_path
 from app.cli.connecting import through
 from app.cli.display import CommandError, counted, errors, say, show_json, show_run
+from app.records.codes import Code
 from app.records.jsonio import Record
-from app.store.buffer.buffer import DELETES_HELD, Discarded
+from app.store.buffer.buffer import Discarded
 from app.store.runs.runs import RunRequest
 
 _Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
@@ -51,7 +52,7 @@ def retry(
             _confirm(f"Delete {' and '.join(deleting)} from Meadow?", yes)
         await _run(client, meant, request, as_json)
 
-    if code == DELETES_HELD and not allow_deletes:
+    if code == Code.DELETES_HELD and not allow_deletes:
         raise CommandError("Held deletes stay held without consent. Add --allow-deletes, or discard them.")
     through(server, api_key, config, work)
 

@@ -21,9 +21,9 @@ from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
-from app.store.buffer.buffer import DELETES_HELD
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import RunRequest
 
@@ -189,7 +189,9 @@ async def _push(
             run, groups = await other_runs.added_to(run, groups, removed_keys=bool(answer.removed))
         display.show_run(run, _not_among(warnings, groups))
         if left := await target.buffered(entities):
-            but_held = ", but held deletes wait for consent" if any(one.code == DELETES_HELD for one in groups) else ""
+            but_held = (
+                ", but held deletes wait for consent" if any(one.code == Code.DELETES_HELD for one in groups) else ""
+            )
             display.say(f"{left:,} records are still buffered; the next run or push tries them again{but_held}.")
         return run.state == "succeeded" and not answer.rejected and not left
 

@@ -16,6 +16,7 @@ from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled, Outcome, Result, Taken, Write
 from app.delivery.prepare.delete_guard import DeleteGuard
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid
 from app.records.jsonio import Record, decode
 from app.records.problems import BadRecord, Parent, Problem, quoted, strictly, warning
@@ -109,7 +110,7 @@ def _write(
     found = location if row is location.row else replace(location, row=row)
     warnings = tuple(row_warnings(found, guid, taken, match))
     if taken.is_strict and (doubts := [strictly(one) for one in warnings if one.code not in MENDED]):
-        raise BadRecord.of(doubts)
+        raise BadRecord.of(*doubts)
     if (location.by_guid or match.row) and owners.entity_id is not None:
         owners.add(Owner(owners.entity_id, taken.key, guid))
     if match.row:  # Nothing that was known of another row holds for this one.
@@ -162,6 +163,6 @@ def _needless_delete(record: Marshaled, row: MeadowRow | None, target: Target) -
         detail = (
             f"The row {quoted(old.guid)}, which had the ID {old.id}, was not found in Meadow, so nothing was deleted."
         )
-        warnings.append(warning("row_gone", f"{detail} If Meadow only hides it from our user, it is still live."))
+        warnings.append(warning(Code.ROW_GONE, f"{detail} If Meadow only hides it from our user, it is still live."))
     outcome: Outcome = "deleted" if was_ours or landed else "unchanged"
     return Result(taken, outcome, None, warnings, entry, record if entry else None, old, landed=landed)

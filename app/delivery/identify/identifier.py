@@ -14,6 +14,7 @@ from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
 from app.delivery.model.writer import Writer
 from app.delivery.prepare.delete_guard import DeleteGuard, deletes_held
+from app.records.codes import Code
 from app.records.problems import Problem
 from app.runs.recorder import RunRecorder
 from app.store import Connection
@@ -104,4 +105,4 @@ class Identifier:
 
 
 def _rival_problem(record: Marshaled) -> Problem:
-    return Problem("match_pending", _RIVAL, severity="warning" if record.taken.is_buffered else "error")
+    return Problem(Code.MATCH_PENDING, _RIVAL, severity="warning" if record.taken.is_buffered else "error")

@@ -6,6 +6,7 @@ from app.delivery.locate.finder import Match
 from app.delivery.locate.owners import Owners
 from app.delivery.model.values import Taken
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.identity.guids import GuidRule
 from app.records.identity.keys import ADDRESS_MARK
 from app.records.problems import Parent, Problem, quoted
@@ -60,7 +61,7 @@ def taken_by_other(key: str, row: MeadowRow, owners: Owners, by: str | None) -> 
         if other.entity_id == owners.entity_id and other.guid == row.guid and not other.key.startswith(ADDRESS_MARK):
             subject = f"the row with ID {row.id}" if row.id > 0 else "a new row of this run"
             detail = f"By {by}, this is {subject}, which the key {quoted(other.key)} has already."
-            return Problem("match_taken", f"{detail} {_TAKEN_REMEDY}")
+            return Problem(Code.MATCH_TAKEN, f"{detail} {_TAKEN_REMEDY}")
     return None
 
 
@@ -68,4 +69,4 @@ def no_match(taken: Taken, rules: MatchRules, cause: str, awaited: Parent | None
     """A warning if the record is to wait, which only a buffered one can."""
     detail = f'{cause}, and with OnNoMatch "{rules.on_no_match}" this system never creates or restores one.'
     waits = rules.on_no_match == "wait" and taken.is_buffered
-    return Problem("no_match", detail, None, "warning" if waits else "error", awaited)
+    return Problem(Code.NO_MATCH, detail, None, "warning" if waits else "error", awaited)

@@ -10,6 +10,7 @@ from app.delivery.locate.finder import Match, RowFinder
 from app.delivery.locate.value_finder import ambiguous, guid_fault, guid_lookups
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.identity.keys import addressed_guid
 from app.records.jsonio import Record, decode, digest, encode
@@ -36,9 +37,11 @@ class RowMatcher:
         if (other := self._rules.system) is None:
             return
         if other not in system.systems:
-            raise BadRecord("unknown_system", f"MatchSystem names the system {other}, which is not configured.")
+            raise BadRecord(Code.UNKNOWN_SYSTEM, f"MatchSystem names the system {other}, which is not configured.")
         if system.systems[other].server_url(self._entity) != target.finder.session.url:
-            raise BadRecord("unknown_system", f"MatchSystem names {other}, whose {self._entity} is on another server.")
+            raise BadRecord(
+                Code.UNKNOWN_SYSTEM, f"MatchSystem names {other}, whose {self._entity} is on another server."
+            )
 
     def start(self, record: Marshaled) -> Match:
         """What the key looks for, before Meadow is asked."""
@@ -64,7 +67,7 @@ class RowMatcher:
         for key, match in found.items():
             if match.is_by_values and (column := _cut_column(keyed[key], self._rules.columns)):
                 detail = f"{column} is too long for its column, and a row has its first part, which may be another's."
-                found[key] = replace(match, row=None, problem=Problem("too_long", f"{detail} Shorten it.", column))
+                found[key] = replace(match, row=None, problem=Problem(Code.TOO_LONG, f"{detail} Shorten it.", column))
         return await self._checked(self._target.finder.with_columns(columns), list(found.values()))
 
     def rivals(self, connection: Connection, records: Sequence[Marshaled], begun: Sequence[Match]) -> Rivals:
@@ -155,7 +158,7 @@ class RowMatcher:
 
 def _cut_column(record: Marshaled, columns: Sequence[Column]) -> str | None:
     names = {column.name for column in columns}
-    return next((one.field for one in record.warnings if one.code == "truncated" and one.field in names), None)
+    return next((one.field for one in record.warnings if one.code == Code.TRUNCATED and one.field in names), None)
 
 
 def _missed(match: Match, clause: str, awaited: Parent | None) -> Match:

@@ -5,8 +5,9 @@ The key's next write has those values in its history. That is the delete, or a r
 
 from app.delivery.model.values import Marshaled
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.jsonio import Record, decode
-from app.records.problems import Problem, warning
+from app.records.problems import Problem
 from app.records.schema import Schema
 from app.records.values.stored_values import as_sendable, is_unset
 
@@ -38,4 +39,4 @@ def warning_of(landed: Record) -> Problem:
         f"An earlier write was interrupted and its record replaced, and the row has new values in {', '.join(landed)}. "
         "They are taken for that write's, and the history shows them with this one."
     )
-    return warning("unconfirmed_writes", detail)
+    return Problem(Code.UNCONFIRMED_WRITES, detail)

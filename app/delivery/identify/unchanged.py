@@ -7,6 +7,7 @@ from app.delivery.identify.row_warnings import other_guid
 from app.delivery.model import remembering
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled, Result
+from app.records.codes import Code
 from app.runs.recorder import RunRecorder
 from app.store import Connection
 from app.store.buffer import buffer
@@ -21,7 +22,7 @@ def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[
             changed.append(record)
             continue
         # The other warnings were given when these values were delivered.
-        warnings = [one for one in record.warnings if one.code == "missing_reference"]
+        warnings = [one for one in record.warnings if one.code == Code.MISSING_REFERENCE]
         warnings += other_guid(record.taken, entry.guid)
         if entry.repeat_digest == record.repeat_digest:
             unchanged.append(Result(record.taken, "unchanged", None, warnings))

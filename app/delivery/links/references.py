@@ -12,6 +12,7 @@ from app.delivery.locate.value_finder import ValueFinder
 from app.delivery.model.remembering import after_lookup
 from app.delivery.model.values import Drafted, Linked, MissingParent, Result
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.fields import Reference
 from app.records.identity.keys import ADDRESS_MARK, canonical_key, reference_key
 from app.records.identity.rounded_keys import rounded_key
@@ -92,7 +93,7 @@ class ReferenceResolver:
             return Parent(system, reference.entity, ADDRESS_MARK + canonical_key(value, reference.field))
         if system not in self._system.systems:
             detail = f"References names the system {system}, which is not configured."
-            raise BadRecord("unknown_system", detail, reference.field)
+            raise BadRecord(Code.UNKNOWN_SYSTEM, detail, reference.field)
         if reference.match_field:  # It has no key to name its parent by. `_linked_by_value` sets its column afterwards.
             return None
         key_fields = self._system.systems[system].options_for(reference.entity).key_fields
@@ -161,7 +162,7 @@ def _linked(record: Drafted, links: _Links, found: _Found) -> Linked:
     for reference, parent in links:
         row_id = found[parent] if parent else 0
         if isinstance(row_id, Problem):
-            hint = _MISNAMED if row_id.code == "unknown_entity" else ""
+            hint = _MISNAMED if row_id.code == Code.UNKNOWN_ENTITY else ""
             raise BadRecord(row_id.code, row_id.detail + hint, reference.field)
         if parent and row_id is None:
             missing.append(MissingParent(reference, parent))

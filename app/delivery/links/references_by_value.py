@@ -8,6 +8,7 @@ from typing import NamedTuple
 from app.delivery.locate.finder import RowFinder
 from app.delivery.locate.finders import RowFinders
 from app.delivery.locate.value_finder import ValueFinder, ambiguous, guid_fault, guid_lookups
+from app.records.codes import Code
 from app.records.fields import Reference
 from app.records.identity.keys import ADDRESS_MARK
 from app.records.jsonio import to_text
@@ -93,5 +94,5 @@ class ValueReferences:
             fitted = converter(whole, self._system.options_for(reference.entity))(value, [])
         except BadRecord as bad:
             return bad.problem
-        blank = Problem("invalid_value", f"{reference.field} has only characters that Meadow's database ignores.")
+        blank = Problem(Code.INVALID_VALUE, f"{reference.field} has only characters that Meadow's database ignores.")
         return Sought.of([column], {column.name: fitted}) or blank

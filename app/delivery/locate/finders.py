@@ -8,6 +8,7 @@ from app.delivery.locate.finder import RowFinder
 from app.meadow.cancellation import Cancellation
 from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
+from app.records.codes import Code
 from app.records.identity.guids import GuidRule
 from app.records.problems import BadRecord, Problem
 from app.store import entities
@@ -43,7 +44,7 @@ class RowFinders:
             system.schemas_fetched_at[name] = asked_at
         schema = system.schemas[name]
         if schema.guid_column is None:
-            raise BadRecord("no_guid_column", f"{entity} has no {schema.guid_name} column to identify rows by.")
+            raise BadRecord(Code.NO_GUID_COLUMN, f"{entity} has no {schema.guid_name} column to identify rows by.")
         return RowFinder(TableReader(session, schema), GuidRule.of(entity, options, schema.guid_column.size))
 
     async def _posted_to(self, url: str) -> dict[str, bool]:

@@ -5,6 +5,7 @@ from itertools import chain
 from app.delivery.locate.finder import Location
 from app.delivery.locate.owners import Owners
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.identity.guids import GuidRule
 from app.records.identity.keys import addressed_guid
 from app.records.problems import BadRecord, quoted
@@ -27,7 +28,7 @@ def new_guid(rule: GuidRule, location: Location, owners: Owners) -> str:
 
 def guid_conflict(guid: str) -> BadRecord:
     detail = f"Meadow would take the GUID {quoted(guid)} for that of another row, and overwrite it."
-    return BadRecord("guid_conflict", f"{detail} Retry, which picks a hashed GUID for a key, or correct the GUID.")
+    return BadRecord(Code.GUID_CONFLICT, f"{detail} Retry, which picks a hashed GUID for a key, or correct the GUID.")
 
 
 def _adopted(location: Location, owners: Owners) -> MeadowRow | None:

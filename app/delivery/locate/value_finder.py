@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from app.delivery.locate.finder import RowFinder
 from app.meadow.reads import GuidLookup, MeadowRow
 from app.meadow.value_lookup import MOST_ROWS, ValueLookup
+from app.records.codes import Code
 from app.records.identity.guids import is_placeholder
 from app.records.jsonio import Record
 from app.records.problems import Parent, Problem, quoted
@@ -66,7 +67,9 @@ def ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: str
     existing = sorted(row.id for row in rows if row.id > 0)
     ids = [*map(str, existing[: MOST_ROWS - 1]), *["more"] * (len(existing) >= MOST_ROWS)]
     ids += ["one that this run would create"] * (len(existing) < len(rows))
-    return Problem("ambiguous_match", f"Several rows of {entity} have {sought}: IDs {', '.join(ids)}. {remedy}", field)
+    return Problem(
+        Code.AMBIGUOUS_MATCH, f"Several rows of {entity} have {sought}: IDs {', '.join(ids)}. {remedy}", field
+    )
 
 
 async def guid_lookups(finder: RowFinder, rows: Iterable[MeadowRow]) -> Mapping[str, GuidLookup]:
@@ -86,4 +89,6 @@ def guid_fault(schema: Schema, row: MeadowRow, lookups: Mapping[str, GuidLookup]
     else:
         cause = f"is not found under its GUID {quoted(row.guid)}"
     detail = f"The row with ID {row.id} {cause}, so a write could reach another. Set {schema.guid_name}"
-    return Problem("unusable_guid", f"{detail} to something unique there, such as a UUID, and retry.", schema.guid_name)
+    return Problem(
+        Code.UNUSABLE_GUID, f"{detail} to something unique there, such as a UUID, and retry.", schema.guid_name
+    )

@@ -11,11 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from app.delivery.locate.finder import Location
+from app.records.codes import Code
 from app.records.fields import Reference
 from app.records.identity.keys import ADDRESS_MARK
 from app.records.jsonio import Record, encode
 from app.records.kept import Undo
-from app.records.problems import BadRecord, Parent, Problem, Severity, at_place, quoted
+from app.records.problems import BadRecord, Parent, Place, Problem, Severity, quoted
 from app.records.values.matching import Sought
 from app.store.keys.guid_map import Entry
 
@@ -48,11 +49,11 @@ class Result(Struct, frozen=True):
         reported = {self.problem and self.problem.code, *(one.code for one in self.other_faults)}
         return replace(
             self,
-            problem=self.problem and at_place(place, self.problem),
-            other_faults=[at_place(place, one) for one in self.other_faults],
+            problem=self.problem and self.problem.at(place),
+            other_faults=[one.at(place) for one in self.other_faults],
             warnings=[
                 *(one for one in taken.warnings if one.code not in reported),
-                *(at_place(place, one) for one in self.warnings),
+                *(one.at(place) for one in self.warnings),
             ],
         )
 
@@ -91,7 +92,7 @@ class Taken(Struct, frozen=True):
     was_tried: bool = False  # An earlier run has left it in the buffer.
     was_refused: bool = False  # By Meadow, in its last run.
     warnings: Sequence[Problem] = ()  # From before it was marshaled. They name their place already.
-    place: str | None = None  # The row of the file that it came from.
+    place: Place | str | None = None  # The row of the file that it came from.
     is_strict: bool = False
 
     @property
@@ -134,7 +135,7 @@ class MissingParent(Struct, frozen=True):
             named = f"key {quoted(parent.key)}"
         where = f" of system {parent.system}" if reference.system and not self.sought else ""
         detail = f"{parent.entity} with {named}{where} is not in Meadow, or is deleted there. {consequence}"
-        return Problem("missing_reference", detail, reference.field, severity, parent)
+        return Problem(Code.MISSING_REFERENCE, detail, reference.field, severity, parent)
 
 
 class Linked(Struct, frozen=True):

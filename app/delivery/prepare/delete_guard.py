@@ -1,7 +1,8 @@
 """The delete guard: one run may delete only a share of an entity's mapped rows, unless it has consent."""
 
+from app.records.codes import Code
 from app.records.options import AdapterOptions
-from app.records.problems import Problem, warning
+from app.records.problems import Problem
 from app.store import Connection
 from app.store.buffer import buffer
 from app.store.entities import Entity
@@ -36,7 +37,7 @@ def deletes_held(entity: str, options: AdapterOptions) -> Problem:
         f"The deletes of {entity} went beyond {share} of its mapped rows, and are held. "
         'If they are meant, start a run with "allow_deletes": true.'
     )
-    return warning(buffer.DELETES_HELD, detail)
+    return Problem(Code.DELETES_HELD, detail)
 
 
 class DeleteGuard:

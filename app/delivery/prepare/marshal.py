@@ -91,7 +91,7 @@ class PageMarshaler:
             values, more = self._marshaler.refitted(call.guid, values, call.values)
             warnings = [*warnings, *(one for one in more if one not in warnings)]
         if taken.is_strict and (warnings or taken.warnings):
-            raise BadRecord.of([strictly(one) for one in (*warnings, *taken.warnings)])
+            raise BadRecord.of(*[strictly(one) for one in (*warnings, *taken.warnings)])
         values_hash = repeat_digest = None
         # Other keys of ours may write a row that is addressed by its GUID, so a hash would prove nothing about it.
         if not (taken.is_delete or linked.needs_patch) and addressed_guid(taken.key) is None:

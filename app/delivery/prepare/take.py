@@ -9,11 +9,12 @@ from app.delivery.model import remembering
 from app.delivery.model.options import Target
 from app.delivery.model.values import Result, Taken
 from app.delivery.prepare.delete_guard import deletes_held
+from app.records.codes import Code
 from app.records.identity.keys import addressed_guid, given_guid
 from app.records.identity.rounded_keys import MARK, rounded_key, roundings
 from app.records.incoming import Origin
 from app.records.jsonio import decode
-from app.records.problems import Problem, warning
+from app.records.problems import Problem
 from app.store import Connection, accepting_settings, entities
 from app.store.buffer.buffer import Buffered
 from app.store.keys import guid_map
@@ -59,8 +60,8 @@ def _moved_matches(connection: Connection, target: Target, entries: Mapping[str,
     theirs = guid_map.by_keys(connection, other.id, (key for key, entry in entries.items() if entry.id))
     remedy = "To follow it, forget this key with DELETE guid-map, and post the record again."
     return {
-        key: warning(
-            "match_moved",
+        key: Problem(
+            Code.MATCH_MOVED,
             f"This key has the row with ID {entries[key].id}, and in {system} it has {entry.id}. {remedy}",
         )
         for key, entry in theirs.items()
@@ -86,7 +87,7 @@ def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool 
         was_tried=buffered.run_id is not None,
         was_refused=buffered.state == "failed"
         and (problem := buffered.problem) is not None
-        and problem.code == "refused",
+        and problem.code == Code.REFUSED,
         warnings=origin.warnings,
         place=origin.place,
         is_strict=origin.strict,

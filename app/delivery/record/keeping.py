@@ -8,6 +8,7 @@ from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled, Result, Taken
 from app.delivery.record import key_versions
 from app.records.batches import batches
+from app.records.codes import Code
 from app.records.fields import Fields
 from app.records.jsonio import decode, to_text
 from app.records.kept import Kept, Undo, undone
@@ -23,16 +24,16 @@ _NOTHING = Kept()
 _NEVER_LIVE = '{"Deleted":1}'  # For a row whose create was never confirmed, so that a revert does not restore it.
 _BYTES_AT_ONCE = MIB  # Each record is copied several times on its way into the database.
 _WITHOUT_VALUES = {
-    "truncated",
-    "unknown_field",
-    "duplicate_field",
-    "raw_id",
-    "duplicate_guid",
-    "guid_changed",
-    "row_gone",
-    "guid_not_bound",
-    "matched",
-    "match_moved",
+    Code.TRUNCATED,
+    Code.UNKNOWN_FIELD,
+    Code.DUPLICATE_FIELD,
+    Code.RAW_ID,
+    Code.DUPLICATE_GUID,
+    Code.GUID_CHANGED,
+    Code.ROW_GONE,
+    Code.GUID_NOT_BOUND,
+    Code.MATCHED,
+    Code.MATCH_MOVED,
 }
 
 
@@ -147,7 +148,7 @@ def without_content(result: Result) -> Result:
     """For `KeepRecords` false, since a warning may quote a value."""
 
     def bare(one: Problem) -> Problem:
-        detail = one.detail if one.code in _WITHOUT_VALUES else "The detail is not kept, since KeepRecords is false."
+        detail = one.message if one.code in _WITHOUT_VALUES else "The detail is not kept, since KeepRecords is false."
         return Problem(one.code, detail, one.field, one.severity)
 
     return replace(result, warnings=list(map(bare, result.warnings))) if result.warnings else result

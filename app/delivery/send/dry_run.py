@@ -16,14 +16,14 @@ from app.delivery.model.options import Target
 from app.delivery.model.values import Result, Write
 from app.delivery.model.writer import Report
 from app.meadow.reads import MeadowRow
+from app.records.codes import Code
 from app.records.jsonio import Record, encode
-from app.records.problems import Problem, quoted, warning
+from app.records.problems import Problem, quoted
 from app.runs.recorder import RunRecorder
 from app.store import Connection
 from app.store.entities import Entity
 from app.store.keys.guid_map import Owner
 from app.store.runs import progress
-from app.store.runs.problems import MATCHED, NOT_MATCHED
 
 _SAMPLES = 5
 _SAMPLE_BYTES = 10_000
@@ -104,6 +104,6 @@ class DryRunWriter:
 def _match_warning(write: Write) -> Iterator[Problem]:
     if (match := write.location.match) and match.row:
         detail = f"It would take the row with ID {match.row.id} and GUID {quoted(match.row.guid)}, by {match.by}."
-        yield warning(MATCHED, detail)
+        yield Problem(Code.MATCHED, detail)
     elif match and match.misses and not write.location.row:
-        yield warning(NOT_MATCHED, f"It would get a new row, since none {' or '.join(match.misses)}.")
+        yield Problem(Code.NOT_MATCHED, f"It would get a new row, since none {' or '.join(match.misses)}.")

@@ -20,6 +20,7 @@ from app.delivery.send.overwritten_rows import undo_replacement
 from app.delivery.send.restores import undo_interrupted
 from app.delivery.send.send_log import SendLog
 from app.delivery.send.sending import BatchSender
+from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent
@@ -184,7 +185,7 @@ def _settle(connection: Connection, entity_id: int) -> None:
 
 
 def _is_held(result: Result) -> bool:
-    return result.problem is not None and result.problem.code == buffer.DELETES_HELD and result.taken.is_buffered
+    return result.problem is not None and result.problem.code == Code.DELETES_HELD and result.taken.is_buffered
 
 
 def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
@@ -196,8 +197,8 @@ def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Resu
 
 def _conclusion(result: Result) -> Conclusion:
     stays = result.outcome if result.outcome == "waiting" or result.outcome == "failed" else None
-    problem, place = result.problem, f"At {result.taken.place}: "
+    problem = result.problem
     if problem and result.other_faults:
-        others = (f"Also: {other.detail.removeprefix(place)}" for other in result.other_faults)
+        others = (f"Also: {other.detail}" for other in result.other_faults)
         problem = replace(problem, detail=" ".join([problem.detail, *others]))
     return Conclusion(result.key, result.taken.sequence, stays, problem)

@@ -9,6 +9,7 @@ from app.meadow.errors import TryAgain
 from app.meadow.reads import GuidLookup, MeadowRow, TableReader
 from app.meadow.traits import OVERWRITTEN_MARK, overwritten
 from app.meadow.writes import TableWriter
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import BadRecord
 
@@ -51,7 +52,7 @@ def lost_values(row_id: int, marks: Record, sent: Record, kept: Record) -> Recor
     for column, value in lost.items():
         if overwritten(row_id, column, value) != marks[column]:
             detail = f"Meadow gave the {column} of this deleted row to another row, and we do not know what it was."
-            raise BadRecord("cannot_restore", f"{detail} Post the record with a value for {column}.", column)
+            raise BadRecord(Code.CANNOT_RESTORE, f"{detail} Post the record with a value for {column}.", column)
     return lost
 
 

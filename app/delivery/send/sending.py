@@ -17,17 +17,18 @@ from app.delivery.send.send_log import SendLog
 from app.meadow.errors import DatabaseHungUp, GuidInUse, TryAgain
 from app.meadow.reads import MeadowRow
 from app.meadow.writes import TableWriter
+from app.records.codes import Code
 from app.records.jsonio import Record, encode
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Problem
 
 _UNMATCHED = Problem(
-    "unmatched_reply",
+    Code.UNMATCHED_REPLY,
     "Meadow answered with a row under a GUID that was not sent, and none for this record. "
     "Look for a server hook or trigger that rewrites GUIDs, and for the row that it left.",
 )
 _HIDDEN = Problem(
-    "hidden_row",
+    Code.HIDDEN_ROW,
     "Meadow has a row with this GUID that it does not show to our user, such as a deleted one of another tenant, and "
     "refuses to write it. Let the user see the row, or restore it in Meadow.",
 )
@@ -292,4 +293,4 @@ def _too_large(size: int) -> Problem:
         f"Meadow's database closes its connection whenever it gets this record of {size:,} bytes, and answers "
         "otherwise. Shorten the record, or raise the database's limit, such as max_allowed_packet."
     )
-    return Problem("refused", detail)
+    return Problem(Code.REFUSED, detail)

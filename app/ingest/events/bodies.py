@@ -8,6 +8,7 @@ from app.files.reading import read_rows
 from app.files.sources import Row, Source
 from app.ingest.events.mapped import Event
 from app.ingest.refusals import IngestRefused
+from app.records.codes import Code
 from app.records.jsonio import encode
 from app.records.problems import Problem, half_a_character
 
@@ -24,7 +25,7 @@ def read_events(source: Source, most: int) -> list[Event]:
     except InputTooLarge:
         raise
     except UnreadableInput as unreadable:
-        return [_as_text(_body(source), Problem("unreadable_input", str(unreadable)))]
+        return [_as_text(_body(source), Problem(Code.UNREADABLE_INPUT, str(unreadable)))]
     if len(events) > most:
         raise IngestRefused("too_many_records", f"A request may hold {most:,} events. Send them in parts.")
     return events
@@ -36,9 +37,9 @@ def _events(source: Source) -> Iterator[Event]:
         event = _event(row)
         if problem := event.problem:
             # A reader gives no text for a faulty row, so a line is looked up, and of an array all is kept, once.
-            if source.format == "ndjson":
+            if source.format == "ndjson" and row.place and row.place.row:
                 faulty = faulty or _body(source).splitlines()
-                event = _as_text(faulty[int((row.place or "").removeprefix("line ")) - 1], problem)
+                event = _as_text(faulty[row.place.row - 1], problem)
             elif faulty is None:
                 faulty, event = [], _as_text(_body(source), problem)
         yield event
@@ -50,7 +51,7 @@ def _event(row: Row) -> Event:
     except UnicodeEncodeError:
         return Event(b"null", half_a_character().problem)
     except RecursionError:
-        return Event(b"null", Problem("too_deep", "The event nests too deeply."))
+        return Event(b"null", Problem(Code.TOO_DEEP, "The event nests too deeply."))
 
 
 def _body(source: Source) -> bytes:

@@ -15,6 +15,7 @@ from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.submission import Idempotency, only_once
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.records.jsonio import decode, to_text
 from app.records.problems import Problem
 from app.store import Connection, rejected_events, totals
@@ -122,7 +123,7 @@ def as_event(kept: RejectedEvent) -> Event:
     """What could not be read has no second chance, and keeps its reason."""
     first = problems_of(kept)[0]
     is_read = kept.event.startswith("{")
-    return Event(kept.event.encode(), None if is_read else Problem(first.code, first.detail))
+    return Event(kept.event.encode(), None if is_read else Problem(Code(first.code), first.detail))
 
 
 def _store_replayed(

@@ -14,6 +14,7 @@ from app.ingest.warnings import combined
 from app.mapping.cascade import Mapping
 from app.mapping.reports import MappingWarning
 from app.mapping.transform import Transform
+from app.records.codes import Code
 from app.records.incoming import IncomingRecord, Origin
 from app.records.jsonio import Record, decode, encode
 from app.records.problems import Problem, quoted, storable
@@ -61,7 +62,9 @@ class MappedEvents:
             detail = f"The header {lost[0]} is read now, and was not kept, since nothing read it when the event came."
             remedy = "Post the event again with that header, and discard this one."
             for position in range(len(self.events)):
-                self.rejected[position] = [Rejection(position, "", None, "header_not_kept", None, f"{detail} {remedy}")]
+                self.rejected[position] = [
+                    Rejection(position, "", None, Code.HEADER_NOT_KEPT, None, f"{detail} {remedy}")
+                ]
 
     @property
     def headers_read(self) -> set[str]:
@@ -124,7 +127,7 @@ class MappedEvents:
             try:
                 return _rows_of(self.feed.hook(WatchedHeaders(self.headers, self._read_by_hook), decode(event.text)))
             except Exception as error:
-                problem = Problem("hook_error", f"IngestHook raised {type(error).__name__}: {quoted(str(error))}.")
+                problem = Problem(Code.HOOK_ERROR, f"IngestHook raised {type(error).__name__}: {quoted(str(error))}.")
         self.rejected[position] = [Rejection(position, "", None, problem.code, None, storable(problem.detail))]
         return []
 

@@ -13,14 +13,17 @@ from app.files.sources import Row, Source
 from app.mapping.cascade import Mapping
 from app.mapping.reports import MappingWarning
 from app.mapping.transform import Transform
+from app.records.codes import Code
 from app.records.fields import Fields, plain_name
 from app.records.incoming import IncomingRecord, Origin, RecordArray
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, ColumnFormat
-from app.records.problems import Problem, storable, warning
+from app.records.problems import Problem, storable
 from app.records.values.doubts import key_damage
 
-_NO_ROWS = warning("no_rows", "The input has no rows, so nothing was stored. Check the export, and the option sheet.")
+_NO_ROWS = Problem(
+    Code.NO_ROWS, "The input has no rows, so nothing was stored. Check the export, and the option sheet."
+)
 
 
 class FileRecords:
@@ -92,7 +95,7 @@ class FileRecords:
         expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
         rows = self._counted(read_rows(source, expected))
         for one in transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows):
-            place = f"{self._name}, {one.place or f'record {one.position + 1}'}" if self._name else one.place
+            place = one.place_in(self._name) if self._name else one.place
             warnings = one.origin.warnings if one.origin else ()
             yield replace(one, origin=Origin(place, table, warnings)) if place or warnings else one
 
@@ -115,7 +118,7 @@ class FileRecords:
                     self._fields.reference(name)
                 )
             if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell, self._key_format)):
-                yield warning("doubtful_key", damage, name)
+                yield Problem(Code.DOUBTFUL_KEY, damage, name)
 
     @contextmanager
     def _all_rows(self) -> Iterator[Iterator[Record]]:

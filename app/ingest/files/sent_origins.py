@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
+from app.records.codes import Code
 from app.records.incoming import MOST_WARNINGS, IncomingRecord, Origin
 from app.records.problems import Problem, storable, warning
 
@@ -24,14 +25,16 @@ def from_origin_fields(incoming: Iterable[IncomingRecord]) -> Iterator[IncomingR
         try:
             sent = msgspec.convert(one.record.pop(_FIELD), Origin)
         except (msgspec.ValidationError, UnicodeEncodeError):
-            yield replace(one, problem=Problem("invalid_value", f"The field {_FIELD} is reserved. Rename it.", _FIELD))
+            yield replace(
+                one, problem=Problem(Code.INVALID_VALUE, f"The field {_FIELD} is reserved. Rename it.", _FIELD)
+            )
             continue
-        warnings = (
-            warning(_fit(w.code)[:40], _fit(w.detail), w.field and _fit(w.field)) for w in sent.warnings[:MOST_WARNINGS]
+        warnings = tuple(
+            warning(given.code, _fit(given.detail), given.field and _fit(given.field))
+            for given in sent.warnings[:MOST_WARNINGS]
         )
-        yield replace(
-            one, origin=Origin(sent.place and _fit(sent.place), sent.table and _fit(sent.table), tuple(warnings))
-        )
+        place = sent.place if _fit(str(sent.place)) == str(sent.place) else _fit(str(sent.place))
+        yield replace(one, origin=Origin(place, sent.table and _fit(sent.table), warnings))
 
 
 def _fit(text: str) -> str:

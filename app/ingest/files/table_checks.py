@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from app.files.large_dict import LargeDict
+from app.records.codes import Code
 from app.records.jsonio import Record
-from app.records.problems import Problem, quoted, warning
+from app.records.problems import Place, Problem, quoted
 from app.records.validation import RecordValidator
 
 _MAY_BE_THOUSANDS = re.compile(r"\D{0,4}[1-9][0-9]{0,2}\.[0-9]{3}\D{0,4}")
@@ -20,14 +21,14 @@ class TableChecks:
     def __init__(self, validator: RecordValidator) -> None:
         self._validator = validator
         # By the hash of a key: the place of its last row, and the hashes of that row or of its single values.
-        self._seen = LargeDict[tuple[str | None, int | dict[str, int]]]()
+        self._seen = LargeDict[tuple[Place | str | None, int | dict[str, int]]]()
         self._contradicted: set[int] = set()
         self._hundreds: dict[str, str] = {}  # By field, a whole number that would have a point if it were any larger.
         self._with_fractions: set[str] = set()
         self._points: list[tuple[int, str, str]] = []
         self._reasons: dict[str | None, str] = {}  # By the field that they bear on, or None for all.
 
-    def repeated_key(self, key: str, record: Record, place: str | None) -> Problem | None:
+    def repeated_key(self, key: str, record: Record, place: Place | str | None) -> Problem | None:
         values = {name: value.strip() if isinstance(value, str) else repr(value) for name, value in record.items()}
         now: int | dict[str, int] = hash(tuple(values.items()))
         if self._validator.may_keep_blanks:  # Then a row may add to an earlier one without contradicting it.
@@ -43,7 +44,7 @@ class TableChecks:
         self._contradicted.add(hash(key))  # Its further rows replace this one, and must carry the warning on.
         detail = f"The key {quoted(key)} is in {earlier_place} too, and its rows differ. The last one wins."
         remedy = 'Give each row its own key. If blank cells mean "as above", set OnBlank to "keep".'
-        return warning("repeated_key", f"{detail} {remedy}")
+        return Problem(Code.REPEATED_KEY, f"{detail} {remedy}")
 
     def note_numbers(self, position: int, record: Record) -> None:
         for name, value in record.items():
@@ -69,4 +70,4 @@ class TableChecks:
             if reason and not self._validator.format_of(name).states_separators:
                 detail = f"{name} is {quoted(value)}, read with a decimal point, but the table has {quoted(reason)}."
                 remedy = 'If points separate its thousands, set DecimalSeparator to ",", and else to ".".'
-                yield position, warning("doubtful_number", f"{detail} {remedy}", name)
+                yield position, Problem(Code.DOUBTFUL_NUMBER, f"{detail} {remedy}", name)

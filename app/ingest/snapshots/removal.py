@@ -8,6 +8,7 @@ from app.ingest import buffering
 from app.ingest.identity import entity_for
 from app.ingest.own_rows import own_rows
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.store import Connection
 from app.store.buffer import buffer
 from app.store.keys import guid_map, snapshots
@@ -18,19 +19,19 @@ _PAGE = 2000
 _MOST_LISTED = 100_000
 _NEVER_HELD, _USUAL_SHARE = 10, 0.2
 _WARNINGS = {
-    "deletes_held": (
+    Code.DELETES_HELD: (
         "The snapshot lacks {:,} mapped rows, which is so many that their deletes are held. If it was cut short, send "
         "it whole. If they are meant, run with allow_deletes, or push with --allow-deletes."
     ),
-    "still_buffered": (
+    Code.STILL_BUFFERED: (
         "The snapshot may be cut short, so {:,} undelivered records that it lacks stay buffered. "
         "If they are to go, send it with allow_deletes."
     ),
-    "not_removed": (
+    Code.NOT_REMOVED: (
         "The snapshot lacks {:,} keys whose rows this system only shares, so they stay. "
         'To delete such a row, post its key with "Deleted": true. To be told no more, forget the key.'
     ),
-    "deletes_off": "The snapshot lacks {:,} keys. They stay, since PerformDeletes is false.",
+    Code.DELETES_OFF: "The snapshot lacks {:,} keys. They stay, since PerformDeletes is false.",
 }
 
 
@@ -47,7 +48,7 @@ class Removal:
         self.keys.setdefault(entity, []).extend(keys[: max(0, _MOST_LISTED - self.count)])
         self.count += len(keys)
 
-    def warn(self, entity: str, code: str, count: int) -> None:
+    def warn(self, entity: str, code: Code, count: int) -> None:
         if count:
             self.warnings.append(MappingWarning(entity, code, None, _WARNINGS[code].format(count), count))
 
@@ -70,9 +71,9 @@ def remove_unseen(
     for page in _unseen(connection, system, name, snapshot):
         unseen, rows, shared = unseen + len(page.keys), rows + len(page.with_live_row), shared + page.shared
     removal.add(name, [])
-    removal.warn(name, "not_removed", shared)
+    removal.warn(name, Code.NOT_REMOVED, shared)
     if not (unseen and options.perform_deletes):
-        removal.warn(name, "deletes_off", unseen)
+        removal.warn(name, Code.DELETES_OFF, unseen)
         return
     share = options.max_delete_fraction
     is_held = not allow_deletes and rows > (
@@ -90,8 +91,8 @@ def remove_unseen(
         held, spared = held + is_held * len(page.with_live_row.intersection(keys)), spared + len(page.keys) - len(keys)
     buffer.hold_only_if(connection, entity.id, entity.last_sequence, is_held)
     removal.held += held
-    removal.warn(name, "deletes_held", held)
-    removal.warn(name, "still_buffered", spared)
+    removal.warn(name, Code.DELETES_HELD, held)
+    removal.warn(name, Code.STILL_BUFFERED, spared)
 
 
 def _usual_limit(among: int) -> float:

@@ -10,10 +10,11 @@ from app.files.json_files import started
 from app.files.json_scanner import Scanner
 from app.files.sources import Source, opened_text
 from app.mapping.original.javascript import in_key_order, is_number, right_text
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record, encode
-from app.records.problems import Problem, quoted, storable
+from app.records.problems import Place, Problem, quoted, storable
 
 Entities = dict[str, dict[str, Record]]
 
@@ -143,7 +144,7 @@ def _incoming(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -
             if isinstance(record, Problem):
                 record, problem = None, record
             elif not isinstance(record, dict):
-                problem = Problem("not_an_object", f"A record is a JSON object, and this is not. {_SHAPE}")
+                problem = Problem(Code.NOT_AN_OBJECT, f"A record is a JSON object, and this is not. {_SHAPE}")
             elif isinstance(key, str) and key_name not in record and identities.isdisjoint(map(plain_name, record)):
                 record = {key_name: key} | record
             yield IncomingRecord(position, entity, record, problem, _place(entity, key))
@@ -158,5 +159,5 @@ def _members(holder: Record | list[Any]) -> list[Any]:
     return list(holder.values() if isinstance(holder, dict) else holder)
 
 
-def _place(entity: str, key: str | int) -> str:
-    return f"{entity}[{quoted(key)}]"
+def _place(entity: str, key: str | int) -> Place:
+    return Place(entity, key=quoted(key))

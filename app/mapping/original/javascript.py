@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
+from app.records.codes import Code
 from app.records.jsonio import to_text
 from app.records.problems import BadRecord
 
@@ -119,4 +120,4 @@ def right_text(value: object) -> str:
         return to_text(value)
     except (ValueError, TypeError, RecursionError):
         detail = "A list or object in the row nests too deeply, or holds what JSON cannot. Correct it."
-        raise BadRecord("invalid_value", detail) from None
+        raise BadRecord(Code.INVALID_VALUE, detail) from None

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from app.mapping.original.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, number_text, right_text
 from app.mapping.reports import Notes
+from app.records.codes import Code
 from app.records.problems import quoted
 
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
@@ -27,7 +28,7 @@ def segments(value: object, separator: str, notes: Notes) -> list[str | DamagedT
     if separator in right and len(pieces) < len(_cut_at_any(right, separator)):
         cause = "a quote or apostrophe ends the splitting" if len(separator) == 1 else "a separator is one character"
         detail = f"{quoted(right)} is not split at every {quoted(separator)}: as in meadow-integration, {cause}."
-        notes.warn("unsplit", detail)
+        notes.warn(Code.UNSPLIT, detail)
     if right == js:
         return list(pieces)
     if len(pieces) == 1:

@@ -11,6 +11,7 @@ from app.mapping.errors import BadMapping
 from app.mapping.original.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, right_text
 from app.mapping.original.segments import as_solved, segments
 from app.mapping.reports import Notes
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import quoted
 
@@ -74,7 +75,7 @@ def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -
     items = items if isinstance(items, list) else [items]
     if any(isinstance(item, dict | list) for item in items):
         detail = f"{ITEMS} holds objects, whose fields a template cannot read, so their records may become one."
-        notes.warn("object_items", f'{detail} Use "Each" with the list\'s address, and Item.id for a field.')
+        notes.warn(Code.OBJECT_ITEMS, f'{detail} Use "Each" with the list\'s address, and Item.id for a field.')
     return Solution(row, prototype, list(map(_item, items)))
 
 

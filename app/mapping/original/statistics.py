@@ -6,6 +6,7 @@ from typing import Any
 from app.files.sources import Row, row_problem
 from app.mapping.original.comprehensions import unwritable
 from app.mapping.original.javascript import PLAIN_DECIMAL, in_key_order, is_number
+from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import Problem, storable
 
@@ -23,7 +24,12 @@ def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
             bad_count += 1
             if len(bad_rows) < _MOST_BAD_ROWS:
                 bad_rows.append(
-                    {"index": row.position, "place": row.place, "code": problem.code, "detail": problem.detail}
+                    {
+                        "index": row.position,
+                        "place": row.place and str(row.place),
+                        "code": problem.code,
+                        "detail": problem.detail,
+                    }
                 )
             continue
         count += 1
@@ -49,7 +55,7 @@ def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
 
 def _unreportable(row: Record) -> Problem | None:
     cause = unwritable(row)
-    return Problem("invalid_value", f"The row cannot be stored: {cause}.") if cause else None
+    return Problem(Code.INVALID_VALUE, f"The row cannot be stored: {cause}.") if cause else None
 
 
 def _count(column: Record, value: object) -> None:

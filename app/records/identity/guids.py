@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
+from app.records.codes import Code
 from app.records.identity.collation import collation_key
 from app.records.identity.keys import addressed_guid
 from app.records.options import DEFAULT_SET_PREFIX, LONGEST_GUID, AdapterOptions
@@ -138,9 +139,11 @@ class GuidRule:
     def no_choice(self, key: str) -> BadRecord:
         if (address := addressed_guid(key)) is not None:
             detail = f"No row can be given the GUID {quoted(address)}: Meadow needs {_SHORTEST} to {self.room}"
-            return BadRecord("invalid_guid", f"{detail} characters, with no '~', control character or trailing blank.")
+            return BadRecord(
+                Code.INVALID_GUID, f"{detail} characters, with no '~', control character or trailing blank."
+            )
         detail = f"This key needs a hashed GUID of {HASH_LENGTH} characters, and the limit is {self.limit}."
-        return BadRecord("invalid_guid", f"{detail} Widen the column, or raise GUIDMaxLength.")
+        return BadRecord(Code.INVALID_GUID, f"{detail} Widen the column, or raise GUIDMaxLength.")
 
     def _was_storable(self, guid: str) -> bool:
         return _SHORTEST <= len(guid) <= self.room

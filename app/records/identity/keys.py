@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import msgspec
 
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.jsonio import Record, decode, to_text
 from app.records.problems import BadRecord, quoted
@@ -20,22 +21,24 @@ _MOST_DIGITS = 1024
 def canonical_key(value: object, field: str) -> str:
     if isinstance(value, str):
         if not value.strip():
-            raise BadRecord("invalid_key", f"{field} is empty. Give text or a number.", field)
+            raise BadRecord(Code.INVALID_KEY, f"{field} is empty. Give text or a number.", field)
         if "\0" in value:
-            raise BadRecord("invalid_key", f"{field} holds a NUL character. Remove it.", field)
+            raise BadRecord(Code.INVALID_KEY, f"{field} holds a NUL character. Remove it.", field)
         return value
     if isinstance(value, int) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, Decimal) and abs(value.adjusted()) <= _MOST_DIGITS:
         digits = f"{value:f}" if value else "0"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    raise BadRecord("invalid_key", f"{field} is {quoted(value)}, which cannot be a key. Give text or a number.", field)
+    raise BadRecord(
+        Code.INVALID_KEY, f"{field} is {quoted(value)}, which cannot be a key. Give text or a number.", field
+    )
 
 
 def simple_key(value: object, field: str) -> str:
     key = canonical_key(value, field)
     if key.startswith(ADDRESS_MARK):
-        raise BadRecord("invalid_key", f"A key cannot start with {ADDRESS_MARK!r}. Choose another.", field)
+        raise BadRecord(Code.INVALID_KEY, f"A key cannot start with {ADDRESS_MARK!r}. Choose another.", field)
     return key
 
 
@@ -68,7 +71,7 @@ def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Recor
     for path in parts.keys() - absent.keys():
         if _part(record, path, path) != parts[path]:
             detail = f"{path} is {quoted(value_at(record, path))}, but {COMPOSITE_FIELD} says {quoted(parts[path])}."
-            raise BadRecord("invalid_key", f"{detail} Make them agree, or send only one.", path)
+            raise BadRecord(Code.INVALID_KEY, f"{detail} Make them agree, or send only one.", path)
     return joined_key(parts), record | {path: part for path, part in absent.items() if "." not in path}
 
 
@@ -96,14 +99,14 @@ def _given_parts(value: object, key_fields: Sequence[str], field: str) -> dict[s
         parts = None
     if not isinstance(parts, dict):
         detail = f"{field} must be a JSON object with {', '.join(key_fields)}, but is {quoted(value)}."
-        raise BadRecord("invalid_key", detail, field)
+        raise BadRecord(Code.INVALID_KEY, detail, field)
     return {path: _part(parts, path, field) for path in key_fields}
 
 
 def _part(record: Record, path: str, field: str) -> str | int:
     value = value_at(record, path)
     if value is None:
-        raise BadRecord("missing_key", f"The key part {path} is missing. Give a value for each of KeyFields.", field)
+        raise BadRecord(Code.MISSING_KEY, f"The key part {path} is missing. Give a value for each of KeyFields.", field)
     return key_part(canonical_key(value, path))
 
 

@@ -5,9 +5,10 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 
 import msgspec
 
+from app.records.codes import Code
 from app.records.jsonio import decode, to_text
 from app.records.options import AdapterOptions, ColumnFormat
-from app.records.problems import BadRecord, Problem, invalid_value, quoted, warning
+from app.records.problems import BadRecord, Problem, invalid_value, quoted
 from app.records.schema import Column
 from app.records.values.dates import read_date
 from app.records.values.numbers import number_remedy, read_number, stray_point
@@ -67,8 +68,8 @@ def _text_converter(column: Column, form: ColumnFormat) -> Converter:
             return text
         detail = f"{name} has {len(text):,} characters, and the column holds {size:,}."
         if form.on_overflow == "fail":
-            raise BadRecord("too_long", f'{detail} Shorten it, or set OnOverflow to "truncate".', name)
-        warnings.append(warning("truncated", f"{detail} The rest was cut off.", name))
+            raise BadRecord(Code.TOO_LONG, f'{detail} Shorten it, or set OnOverflow to "truncate".', name)
+        warnings.append(Problem(Code.TRUNCATED, f"{detail} The rest was cut off.", name))
         return text[:size]
 
     return convert
@@ -95,7 +96,7 @@ def _to_number(value: object, name: str, form: ColumnFormat, warnings: list[Prob
     if abs(number.adjusted()) > _MOST_DIGITS:
         raise invalid_value(name, value, "within a column's range", f"Send at most {_MOST_DIGITS} digits.")
     if detail := stray_point(name, value, form):
-        warnings.append(warning("decimal_point", detail, name))
+        warnings.append(Problem(Code.DECIMAL_POINT, detail, name))
     return _DIVIDING.divide(number, form.divide) if form.divide else number
 
 
@@ -130,7 +131,7 @@ def _to_decimal(value: object, column: Column, form: ColumnFormat, warnings: lis
             raise invalid_value(name, value, "within the column's range", f"It holds {room} digits before the point.")
         if stored != number:
             detail = f"{name} is {quoted(value)}, and the column keeps {column.scale} decimal places: {stored}."
-            warnings.append(warning("rounded", detail, name))
+            warnings.append(Problem(Code.ROUNDED, detail, name))
     return f"{number:f}"
 
 

@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from app.records.codes import Code
 from app.records.options import ColumnFormat
-from app.records.problems import Problem, invalid_value, quoted, warning
+from app.records.problems import Problem, invalid_value, quoted
 
 _ISO = re.compile(
     r"""(?P<day>\d{4}-\d\d-\d\d | [12]\d{7} | \d{4}-?W\d\d(?:-?\d)?)
@@ -72,10 +73,10 @@ def _from_epoch(number: Decimal, name: str, unit: str, warnings: list[Problem]) 
     moment = _EPOCH + timedelta(microseconds=int(number * _MICROSECONDS[unit]))
     if unit == "unix_ms" and int(number) in _LIKE_SECONDS:
         detail = f"{name} is {number}, which as milliseconds is {moment:%Y-%m-%d}."
-        warnings.append(warning("doubtful_date", f'{detail} If it is seconds, set DateFormat to "unix".', name))
+        warnings.append(Problem(Code.DOUBTFUL_DATE, f'{detail} If it is seconds, set DateFormat to "unix".', name))
     elif any(int(number) in numbers for numbers in _LIKE_OTHER_DATES):
         detail = f"{name} is {number}, which is read as {moment:%Y-%m-%d}, but looks like a date in another form."
-        warnings.append(warning("doubtful_date", f"{detail} Check DateFormat.", name))
+        warnings.append(Problem(Code.DOUBTFUL_DATE, f"{detail} Check DateFormat.", name))
     return moment
 
 
@@ -111,5 +112,5 @@ def _in_zone(moment: datetime, zone: ZoneInfo, name: str, value: object, warning
         raise invalid_value(name, value, f"a time in {zone.key}", "The clocks skip it. Check it, and TimeZone.")
     if first.utcoffset() != second.utcoffset():
         detail = f"{name} is {quoted(value)}, which comes twice in the TimeZone {zone.key}. The first was taken."
-        warnings.append(warning("doubtful_date", f"{detail} Send it with its offset.", name))
+        warnings.append(Problem(Code.DOUBTFUL_DATE, f"{detail} Send it with its offset.", name))
     return first

@@ -2,6 +2,7 @@
 
 import re
 
+from app.records.codes import Code
 from app.records.options import ColumnFormat
 from app.records.problems import Problem, quoted
 
@@ -39,4 +40,4 @@ def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
 
 def is_settled(problem: Problem, form: ColumnFormat) -> bool:
     """Whether the options for its field say how the doubtful value is meant."""
-    return problem.code == "percent_cell" and form.divide is not None
+    return problem.code == Code.PERCENT_CELL and form.divide is not None

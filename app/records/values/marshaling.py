@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
+from app.records.codes import Code
 from app.records.fields import Fields, Reference, is_redirect, plain_name, spell_out
 from app.records.identity.keys import COMPOSITE_FIELD
 from app.records.identity.rounded_keys import MARK
@@ -37,7 +38,7 @@ class _Plan:
 
 
 def hook_error(error: Exception) -> BadRecord:
-    return BadRecord("hook_error", f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}.")
+    return BadRecord(Code.HOOK_ERROR, f"The marshal hook raised {type(error).__name__}: {quoted(str(error))}.")
 
 
 def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat], version_field: str | None) -> None:
@@ -46,12 +47,12 @@ def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat], version_f
         if (column := schema.columns.get(plain_name(name))) is None:
             if plain_name(name) == plain_name(version_field or "Version"):  # A version needs no column.
                 continue
-            raise BadRecord("unknown_column", f"Formats names {quoted(name)}, which {schema.entity} does not have.")
+            raise BadRecord(Code.UNKNOWN_COLUMN, f"Formats names {quoted(name)}, which {schema.entity} does not have.")
         if form.divide and column.kind not in ("integer", "decimal"):
-            raise BadRecord("unknown_column", f"Formats has Divide for {column.name}, which does not hold numbers.")
+            raise BadRecord(Code.UNKNOWN_COLUMN, f"Formats has Divide for {column.name}, which does not hold numbers.")
         if (form.date_format or form.time_zone) and column.kind != "date":
             detail = f"Formats reads {column.name} as a date, and the schema does not show it as one."
-            raise BadRecord("unknown_column", f"{detail} If it is one, name it in DateFields.")
+            raise BadRecord(Code.UNKNOWN_COLUMN, f"{detail} If it is one, name it in DateFields.")
 
 
 def _faults(plan: _Plan, source: Record) -> Iterator[Problem]:
@@ -88,7 +89,7 @@ class Marshaler:
         try:
             values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
         except BadRecord:
-            raise BadRecord.of(list(_faults(plan, source))) from None
+            raise BadRecord.of(*_faults(plan, source)) from None
         return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
 
     def foresee(self, name: str) -> tuple[tuple[Problem, ...], tuple[Reference, ...]]:
@@ -108,12 +109,12 @@ class Marshaler:
         except Exception as error:
             raise hook_error(error) from None
         if marshaled.get(guid_name) != guid:
-            raise BadRecord("hook_error", f"The marshal hook changed {guid_name}, which it must leave.", guid_name)
+            raise BadRecord(Code.HOOK_ERROR, f"The marshal hook changed {guid_name}, which it must leave.", guid_name)
         kept = {name: value for name, value in marshaled.items() if name in values and values[name] == value}
         changes = self._for_hook_values.draft({name: value for name, value in marshaled.items() if name not in kept})
         if changes.references:
             field = changes.references[0][0].field
-            raise BadRecord("hook_error", f"The marshal hook runs too late to add the reference {field}.", field)
+            raise BadRecord(Code.HOOK_ERROR, f"The marshal hook runs too late to add the reference {field}.", field)
         return kept | changes.values, changes.warnings
 
     @cached_property
@@ -140,7 +141,7 @@ class Marshaler:
                 if position >= inherited or not self._links_again(name, names[inherited:]):
                     raise
                 detail = f"{unknown.problem.detail.partition('. ')[0]}. A later link has taken its place."
-                warnings.append(warning("unknown_column", detail, name))
+                warnings.append(warning(Code.UNKNOWN_COLUMN, detail, name))
                 continue
             if reference:
                 column, rival = reference.column, reference.column in references
@@ -152,19 +153,19 @@ class Marshaler:
                 if plain not in self._need_no_column:
                     detail = f"{schema.entity} has no column for {quoted(name)}, so it was left out."
                     warnings.append(
-                        warning("unknown_field", f"{detail} If that is meant, list it in ExtraFields.", name)
+                        Problem(Code.UNKNOWN_FIELD, f"{detail} If that is meant, list it in ExtraFields.", name)
                     )
                 continue
             if rival:
                 detail = f"Several fields set {column}; the last, {quoted(name)}, was used."
-                warnings.append(warning("duplicate_field", detail, column))
+                warnings.append(Problem(Code.DUPLICATE_FIELD, detail, column))
         values = {column: name for column, name in values.items() if column not in references}
         for column in filter(_FOREIGN_KEY.match, values):
             if schema.columns[plain_name(column)].kind == "integer":
                 detail = (
                     f"{column} was sent as a Meadow ID, unchecked. A reference such as GUID{column[2:]} is checked."
                 )
-                warnings.append(warning("raw_id", detail, column))
+                warnings.append(Problem(Code.RAW_ID, detail, column))
         # Sorted, so that the order of a record's fields has no effect on its hash.
         return _Plan(
             tuple((values[column], column, self._converters[column]) for column in sorted(values)),
@@ -186,7 +187,7 @@ class Marshaler:
             if plain == plain_name(f"ID{reference.entity}"):
                 return None
             detail = f"{name} links through {quoted(reference.column)}, which {self._schema.entity} does not have."
-            raise BadRecord("unknown_column", f"{detail} Name one of its ID columns.", name)
+            raise BadRecord(Code.UNKNOWN_COLUMN, f"{detail} Name one of its ID columns.", name)
         # Meadow's entity names are case-sensitive and field names are not, so the schema's spelling counts.
         usual = self._schema.columns.get(plain_name(f"ID{reference.entity}"))
         return replace(reference, column=column.name, entity=usual.name[2:] if usual else reference.entity)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple, Self
 
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.jsonio import Record, to_text
 from app.records.options import AdapterOptions
@@ -76,7 +77,7 @@ class MatchRules(NamedTuple):
 def match_column(schema: Schema, name: str, option: str) -> Column:
     column = _column(schema, name, option)
     if column.kind == "json":
-        raise BadRecord("unknown_column", f"{option} names {column.name}, and a JSON column cannot be matched on.")
+        raise BadRecord(Code.UNKNOWN_COLUMN, f"{option} names {column.name}, and a JSON column cannot be matched on.")
     return column
 
 
@@ -90,13 +91,13 @@ def _column(schema: Schema, name: str, option: str) -> Column:
     if column := schema.columns.get(plain_name(name)):
         return column
     detail = f"{option} names {quoted(name)}, which {schema.entity} does not have."
-    raise BadRecord("unknown_column", f"{detail} Name one of its columns, or set the option under Entities.")
+    raise BadRecord(Code.UNKNOWN_COLUMN, f"{detail} Name one of its columns, or set the option under Entities.")
 
 
 def _settable(schema: Schema, name: str, option: str) -> Column:
     column = _column(schema, name, option)
     if column.name not in schema.writable:
-        raise BadRecord("unknown_column", f"{option} names {column.name}, which a record cannot set.")
+        raise BadRecord(Code.UNKNOWN_COLUMN, f"{option} names {column.name}, which a record cannot set.")
     return column
 
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, func, select, update
 
 from app.records.batches import PAGE_BYTES, batches
+from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
@@ -25,9 +26,8 @@ from app.store.tables import buffer, guid_map, parent_slot, slot
 BufferState = Literal["pending", "waiting", "failed"]
 STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
 
-DELETES_HELD = "deletes_held"
 # A snapshot holds its deletes at once, before any run has given them a problem.
-CAUSE = case((buffer.c.held & buffer.c.problem_code.is_(None), DELETES_HELD), else_=buffer.c.problem_code)
+CAUSE = case((buffer.c.held & buffer.c.problem_code.is_(None), Code.DELETES_HELD), else_=buffer.c.problem_code)
 
 _STRETCH = 5000
 _LAST_POSITION = 2**63 - 1
@@ -251,7 +251,7 @@ def strip_delete(connection: Connection, entity: Entity, key: str, match_fields:
         bare = ValidatedRecord.of(
             key, encode(naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}), True
         )
-        problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail))
+        problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail, place=None))
         values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem)
         connection.execute(update(buffer).where(buffer.c.slot == slot(entity.id, key)).values(values))
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, case, func, select, true
 
+from app.records.codes import Code
 from app.store.buffer import buffer
-from app.store.buffer.buffer import DELETES_HELD, BufferState, Selection
+from app.store.buffer.buffer import BufferState, Selection
 from app.store.entities import Entity
 from app.store.runs.problems import Example
 from app.store.tables import buffer as table
@@ -63,7 +64,7 @@ def deletes(connection: Connection, entity: Entity, state: BufferState | None = 
 def _pending(connection: Connection, entity: Entity) -> list[BufferGroup]:
     """From the counters, since a load may have a million."""
     found = deletes(connection, entity, "pending")
-    held = BufferGroup(entity.name, "pending", DELETES_HELD, None, found.held, found.held, [])
+    held = BufferGroup(entity.name, "pending", Code.DELETES_HELD, None, found.held, found.held, [])
     others = BufferGroup(entity.name, "pending", None, None, entity.pending - found.held, found.count - found.held, [])
     return [group for group in (held, others) if group.count > 0]
 
@@ -78,7 +79,7 @@ def _grouped(
     found = []
     for code, name, number, of_deletes, first in connection.execute(counted.group_by(*cause)).all():
         oldest = buffer.page(connection, entity.id, state, first - 1, 1, first)
-        examples = [Example(one.key, one.problem.detail) for one in oldest if one.problem]
+        examples = [Example(one.key, one.problem.message) for one in oldest if one.problem]
         found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples))
     return found
 

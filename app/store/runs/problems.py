@@ -10,13 +10,12 @@ from itertools import groupby
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
+from app.records.codes import Code
 from app.records.jsonio import decode, digest, encode, to_text
 from app.records.problems import Problem, Severity, storable
 from app.store.engine import bulk
 from app.store.tables import problem_groups, problem_ranges, problems, runs
 
-MATCHED, NOT_MATCHED = "matched", "not_matched"  # All of these are kept, since they are what a dry run is for.
-STILL_WAITING = "still_waiting"
 WARNINGS_KEPT = 100
 FIELDS_KEPT = 100  # In an entity. The problems of further fields share one group for each code.
 _EXAMPLES = 3
@@ -74,12 +73,12 @@ def add(
         field = storable(problem.field or "")[:_LONGEST_FIELD]
         if len(fields) < FIELDS_KEPT:
             fields.add(field)
-        by_kind[problem.severity, problem.code, field if field in fields else ""].append((field, key, problem.detail))
+        by_kind[problem.severity, problem.code, field if field in fields else ""].append((field, key, problem.message))
     groups, rows = [], []
     for kind, cases in by_kind.items():
         severity, code, _ = kind
         seen, examples = (known[kind]["count"], decode(known[kind]["examples"])) if kind in known else (0, [])
-        room = len(cases) if severity == "error" or code in (MATCHED, NOT_MATCHED) else WARNINGS_KEPT - seen
+        room = len(cases) if severity == "error" or code in (Code.MATCHED, Code.NOT_MATCHED) else WARNINGS_KEPT - seen
         kept = [case for at, case in enumerate(cases) if at < room or outcome_of(case[1]) == "waiting"]
         examples += [(key, storable(detail)) for _, key, detail in kept[:_EXAMPLES]]
         groups.append((run_id, entity, *kind, seen + len(cases), to_text(examples[:_EXAMPLES])))

@@ -1,0 +1,24 @@
+import re
+
+from app.records.codes import Code
+from app.records.jsonio import decoder
+from app.records.problems import Problem
+from tests.lab.bridge import ROOT
+
+
+def test_the_manual_lists_each_code_with_its_class_and_remedy():
+    rows = re.findall(r"^\| `(\w+)` \| (\w+) \| .+ \| (.+) \|$", (ROOT / "docs/codes.md").read_text(), re.MULTILINE)
+
+    assert rows == [(code, code.code_class, code.remedy) for code in Code]
+
+
+def test_a_codes_class_gives_the_severity():
+    severities = [Problem(code, "").severity for code in (Code.TOO_LONG, Code.SHORT_ROW, Code.TRUNCATED)]
+
+    assert severities == ["error", "warning", "warning"]
+
+
+def test_a_stored_problem_with_an_unknown_code_keeps_its_detail():
+    problem = decoder(Problem)('{"code": "made_up", "detail": "At line 2: odd", "severity": "warning"}')
+
+    assert (problem.code, problem.message) == (Code.OTHER, "At line 2: odd")
