@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.delivery.identify.match_choice import taken_by_other
 from app.delivery.locate.finder import RowFinder
-from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.locator import Locator
 from app.delivery.locate.owners import Owners
 from app.delivery.locate.value_finder import guid_fault, guid_lookups
 from app.files.sources import Row, row_problem
@@ -24,7 +24,8 @@ from app.records.values.conversion import is_blank
 from app.store import Connection, entities
 from app.store.entities import Entity
 from app.store.keys import guid_map, wakeups
-from app.store.keys.guid_map import BOUND, Entry, Owner
+from app.store.keys.guid_map import BOUND, Entry
+from app.store.keys.holders import Holder, holders
 from app.systems import System
 
 FIELDS = ("key", "guid", "id", "deleted")  # Those of the map's export, which can so be put back.
@@ -81,7 +82,7 @@ class Binder:
 
     async def look_up(self) -> RowFinder:
         """Raises `BadRecord` for an entity that Meadow lacks."""
-        finder = await RowFinders(self._system, Cancellation()).of(self._system.name, self._entity)
+        finder = await Locator(self._system, Cancellation()).finder(self._system.name, self._entity)
         bindings = self._bindings
         by_id = await finder.reader.by_ids(binding.id for binding in bindings.values() if binding.id)
         named = await finder.reader.by_guids(
@@ -112,17 +113,7 @@ class Binder:
         moving = [
             key for key, row in rows.items() if key not in old or (old[key].guid, old[key].id) != (row.guid, row.id)
         ]
-        if entries := [
-            Entry(
-                key,
-                rows[key].guid,
-                rows[key].id,
-                rows[key].deleted,
-                matched_by=BOUND,
-                deleted_by_other=rows[key].deleted,
-            )
-            for key in moving
-        ]:
+        if entries := [_bound(key, rows[key]) for key in moving]:
             guid_map.forget_keys(connection, entity.id, moving)
             guid_map.save(connection, entity, entries)
             entities.set_guid_prefix(connection, entity.id, finder.rule.prefix)
@@ -161,24 +152,23 @@ class Binder:
             if problem:
                 self._reject(binding.source, problem)
                 del self._rows[key]
-        held = (guid_map.owners(connection, entity.name, guids), guid_map.matches(connection, entity.id, guids))
-        holders = [owner for by_collation in held for some in by_collation.values() for owner in some]
-        while refused := self._first_refused(entity, holders):  # A refused key keeps its row, which may refuse another.
+        held = [holder for holder in holders(connection, entity.name, guids) if holder.excludes(entity.id)]
+        while refused := self._first_refused(entity, held):  # A refused key keeps its row, which may refuse another.
             for key, problem in refused.items():
                 self._reject(self._bindings[key].source, problem)
                 del self._rows[key]
         return self._rows
 
-    def _first_refused(self, entity: Entity, holders: Sequence[Owner]) -> dict[str, Problem]:
+    def _first_refused(self, entity: Entity, held: Sequence[Holder]) -> dict[str, Problem]:
         owners, refused = Owners(entity.id, {}), {}
-        for holder in holders:
+        for holder in held:
             if holder.key not in self._rows or self._rows[holder.key].guid == holder.guid:
                 owners.add(holder)
         for key, row in self._rows.items():
             if problem := taken_by_other(key, row, owners, BOUND):
                 refused[key] = problem
             else:
-                owners.add(Owner(entity.id, key, row.guid))
+                owners.add(Holder(entity.id, key, row.guid, "bound"))
         return refused
 
     def _no_row(self, binding: _Binding) -> Problem:
@@ -187,3 +177,7 @@ class Binder:
 
     def _reject(self, source: Row, problem: Problem) -> None:
         self._rejected.append(Rejection.of(source.as_record(self._entity), problem))
+
+
+def _bound(key: str, row: MeadowRow) -> Entry:
+    return Entry(key, row.guid, row.id, row.deleted, matched_by=BOUND, deleted_by_other=row.deleted, tie="bound")

@@ -11,6 +11,7 @@ from app.delivery.identify.unchanged import skip_unchanged
 from app.delivery.links.deferral import Pass
 from app.delivery.links.missing_parents import MissingParentPolicy
 from app.delivery.links.references import ReferenceResolver
+from app.delivery.locate.locator import Locator
 from app.delivery.model import remembering
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled, Result, Write
@@ -34,6 +35,7 @@ class DeliveryState:
 
     system: System
     recorder: RunRecorder
+    locator: Locator
     resolver: ReferenceResolver
     missing_parents: MissingParentPolicy
     writer: Writer
@@ -47,7 +49,7 @@ class EntityLoader:
         self.awaiting_patch: set[str] = set()
         self._run = run
         self._marshaler = PageMarshaler(finder, options.adapter, target.rules, options.hooks)
-        matcher = RowMatcher(run.system, target, run.resolver)
+        matcher = RowMatcher(run.system, target, run.locator)
         self._identifier = Identifier(run.recorder, run.writer, target, matcher, self.drain)
         self._requests = RequestQueue(finder.session.settings.concurrency, run.recorder.cancellation)
 

@@ -6,7 +6,7 @@ from app.delivery.following import follow_parents
 from app.delivery.links.missing_parents import MissingParentPolicy
 from app.delivery.links.references import ReferenceResolver
 from app.delivery.loader import DeliveryState, EntityLoader
-from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.locator import Locator
 from app.delivery.locate.value_finder import match_column_sets
 from app.delivery.model.options import LoadOptions, Overrides, Target
 from app.delivery.model.writer import Writer
@@ -40,17 +40,16 @@ class Delivery:
         self, system: System, recorder: RunRecorder, plan: Plan, overrides: Overrides, upcoming: Iterable[str] = ()
     ) -> None:
         self.system, self.recorder, self.plan, self.overrides = system, recorder, plan, overrides
-        self._finders = RowFinders(system, recorder.cancellation, reuses_schemas=recorder.request.takes_only_new)
-        self._loaders: list[EntityLoader] = []
+        locator = Locator(system, recorder.cancellation, reuses_schemas=recorder.request.takes_only_new)
+        resolver = ReferenceResolver(system, locator)
         writer: Writer
         if recorder.request.dry_run:
-            resolver = ReferenceResolver(system, self._finders)
-            writer = DryRunWriter(recorder, resolver, overrides.on_payload)
+            writer = DryRunWriter(recorder, resolver, locator.values, overrides.on_payload)
         else:
-            writer = real = MeadowWriter(system, recorder, self._finders)
-            resolver = ReferenceResolver(system, self._finders, real.correct)
-        missing_parents = MissingParentPolicy(system.name, upcoming)
-        self.state = DeliveryState(system, recorder, resolver, missing_parents, writer, ResultLog(recorder, writer))
+            writer = MeadowWriter(system, recorder, locator)
+        missing_parents, results = MissingParentPolicy(system.name, upcoming), ResultLog(recorder, writer)
+        self.state = DeliveryState(system, recorder, locator, resolver, missing_parents, writer, results)
+        self._loaders: list[EntityLoader] = []
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         await self._check_settings()
@@ -97,7 +96,7 @@ class Delivery:
         options = self.system.options_for(entity.name)
         if change := identity_change(entity, options):
             raise BadRecord(Code.IDENTITY_CHANGED, change)
-        finder = await self._finders.of(entity.system, entity.name)
+        finder = await self.state.locator.finder(entity.system, entity.name)
         if own := self.system.options.entities.get(entity.name):
             check_formats(finder.schema, own.formats, options.version_field)
         target = Target(

@@ -4,23 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from app.ingest.addresses import own_keys
+from app.ingest.aliases import under_own_keys
 from app.ingest.merging import merge
 from app.ingest.versions.versioning import Versioning, is_needed
 from app.records.batches import PAGE_BYTES, batches
 from app.records.codes import Code
-from app.records.identity.keys import ADDRESS_MARK
-from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import MergedRecord, ValidatedRecord
 from app.records.problems import Problem
 from app.store import Connection, entities, key_tables
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Head, Selection
 from app.store.entities import Entity
-from app.store.keys import guid_map, snapshots, versions
-from app.store.keys.key_sets import rounded_keys
+from app.store.keys import snapshots, versions
 from app.systems import System
 
 
@@ -43,13 +38,7 @@ class Added:
 def add(
     connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord], *, in_snapshot: bool
 ) -> Added:
-    keys = [record.key for record in records if not record.children]
-    all_keys = " ".join(keys)  # One search of it tells that most requests have no key that needs more work.
-    if MAY_BE_ROUNDED.search(all_keys):  # A key that is posted as it stands is exact, whatever it looks like.
-        rounded_keys.remove(connection, entity.id, filter(MAY_BE_ROUNDED.search, keys))
-    if entity.has_addresses or ADDRESS_MARK in all_keys:
-        records = _under_own_keys(connection, system, entity, records)
-    _continue_rounded_keys(connection, system, entity, records)
+    records = under_own_keys(connection, system, entity, records)
     if entity.has_snapshots:
         snapshots.note_keys(connection, entity.id, (record.key for record in records if not record.children))
     if not is_needed(entity, records):
@@ -133,36 +122,3 @@ def _merges(
             if len(left_out) < len(posts):
                 merges.append(merged)
         yield merges
-
-
-def _under_own_keys(
-    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]
-) -> list[ValidatedRecord]:
-    keys = dict.fromkeys(record.key for record in records if not record.children)
-    if not entity.has_addresses:
-        if not any(key.startswith(ADDRESS_MARK) for key in keys):
-            return records
-        entities.set_has_addresses(connection, entity.id)
-    own = own_keys(connection, entity, system.guid_rule(entity.name), keys)
-    _rename(connection, system, entity, own)
-    return [replace(record, key=own[record.key]) if record.key in own else record for record in records]
-
-
-def _continue_rounded_keys(
-    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]
-) -> None:
-    """A record that format 1 buffered under a rounded key becomes the older post of the exact one."""
-    exact = {record.rounded_key: record.key for record in reversed(records) if record.rounded_key}
-    if stored := rounded_keys.among(connection, entity.id, exact):
-        mapped = guid_map.by_keys(connection, entity.id, exact.values())
-        _rename(connection, system, entity, {key: exact[key] for key in stored if exact[key] not in mapped})
-
-
-def _rename(connection: Connection, system: System, entity: Entity, new_keys: dict[str, str]) -> None:
-    if not new_keys:
-        return
-    buffered = set(buffer.heads(connection, entity.id, [*new_keys, *new_keys.values()]))
-    for old, new in new_keys.items():
-        if old in buffered and new not in buffered:
-            buffer.rename(connection, entity.id, old, new, system.guid_rule(entity.name).hash_of(new))
-            buffered.add(new)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from app.ingest.addresses import own_keys
+from app.ingest.aliases import own_keys
 from app.ingest.events.intake import as_event
 from app.ingest.events.mapped import Feed, MappedEvents
 from app.ingest.refusals import IngestRefused

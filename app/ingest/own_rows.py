@@ -2,32 +2,26 @@
 
 from collections.abc import Collection
 
-from app.records.identity.collation import collation_key
-from app.records.identity.keys import addressed_guid
 from app.store import Connection
 from app.store.entities import Entity
-from app.store.keys import guid_map, history
+from app.store.keys import guid_map
 from app.store.keys.guid_map import Entry
+from app.store.keys.holders import holders
 from app.systems import System
 
 
 def own_rows(connection: Connection, system: System, entity: Entity, entries: Collection[Entry]) -> list[Entry]:
-    """Not one that another system made or lent to us, one that we only ever add to, or one that we only addressed."""
-    matched = [entry for entry in entries if entry.matched_by]
-    owners = guid_map.owners(connection, entity.name, (entry.guid for entry in matched)) if matched else {}
+    """A row is not ours if another system made or lent it, if we only ever add to it, or if we only addressed it."""
     only_adds = system.options_for(entity.name).on_no_match != "create"
-    others = {
-        entry.key
-        for entry in matched
-        if only_adds
-        or entry.is_matched_by_system
-        or any(
-            one.guid == entry.guid and one.entity_id != entity.id for one in owners.get(collation_key(entry.guid), ())
-        )
-    }
-    if addresses := {entry.key for entry in entries if addressed_guid(entry.key) is not None}:
-        others |= addresses - history.created_among(connection, entity.id, addresses)
-    return [entry for entry in entries if entry.key not in others]
+    found = holders(connection, entity.name, (entry.guid for entry in entries if entry.is_matched))
+    theirs = {holder.guid for holder in found if holder.is_owner and holder.entity_id != entity.id}
+
+    def is_ours(entry: Entry) -> bool:
+        if entry.is_matched:
+            return not (only_adds or entry.is_matched_by_system or entry.guid in theirs)
+        return entry.tie != "addressed"
+
+    return list(filter(is_ours, entries))
 
 
 def removable(connection: Connection, system: System, entity: Entity, keys: Collection[str]) -> set[str]:

@@ -1,20 +1,19 @@
 """Whether a row that a revert would delete is still needed as a parent."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from itertools import chain
 
 from app.records.codes import Code
-from app.records.problems import Parent, Problem, quoted
+from app.records.problems import Problem, quoted
 from app.repair.reversal import FORCE, Reversal
 from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.keys import guid_map, history, kept, wakeups
+from app.store.keys import guid_map, history, kept
 from app.store.keys.guid_map import Entry
+from app.store.keys.holders import links_to, names_of
 from app.store.keys.kept import Link
 from app.store.runs.runs import RunRequest
-
-_PAGE = 500
 
 
 def still_linked(
@@ -30,7 +29,7 @@ def still_linked(
 
     `not_reverted` has the entity and key of the rows that the revert has left alone so far.
     """
-    names = {entry: wakeups.names_of(entity, entry)[: 1 if by_key_only else None] for entry in going}
+    names = {entry: names_of(entity, entry.key, entry.guid)[: 1 if by_key_only else None] for entry in going}
     linked = kept.with_children(connection, chain(*names.values()))
     if not (unsure := [entry for entry in going if not linked.isdisjoint(names[entry])]):
         return {}
@@ -52,7 +51,7 @@ def still_linked(
     held: list[tuple[Entry, Link]] = []
     parents_of: defaultdict[str, list[tuple[Entry, Link]]] = defaultdict(list)
     for entry in unsure:
-        for link in filter(is_live, _links(connection, names[entry])):
+        for link in filter(is_live, links_to(connection, names[entry])):
             if remains(link):
                 held.append((entry, link))
                 break
@@ -68,11 +67,3 @@ def still_linked(
         )
         held += parents_of.pop(entry.key, ())
     return found
-
-
-def _links(connection: Connection, names: Sequence[Parent]) -> Iterator[Link]:
-    for parent in names:
-        after = ("", "")
-        while page := kept.children_of(connection, parent, after, _PAGE):
-            yield from page
-            after = (page[-1].child, page[-1].column)

@@ -67,7 +67,7 @@ def compare(
     schema: Schema, rules: MatchRules, entry: Entry, lookup: GuidLookup, kept: Kept | None, parents: Parents
 ) -> Comparison:
     row = lookup.best(entry.id)
-    if entry.matched_by and len(lookup.rows) > 1 and row and row.id != entry.id:  # No telling which was the key's.
+    if entry.is_matched and len(lookup.rows) > 1 and row and row.id != entry.id:  # No telling which was the key's.
         row, lookup = None, GuidLookup()
     if kept and row and rules.writable is not None and not entry.is_new:
         kept = kept.without(kept.values.keys() - rules.writable)

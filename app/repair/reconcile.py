@@ -5,7 +5,7 @@ from functools import partial
 
 from app.delivery.links import parents
 from app.delivery.links.references import ReferenceResolver
-from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.locator import Locator
 from app.errors import RunFailure
 from app.records.problems import BadRecord
 from app.repair.drift import Comparison
@@ -25,12 +25,12 @@ async def reconcile(system: System, recorder: RunRecorder) -> None:
     if recorder.request.repair:
         await repair(system, recorder)
         return
-    finders = RowFinders(system, recorder.cancellation)
-    resolver = ReferenceResolver(system, finders)
+    locator = Locator(system, recorder.cancellation)
+    resolver = ReferenceResolver(system, locator)
     for entity, step in await recorder.write(plan_entities, recorder.claim, _steps):
         await recorder.write(progress.start, recorder.run_id, entity.name)
         try:
-            survey = Survey(system, entity, await finders.of(entity.system, entity.name), resolver)
+            survey = Survey(system, entity, await locator.finder(entity.system, entity.name), resolver)
         except BadRecord as unusable:
             raise RunFailure(unusable.problem.detail) from None
         async for keys in survey.pages(step.cursor):

@@ -150,7 +150,7 @@ class _EntityRevert:
         todo, forgotten = [], []
         for one in reversals:
             if one.unmatched and one.key not in entries:
-                entries[one.key] = Entry(one.key, one.guid, matched_by=one.unmatched)
+                entries[one.key] = Entry(one.key, one.guid, matched_by=one.unmatched, tie="matched")
             if one.key in done:
                 continue
             if one.key in entries and entries[one.key].guid == one.guid:

@@ -5,6 +5,7 @@ as they always are for a queue.
 """
 
 from hashlib import sha256
+from typing import Literal
 
 from sqlalchemy import (
     BigInteger,
@@ -118,6 +119,11 @@ buffer = Table(
     ),
 )
 
+# How a key came by its row: it made the row, found it under its own GUID, matched it by values or by another
+# system's key, was given it by an admin, or is itself the row's GUID.
+Tie = Literal["created", "adopted", "matched", "bound", "addressed"]
+MATCHED_TIES: tuple[Tie, ...] = ("matched", "bound")
+
 guid_map = Table(
     "guid_map",
     metadata,
@@ -138,6 +144,7 @@ guid_map = Table(
     Column("delivered_at", Double),
     Column("drift", Text),  # How its row is known to differ from what we delivered.
     Column("before", Text),  # What the row held before the write that is in flight.
+    Column("tie", Text, nullable=False, server_default="adopted"),
     Column("matched_by", Text),
     Column("match_digest", _Bytewise),
     _flag("deleted_by_other"),

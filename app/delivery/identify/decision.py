@@ -20,7 +20,9 @@ from app.records.codes import Code
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid
 from app.records.jsonio import Record, decode
 from app.records.problems import BadRecord, Parent, Problem, quoted, strictly, warning
-from app.store.keys.guid_map import Entry, Owner
+from app.store.keys.guid_map import BOUND, Entry
+from app.store.keys.holders import Holder
+from app.store.tables import Tie
 
 Located = tuple[Marshaled, Location]
 
@@ -102,7 +104,7 @@ def _write(
         # A composite key's own GUID is a hash that no sender could refer to, so its row gets the one that is given.
         matched_by = f"_GUID{target.entity.name}"
         if problem := taken_by_other(taken.key, MeadowRow(0, taken.row_guid, deleted=False), owners, matched_by):
-            raise BadRecord(problem.code, problem.detail)
+            raise BadRecord.of(problem)
         guid = new_guid(rule, Location(ADDRESS_MARK + taken.row_guid, None, None, match.by_guid), owners)
     else:
         guid = row.guid if row else new_guid(rule, location, owners)
@@ -111,8 +113,6 @@ def _write(
     warnings = tuple(row_warnings(found, guid, taken, match))
     if taken.is_strict and (doubts := [strictly(one) for one in warnings if one.code not in MENDED]):
         raise BadRecord.of(*doubts)
-    if (location.by_guid or match.row) and owners.entity_id is not None:
-        owners.add(Owner(owners.entity_id, taken.key, guid))
     if match.row:  # Nothing that was known of another row holds for this one.
         known = Entry(taken.key, guid, run_id=known and known.run_id)
     is_patch = bool(known and known.is_new and known.id)  # It adds a link to the row that this record has just made.
@@ -122,10 +122,25 @@ def _write(
     entry = remembering.before_write(known, taken, guid, row, before)
     if matched_by != entry.matched_by or match.digest:
         entry = entry._replace(matched_by=matched_by, match_digest=None if row else match.digest)
+    if (tie := _tie(entry, taken.entry, row)) != entry.tie:
+        entry = entry._replace(tie=tie)
+    if (location.by_guid or match.row) and owners.entity_id is not None:
+        owners.add(Holder(owners.entity_id, taken.key, guid, tie))
     problem_if_gone = None if _may_create(taken, target) else _no_row(taken, row, match, target)
     if landed := replaced_writes.landed_values(record, row, target.finder.schema):
         warnings += (replaced_writes.warning_of(landed),)
     return Write(record, entry, found, warnings, writable, problem_if_gone, landed or None)
+
+
+def _tie(entry: Entry, known: Entry | None, row: MeadowRow | None) -> Tie:
+    """An address counts as having created its row only once that is confirmed, since anyone may make the same GUID."""
+    if entry.matched_by:
+        return "bound" if entry.matched_by == BOUND else "matched"
+    if known and known.guid == entry.guid:
+        return known.tie
+    if addressed_guid(entry.key) is not None:
+        return "addressed"
+    return "adopted" if row else "created"
 
 
 def _may_create(taken: Taken, target: Target) -> bool:

@@ -48,7 +48,7 @@ class Identifier:
         if not records:
             yield Identified()
             return
-        queries = [KeyQuery(taken.key, taken.entry, taken.rounded_key) for taken in (one.taken for one in records)]
+        queries = [KeyQuery(taken.key, taken.entry, taken.roundings) for taken in (one.taken for one in records)]
         locations = await self._first_load.locate(queries, columns_before(records, self._target))
         identified = await self._recorder.write(self._choose, list(zip(records, locations, strict=True)))
         yield identified

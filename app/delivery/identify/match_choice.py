@@ -8,7 +8,6 @@ from app.delivery.model.values import Taken
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.identity.guids import GuidRule
-from app.records.identity.keys import ADDRESS_MARK
 from app.records.problems import Parent, Problem, quoted
 from app.records.values.matching import MatchRules
 
@@ -58,7 +57,7 @@ def first_of_each(matches: Sequence[Match]) -> list[bool]:
 
 def taken_by_other(key: str, row: MeadowRow, owners: Owners, by: str | None) -> Problem | None:
     for other in owners.other_than(key, row.guid):
-        if other.entity_id == owners.entity_id and other.guid == row.guid and not other.key.startswith(ADDRESS_MARK):
+        if other.entity_id == owners.entity_id and other.guid == row.guid and not other.is_address:
             subject = f"the row with ID {row.id}" if row.id > 0 else "a new row of this run"
             detail = f"By {by}, this is {subject}, which the key {quoted(other.key)} has already."
             return Problem(Code.MATCH_TAKEN, f"{detail} {_TAKEN_REMEDY}")

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from app.delivery.links.references import ReferenceResolver
 from app.delivery.locate.finder import Match, RowFinder
-from app.delivery.locate.value_finder import ambiguous, guid_fault, guid_lookups
+from app.delivery.locate.locator import Locator
+from app.delivery.locate.value_finder import guid_fault, guid_lookups
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
 from app.records.codes import Code
 from app.records.fields import plain_name
-from app.records.identity.keys import addressed_guid
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid
 from app.records.jsonio import Record, decode, digest, encode
 from app.records.options import LONGEST_GUID
 from app.records.problems import BadRecord, Parent, Problem, quoted
@@ -31,8 +31,8 @@ _AMBIGUOUS = "Make them differ, or bind the key to one of them with PUT guid-map
 
 
 class RowMatcher:
-    def __init__(self, system: System, target: Target, resolver: ReferenceResolver) -> None:
-        self._system, self._target, self._resolver = system, target, resolver
+    def __init__(self, system: System, target: Target, locator: Locator) -> None:
+        self._system, self._target, self._locator = system, target, locator
         self._entity, self._rules = target.entity.name, target.rules
         if (other := self._rules.system) is None:
             return
@@ -111,12 +111,13 @@ class RowMatcher:
             if guid in lookups and (row := lookups[guid].best()):
                 found[key] = replace(found[key], row=row, by=f"_GUID{self._entity}")
             else:
-                found[key] = _missed(found[key], f"has the GUID {quoted(guid)}", self._named(f"_GUID:{guid}"))
+                parent = Parent(self._system.name, self._entity, ADDRESS_MARK + guid)
+                found[key] = _missed(found[key], f"has the GUID {quoted(guid)}", parent)
 
     async def _by_system(self, found: dict[str, Match], keys: list[str]) -> None:
         if (system := self._rules.system) is None or not keys:
             return
-        rows = await self._resolver.rows_of_keys(system, self._entity, dict.fromkeys(keys))
+        rows = await self._locator.by_keys(system, self._entity, {key: {} for key in keys})
         for key in keys:
             if key in rows:
                 found[key] = replace(found[key], row=rows[key], by=BY_SYSTEM + system)
@@ -128,17 +129,17 @@ class RowMatcher:
             return
         by = ", ".join(column.name for column in self._rules.columns)
         wanted = {sought for key in keys if (sought := found[key].sought)}
-        rows = await self._resolver.values.live_rows(self._target.finder, wanted)
+        rows = await self._locator.values.find(self._target.finder, wanted, by, _AMBIGUOUS)
         for key in keys:
             match, sought = found[key], found[key].sought
             if sought is None:
                 found[key] = _missed(match, f"matches a blank {by}", None)
-            elif not rows.get(sought):
+            elif (row := rows.get(sought)) is None:
                 found[key] = _missed(match, f"has {sought}", sought.as_parent(self._entity))
-            elif len(rows[sought]) > 1:
-                found[key] = replace(match, problem=ambiguous(self._entity, sought, rows[sought], by, _AMBIGUOUS))
+            elif isinstance(row, Problem):
+                found[key] = replace(match, problem=row)
             else:
-                found[key] = replace(match, row=rows[sought][0], by=by, is_by_values=True)
+                found[key] = replace(match, row=row, by=by, is_by_values=True)
 
     async def _checked(self, finder: RowFinder, found: list[Match]) -> list[Match]:
         """The lookup that proves a row's GUID to be its own also reads what the row holds."""
@@ -151,9 +152,6 @@ class RowMatcher:
             else:
                 checked.append(match)
         return checked
-
-    def _named(self, key: str) -> Parent:
-        return Parent(self._system.name, self._entity, key)
 
 
 def _cut_column(record: Marshaled, columns: Sequence[Column]) -> str | None:

@@ -16,7 +16,7 @@ def row_warnings(location: Location, guid: str, taken: Taken, match: Match) -> I
     if row and lookup and len(lookup.rows) > 1:
         detail = f"Meadow has {len(lookup.rows)} rows with the GUID {quoted(guid)}; ID {row.id} was used."
         yield warning(Code.DUPLICATE_GUID, detail)
-    if row in location.rounded_rows:
+    if row in location.alias_rows:
         detail = (
             f"The row {quoted(guid)} was stored under a rounded number, and now belongs to this key. "
             "If other numbers were rounded to it too, post all of their records again."

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain
 
 from app.records.fields import plain_name
 from app.records.identity.keys import addressed_guid
@@ -11,6 +10,7 @@ from app.store import Connection, entities
 from app.store.entities import Entity
 from app.store.keys import guid_map, wakeups
 from app.store.keys.guid_map import Entry
+from app.store.keys.holders import holders
 
 
 def mapped_parents(connection: Connection, parents: Iterable[Parent]) -> dict[Parent, tuple[Entity, Entry]]:
@@ -25,9 +25,9 @@ def mapped_parents(connection: Connection, parents: Iterable[Parent]) -> dict[Pa
         if entity := by_name.get((parent.system, parent.entity)):
             keys[entity].setdefault(parent.key, []).append(parent)
     for name, wanted in by_guid.items():
-        for owner in chain(*guid_map.owners(connection, name, wanted).values()):
-            if owner.guid in wanted:
-                keys[by_id[owner.entity_id]].setdefault(owner.key, []).append(wanted[owner.guid])
+        for holder in holders(connection, name, wanted):
+            if holder.is_owner and holder.guid in wanted:
+                keys[by_id[holder.entity_id]].setdefault(holder.key, []).append(wanted[holder.guid])
     return {
         parent: (entity, entry)
         for entity, wanted_keys in keys.items()

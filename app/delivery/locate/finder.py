@@ -11,15 +11,18 @@ from app.delivery.threads import in_thread
 from app.meadow.reads import GuidLookup, MeadowRow, TableReader
 from app.records.identity.guids import GuidRule
 from app.records.identity.keys import addressed_guid
+from app.records.identity.rounded_keys import rounded_key
 from app.records.problems import Parent, Problem
 from app.records.values.matching import Sought
 from app.store.keys.guid_map import Entry
 
 
 class KeyQuery(NamedTuple):
+    """`roundings` has the rounded text for each long number that may be part of the key."""
+
     key: str
     entry: Entry | None
-    rounded_key: str | None = None
+    roundings: Mapping[str, str] = {}
 
 
 class Match(Struct, frozen=True):
@@ -48,8 +51,12 @@ class Location(Struct, frozen=True):
     row: MeadowRow | None
     by_guid: Mapping[str, GuidLookup | None]
     retry_count: int = 0  # The session's, before the lookup.
-    rounded_rows: Sequence[MeadowRow] = ()  # What Meadow has under the key's rounded form.
+    alias_rows: Sequence[MeadowRow] = ()  # What Meadow has under another spelling of the key.
     match: Match | None = None
+
+    @property
+    def may_adopt(self) -> bool:
+        return not self.row and bool(self.alias_rows or any(self.by_guid.values()))
 
 
 class RowFinder:
@@ -72,7 +79,7 @@ class RowFinder:
         locations = await in_thread(self._by_ids, queries, by_id, retry_count, adopting)
         if found := await self.reader.by_guids(guid for location in locations for guid in location.by_guid):
             locations = [_with_lookups(location, found) for location in locations]
-        return await self._with_rounded_rows(queries, locations) if adopting else locations
+        return await self._with_alias_rows(queries, locations) if adopting else locations
 
     async def locate_again(self, key: str, entry: Entry) -> Location:
         [location] = await self.locate([KeyQuery(key, entry)], adopting=False)
@@ -96,17 +103,18 @@ class RowFinder:
                 locations.append(Location(key, entry, None, dict.fromkeys(guids), retry_count))
         return locations
 
-    async def _with_rounded_rows(self, queries: Sequence[KeyQuery], locations: list[Location]) -> list[Location]:
+    async def _with_alias_rows(self, queries: Sequence[KeyQuery], locations: list[Location]) -> list[Location]:
         guids = {
-            query.key: self.rule.adoptable(query.rounded_key)
+            query.key: self.rule.adoptable(alias)
             for query, location in zip(queries, locations, strict=True)
-            if query.rounded_key and not location.row and not (query.entry and query.entry.id)
+            if query.roundings and not location.row and not (query.entry and query.entry.id)
+            if (alias := rounded_key(query.key, query.roundings, composite=self.rule.composite))
         }
         if not (found := await self.reader.by_guids(chain(*guids.values()))):
             return locations
         best = {guid: row for guid, lookup in found.items() if (row := lookup.best())}
         return [
-            replace(one, rounded_rows=[best[guid] for guid in guids.get(one.key, ()) if guid in best])
+            replace(one, alias_rows=[best[guid] for guid in guids.get(one.key, ()) if guid in best])
             for one in locations
         ]
 
@@ -145,5 +153,5 @@ def _with_lookups(location: Location, found: Mapping[str, GuidLookup]) -> Locati
     own = found.get(location.entry.guid) if location.entry else None
     by_guid = {guid: found.get(guid) for guid in location.by_guid}
     # The GUID of a matched row is not ours, so others may have given it to further rows, none of which is the key's.
-    is_lost_among_others = own and len(own.rows) > 1 and location.entry and location.entry.matched_by
+    is_lost_among_others = own and len(own.rows) > 1 and location.entry and location.entry.is_matched
     return replace(location, row=own.best() if own and not is_lost_among_others else None, by_guid=by_guid)

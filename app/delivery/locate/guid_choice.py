@@ -12,14 +12,14 @@ from app.records.problems import BadRecord, quoted
 
 
 def row_of(location: Location, owners: Owners) -> MeadowRow | None:
-    return location.row or _adopted(location, owners) or _adopted_from_rounded(location, owners)
+    return location.row or _adopted(location, owners) or _adopted_from_alias(location, owners)
 
 
 def new_guid(rule: GuidRule, location: Location, owners: Owners) -> str:
     """For a key with no row: the best GUID that could not be mistaken for another."""
     key, address, guid = location.key, addressed_guid(location.key), None
     # A lost row returns under its GUID, so that the other systems which had it find it again.
-    shared = location.entry.guid if location.entry and location.entry.matched_by else address
+    shared = location.entry.guid if location.entry and location.entry.is_matched else address
     for guid in chain([location.entry.guid] if location.entry else [], rule.choices(key)):
         if not location.by_guid.get(guid) and all(other.guid == shared for other in owners.other_than(key, guid)):
             return guid
@@ -41,9 +41,9 @@ def _adopted(location: Location, owners: Owners) -> MeadowRow | None:
     return None
 
 
-def _adopted_from_rounded(location: Location, owners: Owners) -> MeadowRow | None:
+def _adopted_from_alias(location: Location, owners: Owners) -> MeadowRow | None:
     """A row under the key's rounded form, unless an exact key has it."""
-    for row in location.rounded_rows:
+    for row in location.alias_rows:
         holders = (other for other in owners.other_than(location.key, row.guid) if other.guid == row.guid)
         if all(holder in owners.rounded for holder in holders):
             return row

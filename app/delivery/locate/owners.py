@@ -1,18 +1,16 @@
-"""Which keys, of any system, hold the GUIDs that a page of records could get."""
+"""Which keys, of any system, stand between a page of records and the GUIDs that they could get."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
-from itertools import chain
 
 from app.delivery.locate.finder import Location
 from app.records.identity.collation import collation_key
 from app.records.identity.keys import addressed_guid
 from app.store import Connection
-from app.store.keys import guid_map
-from app.store.keys.guid_map import Owner
+from app.store.keys.holders import Holder, holders
 from app.store.keys.key_sets import rounded_keys
 
-ByCollationKey = Mapping[str, Sequence[Owner]]
+ByCollationKey = dict[str, list[Holder]]
 
 
 @dataclass
@@ -21,34 +19,43 @@ class Owners:
 
     entity_id: int | None
     stored: ByCollationKey
-    rounded: Set[Owner] = frozenset()
-    unstored: dict[str, list[Owner]] = field(default_factory=dict)
+    rounded: Set[Holder] = frozenset()
+    unstored: ByCollationKey = field(default_factory=dict)
 
-    def of(self, guid: str) -> list[Owner]:
-        """Those of `guid`, and of any GUID that Meadow's database would take for the same."""
-        likes = collation_key(guid)
-        return [*self.stored.get(likes, ()), *self.unstored.get(likes, ())]
+    def of(self, guid: str) -> list[Holder]:
+        """The holders of a GUID that collides with `guid` are among them."""
+        comparable = collation_key(guid)
+        return [*self.stored.get(comparable, ()), *self.unstored.get(comparable, ())]
 
-    def other_than(self, key: str, guid: str) -> list[Owner]:
-        return [owner for owner in self.of(guid) if (owner.entity_id, owner.key) != (self.entity_id, key)]
+    def other_than(self, key: str, guid: str) -> list[Holder]:
+        return [holder for holder in self.of(guid) if (holder.entity_id, holder.key) != (self.entity_id, key)]
 
-    def add(self, owner: Owner) -> None:
-        self.unstored.setdefault(collation_key(owner.guid), []).append(owner)
+    def add(self, holder: Holder) -> None:
+        self.unstored.setdefault(collation_key(holder.guid), []).append(holder)
 
 
 def read_owners(connection: Connection, entity: str, entity_id: int | None, locations: Sequence[Location]) -> Owners:
-    addresses = [guid for location in locations if (guid := addressed_guid(location.key)) is not None]
-    matched = [one.match.row.guid for one in locations if one.match and one.match.row]
-    matched += (guid for one in locations if one.match for guid in one.match.by_guid)
-    stored = guid_map.owners(connection, entity, chain(addresses, matched, *(one.by_guid for one in locations)))
-    in_meadow = [guid for location in locations for guid, lookup in location.by_guid.items() if lookup]
-    if entity_id is not None and (matched or in_meadow):
-        for likes, holders in guid_map.matches(connection, entity_id, matched + in_meadow).items():
-            stored.setdefault(likes, []).extend(holders)
-    under_rounded = [row.guid for location in locations for row in location.rounded_rows]
-    if entity_id is None or not under_rounded:
+    under_aliases = {collation_key(row.guid) for location in locations for row in location.alias_rows}
+    stored: ByCollationKey = {}
+    for holder in holders(connection, entity, (guid for location in locations for guid in _guids_in_play(location))):
+        comparable = collation_key(holder.guid)
+        # A row under a rounded GUID that no key owns may have been addressed by that GUID.
+        addresses_alias = holder.entity_id == entity_id and comparable in under_aliases and comparable not in stored
+        if holder.excludes(entity_id) or addresses_alias:
+            stored.setdefault(comparable, []).append(holder)
+    ours = [holder for alias in under_aliases for holder in stored.get(alias, ()) if holder.entity_id == entity_id]
+    if entity_id is None or not ours:
         return Owners(entity_id, stored)
-    more = guid_map.addresses(connection, entity_id, under_rounded) | guid_map.owners(connection, entity, under_rounded)
-    ours = [owner for owner in chain(*more.values()) if owner.entity_id == entity_id]
-    rounded = rounded_keys.among(connection, entity_id, (owner.key for owner in ours))
-    return Owners(entity_id, stored | more, {owner for owner in ours if owner.key in rounded})
+    rounded = rounded_keys.among(connection, entity_id, (holder.key for holder in ours))
+    return Owners(entity_id, stored, {holder for holder in ours if holder.key in rounded})
+
+
+def _guids_in_play(location: Location) -> Iterable[str]:
+    yield from location.by_guid
+    yield from (row.guid for row in location.alias_rows)
+    if (address := addressed_guid(location.key)) is not None:
+        yield address
+    if match := location.match:
+        yield from match.by_guid
+        if match.row:
+            yield match.row.guid

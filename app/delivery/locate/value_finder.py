@@ -25,7 +25,17 @@ class ValueFinder:
         self._assumed: defaultdict[Parent, dict[int, MeadowRow]] = defaultdict(dict)
         self._rewritten: dict[tuple[str, Columns, int], Parent | None] = {}
 
-    async def live_rows(self, finder: RowFinder, wanted: Collection[Sought]) -> dict[Sought, list[MeadowRow]]:
+    async def find(
+        self, finder: RowFinder, wanted: Collection[Sought], field: str, remedy: str
+    ) -> dict[Sought, MeadowRow | Problem]:
+        """Find the one live row that has each of `wanted`. Several rows are a problem with that `field`."""
+        return {
+            sought: rows[0] if len(rows) == 1 else _ambiguous(finder.schema.entity, sought, rows, field, remedy)
+            for sought, rows in (await self._live_rows(finder, wanted)).items()
+            if rows
+        }
+
+    async def _live_rows(self, finder: RowFinder, wanted: Collection[Sought]) -> dict[Sought, list[MeadowRow]]:
         """All of `wanted` have the same columns."""
         if not wanted:
             return {}
@@ -63,7 +73,7 @@ def names_by_values(entity: str, column_sets: Iterable[Columns], values: Record)
     return [sought.as_parent(entity) for columns in column_sets if (sought := Sought.of(columns, values))]
 
 
-def ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: str, remedy: str) -> Problem:
+def _ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: str, remedy: str) -> Problem:
     existing = sorted(row.id for row in rows if row.id > 0)
     ids = [*map(str, existing[: MOST_ROWS - 1]), *["more"] * (len(existing) >= MOST_ROWS)]
     ids += ["one that this run would create"] * (len(existing) < len(rows))

@@ -69,6 +69,7 @@ def after_write(entry: Entry, record: Marshaled, row: MeadowRow | None, run_id: 
         before=entry.before if record.linked.needs_patch else None,
         matched_by=entry.matched_by,
         match_digest=entry.match_digest,
+        tie="created" if entry.is_new and not (entry.is_matched or record.taken.is_delete) else entry.tie,
     )
 
 
@@ -83,7 +84,7 @@ def _drift_after_revert(taken: Taken) -> Drift | None:
 def after_other_write(entry: Entry, written: Entry) -> Entry:
     """Another key has deleted the same row, restored it, or made it again."""
     # Where two systems share a row, a mere repeat of the one must not undo the other's delete.
-    stands = written.deleted and bool(entry.matched_by or written.matched_by)
+    stands = written.deleted and (entry.is_matched or written.is_matched)
     return entry._replace(
         id=written.id,
         deleted=written.deleted,

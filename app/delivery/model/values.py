@@ -78,7 +78,6 @@ class Taken(Struct, frozen=True):
     text: str
     entry: Entry | None
     roundings: Mapping[str, str]
-    rounded_key: str | None
     position: int = 0
     sequence: int = 0
     is_delete: bool = False
@@ -212,7 +211,6 @@ def rewrite(
         "",
         entry,
         {},
-        None,
         is_delete=is_delete,
         sent=entry.before is not None,
         size=len(encode(values)),

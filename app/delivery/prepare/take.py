@@ -11,7 +11,7 @@ from app.delivery.model.values import Result, Taken
 from app.delivery.prepare.delete_guard import deletes_held
 from app.records.codes import Code
 from app.records.identity.keys import addressed_guid, given_guid
-from app.records.identity.rounded_keys import MARK, rounded_key, roundings
+from app.records.identity.rounded_keys import MARK, roundings
 from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.problems import Problem
@@ -29,14 +29,14 @@ def take(
     connection: Connection, system: System, target: Target, page: Sequence[Buffered]
 ) -> tuple[list[Taken], list[Result]]:
     """Held deletes, and records of a kind that the options turn off, go no further."""
-    options, composite = target.options.adapter, target.finder.rule.composite
+    options = target.options.adapter
     planned = [buffered for buffered in page if buffered.sequence <= target.options.high_water_mark]
     if len(planned) < len(page) and accepting_settings.differ_from(connection, system.name, system.settings_digest):
         page = planned  # The others were posted again during the run, perhaps under settings that it lacks.
     entries = guid_map.by_keys(connection, target.entity.id, [buffered.key for buffered in page])
     passed, results, moved = [], [], _moved_matches(connection, target, entries)
     for buffered in page:
-        record = as_taken(buffered, entries.get(buffered.key), composite=composite)
+        record = as_taken(buffered, entries.get(buffered.key))
         if _MAY_GIVE_GUID.search(buffered.text) and addressed_guid(buffered.key) is None:
             record = replace(record, row_guid=given_guid(decode(buffered.text), target.entity.name))
         if buffered.key in moved:
@@ -69,15 +69,13 @@ def _moved_matches(connection: Connection, target: Target, entries: Mapping[str,
     }
 
 
-def as_taken(buffered: Buffered, entry: Entry | None = None, *, composite: bool = False) -> Taken:
-    rounded = roundings(decode(buffered.text)) if MARK in buffered.text else {}
+def as_taken(buffered: Buffered, entry: Entry | None = None) -> Taken:
     origin = buffered.origin or _UNKNOWN
     return Taken(
         buffered.key,
         buffered.text,
         entry,
-        rounded,
-        rounded_key(buffered.key, rounded, composite=composite) if rounded else None,
+        roundings(decode(buffered.text)) if MARK in buffered.text else {},
         buffered.position,
         buffered.sequence,
         buffered.is_delete,

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from app.delivery.model import remembering
@@ -11,7 +10,8 @@ from app.records.jsonio import Record
 from app.store import Connection, entities
 from app.store.entities import Entity
 from app.store.keys import guid_map, kept, wakeups
-from app.store.keys.guid_map import Entry, Owner
+from app.store.keys.guid_map import Entry
+from app.store.keys.holders import Holder, holders
 
 
 class RowWrite(NamedTuple):
@@ -41,16 +41,11 @@ def may_be_shared(connection: Connection, name: str) -> bool:
 
 def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[Entity, list[str]]:
     """The keys of any system that have the rows with those GUIDs, besides the entity's given ones."""
-    namesakes = {one.id: one for one in entities.all_systems(connection) if one.name == entity.name}
-    found = [guid_map.addresses(connection, one.id, own_keys) for one in namesakes.values() if one.has_addresses]
-    found += (guid_map.matches(connection, one.id, own_keys) for one in namesakes.values() if one.has_matches)
-    if found:
-        found.append(guid_map.owners(connection, entity.name, own_keys))
+    by_id = {known.id: known for known in entities.all_systems(connection)}
     others: defaultdict[Entity, list[str]] = defaultdict(list)
-    for one in chain.from_iterable(owners for by_collation in found for owners in by_collation.values()):
-        is_other = one.guid in own_keys and (one.entity_id, one.key) != (entity.id, own_keys[one.guid])
-        if is_other and one.entity_id in namesakes:
-            others[namesakes[one.entity_id]].append(one.key)
+    for holder in holders(connection, entity.name, own_keys):
+        if holder.guid in own_keys and (holder.entity_id, holder.key) != (entity.id, own_keys[holder.guid]):
+            others[by_id[holder.entity_id]].append(holder.key)
     return others
 
 
@@ -90,7 +85,7 @@ def yield_to_writes(
         guid_map.save(connection, entity, [one for one in changed if one.guid in being_written], in_flight=True)
         guid_map.save(connection, entity, [one for one in changed if one.guid not in being_written])
         wakeups.tell_children(connection, entity, moved.values())
-    guid_map.clear_hashes(connection, (Owner(entity.id, key, entries[key].guid) for key in overwritten_keys))
+    guid_map.clear_hashes(connection, (Holder(entity.id, key, entries[key].guid) for key in overwritten_keys))
 
 
 def _differs(theirs: Entry, write: RowWrite) -> bool:

@@ -10,7 +10,8 @@ from msgspec.structs import replace as replace_fields
 
 from app.delivery.links.references import ReferenceResolver
 from app.delivery.locate.finder import Location
-from app.delivery.locate.owners import Owners, read_owners
+from app.delivery.locate.owners import ByCollationKey, Owners, read_owners
+from app.delivery.locate.value_finder import ValueFinder
 from app.delivery.model import remembering
 from app.delivery.model.options import Target
 from app.delivery.model.values import Result, Write
@@ -22,7 +23,6 @@ from app.records.problems import Problem, quoted
 from app.runs.recorder import RunRecorder
 from app.store import Connection
 from app.store.entities import Entity
-from app.store.keys.guid_map import Owner
 from app.store.runs import progress
 
 _SAMPLES = 5
@@ -33,10 +33,14 @@ class DryRunWriter:
     """Each payload goes to `on_payload`. Without that, the first few of each entity become the run's samples."""
 
     def __init__(
-        self, recorder: RunRecorder, resolver: ReferenceResolver, on_payload: Callable[[Write, Record], None] | None
+        self,
+        recorder: RunRecorder,
+        resolver: ReferenceResolver,
+        values: ValueFinder,
+        on_payload: Callable[[Write, Record], None] | None,
     ) -> None:
-        self._run_id, self._resolver, self._on_payload = recorder.run_id, resolver, on_payload
-        self._chosen: defaultdict[int, dict[str, list[Owner]]] = defaultdict(dict)
+        self._run_id, self._resolver, self._values, self._on_payload = recorder.run_id, resolver, values, on_payload
+        self._chosen: defaultdict[int, ByCollationKey] = defaultdict(dict)
         self._samples: defaultdict[str, list[Record]] = defaultdict(list)
         self._new_ids = count(-1, -1)  # Negative, so that none can be taken for a real row's.
 
@@ -71,7 +75,7 @@ class DryRunWriter:
             entry = remembering.after_write(write.entry, write.record, row, self._run_id, time.time())
             result = write.confirmed(entry, was_new=write.entry.is_new)
             results.append(replace_fields(result, warnings=[*result.warnings, *_match_warning(write)]))
-            self._resolver.values.assume(target.entity.name, target.match_column_sets, entry, write.record.values)
+            self._values.assume(target.entity.name, target.match_column_sets, entry, write.record.values)
             if target.is_parent:
                 self._resolver.assume(target.entity.name, entry)
             if not write.record.linked.needs_patch:

@@ -8,10 +8,11 @@ from dataclasses import replace
 from app.delivery.identify.unchanged import drop_repeats
 from app.delivery.links import parents
 from app.delivery.locate.finder import Location
-from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.locator import Locator
 from app.delivery.locate.owners import Owners, read_owners
 from app.delivery.locate.value_finder import Columns, names_by_values
 from app.delivery.model.options import Target
+from app.delivery.model.remembering import after_lookup
 from app.delivery.model.values import Result, Write
 from app.delivery.model.writer import Report
 from app.delivery.record.keeping import Keeper
@@ -20,6 +21,7 @@ from app.delivery.send.overwritten_rows import undo_replacement
 from app.delivery.send.restores import undo_interrupted
 from app.delivery.send.send_log import SendLog
 from app.delivery.send.sending import BatchSender
+from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.kept import Kept
@@ -39,15 +41,16 @@ _CLOCK_SKEW = 5  # Seconds, between the machines of two workers.
 
 
 class MeadowWriter:
-    def __init__(self, system: System, recorder: RunRecorder, finders: RowFinders) -> None:
-        self._system, self._recorder, self._finders = system, recorder, finders
+    def __init__(self, system: System, recorder: RunRecorder, locator: Locator) -> None:
+        self._system, self._recorder, self._locator = system, recorder, locator
+        locator.on_lookup = self._correct
         self._began = time.time() - _CLOCK_SKEW
         self._keepers: dict[int, Keeper] = {}
         self._column_sets: dict[int, Sequence[Columns]] = {}
         self._send_logs: dict[int, SendLog] = {}
 
     async def begin_run(self) -> None:
-        await undo_interrupted(self._recorder, self._finders)
+        await undo_interrupted(self._recorder, self._locator)
 
     async def end_run(self) -> None:
         for send_log in self._send_logs.values():
@@ -93,7 +96,7 @@ class MeadowWriter:
         if writes:
             guid_map.save(connection, entity, [write.entry for write in writes], in_flight=True)
             entities.set_guid_prefix(connection, entity.id, target.finder.rule.prefix)
-            if any(write.entry.matched_by for write in writes) and not entity.has_matches:
+            if any(write.entry.is_matched for write in writes) and not entity.has_matches:
                 entities.set_has_matches(connection, entity.id)
         if writes and self._recorder.request.takes_only_new and not target.options.hooks:  # A hook may take any time.
             unsent = {one.entry.key for one in writes if one.taken.is_buffered and not one.taken.sent}
@@ -151,9 +154,11 @@ class MeadowWriter:
             if theirs := [one for one in named if one.system == name or addressed_guid(one.key) is not None]:
                 await self._recorder.write_in(name, parents.tell_again, theirs, self._began)
 
-    async def correct(self, entity: Entity, stale: list[tuple[Entry, Entry]]) -> None:
+    async def _correct(self, entity: Entity, found: list[tuple[Entry, MeadowRow | None]]) -> None:
         """Without this, a lost parent that is posted again would be skipped as unchanged."""
-        await self._recorder.write_in(entity.system, parents.correct, entity, stale)
+        compared = ((entry, after_lookup(entry, row)) for entry, row in found if not entry.restoring)
+        if stale := [(old, new) for old, new in compared if old != new]:
+            await self._recorder.write_in(entity.system, parents.correct, entity, stale)
 
     async def _undo_replacements(self, target: Target) -> None:
         """For interrupted writes, while their entries still have the IDs of the old rows."""

@@ -1,7 +1,7 @@
 """A row that was undeleted for a write must not live on with its old values if that write is never confirmed."""
 
 from app.delivery.locate.finder import RowFinder
-from app.delivery.locate.finders import RowFinders
+from app.delivery.locate.locator import Locator
 from app.delivery.model import remembering
 from app.meadow.errors import TryAgain
 from app.meadow.reads import MeadowRow
@@ -32,11 +32,11 @@ async def delete_again(finder: RowFinder, entry: Entry) -> MeadowRow | None:
     return await finder.session.with_retries(attempt)
 
 
-async def undo_interrupted(recorder: RunRecorder, finders: RowFinders) -> None:
+async def undo_interrupted(recorder: RunRecorder, locator: Locator) -> None:
     """Whether or not their records are still buffered. One that is restores its row again later in the run."""
     for entity, entries in await recorder.database.read(_interrupted, recorder.claim):
         try:
-            finder = await finders.of(entity.system, entity.name)
+            finder = await locator.finder(entity.system, entity.name)
         except BadRecord:  # The entity is gone from Meadow, and so are its rows.
             await recorder.write(
                 guid_map.save, entity, [remembering.after_undone_restore(one, None) for one in entries]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from app.records.fields import Reference, spell_out
-from app.records.identity.keys import ADDRESS_MARK, canonical_key, reference_key
+from app.records.identity.keys import parent_key
 from app.records.incoming import Children
 from app.records.jsonio import Record, decode
 from app.records.problems import BadRecord, Parent
@@ -47,11 +47,7 @@ class ChildLists:
         system = self._system.systems.get(reference.system or "", self._system)
         key_fields = () if reference.match_field else system.options_for(reference.entity).key_fields
         try:
-            key = (
-                ADDRESS_MARK + canonical_key(value, field)
-                if reference.by_guid
-                else reference_key(value, key_fields, field)
-            )
+            key = parent_key(reference, value, key_fields)
         except BadRecord:
             key = ""
         return Parent(system.name, reference.entity, key)

@@ -7,7 +7,7 @@ from decimal import Decimal
 import msgspec
 
 from app.records.codes import Code
-from app.records.fields import plain_name
+from app.records.fields import Reference, plain_name
 from app.records.jsonio import Record, decode, to_text
 from app.records.problems import BadRecord, quoted
 
@@ -59,6 +59,12 @@ def reference_key(value: object, key_fields: Sequence[str], field: str) -> str:
     if not key_fields:
         return simple_key(value, field)
     return joined_key(_given_parts(value, key_fields, field))
+
+
+def parent_key(reference: Reference, value: object, key_fields: Sequence[str]) -> str:
+    if reference.by_guid:
+        return ADDRESS_MARK + canonical_key(value, reference.field)
+    return reference_key(value, key_fields, reference.field)
 
 
 def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Record]:

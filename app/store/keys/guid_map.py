@@ -6,15 +6,14 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from app.records.identity.collation import collation_key
-from app.records.identity.keys import addressed_guid
 from app.records.jsonio import to_text
 from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.locks import lock
 from app.store.entities import Entity
+from app.store.keys.holders import Holder, collation_slot, holders
+from app.store.tables import MATCHED_TIES, Tie, guid_map, slot, slots_of
 from app.store.tables import entities as entity_table
-from app.store.tables import guid_map, slot, slots_of
 
 Drift = Literal["row_gone", "row_deleted", "row_restored", "row_edited"]
 
@@ -41,11 +40,16 @@ class Entry(NamedTuple):
     matched_by: str | None = None  # What gave the key a row that was not made for it.
     match_digest: str | None = None  # Of the values that matched no row, so that the key's own was created.
     deleted_by_other: bool = False  # Another key of ours has deleted the row, so this one has no say in that.
+    tie: Tie = "created"
+
+    @property
+    def is_matched(self) -> bool:
+        return self.tie in MATCHED_TIES
 
     @property
     def is_new_match(self) -> bool:
         """No write has confirmed the match yet."""
-        return self.matched_by not in (None, BOUND) and self.run_id is None
+        return self.tie == "matched" and self.run_id is None
 
     @property
     def is_matched_by_system(self) -> bool:
@@ -64,20 +68,12 @@ class Entry(NamedTuple):
         return self.id is not None and not self.deleted
 
 
-class Owner(NamedTuple):
-    entity_id: int
-    key: str
-    guid: str
-
-
 _STORED = tuple("meadow_id" if name == "id" else name for name in Entry._fields)
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
 _IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
-_IN_COLLATION_SLOTS = bulk.Among(guid_map.c.collation_key, "collation_slots")
 _HAS_ROW = guid_map.c.meadow_id.is_not(None)
 _HAD_ROW = _HAS_ROW | guid_map.c.drift.is_not(None)
 _BY_SLOTS = _ENTRIES.where(_IN_SLOTS)
-_HOLDERS = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid).where(_IN_COLLATION_SLOTS)
 _GUIDS_IN_FLIGHT = select(guid_map.c.guid).where(guid_map.c.in_flight == bindparam("entity_id"))
 _RESTORING = _ENTRIES.where(guid_map.c.in_flight == bindparam("entity_id"), guid_map.c.restoring)
 _COUNT_LIVE = select(func.count(guid_map.c.meadow_id)).where(_IN_SLOTS, ~guid_map.c.deleted)
@@ -89,12 +85,9 @@ def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict
 
 
 def by_guid(connection: Connection, entity: Entity, guid: str) -> list[Entry]:
-    collation_slots = [slot(scope, collation_key(guid)) for scope in (entity.name, entity.id, _match_scope(entity.id))]
-    rows = connection.execute(
-        _ENTRIES.add_columns(guid_map.c.entity_id).where(_IN_COLLATION_SLOTS),
-        {"collation_slots": to_text(collation_slots)},
-    )
-    return [Entry._make(row[:-1]) for row in rows if row.entity_id == entity.id and row.guid == guid]
+    found = holders(connection, entity.name, [guid])
+    keys = [holder.key for holder in found if (holder.entity_id, holder.guid) == (entity.id, guid)]
+    return list(by_keys(connection, entity.id, keys).values())
 
 
 def by_id(connection: Connection, entity_id: int, meadow_id: int) -> list[Entry]:
@@ -113,30 +106,6 @@ def page(
 def count(connection: Connection, entity_id: int) -> int:
     """Of the keys that have a row or have lost it."""
     return connection.execute(select(func.count()).where(slots_of(guid_map, entity_id), _HAD_ROW)).scalar_one()
-
-
-def owners(connection: Connection, entity_name: str, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    """By collation key, the keys of any system that hold one of `guids` or a look-alike."""
-    return _holders(connection, entity_name, guids)
-
-
-def addresses(connection: Connection, entity_id: int, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    """Like `owners`, for one entity's records that were addressed by a GUID."""
-    return _holders(connection, entity_id, guids)
-
-
-def matches(connection: Connection, entity_id: int, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    """Like `owners`, for one entity's keys that were matched to their rows."""
-    return _holders(connection, _match_scope(entity_id), guids)
-
-
-def _holders(connection: Connection, scope: str | int, guids: Iterable[str]) -> dict[str, list[Owner]]:
-    found: dict[str, list[Owner]] = {}
-    wanted = [slot(scope, collation_key(guid)) for guid in guids]
-    for row in connection.execute(_HOLDERS, {"collation_slots": to_text(wanted)}).all() if wanted else ():
-        owner = Owner._make(row)
-        found.setdefault(collation_key(owner.guid), []).append(owner)
-    return found
 
 
 def lock_guids(connection: Connection, entity_name: str) -> None:
@@ -184,7 +153,13 @@ def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, in
     slots = [slot(entity.id, entry.key) for entry in entries]
     live_before = connection.execute(_COUNT_LIVE, {"slots": to_text(slots)}).scalar_one()
     rows = [
-        (at, entity.id, _collation_slot(entity, entry), entity.id if in_flight or entry.restoring else None, *entry)
+        (
+            at,
+            entity.id,
+            collation_slot(entity, entry.key, entry.guid, entry.tie),
+            entity.id if in_flight or entry.restoring else None,
+            *entry,
+        )
         for at, entry in zip(slots, entries, strict=True)
     ]
     # A GUID changes only when it is chosen for a write, and naming it in an update costs a write to its index.
@@ -217,9 +192,8 @@ def is_in_flight(connection: Connection, entity_id: int, keys: Iterable[str]) ->
     return bool(connection.scalar(select(func.count(guid_map.c.in_flight)).where(_IN_SLOTS), slots))
 
 
-def clear_hashes(connection: Connection, holders: Iterable[Owner]) -> None:
-    slots = [slot(owner.entity_id, owner.key) for owner in holders]
-    if slots:
+def clear_hashes(connection: Connection, outdated: Iterable[Holder]) -> None:
+    if slots := [slot(holder.entity_id, holder.key) for holder in outdated]:
         connection.execute(update(guid_map).where(_IN_SLOTS).values(hash=None), {"slots": to_text(slots)})
 
 
@@ -235,14 +209,3 @@ def forget_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> 
     if connection.scalar(select(guid_map.c.slot).where(slots_of(guid_map, entity_id)).limit(1)) is None:
         entities.clear_map(connection, entity_id)
     return forgotten
-
-
-def _collation_slot(entity: Entity, entry: Entry) -> str:
-    # A key that was matched to a row, or addresses it by GUID, does not own that GUID, so several systems may have it.
-    if addressed_guid(entry.key) is not None:
-        return slot(entity.id, collation_key(entry.guid))
-    return slot(_match_scope(entity.id) if entry.matched_by else entity.name, collation_key(entry.guid))
-
-
-def _match_scope(entity_id: int) -> str:
-    return f"{entity_id}="

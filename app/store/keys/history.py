@@ -137,11 +137,6 @@ def of_keys_in_run(
     return found
 
 
-def created_among(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
-    created = select(history.c.key).where(_IN_SLOTS, history.c.outcome == "created")
-    return set(connection.scalars(created, bulk.slots(entity_id, keys)))
-
-
 def last_outcomes(
     connection: Connection, entity_id: int, keys: Iterable[str]
 ) -> dict[tuple[str, str | None], WriteOutcome]:

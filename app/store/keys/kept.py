@@ -1,6 +1,6 @@
 """The delivered record of each key, and the index of its links by parent."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, select, tuple_
@@ -40,6 +40,11 @@ def in_pages(connection: Connection, entity_id: int, keys: Sequence[str]) -> lis
     return list(batches(keys, len(keys), PAGE_BYTES, lambda key: sizes.get(key, 0)))
 
 
+def pages(connection: Connection, entity_id: int, keys: Sequence[str]) -> Iterator[dict[str, Kept]]:
+    for page in in_pages(connection, entity_id, keys):
+        yield by_keys(connection, entity_id, page)
+
+
 def save(connection: Connection, entity_id: int, new: Mapping[str, Kept], old: Mapping[str, Kept]) -> None:
     """`old` is what is stored for those keys now. An empty record is not stored."""
     unlinked, linked = [], list[Sequence[object]]()
@@ -61,16 +66,14 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Kept], old: M
 
 
 def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
-    for some in in_pages(connection, entity_id, keys):
-        old = by_keys(connection, entity_id, some)
+    for old in pages(connection, entity_id, keys):
         save(connection, entity_id, dict.fromkeys(old, Kept()), old)
 
 
 def remove_content(connection: Connection, entity_id: int, keys: Sequence[str]) -> int:
     """Their links stay, so that the rows still follow their parents. Returns how many had a record."""
     count = 0
-    for some in in_pages(connection, entity_id, keys):
-        old = by_keys(connection, entity_id, some)
+    for old in pages(connection, entity_id, keys):
         save(connection, entity_id, {key: content.only_links() for key, content in old.items()}, old)
         count += sum(bool(content.record) for content in old.values())
     return count

@@ -7,7 +7,6 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from app.records.jsonio import to_text
 from app.store.engine import bulk
-from app.store.keys.guid_map import BOUND
 from app.store.tables import buffer, guid_map
 
 _IS_BUFFERED = select(buffer.c.slot).where(buffer.c.slot == guid_map.c.slot).exists()
@@ -35,7 +34,7 @@ def rivals_by_key(connection: Connection, entity_id: int, keys: Iterable[str]) -
 def never_sent(connection: Connection, entity_id: int) -> list[str]:
     """The keys that an interrupted run matched, and did not get to write."""
     was_sent = select(buffer.c.sent).where(buffer.c.slot == guid_map.c.slot, buffer.c.sent).exists()
-    is_new_match = (guid_map.c.matched_by != BOUND) & guid_map.c.run_id.is_(None)
+    is_new_match = (guid_map.c.tie == "matched") & guid_map.c.run_id.is_(None)
     wanted = select(guid_map.c.key).where(guid_map.c.in_flight == entity_id, ~guid_map.c.restoring)
     return list(connection.scalars(wanted.where(is_new_match, ~was_sent)))
 

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
 
 from app.records.fields import plain_name
-from app.records.identity.keys import ADDRESS_MARK
 from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store import entities
@@ -18,6 +17,7 @@ from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.entities import Entity
 from app.store.keys.guid_map import Entry
+from app.store.keys.holders import names_of
 from app.store.tables import buffer, kept, links, parent_slot, slot, wakeups
 from app.store.tables import entities as entity_table
 
@@ -37,17 +37,14 @@ def tell_children(connection: Connection, entity: Entity, entries: Iterable[Entr
     """Of those `entries` that have a live row."""
     if any(_may_await(other, entity) for other in entities.all_systems(connection)):
         live = [entry for entry in entries if entry.is_live]
-        tell(connection, {parent: entry.id or 0 for entry in live for parent in names_of(entity, entry)})
+        tell(
+            connection, {parent: entry.id or 0 for entry in live for parent in names_of(entity, entry.key, entry.guid)}
+        )
 
 
 def _may_await(child: Entity, parent: Entity) -> bool:
     """A record waits for a row of its own entity under `MatchSystem` and `OnNoMatch`."""
     return plain_name(parent.name) in child.parents or (child.name == parent.name and child.waiting > 0)
-
-
-def names_of(entity: Entity, entry: Entry) -> list[Parent]:
-    """The two ways in which a reference can name the key's row."""
-    return [Parent(entity.system, entity.name, key) for key in dict.fromkeys([entry.key, ADDRESS_MARK + entry.guid])]
 
 
 def tell(connection: Connection, live_ids: Mapping[Parent, int]) -> None:

@@ -1,29 +1,41 @@
-"""One run's row finders. Each is made when it is first needed, from its table's schema."""
+"""Finds rows for one run's keys and references alike: by key, by GUID, by an alias of either, or by values."""
 
 import math
 import time
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
-from app.delivery.locate.finder import RowFinder
+from app.delivery.locate.finder import KeyQuery, RowFinder
+from app.delivery.locate.guid_choice import row_of
+from app.delivery.locate.owners import Owners, read_owners
+from app.delivery.locate.value_finder import ValueFinder
 from app.meadow.cancellation import Cancellation
-from app.meadow.reads import TableReader
+from app.meadow.reads import MeadowRow, TableReader
 from app.meadow.schemas import fetch_schema
 from app.records.codes import Code
 from app.records.identity.guids import GuidRule
 from app.records.problems import BadRecord, Problem
 from app.store import entities
-from app.store.keys import history
+from app.store.entities import Entity
+from app.store.keys import guid_map, history
+from app.store.keys.guid_map import Entry
 from app.systems import System
 
 _FRESH_SECONDS = 2  # A field for a column that is newer than the schema would be left out, so this is short.
 
 
-class RowFinders:
+# Gets the entries of an entity, each with the row that Meadow has for it.
+OnLookup = Callable[[Entity, list[tuple[Entry, MeadowRow | None]]], Awaitable[None]]
+
+
+class Locator:
     def __init__(self, system: System, cancellation: Cancellation, *, reuses_schemas: bool = False) -> None:
+        self.values = ValueFinder()
+        self.on_lookup: OnLookup | None = None
         self._system, self._cancellation, self._reuses_schemas = system, cancellation, reuses_schemas
         self._known: dict[tuple[str, str], RowFinder | Problem] = {}
 
-    async def of(self, system: str, entity: str) -> RowFinder:
+    async def finder(self, system: str, entity: str) -> RowFinder:
         """Raises `BadRecord` for an entity that Meadow lacks, or whose rows cannot be identified."""
         if (system, entity) not in self._known:
             try:
@@ -32,8 +44,24 @@ class RowFinders:
                 self._known[system, entity] = unusable.problem
         found = self._known[system, entity]
         if isinstance(found, Problem):
-            raise BadRecord(found.code, found.detail)
+            raise BadRecord.of(found)
         return found
+
+    async def by_keys(self, system: str, name: str, keys: Mapping[str, Mapping[str, str]]) -> dict[str, MeadowRow]:
+        """Each key comes with its roundings, and may be a GUID's address. Deleted rows are found too."""
+        finder, read = await self.finder(system, name), self._system.database.read
+        entity = await read(entities.find, system, name)
+        entries = await read(guid_map.by_keys, entity.id, keys) if entity else {}
+        locations = await finder.locate([KeyQuery(key, entries.get(key), keys[key]) for key in keys])
+        if entity and self.on_lookup:
+            await self.on_lookup(entity, [(location.entry, location.row) for location in locations if location.entry])
+        owners = Owners(entity.id if entity else None, {})
+        if adopting := [location for location in locations if location.may_adopt]:
+            owners = await read(read_owners, name, owners.entity_id, adopting)
+        # A row that was undeleted for an unconfirmed write may be deleted again, so it counts as deleted.
+        restoring = await read(guid_map.restoring_guids, name)
+        rows = {location.key: row for location in locations if (row := row_of(location, owners))}
+        return {key: row._replace(deleted=True) if row.guid in restoring else row for key, row in rows.items()}
 
     async def _new(self, system: System, entity: str) -> RowFinder:
         options, session = system.options_for(entity), system.session(entity, self._cancellation)

@@ -1,0 +1,83 @@
+"""Which keys, of any system, hold a row or link to it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from app.records.identity.collation import collation_key
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid
+from app.records.jsonio import to_text
+from app.records.problems import Parent
+from app.store import entities
+from app.store.engine import bulk
+from app.store.entities import Entity
+from app.store.keys import kept
+from app.store.keys.kept import Link
+from app.store.tables import MATCHED_TIES, Tie, guid_map, slot
+
+_PAGE = 500
+_HOLDERS = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid, guid_map.c.tie).where(
+    bulk.Among(guid_map.c.collation_key, "slots")
+)
+
+
+class Holder(NamedTuple):
+    entity_id: int
+    key: str
+    guid: str
+    tie: Tie = "created"
+
+    @property
+    def is_address(self) -> bool:
+        return addressed_guid(self.key) is not None
+
+    @property
+    def is_owner(self) -> bool:
+        """A GUID has at most one owner: the key from which it was made."""
+        return self.tie not in MATCHED_TIES and not self.is_address
+
+    def excludes(self, entity_id: int | None) -> bool:
+        """An owner keeps every other key from adopting its row, and a match keeps only those of its own system."""
+        return self.is_owner or (self.tie in MATCHED_TIES and self.entity_id == entity_id)
+
+
+def holders(connection: Connection, entity_name: str, guids: Iterable[str]) -> list[Holder]:
+    """Find the keys that hold one of `guids`, or a GUID that collides with one. Owners come first."""
+    if not (collation_keys := set(map(collation_key, guids))):
+        return []
+    namesakes = [entity for entity in entities.all_systems(connection) if entity.name == entity_name]
+    scopes = [entity_name]
+    scopes += (_address_scope(entity.id) for entity in namesakes if entity.has_addresses)
+    scopes += (_match_scope(entity.id) for entity in namesakes if entity.has_matches)
+    slots = [slot(scope, wanted) for scope in scopes for wanted in collation_keys]
+    found = map(Holder._make, connection.execute(_HOLDERS, {"slots": to_text(slots)}).all())
+    return sorted(found, key=lambda holder: not holder.is_owner)
+
+
+def collation_slot(entity: Entity, key: str, guid: str, tie: Tie) -> str:
+    """A unique index on this allows a GUID one owner in all, and in each system one match and one address."""
+    if addressed_guid(key) is not None:
+        return slot(_address_scope(entity.id), collation_key(guid))
+    return slot(_match_scope(entity.id) if tie in MATCHED_TIES else entity.name, collation_key(guid))
+
+
+def names_of(entity: Entity, key: str, guid: str) -> list[Parent]:
+    """A reference can name a row by its key or by its GUID."""
+    return [Parent(entity.system, entity.name, name) for name in dict.fromkeys([key, ADDRESS_MARK + guid])]
+
+
+def links_to(connection: Connection, names: Sequence[Parent]) -> Iterator[Link]:
+    for parent in names:
+        after = ("", "")
+        while page := kept.children_of(connection, parent, after, _PAGE):
+            yield from page
+            after = (page[-1].child, page[-1].column)
+
+
+def _address_scope(entity_id: int) -> str:
+    return str(entity_id)
+
+
+def _match_scope(entity_id: int) -> str:
+    return f"{entity_id}="
