@@ -1,1 +1,1 @@
-"""The buffer's way to Meadow. `loader` lists the stages, and `values` what they hand on."""
+"""The way from the buffer to Meadow: `prepare`, `links`, `identify`, `send` and `record`, in that order."""

@@ -28,7 +28,7 @@ from app.store.keys.guid_map import BOUND, Entry
 from app.store.keys.holders import Holder, holders
 from app.systems import System
 
-FIELDS = ("key", "guid", "id", "deleted")  # Those of the map's export, which can so be put back.
+FIELDS = ("key", "guid", "id", "deleted")  # The map's export has the same, so it can be put back.
 
 _LONGEST_ID = 18
 

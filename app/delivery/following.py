@@ -58,7 +58,7 @@ def new_links(record: Kept, row: MeadowRow, ids: Mapping[Parent, int]) -> Record
 async def _follow(state: DeliveryState, loader: EntityLoader, keys: list[str]) -> None:
     database, entity, finder = state.recorder.database, loader.target.entity, loader.target.finder
     records = await database.read(kept.by_keys, entity.id, keys)
-    entries = [one for one in (await database.read(guid_map.by_keys, entity.id, records)).values() if one.is_live]
+    entries = [entry for entry in (await database.read(guid_map.by_keys, entity.id, records)).values() if entry.is_live]
     ids = await state.resolver.row_ids({parent for record in records.values() for parent in record.links.values()})
     reading = finder.with_columns(column for record in records.values() for column in record.links)
     locations = await reading.locate([KeyQuery(entry.key, entry) for entry in entries], adopting=False)
@@ -80,8 +80,8 @@ async def _follow(state: DeliveryState, loader: EntityLoader, keys: list[str]) -
 
 
 def _step(connection: Connection, recorder: RunRecorder, name: str) -> tuple[Entity, EntityProgress]:
-    """The entity joins the run's plan, if it is not in it."""
-    entity = next(one for one in entities.of_system(connection, recorder.claim.system) if one.name == name)
+    """Add the entity to the run's plan, if it is not in it."""
+    entity = next(known for known in entities.of_system(connection, recorder.claim.system) if known.name == name)
     planned = progress.of_runs(connection, [recorder.run_id]).get(recorder.run_id, [])
     if all(step.entity != name for step in planned):
         progress.plan(connection, recorder.run_id, [EntityProgress(name, Counts())], first=len(planned))
@@ -89,7 +89,7 @@ def _step(connection: Connection, recorder: RunRecorder, name: str) -> tuple[Ent
 
 
 def _give_up(connection: Connection, recorder: RunRecorder, entity: Entity, cause: BadRecord) -> None:
-    """A reconcile goes on reporting these links."""
+    """Count these links as failed, and stop following them. A reconcile goes on reporting them."""
     while (found := wakeups.moved(connection, entity.id, _PAGE)).ids:
         recorder.count(
             connection, entity.name, {"failed": len(found.keys)}, [(key, cause.problem) for key in found.keys]

@@ -31,8 +31,6 @@ from app.systems import System
 
 @dataclass(frozen=True)
 class DeliveryState:
-    """What the loaders of one run share."""
-
     system: System
     recorder: RunRecorder
     locator: Locator
@@ -71,10 +69,12 @@ class EntityLoader:
         """The confirmed writes are recorded when it returns. All other results are the caller's to record."""
         options = self.target.options.adapter
         allowed = [
-            one for one in records if (options.perform_deletes if one.taken.is_delete else options.perform_upserts)
+            record
+            for record in records
+            if (options.perform_deletes if record.taken.is_delete else options.perform_upserts)
         ]
-        keys = {one.taken.key for one in allowed}
-        ended = [one.taken.result("skipped") for one in records if one.taken.key not in keys]
+        keys = {record.taken.key for record in allowed}
+        ended = [record.taken.result("skipped") for record in records if record.taken.key not in keys]
 
         def report(results: list[Result]) -> None:
             self._report([result for result in results if result.is_write])
@@ -107,7 +107,9 @@ class EntityLoader:
         ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged
         async for identified in self._identifier.rounds(changed, self._defer if this_pass is Pass.FIRST else None):
             writes, refused_with_guid = await self._show_hooks_final_guids(identified.writes)
-            self._record(sorted(ended + identified.results + refused_with_guid, key=lambda one: one.taken.position))
+            self._record(
+                sorted(ended + identified.results + refused_with_guid, key=lambda result: result.taken.position)
+            )
             await self._send(writes, self._report)
             ended = []
 
@@ -116,7 +118,7 @@ class EntityLoader:
 
     async def _show_hooks_final_guids(self, writes: list[Write]) -> tuple[list[Write], list[Result]]:
         """A hook may build on the GUID, so it runs again for a record that got another one than it was shown."""
-        misled = {one.entry.key: one for one in writes if one.record.hook_guid not in (None, one.entry.guid)}
+        misled = {write.entry.key: write for write in writes if write.record.hook_guid not in (None, write.entry.guid)}
         if not misled:
             return writes, []
         guids = {key: write.entry.guid for key, write in misled.items()}
@@ -124,8 +126,8 @@ class EntityLoader:
         again = {record.taken.key: record.within(misled[record.taken.key].writable) for record in marshaled}
         passed = (write for write in writes if write.entry.key in again or write.entry.key not in misled)
         return [replace(write, record=again.get(write.entry.key, write.record)) for write in passed], [
-            replace(one, entry=remembering.after_failure(misled[one.key].entry, misled[one.key].location.row))
-            for one in failed
+            replace(result, entry=remembering.after_failure(misled[result.key].entry, misled[result.key].location.row))
+            for result in failed
         ]
 
     async def _send(self, writes: list[Write], report: Report) -> None:
@@ -137,7 +139,7 @@ class EntityLoader:
             *([write] for write in writes if write.taken.is_delete),
         ]
         self._run.writer.expect(target, requests)
-        await self._requests.add_page([partial(self._run.writer.send, target, one, report) for one in requests])
+        await self._requests.add_page([partial(self._run.writer.send, target, request, report) for request in requests])
 
     def _report(self, results: list[Result]) -> None:
         self.awaiting_patch.update(result.key for result in results if result.awaits_patch)
@@ -146,5 +148,5 @@ class EntityLoader:
         self._record(results)
 
     def _record(self, results: list[Result]) -> None:
-        keeps_content, results = self.target.options.adapter.keep_records, [one.with_origin() for one in results]
+        keeps_content, results = self.target.options.adapter.keep_records, [result.with_origin() for result in results]
         self._run.results.add(self.target.entity, results if keeps_content else list(map(without_content, results)))

@@ -71,7 +71,7 @@ class _Passes:
         await loader.begin(drop_repeats=step.counts.remaining > _FEW)
         deferred = self._state.missing_parents.deferred
         async for page in self._pages(entity, step, loader.drain):
-            await loader.load([one for one in page if not deferred.holds((entity.name, one.key))], Pass.FIRST)
+            await loader.load([record for record in page if not deferred.holds((entity.name, record.key))], Pass.FIRST)
 
     async def _later_passes(self, but_for: Set[str]) -> None:
         deferred = self._state.missing_parents.deferred
@@ -80,8 +80,8 @@ class _Passes:
                 ours = [node for node in nodes if node[0] == name and not loader.target.entity.parents & but_for]
                 if this_pass is Pass.PATCH:
                     ours = [node for node in ours if node[1] in loader.awaiting_patch]
-                for some in batches(ours, _PAGE, PAGE_BYTES, deferred.sizes.__getitem__):
-                    keys = [key for _, key in some]
+                for batch in batches(ours, _PAGE, PAGE_BYTES, deferred.sizes.__getitem__):
+                    keys = [key for _, key in batch]
                     page = await self._system.database.read(buffer.fetch, loader.target.entity.id, keys)
                     await loader.load(page, this_pass)
                 await loader.drain()

@@ -38,7 +38,7 @@ def states_taken(request: RunRequest) -> list[BufferState]:
 
 
 def cause_taken(request: RunRequest, state: BufferState) -> Selection | None:
-    """None where the run takes all records of that state."""
+    """A run that takes all records of that state has no selection."""
     return Selection(state, request.code, request.field) if request.code and state != "pending" else None
 
 

@@ -71,7 +71,7 @@ class Delivery:
         await self.recorder.cancellation.check()
 
     async def _check_settings(self) -> None:
-        """This follows the plan, so it covers every record of that. A direct run has its own program's options."""
+        """The check follows the plan, so it covers every planned record. A direct run has its own program's options."""
         name, digest = self.system.name, self.system.settings_digest
         if not self.recorder.claim.direct and await self.system.database.read(differ_from, name, digest):
             raise OutdatedSettings(
@@ -80,7 +80,7 @@ class Delivery:
             )
 
     async def can_read(self, entity: Entity) -> bool:
-        """By one try, which spares the retries when all of Meadow is down."""
+        """Try only once, which spares the retries when all of Meadow is down."""
         options = self.system.options_for(entity.name)
         session = MeadowSession(self.system.servers.client(options), self.recorder.cancellation, 0, self.system.name)
         try:

@@ -12,10 +12,10 @@ from app.systems import System
 
 
 def unshared_guids(connection: Connection, system: System, entity: str, guids: Collection[str]) -> set[str]:
-    """Those of `guids` that belong to another system which does not share its rows."""
+    """Find the GUIDs that belong to another system which does not share its rows."""
     url = system.server_url(entity)
-    neighbours = [one for one in system.systems.values() if one.server_url(entity) == url]
-    rules = {one.name: one.guid_rule(entity) for one in neighbours}
+    neighbours = [other for other in system.systems.values() if other.server_url(entity) == url]
+    rules = {other.name: other.guid_rule(entity) for other in neighbours}
     systems_by_id = {found.id: name for name in rules if (found := entities.find(connection, name, entity))}
     systems_holding = defaultdict[str, list[str]](list)
     for holder in holders(connection, entity, guids):

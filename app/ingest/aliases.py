@@ -69,7 +69,7 @@ def own_keys(connection: Connection, entity: Entity, rule: GuidRule, keys: Colle
 def _buffered_counterparts(
     connection: Connection, entity: Entity, rule: GuidRule, guids: list[str], keys: list[str]
 ) -> list[str]:
-    """The buffered keys that could have one of `guids`, and the buffered addresses that could mean one of `keys`."""
+    """Find the buffered keys that could have one of `guids`, and the buffered addresses that could mean `keys`."""
     if keys and not buffer.has_key_starting(connection, entity.id, ADDRESS_MARK + rule.shortest_start):
         keys = []
     spelled = [key for guid in guids for key in rule.readable_keys(guid)]

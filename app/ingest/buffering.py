@@ -55,7 +55,7 @@ def add(
 
 
 def remove(connection: Connection, system: System, entity: Entity, keys: list[str], *, are_mapped: bool) -> None:
-    """For keys that a snapshot lacks."""
+    """Delete the keys that a snapshot lacks."""
     versioning = Versioning(connection, system, entity)
     deletes = versioning.deletes_for(keys)
     versioning.save(but_for=())
@@ -102,7 +102,7 @@ def _merges(
     heads: dict[str, Head],
     too_large: list[ValidatedRecord],
 ) -> Iterator[list[MergedRecord]]:
-    """A page at a time, since what is buffered for a few small posts may be large."""
+    """Merge a page at a time, since what is buffered for a few small posts may be large."""
     fields, deletes_replace = system.validator(entity.name).fields, system.options_for(entity.name).perform_deletes
     by_key: dict[str, list[ValidatedRecord]] = {}
     for record in records:

@@ -25,7 +25,7 @@ def own_rows(connection: Connection, system: System, entity: Entity, entries: Co
 
 
 def removable(connection: Connection, system: System, entity: Entity, keys: Collection[str]) -> set[str]:
-    """Of keys that may have no row yet. The delete of such a one would take the row that it matches."""
+    """A key may have no row yet. Its delete would then take the row that it matches, which may be another's."""
     options = system.options_for(entity.name)
     borrows = options.match_system is not None or options.on_no_match != "create"
     if not keys or not (borrows or entity.has_matches or entity.has_addresses):

@@ -1,4 +1,4 @@
-"""What a field's name means, and how a newer record merges over an older one."""
+"""What a field's name means: a column, a reference or a redirect."""
 
 import re
 from dataclasses import dataclass

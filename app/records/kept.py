@@ -52,7 +52,7 @@ class Undo(Struct, frozen=True, array_like=True):
     matched: bool = False  # The write was the one that gave the key a row which existed.
     unmatched: str | None = None  # The write undid such a one, which had matched by this.
     versions: tuple[str, str] | None = None  # The key's versions before the write, and a digest of those after it.
-    hash: str | None = None  # The key's before the write.
+    hash: str | None = None  # The entry's hash before the write.
 
     @classmethod
     def between(cls, old: Kept, new: Kept, drift: str | None, matched: bool, unmatched: str | None) -> Self:

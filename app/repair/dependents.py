@@ -25,7 +25,7 @@ def still_linked(
     *,
     by_key_only: bool = False,
 ) -> dict[str, Problem]:
-    """By key, those of `going` that a live row links to, other than by a link that this revert undoes.
+    """Find the rows among `going` that a live row links to, other than by a link that this revert undoes.
 
     `not_reverted` has the entity and key of the rows that the revert has left alone so far.
     """
@@ -33,7 +33,7 @@ def still_linked(
     linked = kept.with_children(connection, chain(*names.values()))
     if not (unsure := [entry for entry in going if not linked.isdisjoint(names[entry])]):
         return {}
-    known, going_keys = {one.id: one for one in entities.all_systems(connection)}, {entry.key for entry in going}
+    known, going_keys = {other.id: other for other in entities.all_systems(connection)}, {entry.key for entry in going}
 
     def is_live(link: Link) -> bool:
         entry = guid_map.by_keys(connection, link.entity_id, [link.key]).get(link.key)

@@ -49,7 +49,7 @@ class Comparison:
 
 
 def described(entry: Entry) -> Problem | None:
-    """The drift that is noted in the entry."""
+    """Describe the drift that is noted in the entry."""
     return (
         Problem(Code(entry.drift), f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}")
         if entry.drift
@@ -58,7 +58,7 @@ def described(entry: Entry) -> Problem | None:
 
 
 def as_mended(problem: Problem) -> Problem:
-    """The difference as the repair that mends it reports it."""
+    """The repair that mends a difference reports it as a warning, without the remedy."""
     detail = problem.detail.rpartition(" Run a repair, or")[0] or problem.detail
     return replace(problem, detail=detail, severity="warning")
 

@@ -39,20 +39,25 @@ async def reconcile(system: System, recorder: RunRecorder) -> None:
 
 def _steps(connection: Connection, asked: list[Entity]) -> list[EntityProgress]:
     mapped = (entity for entity in asked if entity.guid_prefix is not None)
-    return [EntityProgress(one.name, Counts(total=guid_map.count(connection, one.id))) for one in mapped]
+    return [EntityProgress(entity.name, Counts(total=guid_map.count(connection, entity.id))) for entity in mapped]
 
 
 def _record(recorder: RunRecorder, entity: Entity, cursor: str, connection: Connection, page: list[Comparison]) -> None:
     corrections = []
-    for one in page:
+    for comparison in page:
         # With neither a record nor an UpdateDate, nothing shows whether the row still holds what was delivered.
-        is_doubtful = bool(one.problems) or recorder.request.force or not (one.has_record or one.entry.stamp)
-        if (seen := one.seen._replace(hash=None) if is_doubtful else one.seen) != one.entry:
-            corrections.append((one.entry, seen))
+        is_doubtful = (
+            bool(comparison.problems) or recorder.request.force or not (comparison.has_record or comparison.entry.stamp)
+        )
+        if (seen := comparison.seen._replace(hash=None) if is_doubtful else comparison.seen) != comparison.entry:
+            corrections.append((comparison.entry, seen))
     if not recorder.request.dry_run:
         parents.correct(connection, entity, corrections)
-    outcomes = Counter("failed" if one.problems else "unchanged" for one in page)
+    outcomes = Counter("failed" if comparison.problems else "unchanged" for comparison in page)
     recorder.count(
-        connection, entity.name, outcomes, [(one.entry.key, found) for one in page for found in one.problems]
+        connection,
+        entity.name,
+        outcomes,
+        [(comparison.entry.key, found) for comparison in page for found in comparison.problems],
     )
     recorder.set_cursor(connection, entity.name, cursor)

@@ -48,31 +48,33 @@ async def repair(system: System, recorder: RunRecorder) -> None:
     await delivery.run(work)
 
 
-def mending(one: Comparison, returning: Set[Parent], url: str, run_id: str) -> Marshaled | Result:
-    """The write that makes the row agree, or why there is none. `returning` parents are yet to be repaired."""
-    seen, is_delete = one.seen, one.seen.should_be_deleted
-    warnings = list(map(as_mended, one.problems))
+def mending(comparison: Comparison, returning: Set[Parent], url: str, run_id: str) -> Marshaled | Result:
+    """Make the write that mends the row, or say why there is none. `returning` parents are yet to be repaired."""
+    seen, is_delete = comparison.seen, comparison.seen.should_be_deleted
+    warnings = list(map(as_mended, comparison.problems))
     write = rewrite(
         seen,
-        one.wanted,
-        one.kept.links if one.kept else {},
+        comparison.wanted,
+        comparison.kept.links if comparison.kept else {},
         run_id=run_id,
         is_delete=is_delete,
-        values_hash=hash_of(url, one.wanted)
-        if one.has_record and not is_delete and not addressed_guid(seen.key)
+        values_hash=hash_of(url, comparison.wanted)
+        if comparison.has_record and not is_delete and not addressed_guid(seen.key)
         else None,
         warnings=warnings,
     )
-    if duplicate := next((found for found in one.problems if found.code == Code.DUPLICATE_GUID), None):
+    if duplicate := next((found for found in comparison.problems if found.code == Code.DUPLICATE_GUID), None):
         return write.taken.result("failed", duplicate)
-    if seen.drift is None and not (seen.is_unconfirmed and (one.kept or is_delete)):  # Else an attempt was interrupted.
+    if seen.drift is None and not (
+        seen.is_unconfirmed and (comparison.kept or is_delete)
+    ):  # Else an attempt was interrupted.
         return Result(write.taken, "unchanged", None, warnings)
-    needs_record = seen.drift == "row_gone" or any(found.code == Code.ROW_EDITED for found in one.problems)
-    if needs_record and not one.has_record:
+    needs_record = seen.drift == "row_gone" or any(found.code == Code.ROW_EDITED for found in comparison.problems)
+    if needs_record and not comparison.has_record:
         what = "is gone from Meadow" if seen.drift == "row_gone" else "has changed since its delivery"
         detail = f"The row {quoted(seen.guid)} {what}, and its record is not kept. Post the record again."
         return write.taken.result("failed", Problem(Code.NOT_KEPT, detail))
-    for column, parent in () if is_delete else one.missing_parents.items():
+    for column, parent in () if is_delete else comparison.missing_parents.items():
         if parent not in returning:
             detail = f"Its parent, {named(parent)} of system {parent.system}, is gone from Meadow, and this run cannot"
             remedy = "bring it back. Post or repair that first."
@@ -92,19 +94,23 @@ class _EntityRepair:
         url, run_id = self._loader.target.finder.session.url, self._recorder.run_id
         async for keys in self._survey.pages(cursor):
             page = await self._compare(keys)
-            if newer := await self._deliver_newer([one.entry.key for one in page if one.seen.drift]):
+            if newer := await self._deliver_newer(
+                [comparison.entry.key for comparison in page if comparison.seen.drift]
+            ):
                 # A dry run's delivery has changed nothing, so a second look could only count those keys twice.
                 again = [] if self._recorder.request.dry_run else await self._compare(list(newer))
-                page = [one for one in page if one.entry.key not in newer] + again
+                page = [comparison for comparison in page if comparison.entry.key not in newer] + again
             returning = await self._recorder.database.read(self._returning, page)
-            decided = [mending(one, returning, url, run_id) for one in page]
-            results = await self._loader.rewrite([one for one in decided if isinstance(one, Marshaled)])
-            results += (one for one in decided if isinstance(one, Result))
-            await self._results.save_page(self._entity, [_counted_once(one, newer) for one in results], keys[-1])
+            decided = [mending(comparison, returning, url, run_id) for comparison in page]
+            results = await self._loader.rewrite([decision for decision in decided if isinstance(decision, Marshaled)])
+            results += (decision for decision in decided if isinstance(decision, Result))
+            await self._results.save_page(self._entity, [_counted_once(result, newer) for result in results], keys[-1])
 
     async def _compare(self, keys: list[str]) -> list[Comparison]:
         page = await self._survey.compare(keys)
-        corrections = [(one.entry, one.seen) for one in page if one.seen != one.entry]
+        corrections = [
+            (comparison.entry, comparison.seen) for comparison in page if comparison.seen != comparison.entry
+        ]
         if corrections and not self._recorder.request.dry_run:
             await self._recorder.write(parents.correct, self._entity, corrections)
         return page
@@ -114,13 +120,13 @@ class _EntityRepair:
         last, read = self._loader.target.options.high_water_mark, self._recorder.database.read
         heads = await read(buffer.heads, self._entity.id, keys) if keys else {}
         pending = [head for head in heads.values() if head.state == "pending" and head.sequence <= last]
-        for some in buffer.in_pages(pending):
-            await self._loader.load(await read(buffer.fetch, self._entity.id, some), Pass.DEFERRED)
+        for batch in buffer.in_pages(pending):
+            await self._loader.load(await read(buffer.fetch, self._entity.id, batch), Pass.DEFERRED)
         await self._loader.drain()
         return {head.key for head in pending}
 
     def _returning(self, connection: Connection, page: list[Comparison]) -> set[Parent]:
-        missing = {parent for one in page for parent in one.missing_parents.values()}
+        missing = {parent for comparison in page for parent in comparison.missing_parents.values()}
         return {
             parent
             for parent, (entity, entry) in parents.mapped_parents(connection, missing).items()

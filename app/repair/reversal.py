@@ -23,11 +23,11 @@ class Reversal:
 
     key: str
     guid: str
-    last_id: int  # Of the history.
+    last_id: int  # The ID of the last write in the history.
     has_content: bool
     was_created: bool
     was_live: bool
-    was_deleted: bool  # By the run.
+    was_deleted: bool
     sent: Record
     before: Record
     undo: Sequence[Undo | None]
@@ -54,17 +54,17 @@ class Reversal:
 
     @property
     def made_match(self) -> bool:
-        """Whether the run gave the key a row that existed."""
+        """Tell whether the run gave the key a row that existed."""
         return not self.was_created and any(undo.matched for undo in self.undo if undo)
 
     @property
     def unmatched(self) -> str | None:
-        """What the key had been matched by, if the run was a revert that took its row away."""
+        """If the run was a revert that took the key's row away, this is what the key had been matched by."""
         return next((undo.unmatched for undo in self.undo if undo and undo.unmatched), None)
 
     @property
     def earlier_links(self) -> dict[str, Parent]:
-        """The links that the run replaced or dropped, where the row had the ID that we had given it."""
+        """List the links that the run replaced or dropped, where the row had the ID that we had given it."""
         links, values = dict[str, Parent](), dict[str, object]()
         for undo in filter(None, self.undo):
             links, values = links | undo.replaced.links, values | undo.replaced.values
@@ -84,7 +84,7 @@ class Reversal:
         return {name: as_sendable(writable[name], value) for name, value in self.before.items() if name in writable}
 
     def is_undone(self, schema: Schema, row: MeadowRow | None) -> bool:
-        """Whether the row is live, and has its old values already."""
+        """Tell whether the row is live, and has its old values already."""
         if row is None or row.deleted or self.was_deleted or not self.was_live:
             return False
         stored, writable = row.values or {}, schema.writable
@@ -119,7 +119,7 @@ def objection(
 
 
 def _changes(reversal: Reversal, schema: Schema, stored: Record, kept: Kept) -> Iterator[tuple[str, str]]:
-    """Each column that someone has set since, with what the run had done to it."""
+    """Yield each column that someone has set since, with what the run had done to it."""
     old_values = reversal.values(schema)
     for name, column in schema.writable.items():
         if name not in stored:

@@ -45,11 +45,11 @@ async def revert(system: System, recorder: RunRecorder) -> None:
                     reverts.append(_EntityRevert(delivery, loader, step.cursor, not_reverted))
                 except BadRecord as unusable:
                     raise RunFailure(unusable.problem.detail) from None
-        for one in reverts:
-            await one.begin()
-            await one.run(_PUTTING_BACK)
-        for one in reversed(reverts):
-            await one.run(_DELETING)
+        for entity_revert in reverts:
+            await entity_revert.begin()
+            await entity_revert.run(_PUTTING_BACK)
+        for entity_revert in reversed(reverts):
+            await entity_revert.run(_DELETING)
 
     await delivery.run(work)
 
@@ -70,16 +70,16 @@ class _EntityRevert:
         await self._loader.begin(drop_repeats=False)
 
     async def run(self, phase: int) -> None:
-        """Newest write first, so that within one entity too a child goes before its parent."""
+        """The newest write is undone first, so that within one entity too a child goes before its parent."""
         if phase < self._phase:
             return
         before_id = self._before_id if phase == self._phase else _NEWEST
         while page := await self._read(history.last_of_run, self._reverted_run, self._entity.id, before_id, _PAGE):
             before_id = page[-1][0]
             writes = await self._read(history.of_keys_in_run, self._reverted_run, self._entity.id, dict(page).values())
-            folded = {key: Reversal.of(some) for key, some in writes.items()}
+            folded = {key: Reversal.of(of_key) for key, of_key in writes.items()}
             reversals = [folded[key] for write_id, key in page if key in folded and folded[key].last_id == write_id]
-            if due := [one for one in reversals if one.was_live == (phase == _PUTTING_BACK)]:
+            if due := [reversal for reversal in reversals if reversal.was_live == (phase == _PUTTING_BACK)]:
                 results = await self._revert(due)
                 self._not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
                 await self._state.results.save_page(self._entity, results, f"{phase} {before_id}")
@@ -87,21 +87,25 @@ class _EntityRevert:
     async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
         request, run_id = self._recorder.request, self._recorder.run_id
         entries, todo, results = await self._read(self._still_to_do, reversals)
-        records = await self._kept_records([one.key for one in todo if one.was_created])
+        records = await self._read(self._kept_records, [reversal.key for reversal in todo if reversal.was_created])
         unmatched = await self._read(self._matches_to_undo, todo, entries)
         schema = self._finder.schema
         reading = self._finder.with_columns(
-            column for one in todo for column in (schema.writable if one.was_created else one.sent | one.before)
+            column
+            for reversal in todo
+            for column in (schema.writable if reversal.was_created else reversal.sent | reversal.before)
         )
-        locations = await reading.locate([KeyQuery(one.key, entries[one.key]) for one in todo], adopting=False)
+        locations = await reading.locate(
+            [KeyQuery(reversal.key, entries[reversal.key]) for reversal in todo], adopting=False
+        )
         parent_ids = await self._state.resolver.row_ids(
-            {parent for one in todo for parent in one.earlier_links.values()}
+            {parent for reversal in todo for parent in reversal.earlier_links.values()}
         )
         writes: list[Marshaled] = []
-        for one, location in zip(todo, locations, strict=True):
-            entry, links = entries[one.key], one.earlier_links
+        for reversal, location in zip(todo, locations, strict=True):
+            entry, links = entries[reversal.key], reversal.earlier_links
             # A parent from before the run may have another ID by now.
-            values = one.values(schema) | {
+            values = reversal.values(schema) | {
                 name: parent_ids[parent] for name, parent in links.items() if parent in parent_ids
             }
             write = rewrite(
@@ -109,62 +113,63 @@ class _EntityRevert:
                 values,
                 links,
                 run_id=run_id,
-                is_delete=not one.was_live,
-                values_hash=one.earlier_hash(entry, self._reverted_run, force=request.force),
-                undo=one.undo,
-                unmatches=one.key in unmatched,
+                is_delete=not reversal.was_live,
+                values_hash=reversal.earlier_hash(entry, self._reverted_run, force=request.force),
+                undo=reversal.undo,
+                unmatches=reversal.key in unmatched,
             )
-            if problem := objection(one, schema, entry, location.row, records.get(one.key), force=request.force):
+            if problem := objection(
+                reversal, schema, entry, location.row, records.get(reversal.key), force=request.force
+            ):
                 results.append(write.taken.result("failed", problem))
-            elif one.is_undone(schema, location.row) and not (
-                entry.is_unconfirmed or one.key in unmatched or entry.is_new_match
+            elif reversal.is_undone(schema, location.row) and not (
+                entry.is_unconfirmed or reversal.key in unmatched or entry.is_new_match
             ):
                 results.append(Result(write.taken, "unchanged", entry=entry._replace(hash=write.hash), record=write))
             else:
                 writes.append(write)
-        if not request.force and (going := [entries[one.taken.key] for one in writes if one.taken.is_delete]):
+        if not request.force and (going := [entries[write.taken.key] for write in writes if write.taken.is_delete]):
             self._not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
             held = await self._read(still_linked, self._entity, going, self._not_reverted, request)
-            results += (one.taken.result("failed", held[one.taken.key]) for one in writes if one.taken.key in held)
-            writes = [one for one in writes if one.taken.key not in held]
+            results += (
+                write.taken.result("failed", held[write.taken.key]) for write in writes if write.taken.key in held
+            )
+            writes = [write for write in writes if write.taken.key not in held]
         return results + await self._loader.rewrite(writes)
 
-    async def _kept_records(self, keys: Sequence[str]) -> dict[str, Kept]:
-        records = dict[str, Kept]()
-        for some in await self._read(kept.in_pages, self._entity.id, keys):
-            records |= await self._read(kept.by_keys, self._entity.id, some)
-        return records
+    def _kept_records(self, connection: Connection, keys: Sequence[str]) -> dict[str, Kept]:
+        return {key: record for page in kept.pages(connection, self._entity.id, keys) for key, record in page.items()}
 
     def _still_to_do(
         self, connection: Connection, reversals: Sequence[Reversal]
     ) -> tuple[dict[str, Entry], list[Reversal], list[Result]]:
         """An earlier attempt of this revert has written and counted some, and the map may have forgotten others."""
         run_id, entity_id = self._recorder.run_id, self._entity.id
-        entries = guid_map.by_keys(connection, entity_id, [one.key for one in reversals])
+        entries = guid_map.by_keys(connection, entity_id, [reversal.key for reversal in reversals])
         done = {key for key, entry in entries.items() if entry.run_id == run_id}
         done.update(
             history.of_keys_in_run(
-                connection, run_id, entity_id, (one.key for one in reversals if one.key not in entries)
+                connection, run_id, entity_id, (reversal.key for reversal in reversals if reversal.key not in entries)
             )
         )
         todo, forgotten = [], []
-        for one in reversals:
-            if one.unmatched and one.key not in entries:
-                entries[one.key] = Entry(one.key, one.guid, matched_by=one.unmatched, tie="matched")
-            if one.key in done:
+        for reversal in reversals:
+            if reversal.unmatched and reversal.key not in entries:
+                entries[reversal.key] = Entry(reversal.key, reversal.guid, matched_by=reversal.unmatched, tie="matched")
+            if reversal.key in done:
                 continue
-            if one.key in entries and entries[one.key].guid == one.guid:
-                todo.append(one)
+            if reversal.key in entries and entries[reversal.key].guid == reversal.guid:
+                todo.append(reversal)
             else:
-                forgotten.append(_forgotten(one, run_id))
+                forgotten.append(_forgotten(reversal, run_id))
         return entries, todo, forgotten
 
     def _matches_to_undo(self, connection: Connection, todo: Sequence[Reversal], entries: dict[str, Entry]) -> set[str]:
         """A match that the run made goes with it, unless a later write or link of ours builds on it."""
-        matched, unneeded = {one.key: one for one in todo if one.made_match}, []
-        for some in kept.in_pages(connection, self._entity.id, list(matched)):
-            records = kept.by_keys(connection, self._entity.id, some)
-            unneeded += [key for key in some if not undone(records.get(key, Kept()), matched[key].undo).values]
+        matched, unneeded = {reversal.key: reversal for reversal in todo if reversal.made_match}, []
+        for page in kept.in_pages(connection, self._entity.id, list(matched)):
+            records = kept.by_keys(connection, self._entity.id, page)
+            unneeded += [key for key in page if not undone(records.get(key, Kept()), matched[key].undo).values]
         going, request = [entries[key] for key in unneeded], self._recorder.request
         needed = still_linked(connection, self._entity, going, self._not_reverted, request, by_key_only=True)
         return set(unneeded) - needed.keys()

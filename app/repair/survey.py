@@ -24,7 +24,7 @@ class Survey:
         self._rules = MatchRules.of(finder.schema, system.options_for(entity.name), system.name)
 
     async def pages(self, cursor: str | None) -> AsyncIterator[list[str]]:
-        """The keys after `cursor` that have or should have a row."""
+        """Yield the keys after `cursor` that have or should have a row."""
         while entries := await self._read(guid_map.page, self._entity.id, cursor, _PAGE, missing_too=True):
             for keys in await self._read(kept.in_pages, self._entity.id, [entry.key for entry in entries]):
                 yield keys
@@ -41,7 +41,9 @@ class Survey:
         # By GUID, not by ID: only that shows duplicates.
         lookups = await reader.by_guids(entry.guid for entry in entries.values())
         lacked = {
-            one.id: one.guid for one in entries.values() if one.id and not lookups.get(one.guid, GuidLookup()).rows
+            entry.id: entry.guid
+            for entry in entries.values()
+            if entry.id and not lookups.get(entry.guid, GuidLookup()).rows
         }
         unlisted = (await reader.unlisted(lacked)).values()
         lookups |= {row.guid: GuidLookup([row]) for row in unlisted if row.guid == lacked.get(row.id)}

@@ -104,7 +104,6 @@ def set_hashed_until(connection: Connection, entity_id: int, hashed_until: str) 
 
 
 def with_stuck_records(connection: Connection) -> list[Entity]:
-    """The entities of all systems that have waiting or failed records."""
     return list(map(_entity, connection.execute(select(entities).where(entities.c.waiting + entities.c.failed > 0))))
 
 

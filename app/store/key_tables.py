@@ -121,7 +121,7 @@ WITHOUT_KEYS = (
 
 
 def stored_keys(connection: Connection, entity: Entity, spellings: Iterable[str]) -> list[str]:
-    """The keys as they are stored. A composite key may have its parts in any order, and `_GUID:…` may name a key."""
+    """Respell keys as they are stored: a composite key's parts may have any order, and `_GUID:…` may name a key."""
     keys = []
     for key in spellings:
         if (guid := addressed_guid(key)) is None:
@@ -150,7 +150,7 @@ def forget(connection: Connection, entity_id: int, keys: Sequence[str] | None, *
 
 
 def clear(connection: Connection, entity_id: int) -> None:
-    """For an entity that is about to be removed, since another may get its ID."""
+    """Call this before an entity is removed, since another may get its ID."""
     for held in KEY_TABLES:
         if held.clear:
             held.clear(connection, entity_id)

@@ -35,7 +35,7 @@ _Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
 def slot(scope: object, name: str) -> str:
-    """One indexable value for a key of any length within its entity."""
+    """A slot is one indexable value for a key of any length within its entity."""
     if len(name) > _LONGEST_INDEXED:
         name = name[:_LONGEST_INDEXED] + sha256(name.encode()).hexdigest()
     return f"{scope}:{name}"

@@ -126,9 +126,12 @@ class RealMeadow(MariaDB):
             self.start_database()
         if self.server.poll() is not None:
             self.start_server()
-        filled = " UNION ".join(f"(SELECT '{entity}' AS entity FROM `{entity}` LIMIT 1)" for entity in MODEL)
-        for row in self.sql(filled):
-            self.sql(f"TRUNCATE `{row['entity']}`")
+        # A table that a test has emptied has still used up IDs.
+        used = "SELECT table_name AS entity FROM information_schema.tables WHERE table_schema = DATABASE()"
+        filled = (f"(SELECT '{entity}' FROM `{entity}` LIMIT 1)" for entity in MODEL)
+        for row in self.sql(" UNION ".join([f"{used} AND auto_increment > 1", *filled])):
+            if row["entity"] in MODEL:
+                self.sql(f"TRUNCATE `{row['entity']}`")
 
 
 if __name__ == "__main__":

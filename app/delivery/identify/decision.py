@@ -1,4 +1,4 @@
-"""Stage 6: each record gets its key's row, or a free GUID for a new one."""
+"""Each record gets its key's row, or a free GUID for a new one."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -63,7 +63,7 @@ def identify(located: Sequence[Located], target: Target, owners: Owners, guard: 
 
 
 def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
-    """The columns to read in the lookup, so that the history has what they held."""
+    """The lookup must read these columns, so that the history has what they held."""
     if not target.options.keeps_before:
         return set()
     schema, columns = target.finder.schema, set[str]()
@@ -111,7 +111,7 @@ def _write(
         matched_by = match.by or (known.matched_by if known and known.guid == guid else None)
     found = location if row is location.row else replace(location, row=row)
     warnings = tuple(row_warnings(found, guid, taken, match))
-    if taken.is_strict and (doubts := [strictly(one) for one in warnings if one.code not in MENDED]):
+    if taken.is_strict and (doubts := [strictly(problem) for problem in warnings if problem.code not in MENDED]):
         raise BadRecord.of(*doubts)
     if match.row:  # Nothing that was known of another row holds for this one.
         known = Entry(taken.key, guid, run_id=known and known.run_id)

@@ -1,4 +1,4 @@
-"""Stage 6 from start to end: the lookups, the decision, and its storing before anything is sent."""
+"""Looks up a page's keys, has `decision` choose their rows, and stores that before anything is sent."""
 
 import asyncio
 import time
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from app.delivery.identify.decision import Identified, Located, columns_before, identify
 from app.delivery.identify.match_choice import first_of_each, goes_last
-from app.delivery.identify.matching import Rivals, RowMatcher
+from app.delivery.identify.matching import CompetingKeys, RowMatcher
 from app.delivery.locate.finder import FirstLoad, KeyQuery, Match
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
@@ -21,9 +21,9 @@ from app.store import Connection
 
 Defer = Callable[[Marshaled], None]
 
-_RIVAL_PAUSE = 0.2
-_RIVAL_PATIENCE = 10
-_RIVAL = "Another system is creating a row that this key would match. Run that system, and then this one again."
+_COMPETITION_PAUSE = 0.2
+_COMPETITION_PATIENCE = 10
+_PENDING = "Another system is creating a row that this key would match. Run that system, and then this one again."
 
 
 class Identifier:
@@ -48,11 +48,11 @@ class Identifier:
         if not records:
             yield Identified()
             return
-        queries = [KeyQuery(taken.key, taken.entry, taken.roundings) for taken in (one.taken for one in records)]
+        queries = [KeyQuery(taken.key, taken.entry, taken.roundings) for taken in (record.taken for record in records)]
         locations = await self._first_load.locate(queries, columns_before(records, self._target))
         identified = await self._recorder.write(self._choose, list(zip(records, locations, strict=True)))
         yield identified
-        rowless, deadline = identified.rowless, time.monotonic() + _RIVAL_PATIENCE
+        rowless, deadline = identified.rowless, time.monotonic() + _COMPETITION_PATIENCE
         while rowless:
             await self._drain()  # A lookup by values must see the rows that earlier records have made or changed.
             await self._recorder.cancellation.check()
@@ -60,16 +60,16 @@ class Identifier:
             yield identified
             rowless = identified.rowless
             if contested and time.monotonic() > deadline:
-                yield Identified(results=[one.taken.held_up(_rival_problem(one)) for one, _ in contested])
+                yield Identified(results=[record.taken.held_up(_match_pending(record)) for record, _ in contested])
             elif contested:
-                await self._recorder.cancellation.sleep(_RIVAL_PAUSE)
+                await self._recorder.cancellation.sleep(_COMPETITION_PAUSE)
                 rowless = contested + rowless
 
     async def _match(self, rowless: list[Located], defer: Defer | None) -> tuple[Identified, list[Located]]:
-        """Also returns those that must wait for another system's write."""
+        """The second result is the records that must wait for another system's write."""
         matcher, records = self._matcher, [record for record, _ in rowless]
         begun = await asyncio.to_thread(list, map(matcher.start, records))
-        earlier = await self._recorder.database.read(matcher.rivals, records, begun)
+        earlier = await self._recorder.database.read(matcher.competing_keys, records, begun)
         found: list[Match] = await matcher.find(records, begun, columns_before(records, self._target))
         may_go = first_of_each(found) if self._target.rules.creates else [True] * len(found)
         going, later = list[Located](), list[Located]()
@@ -91,18 +91,22 @@ class Identifier:
         return identified
 
     def _choose_uncontested(
-        self, connection: Connection, located: Sequence[Located], earlier: Rivals
+        self, connection: Connection, located: Sequence[Located], earlier: CompetingKeys
     ) -> tuple[Identified, list[Located]]:
-        """A lookup that found nothing holds only if no rival's row has been under way since before it began."""
+        """A lookup that found nothing holds only if no competing key has been creating the row since it began."""
         self._writer.lock_guids(connection, self._target)
-        creating = [(one, at.match) for one, at in located if at.match and not (at.match.row or at.match.problem)]
-        rivals = self._matcher.rivals(connection, [one for one, _ in creating], [match for _, match in creating])
+        creating = [(record, at.match) for record, at in located if at.match and not (at.match.row or at.match.problem)]
+        competing_keys = self._matcher.competing_keys(
+            connection, [record for record, _ in creating], [match for _, match in creating]
+        )
         keys = {
-            key for key, some in rivals.items() if any(not one.meadow_id or one not in earlier[key] for one in some)
+            key
+            for key, theirs in competing_keys.items()
+            if any(not competitor.meadow_id or competitor not in earlier[key] for competitor in theirs)
         }
-        identified = self._choose(connection, [one for one in located if one[1].key not in keys])
-        return identified, [one for one in located if one[1].key in keys]
+        identified = self._choose(connection, [pair for pair in located if pair[1].key not in keys])
+        return identified, [pair for pair in located if pair[1].key in keys]
 
 
-def _rival_problem(record: Marshaled) -> Problem:
-    return Problem(Code.MATCH_PENDING, _RIVAL, severity="warning" if record.taken.is_buffered else "error")
+def _match_pending(record: Marshaled) -> Problem:
+    return Problem(Code.MATCH_PENDING, _PENDING, severity="warning" if record.taken.is_buffered else "error")

@@ -33,7 +33,7 @@ def replaces_deleted_row(key: str, own_row: MeadowRow, match: Match, owners: Own
 
 
 def goes_last(taken: Taken, match: Match, rule: GuidRule) -> bool:
-    """Whether the row may be meant for a record further back in the buffer, so that this one should go after those.
+    """A matched row may be meant for a record further back in the buffer, and then this one must go after those.
 
     After the map is forgotten, a record that once failed with `match_taken` must not win because it is now the oldest.
     """
@@ -44,7 +44,7 @@ def goes_last(taken: Taken, match: Match, rule: GuidRule) -> bool:
 
 
 def first_of_each(matches: Sequence[Match]) -> list[bool]:
-    """Which may go now. Of those that would create rows with the same values, the rest must see how the first fares."""
+    """Of the records that would create rows with the same values, only the first may go in this round."""
     seen = {match.digest for match in matches if match.row and not match.is_by_values}
     may_go = []
     for match in matches:
@@ -65,7 +65,7 @@ def taken_by_other(key: str, row: MeadowRow, owners: Owners, by: str | None) -> 
 
 
 def no_match(taken: Taken, rules: MatchRules, cause: str, awaited: Parent | None) -> Problem:
-    """A warning if the record is to wait, which only a buffered one can."""
+    """The problem is a warning if the record is to wait, which only a buffered one can."""
     detail = f'{cause}, and with OnNoMatch "{rules.on_no_match}" this system never creates or restores one.'
     waits = rules.on_no_match == "wait" and taken.is_buffered
     return Problem(Code.NO_MATCH, detail, None, "warning" if waits else "error", awaited)

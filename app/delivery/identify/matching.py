@@ -1,4 +1,4 @@
-"""Stage 6, for a key that has no row: asks Meadow for one that it may take. `match_choice` decides on the answers."""
+"""Asks Meadow for a row that a key without one may take. `match_choice` decides on the answers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,10 +22,10 @@ from app.records.values.matching import Sought
 from app.store import Connection, entities
 from app.store.keys import matches
 from app.store.keys.guid_map import BY_SYSTEM
-from app.store.keys.matches import Rival
+from app.store.keys.matches import CompetingKey
 from app.systems import System
 
-Rivals = dict[str, set[Rival]]  # By our key.
+CompetingKeys = dict[str, set[CompetingKey]]
 
 _AMBIGUOUS = "Make them differ, or bind the key to one of them with PUT guid-map, and retry."
 
@@ -44,7 +44,7 @@ class RowMatcher:
             )
 
     def start(self, record: Marshaled) -> Match:
-        """What the key looks for, before Meadow is asked."""
+        """Work out the values that the key looks for, before Meadow is asked."""
         taken, rules = record.taken, self._rules
         if addressed_guid(taken.key) is not None:
             return Match()
@@ -55,13 +55,13 @@ class RowMatcher:
 
     async def find(self, records: Sequence[Marshaled], begun: Sequence[Match], columns: Iterable[str]) -> list[Match]:
         """A GUID that the record gives comes first, then `MatchSystem`, and then `MatchFields`."""
-        keyed = {one.taken.key: one for one in records if addressed_guid(one.taken.key) is None}
-        found = {one.taken.key: match for one, match in zip(records, begun, strict=True)}
+        keyed = {record.taken.key: record for record in records if addressed_guid(record.taken.key) is None}
+        found = {record.taken.key: match for record, match in zip(records, begun, strict=True)}
 
         def open_keys() -> list[str]:
             return [key for key in keyed if not (found[key].row or found[key].problem)]
 
-        await self._by_guid(found, {key: guid for key, one in keyed.items() if (guid := one.taken.row_guid)})
+        await self._by_guid(found, {key: guid for key, record in keyed.items() if (guid := record.taken.row_guid)})
         await self._by_system(found, open_keys())
         await self._by_values(found, open_keys())
         for key, match in found.items():
@@ -70,24 +70,30 @@ class RowMatcher:
                 found[key] = replace(match, row=None, problem=Problem(Code.TOO_LONG, f"{detail} Shorten it.", column))
         return await self._checked(self._target.finder.with_columns(columns), list(found.values()))
 
-    def rivals(self, connection: Connection, records: Sequence[Marshaled], begun: Sequence[Match]) -> Rivals:
+    def competing_keys(
+        self, connection: Connection, records: Sequence[Marshaled], begun: Sequence[Match]
+    ) -> CompetingKeys:
         """Other systems run beside this one, and may be creating the very rows that these keys look for."""
-        found: defaultdict[str, set[Rival]] = defaultdict(set)
+        found: defaultdict[str, set[CompetingKey]] = defaultdict(set)
         if len(self._system.systems) == 1 or not self._rules.creates or self._target.options.request.dry_run:
             return found
         keys: defaultdict[str | None, list[str]] = defaultdict(list)
         for record, match in zip(records, begun, strict=True):
             keys[match.digest].append(record.taken.key)
-        for their_digest, rival in matches.rivals_by_digest(connection, self._target.entity.id, filter(None, keys)):
+        for their_digest, competitor in matches.competing_by_digest(
+            connection, self._target.entity.id, filter(None, keys)
+        ):
             for key in keys[their_digest]:
-                found[key].add(rival)
+                found[key].add(competitor)
         if self._rules.system and (theirs := entities.find(connection, self._rules.system, self._entity)):
-            for key, rival in matches.rivals_by_key(connection, theirs.id, (one.taken.key for one in records)):
-                found[key].add(rival)
+            for key, competitor in matches.competing_by_key(
+                connection, theirs.id, (record.taken.key for record in records)
+            ):
+                found[key].add(competitor)
         return found
 
     def _match_values(self, record: Marshaled) -> Record:
-        """Without those that were posted blank, which marshaling turns into 0 or false."""
+        """Leave out the values that were posted blank, since marshaling has turned those into 0 or false."""
         values, columns, taken = record.values, self._rules.columns, record.taken
         if not taken.text or not (taken.is_delete or any(values.get(column.name) == 0 for column in columns)):
             return values
@@ -95,17 +101,22 @@ class RowMatcher:
         given = {column: posted[name] for column in columns if (name := plain_name(column.name)) in posted}
         if not taken.is_delete:
             return {
-                one.name: values[one.name]
-                for one in columns
-                if one.name in values and (values[one.name] or one in given)
+                column.name: values[column.name]
+                for column in columns
+                if column.name in values and (values[column.name] or column in given)
             }
         try:
-            return {one.name: converter(one, self._target.options.adapter)(value, []) for one, value in given.items()}
+            return {
+                column.name: converter(column, self._target.options.adapter)(value, [])
+                for column, value in given.items()
+            }
         except BadRecord:  # No row has a value that its column cannot hold.
             return {}
 
     async def _by_guid(self, found: dict[str, Match], guids: dict[str, str]) -> None:
-        lookups = await self._target.finder.reader.by_guids(one for one in guids.values() if len(one) <= LONGEST_GUID)
+        lookups = await self._target.finder.reader.by_guids(
+            guid for guid in guids.values() if len(guid) <= LONGEST_GUID
+        )
         for key, guid in guids.items():
             found[key] = replace(found[key], by_guid={guid: lookups.get(guid)})
             if guid in lookups and (row := lookups[guid].best()):
@@ -156,7 +167,10 @@ class RowMatcher:
 
 def _cut_column(record: Marshaled, columns: Sequence[Column]) -> str | None:
     names = {column.name for column in columns}
-    return next((one.field for one in record.warnings if one.code == Code.TRUNCATED and one.field in names), None)
+    return next(
+        (problem.field for problem in record.warnings if problem.code == Code.TRUNCATED and problem.field in names),
+        None,
+    )
 
 
 def _missed(match: Match, clause: str, awaited: Parent | None) -> Match:

@@ -13,7 +13,7 @@ from app.records.values.stored_values import as_sendable, is_unset
 
 
 def columns_in_doubt(record: Marshaled, schema: Schema) -> list[str]:
-    """Those that the interrupted write may have set, and `record` does not. A row that is removed keeps none."""
+    """An interrupted write may have set these columns, which `record` does not. A row that is removed keeps none."""
     taken, entry = record.taken, record.taken.entry
     if not (taken.sent and taken.is_buffered and entry) or (taken.is_delete and not schema.soft_deletes):
         return []

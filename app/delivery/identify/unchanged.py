@@ -1,4 +1,4 @@
-"""Stage 5: a record that equals its key's last confirmed delivery is not sent again."""
+"""A record that equals its key's last confirmed delivery is not sent again."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ def skip_unchanged(records: Iterable[Marshaled]) -> tuple[list[Marshaled], list[
             changed.append(record)
             continue
         # The other warnings were given when these values were delivered.
-        warnings = [one for one in record.warnings if one.code == Code.MISSING_REFERENCE]
+        warnings = [problem for problem in record.warnings if problem.code == Code.MISSING_REFERENCE]
         warnings += other_guid(record.taken, entry.guid)
         if entry.repeat_digest == record.repeat_digest:
             unchanged.append(Result(record.taken, "unchanged", None, warnings))

@@ -31,7 +31,7 @@ class Deferred:
         return self._aliases.get(node, node) in self._parents
 
     def rounds(self) -> Iterator[tuple[Pass, list[Node]]]:
-        """Parents before their children. Each round must be finished before the next is asked for."""
+        """Parents come before their children. Each round must be finished before the next is asked for."""
         waits = {
             node: {self._aliases.get(parent, parent) for parent in parents if self.holds(parent)}
             for node, parents in self._parents.items()

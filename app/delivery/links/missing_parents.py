@@ -1,4 +1,4 @@
-"""The end of stage 3: a record whose parent is missing waits, fails, goes without the link, or is deferred."""
+"""A record whose parent is missing waits, fails, goes without the link, or is deferred."""
 
 from collections.abc import Iterable, Sequence
 
@@ -28,8 +28,8 @@ class MissingParentPolicy:
             if not record.missing:
                 passed.append(record)
                 continue
-            coming = [one for one in record.missing if self._may_come(one, this_pass)]
-            absent = [one for one in record.missing if one not in coming]
+            coming = [missing for missing in record.missing if self._may_come(missing, this_pass)]
+            absent = [missing for missing in record.missing if missing not in coming]
             if absent and policy == "wait":
                 results.append(record.taken.result("waiting", absent[0].problem("warning", "Post it, and run again.")))
             elif absent and policy == "fail":
@@ -37,7 +37,7 @@ class MissingParentPolicy:
             elif coming and this_pass is Pass.FIRST:
                 self.defer(target, record, coming)
             else:
-                warnings = [*record.warnings, *(one.problem("warning", _LEFT_OUT) for one in absent)]
+                warnings = [*record.warnings, *(missing.problem("warning", _LEFT_OUT) for missing in absent)]
                 passed.append(replace(record, warnings=warnings, needs_patch=bool(coming)))
         return passed, results
 
@@ -52,9 +52,9 @@ class MissingParentPolicy:
     def defer(self, target: Target, record: Linked, coming: Sequence[MissingParent] = ()) -> None:
         entity, taken = target.entity.name, record.taken
         guid = taken.entry.guid if taken.entry else next(target.finder.rule.choices(taken.key), "")
-        parents = [(one.parent.entity, one.parent.key) for one in coming]
+        parents = [(missing.parent.entity, missing.parent.key) for missing in coming]
         names = [
             ADDRESS_MARK + guid,
-            *(one.key for one in names_by_values(entity, target.match_column_sets, record.values)),
+            *(name.key for name in names_by_values(entity, target.match_column_sets, record.values)),
         ]
         self.deferred.add((entity, taken.key), [(entity, name) for name in names], taken.size, parents)

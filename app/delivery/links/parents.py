@@ -16,7 +16,7 @@ from app.store.keys.holders import holders
 def mapped_parents(connection: Connection, parents: Iterable[Parent]) -> dict[Parent, tuple[Entity, Entry]]:
     """A parent that is named by its GUID may be a key of any system."""
     known = entities.all_systems(connection)
-    by_id, by_name = {one.id: one for one in known}, {(one.system, one.name): one for one in known}
+    by_id, by_name = {entity.id: entity for entity in known}, {(entity.system, entity.name): entity for entity in known}
     keys: defaultdict[Entity, dict[str, list[Parent]]] = defaultdict(dict)
     by_guid: defaultdict[str, dict[str, Parent]] = defaultdict(dict)
     for parent in parents:
@@ -45,7 +45,7 @@ def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[
 
 
 def tell_again(connection: Connection, parents: Collection[Parent], since: float) -> None:
-    """For parents that another system delivered while their children were being stored, and so did not see them."""
+    """Another system may have delivered these parents while their children were being stored, and so missed them."""
     found = mapped_parents(connection, parents).items()
     recent = {
         parent: entry.id or 0 for parent, (_, entry) in found if entry.is_live and (entry.delivered_at or 0) >= since

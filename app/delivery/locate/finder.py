@@ -29,14 +29,14 @@ class Match(Struct, frozen=True):
     """What a key without a row looked for, and found: a `row` and what it was found `by`, a `problem`, or neither."""
 
     sought: Sought | None = None
-    digest: str | None = None  # Of `sought`. It shows which other keys may be about to create the same row.
+    digest: str | None = None  # The digest of `sought` shows which other keys may be about to create the same row.
     by_guid: Mapping[str, GuidLookup | None] = {}  # What Meadow holds under the GUID that the record gives.
     row: MeadowRow | None = None
     by: str | None = None
     is_by_values: bool = False
     problem: Problem | None = None
     misses: Sequence[str] = ()  # Each completes the sentence "No row ...".
-    awaited: Parent | None = None  # Whose arrival may give it a row.
+    awaited: Parent | None = None  # The arrival of this parent may give the key a row.
 
 
 class Location(Struct, frozen=True):
@@ -50,7 +50,7 @@ class Location(Struct, frozen=True):
     entry: Entry | None
     row: MeadowRow | None
     by_guid: Mapping[str, GuidLookup | None]
-    retry_count: int = 0  # The session's, before the lookup.
+    retry_count: int = 0  # How many retries the session had made before the lookup.
     alias_rows: Sequence[MeadowRow] = ()  # What Meadow has under another spelling of the key.
     match: Match | None = None
 
@@ -68,13 +68,13 @@ class RowFinder:
         return RowFinder(self.reader.with_columns(names), self.rule)
 
     async def locate(self, queries: Sequence[KeyQuery], *, adopting: bool = True) -> list[Location]:
-        """In the order of `queries`. Unless `adopting`, only the GUID of a key's entry is looked for."""
+        """The locations are in the order of `queries`. Unless `adopting`, only an entry's own GUID is looked for."""
         retry_count = self.session.retry_count
         by_id = await self.reader.by_ids(query.entry.id for query in queries if query.entry and query.entry.id)
         by_id |= await self.reader.unlisted(
-            one.entry.id
-            for one in queries
-            if one.entry and one.entry.id and one.entry.is_live and one.entry.id not in by_id
+            query.entry.id
+            for query in queries
+            if query.entry and query.entry.id and query.entry.is_live and query.entry.id not in by_id
         )
         locations = await in_thread(self._by_ids, queries, by_id, retry_count, adopting)
         if found := await self.reader.by_guids(guid for location in locations for guid in location.by_guid):
@@ -114,8 +114,8 @@ class RowFinder:
             return locations
         best = {guid: row for guid, lookup in found.items() if (row := lookup.best())}
         return [
-            replace(one, alias_rows=[best[guid] for guid in guids.get(one.key, ()) if guid in best])
-            for one in locations
+            replace(location, alias_rows=[best[guid] for guid in guids.get(location.key, ()) if guid in best])
+            for location in locations
         ]
 
 

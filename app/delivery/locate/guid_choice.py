@@ -16,7 +16,7 @@ def row_of(location: Location, owners: Owners) -> MeadowRow | None:
 
 
 def new_guid(rule: GuidRule, location: Location, owners: Owners) -> str:
-    """For a key with no row: the best GUID that could not be mistaken for another."""
+    """Choose the best GUID for a new row that Meadow could not mistake for another's."""
     key, address, guid = location.key, addressed_guid(location.key), None
     # A lost row returns under its GUID, so that the other systems which had it find it again.
     shared = location.entry.guid if location.entry and location.entry.is_matched else address
@@ -32,7 +32,7 @@ def guid_conflict(guid: str) -> BadRecord:
 
 
 def _adopted(location: Location, owners: Owners) -> MeadowRow | None:
-    """An existing row with one of the key's GUIDs, spelled exactly, that belongs to no other key."""
+    """A key adopts a row that has one of its GUIDs, spelled exactly, unless another key has that row."""
     for guid, lookup in location.by_guid.items():
         if lookup and (row := lookup.best()):
             is_free = all(other.guid != guid for other in owners.other_than(location.key, guid))
@@ -42,7 +42,7 @@ def _adopted(location: Location, owners: Owners) -> MeadowRow | None:
 
 
 def _adopted_from_alias(location: Location, owners: Owners) -> MeadowRow | None:
-    """A row under the key's rounded form, unless an exact key has it."""
+    """A key adopts a row under its rounded form, unless an exact key has that row."""
     for row in location.alias_rows:
         holders = (other for other in owners.other_than(location.key, row.guid) if other.guid == row.guid)
         if all(holder in owners.rounded for holder in holders):

@@ -76,7 +76,7 @@ class Locator:
         return RowFinder(TableReader(session, schema), GuidRule.of(entity, options, schema.guid_column.size))
 
     async def _posted_to(self, url: str) -> dict[str, bool]:
-        """The entities of that server that we know of, and whether any system has written to them."""
+        """List the entities that we know on that server, and whether any system has written to each."""
         written: dict[str, bool] = {}
         for system in self._system.systems.values():
             for entity in await system.database.read(entities.of_system, system.name):

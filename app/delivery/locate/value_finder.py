@@ -62,14 +62,14 @@ class ValueFinder:
 
 
 def match_column_sets(system: System, schema: Schema) -> list[Columns]:
-    """The sets of columns by which anything may look for a row of that entity."""
+    """List the sets of columns by which any key or reference may look for a row of that entity."""
     return list(
         {columns for names in system.match_fields_of(schema.entity) if (columns := columns_among(schema, names))}
     )
 
 
 def names_by_values(entity: str, column_sets: Iterable[Columns], values: Record) -> list[Parent]:
-    """How a record that waits for a row with these values names it."""
+    """A record that waits for a row with these values names it in one of these ways."""
     return [sought.as_parent(entity) for columns in column_sets if (sought := Sought.of(columns, values))]
 
 
@@ -83,19 +83,18 @@ def _ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: st
 
 
 async def guid_lookups(finder: RowFinder, rows: Iterable[MeadowRow]) -> Mapping[str, GuidLookup]:
-    """What `guid_fault` needs to know about these rows."""
     return await finder.reader.by_guids(row.guid for row in rows if row.id > 0 and not is_placeholder(row.guid))
 
 
 def guid_fault(schema: Schema, row: MeadowRow, lookups: Mapping[str, GuidLookup]) -> Problem | None:
     """Only its GUID shows that an ID still means the same row, so a row without one of its own is not written to."""
-    ids = sorted(one.id for one in lookups.get(row.guid, GuidLookup()).rows)
+    ids = sorted(found.id for found in lookups.get(row.guid, GuidLookup()).rows)
     if is_placeholder(row.guid) or row.guid == schema.default(schema.guid_name):
         cause = f"has no GUID of its own, only {quoted(row.guid)}"
     elif row.id < 0 or ids == [row.id]:
         return None
     elif len(ids) > 1:
-        cause = f"shares its GUID {quoted(row.guid)} with the IDs {quoted([one for one in ids if one != row.id])}"
+        cause = f"shares its GUID {quoted(row.guid)} with the IDs {quoted([other for other in ids if other != row.id])}"
     else:
         cause = f"is not found under its GUID {quoted(row.guid)}"
     detail = f"The row with ID {row.id} {cause}, so a write could reach another. Set {schema.guid_name}"

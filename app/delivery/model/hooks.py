@@ -35,7 +35,7 @@ class Hooks:
         return self.main is not None or key in self.edits
 
     async def run(self, calls: Sequence[HookCall]) -> dict[str, Problem]:
-        """The failures by key. A plain hook runs in a thread, and an async one here, a record at a time."""
+        """Returns the failures by key. A plain hook runs in a thread, and an async one here, a record at a time."""
         awaitables, failures = await asyncio.to_thread(self._start, calls)
         for key, awaitable in awaitables.items():
             try:

@@ -58,7 +58,6 @@ class LoadOptions:
 
     @property
     def keeps_before(self) -> bool:
-        """Whether the history gets what a row held before a write."""
         return self.adapter.keep_records and self.adapter.history_days > 0 and not self.request.dry_run
 
 

@@ -40,7 +40,7 @@ def after_skip(entry: Entry | None) -> Entry | None:
 
 
 def before_write(entry: Entry | None, taken: Taken, guid: str, row: MeadowRow | None, before: Record | None) -> Entry:
-    """It has no hash, so that a write whose outcome we never learn cannot make a later record look unchanged."""
+    """The entry has no hash, so that a write whose outcome we never learn cannot make a record look unchanged."""
     if entry is None and row is None:
         return Entry(taken.key, guid, is_new=True)
     seen = after_lookup(entry or Entry(taken.key, guid), row)
@@ -100,12 +100,12 @@ def after_failure(entry: Entry, row: MeadowRow | None, *, restoring: bool = Fals
 
 
 def after_undone_restore(entry: Entry, row: MeadowRow | None) -> Entry:
-    """It keeps `before`, since the interrupted write may have changed the row."""
+    """The entry keeps `before`, since the interrupted write may have changed the row."""
     return after_lookup(entry, row)._replace(restoring=False)
 
 
 def after_needless_delete(entry: Entry | None, row: MeadowRow | None) -> Entry | None:
-    """The row was deleted or gone already. None if the key never had one."""
+    """The row was deleted or gone already. A key that never had a row gets no entry."""
     if entry is None:
         return None
     row_id = row.id if row and row.guid == entry.guid else entry.id

@@ -34,7 +34,7 @@ class Result(Struct, frozen=True):
     record: "Marshaled | None" = None
     entry_before: Entry | None = None  # For a write: the entry that was stored while it was in flight.
     gives_up_row: bool = False  # The key leaves the map, since its match came to nothing.
-    other_faults: Sequence[Problem] = ()  # Beside `problem`.
+    other_faults: Sequence[Problem] = ()  # The record's further faults, after `problem`.
     landed: Record | None = None  # What an interrupted write has left in other columns than this one sends.
 
     @property
@@ -42,18 +42,18 @@ class Result(Struct, frozen=True):
         return self.taken.key
 
     def with_origin(self) -> "Result":
-        """Its problems name the row that it came from, and are joined by the warnings that reading it gave."""
+        """Give the problems their place in the file, and add the warnings from reading the record."""
         taken, place = self.taken, self.taken.place
         if not (taken.warnings or (place and (self.problem or self.warnings))):
             return self
-        reported = {self.problem and self.problem.code, *(one.code for one in self.other_faults)}
+        reported = {self.problem and self.problem.code, *(problem.code for problem in self.other_faults)}
         return replace(
             self,
             problem=self.problem and self.problem.at(place),
-            other_faults=[one.at(place) for one in self.other_faults],
+            other_faults=[problem.at(place) for problem in self.other_faults],
             warnings=[
-                *(one for one in taken.warnings if one.code not in reported),
-                *(one.at(place) for one in self.warnings),
+                *(problem for problem in taken.warnings if problem.code not in reported),
+                *(problem.at(place) for problem in self.warnings),
             ],
         )
 
@@ -63,7 +63,7 @@ class Result(Struct, frozen=True):
 
     @property
     def awaits_patch(self) -> bool:
-        """It was written without a link that closes a cycle, and counts once that is added."""
+        """The record was written without a link that closes a cycle, and counts once that is added."""
         return self.record is not None and self.record.linked.needs_patch
 
     @property
@@ -89,7 +89,7 @@ class Taken(Struct, frozen=True):
     unmatches: bool = False  # For a revert: it undoes the write that matched the key, which then leaves the map.
     row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
     was_tried: bool = False  # An earlier run has left it in the buffer.
-    was_refused: bool = False  # By Meadow, in its last run.
+    was_refused: bool = False  # Meadow refused it in its last run.
     warnings: Sequence[Problem] = ()  # From before it was marshaled. They name their place already.
     place: Place | str | None = None  # The row of the file that it came from.
     is_strict: bool = False
@@ -109,7 +109,7 @@ class Taken(Struct, frozen=True):
 
 
 class Drafted(Struct, frozen=True):
-    """Its values are fitted to the schema. A delete has none."""
+    """The record's values are fitted to the schema. A delete has none."""
 
     taken: Taken
     values: Record
@@ -138,19 +138,19 @@ class MissingParent(Struct, frozen=True):
 
 
 class Linked(Struct, frozen=True):
-    """Its values include the IDs of its parents, but for the `missing` ones."""
+    """The record's values include the IDs of its parents, but for the `missing` ones."""
 
     taken: Taken
     values: Record
     warnings: Sequence[Problem]
-    links: Mapping[str, Parent] = {}  # By column.
+    links: Mapping[str, Parent] = {}  # The parent of each column that holds an ID.
     missing: Sequence[MissingParent] = ()
     needs_patch: bool = False  # A missing parent is in a cycle with it, so it is written again once both have rows.
-    has_references: bool = False  # So the same text may come to other values another time.
+    has_references: bool = False  # With references, the same text may come to other values another time.
 
 
 class Marshaled(Struct, frozen=True):
-    """Its values are final. Without a `hash`, a repeat of it is never skipped."""
+    """The record's values are final. Without a `hash`, a repeat of it is never skipped."""
 
     linked: Linked
     values: Record
@@ -168,7 +168,9 @@ class Marshaled(Struct, frozen=True):
             return self
         left_out = self.values.keys() - columns
         values = {name: value for name, value in self.values.items() if name in columns}
-        return replace(self, values=values, warnings=[one for one in self.warnings if one.field not in left_out])
+        return replace(
+            self, values=values, warnings=[problem for problem in self.warnings if problem.field not in left_out]
+        )
 
 
 class Write(Struct, frozen=True):
@@ -180,7 +182,7 @@ class Write(Struct, frozen=True):
     row_warnings: Sequence[Problem] = ()
     writable: frozenset[str] | None = None  # The only columns that it may have.
     problem_if_gone: Problem | None = None  # Set where it may neither create its row nor restore it.
-    landed: Record | None = None  # As in a result.
+    landed: Record | None = None  # What an interrupted write has left in other columns.
 
     @property
     def taken(self) -> Taken:
@@ -205,7 +207,7 @@ def rewrite(
     undo: Sequence[Undo | None] = (),
     unmatches: bool = False,
 ) -> Marshaled:
-    """A write of `values` to the key's row. With `is_delete`, the row is deleted afterwards."""
+    """Make a write of `values` to the key's row. With `is_delete`, the row is deleted afterwards."""
     taken = Taken(
         entry.key,
         "",

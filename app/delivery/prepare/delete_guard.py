@@ -10,14 +10,14 @@ from app.store.runs.runs import RunRequest
 
 
 def delete_share(entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
-    """How many rows a run may delete, if there is a limit."""
+    """Count the rows that a run may delete. None means that there is no limit."""
     if options.max_delete_fraction is None or request.allow_deletes or not options.perform_deletes:
         return None
     return int(round(options.max_delete_fraction * entity.mapped, 6))
 
 
 def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
-    """The share, or nothing if the buffer has more deletes or some are held already. Then all of them are held."""
+    """A run may delete its share. If the buffer has more deletes, or some are held already, all of them are held."""
     if (share := delete_share(entity, options, request)) is None:
         return None
     if buffer.count_live_deletes(connection, entity.id) <= share and not buffer.has_held_deletes(connection, entity.id):

@@ -1,4 +1,4 @@
-"""Stages 2 and 4: records are fitted to the schema, and once they are linked, shown to the hooks and hashed."""
+"""Records are fitted to the schema, and once they are linked, shown to the hooks and hashed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
@@ -18,7 +18,7 @@ _RELEASE = version("meadow-bridge")
 
 
 def hash_of(url: str, values: Record) -> str:
-    """The URL is part of it, since what another server confirmed does not count."""
+    """The URL is part of the hash, since what another server confirmed does not count."""
     return digest(url.encode() + encode(values))
 
 
@@ -89,9 +89,9 @@ class PageMarshaler:
         taken, values, warnings = linked.taken, linked.values, linked.warnings
         if call:
             values, more = self._marshaler.refitted(call.guid, values, call.values)
-            warnings = [*warnings, *(one for one in more if one not in warnings)]
+            warnings = [*warnings, *(problem for problem in more if problem not in warnings)]
         if taken.is_strict and (warnings or taken.warnings):
-            raise BadRecord.of(*[strictly(one) for one in (*warnings, *taken.warnings)])
+            raise BadRecord.of(*[strictly(problem) for problem in (*warnings, *taken.warnings)])
         values_hash = repeat_digest = None
         # Other keys of ours may write a row that is addressed by its GUID, so a hash would prove nothing about it.
         if not (taken.is_delete or linked.needs_patch) and addressed_guid(taken.key) is None:

@@ -1,4 +1,4 @@
-"""Stage 1: buffered records meet what we remember of their keys."""
+"""Buffered records meet what we remember of their keys."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -21,7 +21,7 @@ from app.store.keys.history import NewWrite
 from app.store.keys.key_sets import erased_keys
 
 _NOTHING = Kept()
-_NEVER_LIVE = '{"Deleted":1}'  # For a row whose create was never confirmed, so that a revert does not restore it.
+_NEVER_LIVE = '{"Deleted":1}'  # A revert must not restore a row whose create was never confirmed.
 _BYTES_AT_ONCE = MIB  # Each record is copied several times on its way into the database.
 _WITHOUT_VALUES = {
     Code.TRUNCATED,
@@ -45,15 +45,15 @@ class Keeper:
 
     def keep(self, connection: Connection, results: Sequence[Result]) -> None:
         delivered = [(result, result.record) for result in results if result.record and result.is_final]
-        for some in batches(delivered, len(delivered), _BYTES_AT_ONCE, lambda one: one[0].taken.size):
-            self._keep(connection, some)
+        for batch in batches(delivered, len(delivered), _BYTES_AT_ONCE, lambda pair: pair[0].taken.size):
+            self._keep(connection, batch)
 
     def _keep(self, connection: Connection, delivered: Sequence[tuple[Result, Marshaled]]) -> None:
         known = [result.key for result, _ in delivered if self._builds_on_kept(result.taken)]
         old = kept.by_keys(connection, self._entity.id, known) if known else {}
         new, writes, at = {}, [], now(connection)
         versions = key_versions.around_writes(
-            connection, self._entity, [one.taken for one, _ in delivered if one.is_write]
+            connection, self._entity, [result.taken for result, _ in delivered if result.is_write]
         )
         erased = self._still_erased(connection, [result.taken for result, _ in delivered])
         for result, record in delivered:
@@ -145,11 +145,15 @@ class Keeper:
 
 
 def without_content(result: Result) -> Result:
-    """For `KeepRecords` false, since a warning may quote a value."""
+    """A warning may quote a value, which `KeepRecords` false forbids us to store."""
 
-    def bare(one: Problem) -> Problem:
-        detail = one.message if one.code in _WITHOUT_VALUES else "The detail is not kept, since KeepRecords is false."
-        return Problem(one.code, detail, one.field, one.severity)
+    def bare(problem: Problem) -> Problem:
+        detail = (
+            problem.message
+            if problem.code in _WITHOUT_VALUES
+            else "The detail is not kept, since KeepRecords is false."
+        )
+        return Problem(problem.code, detail, problem.field, problem.severity)
 
     return replace(result, warnings=list(map(bare, result.warnings))) if result.warnings else result
 

@@ -14,7 +14,7 @@ from app.store.keys.versions import NONE_KNOWN, Stored
 
 
 def around_writes(connection: Connection, entity: Entity, written: Sequence[Taken]) -> dict[str, tuple[str, str]]:
-    """By key, what `Undo.versions` is to hold. For the writes of a revert, it also takes the versions back."""
+    """Work out each key's `Undo.versions`. For the writes of a revert, also take the versions back."""
     if not entity.has_versions:
         return {}
     stored = versions.by_keys(connection, entity.id, (taken.key for taken in written))

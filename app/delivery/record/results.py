@@ -1,4 +1,4 @@
-"""Stage 8: results go into our database, those of a fraction of a second in one transaction."""
+"""Results go into our database, those of a fraction of a second in one transaction."""
 
 import asyncio
 from collections import Counter
@@ -18,7 +18,7 @@ class ResultLog:
     def __init__(self, recorder: RunRecorder, writer: Writer) -> None:
         self._recorder, self._writer = recorder, writer
         self._unsaved: dict[Entity, list[Result]] = {}
-        self._held_bytes = 0  # Of the records whose results are unsaved, or being saved.
+        self._held_bytes = 0  # The size of the records whose results are unsaved, or being saved.
         self._flushing = asyncio.Lock()
         self._timer: asyncio.Task[None] | None = None
 
@@ -47,7 +47,7 @@ class ResultLog:
             self._held_bytes -= held_bytes
 
     async def save_page(self, entity: Entity, results: Sequence[Result], cursor: str) -> None:
-        """In one transaction with the cursor, so that a run which resumes counts none of them twice."""
+        """The results share a transaction with the cursor, so that a run which resumes counts none of them twice."""
 
         def save(connection: Connection) -> None:
             self._save(connection, entity, results)
@@ -67,4 +67,4 @@ class ResultLog:
         found = [(result.key, result.problem) for result in final if result.problem]
         found += [(result.key, other) for result in final for other in (*result.other_faults, *result.warnings)]
         outcomes = Counter[str](result.outcome for result in final if result.taken.is_counted or result.problem)
-        self._recorder.count(connection, entity.name, outcomes, found, {one.key: one.outcome for one in final})
+        self._recorder.count(connection, entity.name, outcomes, found, {result.key: result.outcome for result in final})

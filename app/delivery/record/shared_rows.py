@@ -23,24 +23,27 @@ class RowWrite(NamedTuple):
 
 
 def rows_written(results: Iterable[Result]) -> dict[str, RowWrite]:
-    """By GUID. A delete counts even if the row was deleted already."""
+    """The writes are keyed by GUID. A delete counts even if the row was deleted already."""
     return {
-        one.entry.guid: RowWrite(
-            one.entry,
-            one.record.values,
-            one.outcome == "updated" and not (one.entry_before and one.entry_before.deleted),
+        result.entry.guid: RowWrite(
+            result.entry,
+            result.record.values,
+            result.outcome == "updated" and not (result.entry_before and result.entry_before.deleted),
         )
-        for one in results
-        if one.entry and one.record and (one.is_write or one.taken.is_delete)
+        for result in results
+        if result.entry and result.record and (result.is_write or result.taken.is_delete)
     }
 
 
 def may_be_shared(connection: Connection, name: str) -> bool:
-    return any(one.name == name and (one.has_addresses or one.has_matches) for one in entities.all_systems(connection))
+    return any(
+        entity.name == name and (entity.has_addresses or entity.has_matches)
+        for entity in entities.all_systems(connection)
+    )
 
 
 def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[Entity, list[str]]:
-    """The keys of any system that have the rows with those GUIDs, besides the entity's given ones."""
+    """Find the keys of any system that hold the rows with those GUIDs, besides the given ones."""
     by_id = {known.id: known for known in entities.all_systems(connection)}
     others: defaultdict[Entity, list[str]] = defaultdict(list)
     for holder in holders(connection, entity.name, own_keys):
@@ -50,7 +53,7 @@ def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, st
 
 
 def deletes_of_others(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[str, Entry]:
-    """By GUID, the entries of other keys that have themselves deleted one of those rows."""
+    """Find, for each of those GUIDs, the entry of another key that has itself deleted the row."""
     return {
         entry.guid: entry
         for theirs, keys in other_keys(connection, entity, own_keys).items()
@@ -63,16 +66,18 @@ def yield_to_writes(
     connection: Connection, entity: Entity, keys: Sequence[str], written: Mapping[str, RowWrite]
 ) -> None:
     """Those keys take each write as right, so that no repair of theirs undoes it, and no repeat is wrongly skipped."""
-    entries = {key: one for key, one in guid_map.by_keys(connection, entity.id, keys).items() if one.guid in written}
+    entries = {
+        key: entry for key, entry in guid_map.by_keys(connection, entity.id, keys).items() if entry.guid in written
+    }
     moved = {
-        key: remembering.after_other_write(one, written[one.guid].entry)
-        for key, one in entries.items()
-        if _differs(one, written[one.guid])
+        key: remembering.after_other_write(entry, written[entry.guid].entry)
+        for key, entry in entries.items()
+        if _differs(entry, written[entry.guid])
     }
     restamped, overwritten_keys = {}, list[str]()
-    for some in kept.in_pages(connection, entity.id, list(entries)):
-        old, new = kept.by_keys(connection, entity.id, some), {}
-        for key in some:
+    for page in kept.in_pages(connection, entity.id, list(entries)):
+        old, new = kept.by_keys(connection, entity.id, page), {}
+        for key in page:
             entry, write = entries[key], written[entries[key].guid]
             if key not in old:  # With no record to compare, a reconcile would take the new stamp for an edit.
                 restamped[key] = entry._replace(stamp=entry.stamp and write.entry.stamp)
@@ -82,8 +87,8 @@ def yield_to_writes(
         overwritten_keys += new
     if changed := (restamped | moved).values():
         being_written = set(guid_map.in_flight(connection, entity.id))
-        guid_map.save(connection, entity, [one for one in changed if one.guid in being_written], in_flight=True)
-        guid_map.save(connection, entity, [one for one in changed if one.guid not in being_written])
+        guid_map.save(connection, entity, [entry for entry in changed if entry.guid in being_written], in_flight=True)
+        guid_map.save(connection, entity, [entry for entry in changed if entry.guid not in being_written])
         wakeups.tell_children(connection, entity, moved.values())
     guid_map.clear_hashes(connection, (Holder(entity.id, key, entries[key].guid) for key in overwritten_keys))
 

@@ -10,12 +10,12 @@ from msgspec.structs import replace as replace_fields
 
 from app.delivery.links.references import ReferenceResolver
 from app.delivery.locate.finder import Location
-from app.delivery.locate.owners import ByCollationKey, Owners, read_owners
+from app.delivery.locate.owners import ByCollationKey, Owners
 from app.delivery.locate.value_finder import ValueFinder
 from app.delivery.model import remembering
 from app.delivery.model.options import Target
 from app.delivery.model.values import Result, Write
-from app.delivery.model.writer import Report
+from app.delivery.model.writer import Report, Writer
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.jsonio import Record, encode
@@ -29,7 +29,7 @@ _SAMPLES = 5
 _SAMPLE_BYTES = 10_000
 
 
-class DryRunWriter:
+class DryRunWriter(Writer):
     """Each payload goes to `on_payload`. Without that, the first few of each entity become the run's samples."""
 
     def __init__(
@@ -44,29 +44,9 @@ class DryRunWriter:
         self._samples: defaultdict[str, list[Record]] = defaultdict(list)
         self._new_ids = count(-1, -1)  # Negative, so that none can be taken for a real row's.
 
-    async def begin_run(self) -> None:
-        """What an interrupted run left is for the next real one to put right."""
-
-    async def end_run(self) -> None:
-        """Nothing was noted as sent."""
-
-    async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
-        """Every record goes through the stages, since the shortcut for repeats removes them from the buffer."""
-
-    def lock_guids(self, connection: Connection, target: Target) -> None:
-        """No other run is affected by its choices."""
-
     def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
-        stored = read_owners(connection, target.entity.name, target.entity.id, locations)
-        return replace(stored, unstored=self._chosen[target.entity.id])
-
-    def reserve(
-        self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
-    ) -> None:
-        """The chosen GUIDs are already kept, in the `unstored` that `owners` handed out."""
-
-    def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
-        """Nothing is noted as sent."""
+        """The GUIDs that earlier pages chose are not stored, so they are added from memory."""
+        return replace(super().owners(connection, target, locations), unstored=self._chosen[target.entity.id])
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         results = []
@@ -82,14 +62,8 @@ class DryRunWriter:
                 self._show(target, write)
         report(results)
 
-    async def before_save(self, entity: Entity, results: Sequence[Result]) -> None:
-        """No row has changed for any other key."""
-
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
         progress.set_samples(connection, self._run_id, entity.name, list(self._samples[entity.name]))
-
-    async def after_save(self, results: Sequence[Result]) -> None:
-        """No record has been left to wait, and no link made."""
 
     def _show(self, target: Target, write: Write) -> None:
         linked, samples = write.record.linked, self._samples[target.entity.name]

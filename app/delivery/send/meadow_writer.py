@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from app.delivery.identify.unchanged import drop_repeats
 from app.delivery.links import parents
-from app.delivery.locate.finder import Location
 from app.delivery.locate.locator import Locator
-from app.delivery.locate.owners import Owners, read_owners
+from app.delivery.locate.owners import Owners
 from app.delivery.locate.value_finder import Columns, names_by_values
 from app.delivery.model.options import Target
 from app.delivery.model.remembering import after_lookup
 from app.delivery.model.values import Result, Write
-from app.delivery.model.writer import Report
+from app.delivery.model.writer import Report, Writer
 from app.delivery.record.keeping import Keeper
 from app.delivery.record.shared_rows import may_be_shared, other_keys, rows_written, yield_to_writes
 from app.delivery.send.overwritten_rows import undo_replacement
@@ -40,7 +39,7 @@ from app.systems import System
 _CLOCK_SKEW = 5  # Seconds, between the machines of two workers.
 
 
-class MeadowWriter:
+class MeadowWriter(Writer):
     def __init__(self, system: System, recorder: RunRecorder, locator: Locator) -> None:
         self._system, self._recorder, self._locator = system, recorder, locator
         locator.on_lookup = self._correct
@@ -75,9 +74,6 @@ class MeadowWriter:
     def lock_guids(self, connection: Connection, target: Target) -> None:
         guid_map.lock_guids(connection, target.entity.name)
 
-    def owners(self, connection: Connection, target: Target, locations: Sequence[Location]) -> Owners:
-        return read_owners(connection, target.entity.name, target.entity.id, locations)
-
     def reserve(
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
     ) -> None:
@@ -92,19 +88,21 @@ class MeadowWriter:
         # A write by GUID changes a row behind its key's back, so that key's next record must not be skipped.
         keys = (*(write.entry.key for write in writes), *(result.key for result in results))
         addresses = filter(None, map(addressed_guid, keys))
-        guid_map.clear_hashes(connection, (one for guid in addresses for one in owners.of(guid) if one.guid == guid))
+        guid_map.clear_hashes(
+            connection, (holder for guid in addresses for holder in owners.of(guid) if holder.guid == guid)
+        )
         if writes:
             guid_map.save(connection, entity, [write.entry for write in writes], in_flight=True)
             entities.set_guid_prefix(connection, entity.id, target.finder.rule.prefix)
             if any(write.entry.is_matched for write in writes) and not entity.has_matches:
                 entities.set_has_matches(connection, entity.id)
         if writes and self._recorder.request.takes_only_new and not target.options.hooks:  # A hook may take any time.
-            unsent = {one.entry.key for one in writes if one.taken.is_buffered and not one.taken.sent}
+            unsent = {write.entry.key for write in writes if write.taken.is_buffered and not write.taken.sent}
             self._send_logs[entity.id].note_early(connection, unsent)
 
     def expect(self, target: Target, requests: Sequence[Sequence[Write]]) -> None:
         alone = (request[0].taken for request in requests if len(request) == 1)
-        self._send_logs[target.entity.id].expect(one.key for one in alone if one.is_buffered and not one.sent)
+        self._send_logs[target.entity.id].expect(taken.key for taken in alone if taken.is_buffered and not taken.sent)
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
         async def read_kept(keys: list[str]) -> dict[str, Kept]:
@@ -126,7 +124,7 @@ class MeadowWriter:
         if not (await read(may_be_shared, entity.name) and (written := rows_written(results))):
             return
         url, systems = self._system.server_url(entity.name), self._system.systems
-        own_keys = {guid: one.entry.key for guid, one in written.items()}
+        own_keys = {guid: write.entry.key for guid, write in written.items()}
         for theirs, keys in (await read(other_keys, entity, own_keys)).items():
             if theirs.system in systems and systems[theirs.system].server_url(entity.name) == url:
                 await self._recorder.write_in(theirs.system, yield_to_writes, theirs, keys, written)
@@ -141,7 +139,9 @@ class MeadowWriter:
         if writes := [result for result in results if result.is_write]:
             wakeups.tell_children(connection, entity, (result.entry for result in writes if result.entry))
             wakeups.tell(connection, dict.fromkeys(self._names_by_values(entity, writes), 0))
-        if leaving := [one.key for one in results if one.gives_up_row or (one.record and one.taken.unmatches)]:
+        if leaving := [
+            result.key for result in results if result.gives_up_row or (result.record and result.taken.unmatches)
+        ]:
             _give_up_rows(connection, entity.id, leaving)
 
     async def after_save(self, results: Sequence[Result]) -> None:
@@ -151,7 +151,9 @@ class MeadowWriter:
         named.update(parent for result in results if result.record for parent in result.record.linked.links.values())
         for name in self._system.systems.keys() - {self._system.name}:
             # Under that system's lock, either its parent is committed and we see it, or it comes later and sees us.
-            if theirs := [one for one in named if one.system == name or addressed_guid(one.key) is not None]:
+            if theirs := [
+                parent for parent in named if parent.system == name or addressed_guid(parent.key) is not None
+            ]:
                 await self._recorder.write_in(name, parents.tell_again, theirs, self._began)
 
     async def _correct(self, entity: Entity, found: list[tuple[Entry, MeadowRow | None]]) -> None:
@@ -161,7 +163,7 @@ class MeadowWriter:
             await self._recorder.write_in(entity.system, parents.correct, entity, stale)
 
     async def _undo_replacements(self, target: Target) -> None:
-        """For interrupted writes, while their entries still have the IDs of the old rows."""
+        """Put back the deleted rows that interrupted writes replaced, while the entries still have the old IDs."""
         reader, guids = (
             target.finder.reader,
             await self._recorder.database.read(guid_map.ids_in_flight, target.entity.id),

@@ -41,13 +41,13 @@ async def undo_replacement(reader: TableReader, row_id: int, guid: str) -> bool:
 
 
 async def overwritten_values(reader: TableReader, deleted_ids: Iterable[int]) -> dict[int, Record]:
-    """By ID, the marks that stand in the place of values, for those of these rows that have any."""
+    """Find the marks that Meadow has put in the place of values in these rows."""
     rows = (await _with_text(reader).by_ids(deleted_ids)).values()
     return {row.id: marks for row in rows if (marks := _overwritten_columns(row))}
 
 
 def lost_values(row_id: int, marks: Record, sent: Record, kept: Record) -> Record:
-    """What must be sent besides `sent`. A mark is made from the value that it replaced, and so proves a kept one."""
+    """Find what must be sent besides `sent`. A mark is made from the value it replaced, and so proves a kept one."""
     lost = {column: kept.get(column) for column in marks if column not in sent}
     for column, value in lost.items():
         if overwritten(row_id, column, value) != marks[column]:

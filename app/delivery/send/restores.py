@@ -33,13 +33,13 @@ async def delete_again(finder: RowFinder, entry: Entry) -> MeadowRow | None:
 
 
 async def undo_interrupted(recorder: RunRecorder, locator: Locator) -> None:
-    """Whether or not their records are still buffered. One that is restores its row again later in the run."""
+    """Delete such rows again. A record that is still buffered restores its row later in the run."""
     for entity, entries in await recorder.database.read(_interrupted, recorder.claim):
         try:
             finder = await locator.finder(entity.system, entity.name)
         except BadRecord:  # The entity is gone from Meadow, and so are its rows.
             await recorder.write(
-                guid_map.save, entity, [remembering.after_undone_restore(one, None) for one in entries]
+                guid_map.save, entity, [remembering.after_undone_restore(entry, None) for entry in entries]
             )
             continue
         await finder.reader.settle([entry.guid for entry in entries])

@@ -51,7 +51,7 @@ class SendLog:
         self._has_begun = True
 
     def expect(self, keys: Iterable[str]) -> None:
-        """Buffered records that have never been sent, and will leave in this order, each in a request of its own."""
+        """These buffered records have never been sent, and will leave in this order, each in a request of its own."""
         self._in_line.update(dict.fromkeys(keys))
         if self._noted_early:
             self._keep_ahead(self._ahead | self._noted_early)
@@ -83,7 +83,7 @@ class SendLog:
         return {key for key in keys if key not in group.still_buffered}
 
     async def take_back(self, keys: Collection[str]) -> None:
-        """For a request that certainly had no effect."""
+        """Remove the note of a request that certainly had no effect."""
         if keys:
             await self._recorder.write(buffer.mark_unsent, self._entity_id, keys)
 
@@ -112,7 +112,7 @@ class SendLog:
         self._expiry = asyncio.create_task(self._expire())
 
     def _room_ahead(self) -> int:
-        """Half of what the recent pace would send in time. A first burst, with no replies yet, shows no pace."""
+        """Note half of what the recent pace would send in time. A first burst, with no replies yet, shows no pace."""
         while self._asked_at and self._asked_at[0] < time.monotonic() - _AHEAD_SECONDS:
             self._asked_at.popleft()
         return len(self._asked_at) // 2 if len(self._asked_at) > 2 * self._concurrency else 0

@@ -43,7 +43,7 @@ class _Withdrawn(Exception):
 
 
 class _Sending:
-    """One record while it is being sent. Only this module sees it."""
+    """One record while it is being sent."""
 
     __slots__ = ("end", "entry", "location", "may_have_landed", "restored", "row", "write")
 
@@ -77,7 +77,7 @@ class _Sending:
 
 
 def _open(records: Iterable[_Sending]) -> list[_Sending]:
-    return [one for one in records if one.end is None]
+    return [item for item in records if item.end is None]
 
 
 class BatchSender:
@@ -88,32 +88,32 @@ class BatchSender:
 
     def results(self, run_id: str) -> list[Result]:
         now = time.time()
-        return [one.result(run_id, now) for one in self._records if one.end]
+        return [item.result(run_id, now) for item in self._records if item.end]
 
     async def upsert(self, *, bulk: bool, may_create: bool = False) -> None:
         """With `may_create`, the first try of a batch of new rows is a create. Any further try is an upsert."""
-        are_new = not any(one.row or one.may_have_landed for one in self._records)
+        are_new = not any(item.row or item.may_have_landed for item in self._records)
         # On a table without Deleted, the newest Meadow creates a GUID twice if a gateway repeats the request.
         self._may_create = may_create and bulk and are_new and self._finder.schema.soft_deletes
         # Meadow leaves a record out of its reply both when it is bad and when the database is down. So retry the batch
         # once first: single creates, which name the cause, are slow, and crash Meadow while its database is down.
         for _ in range(2):
             await self._with_retries(self._records, partial(self._upsert, bulk=bulk))
-            if all(one.goes_alone for one in _open(self._records)):
+            if all(item.goes_alone for item in _open(self._records)):
                 break
             await self._look_again(_open(self._records))
-        for one in _open(self._records):
-            await self._with_retries([one], self._write_alone)
-        for one in self._records:
-            if one.restored and one.end != "confirmed":
-                one.row, one.restored = await delete_again(self._finder, one.entry), False
+        for item in _open(self._records):
+            await self._with_retries([item], self._write_alone)
+        for item in self._records:
+            if item.restored and item.end != "confirmed":
+                item.row, item.restored = await delete_again(self._finder, item.entry), False
 
     async def delete(self) -> None:
-        """Of one row. A rewrite may first put back its values."""
-        [one] = self._records
-        if one.write.record.values:
+        """A delete is always sent alone. A rewrite may first put back the row's values."""
+        [item] = self._records
+        if item.write.record.values:
             await self.upsert(bulk=False)
-            one.end = None if one.end == "confirmed" else one.end
+            item.end = None if item.end == "confirmed" else item.end
         await self._with_retries(self._records, self._delete)
 
     async def _with_retries(
@@ -124,8 +124,8 @@ class BatchSender:
         async def one_try() -> None:
             nonlocal uncertain
             if uncertain:
-                await self._finder.reader.settle([one.entry.guid for one in _open(records)])
-            if uncertain or any(self._finder.is_stale(one.location) for one in records):
+                await self._finder.reader.settle([item.entry.guid for item in _open(records)])
+            if uncertain or any(self._finder.is_stale(item.location) for item in records):
                 await self._look_again(_open(records))
             while True:
                 try:
@@ -134,62 +134,66 @@ class BatchSender:
                     continue
                 except TryAgain as error:
                     uncertain = error.uncertain
-                    for one in records:
-                        one.may_have_landed |= uncertain or one.restored
-                    unsent = (one for one in _open(records) if one.write.taken.is_buffered and not one.may_have_landed)
-                    await self._send_log.take_back([one.entry.key for one in unsent])
+                    for item in records:
+                        item.may_have_landed |= uncertain or item.restored
+                    unsent = (
+                        item for item in _open(records) if item.write.taken.is_buffered and not item.may_have_landed
+                    )
+                    await self._send_log.take_back([item.entry.key for item in unsent])
                     raise
 
         await self._session.with_retries(one_try)
 
     def _table(self, records: list[_Sending]) -> TableWriter:
         async def before_sending() -> None:
-            restoring = [one.entry.key for one in records if one.row and one.row.deleted]
-            buffered = [one.entry.key for one in records if one.write.taken.is_buffered]
+            restoring = [item.entry.key for item in records if item.row and item.row.deleted]
+            buffered = [item.entry.key for item in records if item.write.taken.is_buffered]
             if discarded := await self._send_log.note(buffered, restoring):
-                for one in records:
-                    if one.entry.key in discarded:
-                        one.end = "discarded"
+                for item in records:
+                    if item.entry.key in discarded:
+                        item.end = "discarded"
                 raise _Withdrawn
 
         return TableWriter(self._finder.reader, before_sending)
 
     async def _look_again(self, records: list[_Sending]) -> None:
-        locations = await self._finder.locate([KeyQuery(one.entry.key, one.entry) for one in records], adopting=False)
-        for one, location in zip(records, locations, strict=True):
-            has_moved = one.row and (location.row is None or location.row.id != one.row.id)
-            if one.may_have_landed and has_moved and await self._undo_replacement(one):
-                location = await self._finder.locate_again(one.entry.key, one.entry)
-            one.location, one.row = location, location.row
-            one.entry = remembering.after_lookup(one.entry, one.row)
-            if one.row is None and location.by_guid.get(one.entry.guid) and not one.write.taken.is_delete:
-                one.end = guid_conflict(one.entry.guid).problem
+        locations = await self._finder.locate(
+            [KeyQuery(item.entry.key, item.entry) for item in records], adopting=False
+        )
+        for item, location in zip(records, locations, strict=True):
+            has_moved = item.row and (location.row is None or location.row.id != item.row.id)
+            if item.may_have_landed and has_moved and await self._undo_replacement(item):
+                location = await self._finder.locate_again(item.entry.key, item.entry)
+            item.location, item.row = location, location.row
+            item.entry = remembering.after_lookup(item.entry, item.row)
+            if item.row is None and location.by_guid.get(item.entry.guid) and not item.write.taken.is_delete:
+                item.end = guid_conflict(item.entry.guid).problem
 
-    async def _undo_replacement(self, one: _Sending) -> bool:
+    async def _undo_replacement(self, item: _Sending) -> bool:
         try:
-            return one.row is not None and await undo_replacement(self._finder.reader, one.row.id, one.entry.guid)
+            return item.row is not None and await undo_replacement(self._finder.reader, item.row.id, item.entry.guid)
         except BadRecord as refusal:
-            one.end = refusal.problem
+            item.end = refusal.problem
             return True
 
     async def _add_lost_values(self, records: list[_Sending]) -> None:
-        deleted = {one.row.id: one for one in _open(records) if one.row and one.row.deleted}
+        deleted = {item.row.id: item for item in _open(records) if item.row and item.row.deleted}
         if not (marks := await overwritten_values(self._finder.reader, deleted) if deleted else {}):
             return
         kept = await self._read_kept([deleted[row_id].entry.key for row_id in marks])
-        for row_id, one in ((row_id, deleted[row_id]) for row_id in marks):
-            record = one.write.record
+        for row_id, item in ((row_id, deleted[row_id]) for row_id in marks):
+            record = item.write.record
             try:
-                lost = lost_values(row_id, marks[row_id], record.values, kept.get(one.entry.key, Kept()).values)
-                one.write = replace(one.write, record=replace(record, values=record.values | lost))
+                lost = lost_values(row_id, marks[row_id], record.values, kept.get(item.entry.key, Kept()).values)
+                item.write = replace(item.write, record=replace(record, values=record.values | lost))
             except BadRecord as unknown:
-                one.end = unknown.problem
+                item.end = unknown.problem
 
     async def _upsert(self, records: list[_Sending], *, bulk: bool) -> None:
-        records = [one for one in records if not one.goes_alone]
+        records = [item for item in records if not item.goes_alone]
         await self._add_lost_values(records)
-        for one in records:
-            await self._restore(one)
+        for item in records:
+            await self._restore(item)
         if not (records := _open(records)):
             return
         table, payloads = self._table(records), list(map(self._payload, records))
@@ -197,29 +201,29 @@ class BatchSender:
         confirmed = await (table.create_all(payloads) if creates else table.upsert(payloads, bulk=bulk))
         # Should two GUIDs have landed on one row, it is the later record's.
         rows = {row.guid: row for row in {row.id: row for row in confirmed}.values()}
-        for one in records:
-            if not (row := rows.pop(one.entry.guid, None)):
+        for item in records:
+            if not (row := rows.pop(item.entry.guid, None)):
                 continue
-            is_new_row = one.row is not None and row.id != one.row.id
-            one.may_have_landed |= is_new_row
-            if is_new_row and await self._undo_replacement(one):
+            is_new_row = item.row is not None and row.id != item.row.id
+            item.may_have_landed |= is_new_row
+            if is_new_row and await self._undo_replacement(item):
                 continue  # The next try restores the old row.
-            if is_new_row and one.write.problem_if_gone:
+            if is_new_row and item.write.problem_if_gone:
                 # The row went after its lookup, so the upsert has made another.
-                one.entry, one.restored, one.end = one.entry._replace(id=row.id), True, one.write.problem_if_gone
+                item.entry, item.restored, item.end = item.entry._replace(id=row.id), True, item.write.problem_if_gone
             else:
-                one.confirm(row)
+                item.confirm(row)
         if rows:  # Another try could only add another stray row.
-            for one in _open(records):
-                one.end = _UNMATCHED
+            for item in _open(records):
+                item.end = _UNMATCHED
 
     async def _write_alone(self, records: list[_Sending]) -> None:
         """A lookup before each try shows that the database is up. If it hangs up each time, the record is too large."""
-        for one in records:
-            size = len(encode(one.write.record.values))
+        for item in records:
+            size = len(encode(item.write.record.values))
             for _ in range(_MOST_TRIES_ALONE):
                 try:
-                    await self._create_or_update(one)
+                    await self._create_or_update(item)
                     return
                 except GuidInUse:
                     problem = _HIDDEN
@@ -227,65 +231,65 @@ class BatchSender:
                     if size <= _ALWAYS_FITS:
                         raise
                     problem = _too_large(size)
-            await self._look_again([one])
-            one.end = one.end or problem
+            await self._look_again([item])
+            item.end = item.end or problem
 
-    async def _create_or_update(self, one: _Sending) -> None:
-        await self._look_again([one])
-        await self._add_lost_values([one])
-        await self._restore(one)
-        if one.end:
+    async def _create_or_update(self, item: _Sending) -> None:
+        await self._look_again([item])
+        await self._add_lost_values([item])
+        await self._restore(item)
+        if item.end:
             return
         try:
-            row = await self._table([one]).write_alone(self._payload(one))
+            row = await self._table([item]).write_alone(self._payload(item))
         except BadRecord as refusal:
-            one.end = refusal.problem
+            item.end = refusal.problem
             return
-        if row.guid == one.entry.guid:
-            one.confirm(row)
+        if row.guid == item.entry.guid:
+            item.confirm(row)
         else:
-            one.end = _UNMATCHED
+            item.end = _UNMATCHED
 
-    async def _restore(self, one: _Sending) -> None:
-        if one.write.problem_if_gone and (one.row is None or one.row.deleted):
-            one.end = one.end or one.write.problem_if_gone
-        if one.end or not (one.row and one.row.deleted):
+    async def _restore(self, item: _Sending) -> None:
+        if item.write.problem_if_gone and (item.row is None or item.row.deleted):
+            item.end = item.end or item.write.problem_if_gone
+        if item.end or not (item.row and item.row.deleted):
             return
-        was_restored, one.restored = one.restored, True  # Until a reply says otherwise, since a reply can be lost.
+        was_restored, item.restored = item.restored, True  # Until a reply says otherwise, since a reply can be lost.
         try:
-            if await self._table([one]).undelete(one.row.id):
-                one.row = one.row._replace(deleted=False)
+            if await self._table([item]).undelete(item.row.id):
+                item.row = item.row._replace(deleted=False)
                 return
         except BadRecord as refusal:
-            one.restored, one.end = was_restored, refusal.problem
+            item.restored, item.end = was_restored, refusal.problem
             return
         except _Withdrawn:
-            one.restored = was_restored
+            item.restored = was_restored
             raise
-        one.restored = was_restored
-        await self._look_again([one])
-        if one.row and one.row.deleted:
+        item.restored = was_restored
+        await self._look_again([item])
+        if item.row and item.row.deleted:
             raise TryAgain(f"Meadow at {self._session.url} did not restore a deleted row.")
 
     async def _delete(self, records: list[_Sending]) -> None:
-        for one in records:
+        for item in records:
             try:
-                if one.row and not one.row.deleted and not await self._table([one]).delete(one.row.id):
-                    await self._look_again([one])
-                    if one.row and not one.row.deleted:
+                if item.row and not item.row.deleted and not await self._table([item]).delete(item.row.id):
+                    await self._look_again([item])
+                    if item.row and not item.row.deleted:
                         raise TryAgain(f"Meadow at {self._session.url} did not delete a row that it has.")
-                one.confirm(one.row)
+                item.confirm(item.row)
             except BadRecord as refusal:
-                one.end = refusal.problem
+                item.end = refusal.problem
 
-    def _payload(self, one: _Sending) -> Record:
+    def _payload(self, item: _Sending) -> Record:
         """The ID spares Meadow a scan where GUIDs have no index, and the GUID keeps a stale ID harmless."""
-        schema, record = self._finder.schema, one.write.record
-        if one.row:
-            return {schema.id_name: one.row.id, schema.guid_name: one.entry.guid, **record.values}
+        schema, record = self._finder.schema, item.write.record
+        if item.row:
+            return {schema.id_name: item.row.id, schema.guid_name: item.entry.guid, **record.values}
         # A create would fill a missing IDCustomer from the login, so links that are left out are sent as 0.
         left_out = {missing.reference.column: 0 for missing in record.linked.missing}
-        return {**left_out, schema.guid_name: one.entry.guid, **record.values}
+        return {**left_out, schema.guid_name: item.entry.guid, **record.values}
 
 
 def _too_large(size: int) -> Problem:

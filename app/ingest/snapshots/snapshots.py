@@ -54,7 +54,7 @@ class SnapshotUpload:
         return {name: snapshot}
 
     def count_as_repeat(self, connection: Connection, system: System) -> None:
-        """For a part that was stored before, under the same idempotency key."""
+        """A part that was stored before under the same idempotency key must not count as unfinished."""
         if self.id and not self.closes:
             announce_part(connection, system, self.id, -1)
 

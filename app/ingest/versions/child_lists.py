@@ -27,12 +27,12 @@ class ChildLists:
         return versions.list_name(self._entity.id, column, parent)
 
     def named_by(self, record: Record, columns: Collection[str]) -> dict[str, str]:
-        """By column. A record that has no parent there is in a list that no event ever gives."""
+        """Name the record's list for each column. With no parent there, it is in a list that no event ever gives."""
         references = {column: name for name in record if (column := self._fields.target(name)) in columns}
         return {column: self.name(column, self._parent(name, record[name])) for column, name in references.items()}
 
     def of_buffered(self, connection: Connection, columns: Collection[str]) -> Iterator[dict[str, dict[str, str]]]:
-        """A page at a time, the lists that each buffered record names."""
+        """Yield the lists that each buffered record names, a page at a time."""
         for state in buffer.STATES:
             after = 0
             while page := buffer.page(connection, self._entity.id, state, after, _PAGE):
@@ -42,7 +42,7 @@ class ChildLists:
                 }
 
     def _parent(self, field: str, value: object) -> Parent:
-        """As the index of links names it."""
+        """The parent must be named as the index of links names it."""
         reference = self._fields.reference(field) or Reference(field, "", field, by_guid=False)
         system = self._system.systems.get(reference.system or "", self._system)
         key_fields = () if reference.match_field else system.options_for(reference.entity).key_fields

@@ -36,8 +36,8 @@ class WholeRecords:
     def keep_for(self, keys: Sequence[str]) -> None:
         erased = erased_keys.among(self._connection, self._entity_id, keys)
         keys = [key for key in keys if key not in erased]
-        for some in kept.in_pages(self._connection, self._entity_id, keys) if keys else ():
-            self.unsent |= {key: to_text(record) for key, record in self._merged(some)}
+        for page in kept.in_pages(self._connection, self._entity_id, keys) if keys else ():
+            self.unsent |= {key: to_text(record) for key, record in self._merged(page)}
 
     def _merged(self, keys: Sequence[str]) -> Iterator[tuple[str, Record]]:
         if not self._is_allowed:

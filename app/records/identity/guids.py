@@ -45,8 +45,8 @@ def guid_prefix(entity: str, options: AdapterOptions) -> str:
 @dataclass(frozen=True, slots=True)
 class GuidRule:
     prefix: str
-    limit: int  # For the GUIDs that we make.
-    room: int  # For the ones that we adopt.
+    limit: int  # The longest GUID that we make.
+    room: int  # The longest GUID that we adopt.
     composite: bool
     cut_limits: tuple[int, ...]
 
@@ -59,12 +59,12 @@ class GuidRule:
 
     @classmethod
     def before_schema(cls, entity: str, options: AdapterOptions) -> "GuidRule":
-        """For ingest, which does not know the column's size."""
+        """Ingest does not know the GUID column's size, so it assumes the largest."""
         return cls.of(entity, options, LONGEST_GUID)
 
     @property
     def shortest_start(self) -> str:
-        """What all of the entity's GUIDs start with, in any column of the usual size or wider."""
+        """All of the entity's GUIDs start with this, in any column of the usual size or wider."""
         return "" if self.cut_limits else self.common_start[: USUAL_LIMIT - HASH_LENGTH]
 
     def is_hashed(self, guid: str) -> bool:
@@ -73,18 +73,18 @@ class GuidRule:
         return is_ours and _HASH.fullmatch(ending) is not None
 
     def prefix_match(self, guid: str) -> int:
-        """How many characters of the prefix show that `guid` is one of this rule's."""
+        """Count the characters of the prefix that show `guid` to be one of this rule's."""
         if collation_key(guid).startswith(collation_key(self.prefix)):
             return len(self.prefix)
         return len(guid) - HASH_LENGTH if self.is_hashed(guid) else 0
 
     def readable_keys(self, guid: str) -> list[str]:
-        """The keys that `guid` could spell out, behind the whole prefix or a cut one."""
+        """List the keys that `guid` could spell out, behind the whole prefix or a cut one."""
         lengths = range(len(self.prefix) + 1) if self.cut_limits else [len(self.prefix)]
         return [guid[length:] for length in lengths if guid.startswith(self.prefix[:length])]
 
     def keys_of(self, guids: Iterable[str], keys: Iterable[str]) -> dict[str, str]:
-        """For each of `guids`, the first of `keys` that could have it, in a column of any size."""
+        """Find, for each of `guids`, the first of `keys` that could have it in a column of any size."""
         wanted, found = set(guids), dict[str, str]()
         by_hash = {guid[-HASH_LENGTH:]: guid for guid in wanted if self.is_hashed(guid)}
         for key in keys:
@@ -95,11 +95,11 @@ class GuidRule:
 
     @property
     def common_start(self) -> str:
-        """What plain and hashed GUIDs all start with."""
+        """Plain and hashed GUIDs all start with this."""
         return self.prefix[: max(0, self.limit - HASH_LENGTH)]
 
     def plain(self, key: str) -> str | None:
-        """The readable GUID, where Meadow would store it and find it again."""
+        """A key has a readable GUID only where Meadow would store it and find it again."""
         guid = self.prefix + key
         return guid if not self.composite and self._is_safe(guid, self.limit) else None
 
@@ -110,12 +110,12 @@ class GuidRule:
         return self.common_start + digest[:HASH_LENGTH]
 
     def hash_of(self, key: str) -> str | None:
-        """The end of the hashed GUID that the key could have, or that it addresses."""
+        """Return the end of the hashed GUID that the key could have, or that it addresses."""
         guid = self.hashed(key) if (address := addressed_guid(key)) is None else address
         return guid[-HASH_LENGTH:] if guid and (address is None or self.is_hashed(guid)) else None
 
     def choices(self, key: str) -> Iterator[str]:
-        """What a new row for this key may be given, best first."""
+        """Yield the GUIDs that a new row for this key may be given, best first."""
         if (address := addressed_guid(key)) is None:
             yield from filter(None, (make(key) for make in (self.plain, self.hashed)))
         elif self._is_safe(address, self.room):
@@ -127,7 +127,7 @@ class GuidRule:
         raise self.no_choice(key)
 
     def adoptable(self, key: str) -> list[str]:
-        """What an existing row for this key may have been given, by us or by meadow-integration, best first."""
+        """List the GUIDs that we or meadow-integration may have given this key's row, best first."""
         address = addressed_guid(key)
         if address is not None:
             is_number = address.isdecimal() and address.strip("0")  # Some tables, such as User, have integer GUIDs.

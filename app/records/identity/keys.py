@@ -47,7 +47,7 @@ def addressed_guid(key: str) -> str | None:
 
 
 def given_guid(record: Record, entity: str) -> str | None:
-    """What the record has in `_GUID<Entity>`."""
+    """Read the record's `_GUID<Entity>`."""
     field = plain_name(f"_GUID{entity}")
     value = next((record[name] for name in reversed(record) if plain_name(name) == field), None)
     text = value if isinstance(value, str) else to_text(value)
@@ -55,7 +55,6 @@ def given_guid(record: Record, entity: str) -> str | None:
 
 
 def reference_key(value: object, key_fields: Sequence[str], field: str) -> str:
-    """The key that a reference names, in an entity with the given key fields."""
     if not key_fields:
         return simple_key(value, field)
     return joined_key(_given_parts(value, key_fields, field))
@@ -68,7 +67,7 @@ def parent_key(reference: Reference, value: object, key_fields: Sequence[str]) -
 
 
 def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Record]:
-    """The key, and the record with any parts filled in that only `$compositeKey` gave."""
+    """Returns the key, and the record with any parts filled in that only `$compositeKey` gave."""
     whole = value_at(record, COMPOSITE_FIELD)
     if whole in (None, ""):
         return joined_key({path: _part(record, path, path) for path in key_fields}), record
@@ -82,13 +81,13 @@ def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Recor
 
 
 def identity_names(entity: str, key_fields: Sequence[str]) -> set[str]:
-    """The plain names of the fields that a record's key can come from."""
+    """List the plain names of the fields that a record's key can come from."""
     heads = (path.partition(".")[0] for path in key_fields)
     return set(map(plain_name, (f"GUID{entity}", f"_GUID{entity}", COMPOSITE_FIELD, *key_fields, *heads)))
 
 
 def naming(entity: str, key: str, key_fields: Sequence[str]) -> Record:
-    """The least record that has this key."""
+    """Make the smallest record that has this key."""
     if (guid := addressed_guid(key)) is not None:
         return {f"_GUID{entity}": guid}
     return {COMPOSITE_FIELD if key_fields else f"GUID{entity}": key}
@@ -121,7 +120,7 @@ def key_part(text: str) -> str | int:
 
 
 def value_at(holder: object, path: str) -> object:
-    """The value at a dotted path; a table has no nesting, so a field named like the whole path counts too."""
+    """A table has no nesting, so a field that is named like the whole dotted path counts too."""
     if not isinstance(holder, dict):
         return None
     if path in holder:

@@ -15,13 +15,13 @@ MAY_BE_ROUNDED = re.compile(r"[0-9][0-9.]{14}|e[+-][0-9]")
 
 
 def roundings(record: Record) -> dict[str, str]:
-    """The rounded text for each exact one."""
+    """Read the rounded text that the record gives for each exact number."""
     pairs = (value for name, value in record.items() if name.startswith(MARK) and isinstance(value, list))
     return {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and all(map(_is_usable, pair))}
 
 
 def rounded_key(key: str, rounded: Mapping[str, str], *, composite: bool) -> str | None:
-    """None where rounding makes no difference."""
+    """A key that rounding does not change has no rounded form."""
     if (guid := addressed_guid(key)) is not None:
         found = ADDRESS_MARK + rounded.get(guid, guid)
     elif composite:

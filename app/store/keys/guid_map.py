@@ -32,13 +32,13 @@ class Entry(NamedTuple):
     is_new: bool = False
     run_id: str | None = None
     delivered_at: float | None = None
-    repeat_digest: str | None = None  # What gave `hash`, where that can be told without marshaling.
+    repeat_digest: str | None = None  # Tells a repeat of the last delivered text without marshaling it.
     stamp: str | None = None  # The row's UpdateDate after that delivery.
     restoring: bool = False
     drift: Drift | None = None  # `id` and `deleted` follow Meadow, and this says how they differ from what we want.
     before: str | None = None  # As JSON, what the row held before a write that is not confirmed yet.
     matched_by: str | None = None  # What gave the key a row that was not made for it.
-    match_digest: str | None = None  # Of the values that matched no row, so that the key's own was created.
+    match_digest: str | None = None  # Stands for the values that matched no row, so that the key made its own.
     deleted_by_other: bool = False  # Another key of ours has deleted the row, so this one has no say in that.
     tie: Tie = "created"
 
@@ -98,13 +98,13 @@ def by_id(connection: Connection, entity_id: int, meadow_id: int) -> list[Entry]
 def page(
     connection: Connection, entity_id: int, after_key: str | None, limit: int, *, missing_too: bool = False
 ) -> list[Entry]:
-    """The keys that have a row, live or deleted. `missing_too` adds those whose row is gone."""
+    """List the keys that have a row, live or deleted. `missing_too` adds those whose row is gone."""
     wanted = _ENTRIES.where(slots_of(guid_map, entity_id, after_key or ""), _HAD_ROW if missing_too else _HAS_ROW)
     return list(map(Entry._make, connection.execute(wanted.order_by(guid_map.c.slot).limit(limit)).all()))
 
 
 def count(connection: Connection, entity_id: int) -> int:
-    """Of the keys that have a row or have lost it."""
+    """A key that has lost its row counts too."""
     return connection.execute(select(func.count()).where(slots_of(guid_map, entity_id), _HAD_ROW)).scalar_one()
 
 
@@ -118,7 +118,6 @@ def in_flight(connection: Connection, entity_id: int) -> list[str]:
 
 
 def ids_in_flight(connection: Connection, entity_id: int) -> dict[int, str]:
-    """The GUIDs by ID, of those that have a row."""
     # Adding 0 keeps the planner from walking the index of IDs.
     found = select(guid_map.c.meadow_id, guid_map.c.guid).where(
         guid_map.c.in_flight == entity_id, guid_map.c.meadow_id + 0 > 0
@@ -137,7 +136,7 @@ def restoring(connection: Connection, entity_id: int) -> list[Entry]:
 
 
 def restoring_guids(connection: Connection, entity_name: str) -> set[str]:
-    """Those of any system."""
+    """The rows may belong to any system."""
     named = select(entity_table.c.id).where(entity_table.c.entity == entity_name)
     return set(connection.scalars(select(guid_map.c.guid).where(guid_map.c.in_flight.in_(named), guid_map.c.restoring)))
 

@@ -41,8 +41,6 @@ class NewWrite(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A write without its content."""
-
     id: int
     entity: str
     key: str
@@ -78,7 +76,7 @@ def add(connection: Connection, entity: Entity, run_id: str, writes: Sequence[Ne
 def newest(
     connection: Connection, entity_id: int, keys: Sequence[str] | None, before: int, limit: int
 ) -> tuple[list[PastWrite], bool]:
-    """A page of the writes to `keys`, or to any, below the ID `before` unless that is 0; and whether more follow."""
+    """Returns a page of the writes to `keys`, or to any, below the ID `before` if set; and whether more follow."""
     wanted = history.c.entity_id == entity_id
     if keys is not None:
         wanted = history.c.slot.in_([slot(entity_id, key) for key in keys])
@@ -107,7 +105,7 @@ def system_of_run(connection: Connection, run_id: str) -> str | None:
 
 
 def keys_by_entity(connection: Connection, run_id: str, outcome: WriteOutcome | None = None) -> dict[int, int]:
-    """How many keys of each entity the run wrote."""
+    """Count the keys of each entity that the run wrote."""
     counted = select(history.c.entity_id, func.count(history.c.slot.distinct())).where(history.c.run_id == run_id)
     if outcome:
         counted = counted.where(history.c.outcome == outcome)
@@ -119,7 +117,7 @@ def count(connection: Connection, run_id: str, entity_id: int) -> int:
 
 
 def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[tuple[int, str]]:
-    """The IDs and keys of a page of the run's writes to one entity, newest first."""
+    """List the IDs and keys of a page of the run's writes to one entity, newest first."""
     wanted = _in_run(run_id, entity_id) & (history.c.id < before)
     found = select(history.c.id, history.c.key, _SIZE).where(wanted).order_by(history.c.id.desc()).limit(limit)
     return [(row[0], row[1]) for row in _fitting(connection.execute(found).all(), limit)]
@@ -128,7 +126,7 @@ def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int
 def of_keys_in_run(
     connection: Connection, run_id: str, entity_id: int, keys: Iterable[str]
 ) -> dict[str, list[PastWrite]]:
-    """Oldest first."""
+    """Each key's writes are oldest first."""
     # Adding "" keeps the planner on the index of keys.
     rows = connection.execute(_WRITES.where(_IN_SLOTS, history.c.run_id + "" == run_id), bulk.slots(entity_id, keys))
     found: dict[str, list[PastWrite]] = {}
@@ -140,7 +138,7 @@ def of_keys_in_run(
 def last_outcomes(
     connection: Connection, entity_id: int, keys: Iterable[str]
 ) -> dict[tuple[str, str | None], WriteOutcome]:
-    """Of each key's last write, by the key and that write's run."""
+    """The outcome of each key's last write is listed under the key and that write's run."""
     last = select(func.max(history.c.id)).where(_IN_SLOTS).group_by(history.c.slot)
     found = select(history.c.key, history.c.run_id, history.c.outcome).where(history.c.id.in_(last))
     return {(key, run_id): outcome for key, run_id, outcome in connection.execute(found, bulk.slots(entity_id, keys))}
@@ -151,13 +149,13 @@ def has_any(connection: Connection, entity_id: int) -> bool:
 
 
 def remove_content(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
-    """Returns how many writes had any."""
+    """Returns how many writes had content."""
     erased = update(history).where(_IN_SLOTS, history.c.sent.is_not(None) | history.c.warnings.is_not(None))
     return connection.execute(erased.values(_NO_CONTENT), bulk.slots(entity_id, keys)).rowcount
 
 
 def remove_some_content(connection: Connection, entity: Entity, limit: int) -> bool:
-    """Goes on from where it last stopped. False when it has reached the end."""
+    """Go on from where the last call stopped. Returns False at the end."""
     ids = list(connection.scalars(_oldest(entity, entity.history_blanked, limit)))
     if ids:
         with_content = update(history).where(history.c.id.in_(ids), history.c.sent.is_not(None))
@@ -167,7 +165,7 @@ def remove_some_content(connection: Connection, entity: Entity, limit: int) -> b
 
 
 def prune(connection: Connection, entity: Entity, older_than: float, limit: int) -> bool:
-    """Removes the oldest writes. False when none was old enough."""
+    """Remove the oldest writes. Returns False when none was old enough."""
     oldest = connection.execute(_oldest(entity, entity.history_pruned, limit).add_columns(history.c.at)).all()
     if last := max((row_id for row_id, at in oldest if at <= older_than), default=0):
         connection.execute(delete(history).where(history.c.entity_id == entity.id, history.c.id <= last))
@@ -190,11 +188,11 @@ def _page(
     found = connection.execute(select(history.c.id, _SIZE).where(wanted).order_by(order).limit(limit + 1)).all()
     ids = [row[0] for row in _fitting(found, limit)]
     writes = {row[0]: _write(row) for row in connection.execute(_WRITES.where(history.c.id.in_(ids)))}
-    return [writes[one] for one in ids if one in writes], len(found) > len(ids)
+    return [writes[write_id] for write_id in ids if write_id in writes], len(found) > len(ids)
 
 
 def _fitting(rows: Sequence[Sequence[Any]], limit: int) -> list[Sequence[Any]]:
-    """The first of `rows`, each of which ends with its size, that fit in memory together."""
+    """Take as many rows as fit in memory together. Each row ends with its size."""
     return next(batches(rows, limit, PAGE_BYTES, lambda row: row[-1]), [])
 
 

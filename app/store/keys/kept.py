@@ -35,7 +35,7 @@ def has_record(connection: Connection, entity_id: int, key: str) -> bool:
 
 
 def in_pages(connection: Connection, entity_id: int, keys: Sequence[str]) -> list[list[str]]:
-    """`keys` in their order, split so that the records of each part fit in memory together."""
+    """Split `keys`, in their order, so that the records of each part fit in memory together."""
     sizes = dict(connection.execute(_SIZES, bulk.slots(entity_id, keys)).all())
     return list(batches(keys, len(keys), PAGE_BYTES, lambda key: sizes.get(key, 0)))
 
@@ -50,7 +50,7 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Kept], old: M
     unlinked, linked = [], list[Sequence[object]]()
     for key, record in new.items():
         if record.links or (key in old and old[key].links):
-            before, after = (_index_rows(entity_id, key, one) for one in (old.get(key, Kept()), record))
+            before, after = (_index_rows(entity_id, key, content) for content in (old.get(key, Kept()), record))
             unlinked += [_link_key(*row[:3]) for row in before - after]
             linked += after - before
     if unlinked:
@@ -71,7 +71,7 @@ def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
 
 
 def remove_content(connection: Connection, entity_id: int, keys: Sequence[str]) -> int:
-    """Their links stay, so that the rows still follow their parents. Returns how many had a record."""
+    """The keys' links stay, so that the rows still follow their parents. Returns how many had a record."""
     count = 0
     for old in pages(connection, entity_id, keys):
         save(connection, entity_id, {key: content.only_links() for key, content in old.items()}, old)
@@ -89,7 +89,7 @@ def remove_all(connection: Connection, entity_id: int) -> None:
 
 
 def children_of(connection: Connection, parent: Parent, after: tuple[str, str], limit: int) -> list[Link]:
-    """A page of the links to a parent, after that child and column."""
+    """`after` is the child and column that the last page ended with."""
     order = (links.c.child, links.c.column_name)
     key = select(kept.c.key).where(kept.c.slot == links.c.child).scalar_subquery()
     wanted = select(links.c.child, links.c.entity_id, key, links.c.column_name)
@@ -100,7 +100,7 @@ def children_of(connection: Connection, parent: Parent, after: tuple[str, str], 
 def with_children(connection: Connection, parents: Iterable[Parent]) -> set[Parent]:
     by_slot = {parent_slot(parent): parent for parent in parents}
     found = select(links.c.parent).where(bulk.Among(links.c.parent, "slots")).distinct()
-    return {by_slot[one] for one in connection.scalars(found, {"slots": to_text(list(by_slot))})}
+    return {by_slot[found_slot] for found_slot in connection.scalars(found, {"slots": to_text(list(by_slot))})}
 
 
 def _index_rows(entity_id: int, key: str, record: Kept) -> set[tuple[str, str, str, int, int]]:

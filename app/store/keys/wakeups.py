@@ -34,7 +34,7 @@ class Moved(NamedTuple):
 
 
 def tell_children(connection: Connection, entity: Entity, entries: Iterable[Entry]) -> None:
-    """Of those `entries` that have a live row."""
+    """Wake the children that wait for these entries. An entry with no live row wakes none."""
     if any(_may_await(other, entity) for other in entities.all_systems(connection)):
         live = [entry for entry in entries if entry.is_live]
         tell(
@@ -43,7 +43,7 @@ def tell_children(connection: Connection, entity: Entity, entries: Iterable[Entr
 
 
 def _may_await(child: Entity, parent: Entity) -> bool:
-    """A record waits for a row of its own entity under `MatchSystem` and `OnNoMatch`."""
+    """An entity can also wait for itself: under `MatchSystem`, its records wait for another system's rows."""
     return plain_name(parent.name) in child.parents or (child.name == parent.name and child.waiting > 0)
 
 
@@ -70,7 +70,7 @@ def check_links_of(connection: Connection, entity_id: int, keys: Iterable[str]) 
 
 
 def oldest_arrival(connection: Connection, entity_id: int) -> float | None:
-    """When the parent arrived, for the first record that still waits for nothing but a run."""
+    """Tell when the parent arrived, for the first record that still waits for nothing but a run."""
     still_waiting = select(buffer.c.state).where(buffer.c.slot == wakeups.c.child).scalar_subquery() == "waiting"
     first = select(wakeups.c.at).where(_of(entity_id, "arrived"), still_waiting).order_by(wakeups.c.id).limit(1)
     at: float | None = connection.scalar(first)
@@ -85,7 +85,7 @@ def wake_arrived(connection: Connection, entity_id: int) -> None:
 
 
 def wake_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
-    """Those that wait for a row become pending."""
+    """The records of these keys that wait for a row become pending."""
     _wake(connection, entity_id, bulk.Among(buffer.c.slot, "slots"), bulk.slots(entity_id, keys))
 
 
@@ -110,7 +110,7 @@ def count_moved(connection: Connection, entity_id: int) -> int:
 
 
 def with_moved_parents(connection: Connection) -> list[tuple[str, str]]:
-    """The system and name of each entity that has rows to link again."""
+    """List the system and name of each entity that has rows to link again."""
     has_any = select(wakeups.c.id).where(wakeups.c.entity_id == entity_table.c.id, wakeups.c.reason == "moved").exists()
     return [
         (system, name)
