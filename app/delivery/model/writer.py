@@ -22,7 +22,7 @@ class Writer:
         """Take back the notes of requests that never left."""
 
     async def begin_entity(self, target: Target, repeat_prefix: str | None) -> None:
-        """With a `repeat_prefix`, records that repeat their last delivery to the letter may leave the buffer at once."""
+        """With a `repeat_prefix`, exact repeats of the last delivery may leave the buffer at once."""
 
     def lock_guids(self, connection: Connection, target: Target) -> None:
         """No other run chooses among the entity's GUIDs until the transaction ends."""
