@@ -30,7 +30,7 @@ class Finding:
 
 @dataclass
 class Report:
-    """It counts the `schemas` that were read, and the `mappings` that were held against them."""
+    """`schemas` counts those that were read, and `mappings` those that were held against them."""
 
     findings: list[Finding] = field(default_factory=list)
     schemas: int = 0
@@ -48,6 +48,12 @@ async def check_against_meadow(settings: Settings, more_mappings: Mapping[str, c
         return await _Check(settings, servers).report(more_mappings)
 
 
+def _without_repeats(findings: list[Finding]) -> list[Finding]:
+    """A server that does not answer is reported once, at the first place that met it."""
+    first = {finding.detail: finding for finding in reversed(findings) if finding.code == "meadow_failure"}
+    return [finding for finding in dict.fromkeys(findings) if first.get(finding.detail, finding) == finding]
+
+
 class _Check:
     def __init__(self, settings: Settings, servers: Mapping[str, MeadowServers]) -> None:
         self._settings, self._servers = settings, servers
@@ -58,19 +64,17 @@ class _Check:
         report, feeds = Report(list(self._clone_findings())), self._settings.feeds()
         for system in self._systems:
             report.findings += await self._system_findings(system)
-            for index, one in enumerate(feeds[system].mappings if system in feeds else ()):
-                report.findings += await self._mapping_findings(f"Systems.{system}.Events.{index}", system, one)
+            for index, mapping in enumerate(feeds[system].mappings if system in feeds else ()):
+                report.findings += await self._mapping_findings(f"Systems.{system}.Events.{index}", system, mapping)
                 report.mappings += 1
-        named = {
-            f"Mappings.{name}": self._settings.compile_mapping(one) for name, one in self._settings.mappings.items()
-        }
-        for place, one in (named | dict(more_mappings)).items():
+        configured = self._settings.mappings.items()
+        named = {f"Mappings.{name}": self._settings.compile_mapping(explicit) for name, explicit in configured}
+        for place, mapping in (named | dict(more_mappings)).items():
             # Any system may use it, so it is judged by the one that it fits best.
-            by_system = [await self._mapping_findings(place, name, one) for name in self._in_use()]
+            by_system = [await self._mapping_findings(place, name, mapping) for name in self._in_use()]
             report.findings += sorted(by_system, key=len)[0]
             report.mappings += 1
-        unreachable = {one.detail: one for one in reversed(report.findings) if one.code == "meadow_failure"}
-        report.findings = [one for one in dict.fromkeys(report.findings) if unreachable.get(one.detail, one) == one]
+        report.findings = _without_repeats(report.findings)
         report.schemas = len(self._schemas)
         return report
 
@@ -87,34 +91,33 @@ class _Check:
             yield Finding("Destination", "not_configured", str(failure))
 
     async def _system_findings(self, system: str) -> list[Finding]:
-        options, place, found = self._systems[system], f"Systems.{system}", []
+        options, place = self._systems[system], f"Systems.{system}"
         if system not in self._in_use():
             return []
         try:
             await self._session(system, options).read("Entity/Schema")
         except MeadowFailure as failure:
             return [Finding(place, "meadow_failure", str(failure))]
-        for name, option in options.references.items():
-            found += await self._parent_findings(
-                f"{place}.References.{name}", option.system or system, option.entity, option.match_field
-            )
+        found = await self._reference_findings(place, system, options)
         for entity, own in options.entities.items():
             found += await self._entity_findings(f"{place}.Entities.{entity}", system, entity, own)
-        sync = (
-            self._settings.clone.sync_options() if self._settings.destination and system == self._in_use()[0] else None
-        )
-        for entity in (*(sync.sync_entity_list or ()), *(sync.sync_entity_options or ())) if sync else ():
-            found += await self._parent_findings("Sync", system, entity, None)
+        if self._settings.destination and system == self._in_use()[0]:
+            sync = self._settings.clone.sync_options()
+            for entity in (*(sync.sync_entity_list or ()), *(sync.sync_entity_options or ())):
+                found += await self._parent_findings("Sync", system, entity, None)
         return found
 
     async def _entity_findings(self, place: str, system: str, entity: str, own: AdapterOptions) -> list[Finding]:
         if isinstance(schema := await self._schema(place, system, entity), Finding):
             return [schema]
         faults = name_checks.in_options(schema, self._systems[system].for_entity(entity), own, system)
-        found = [Finding(place, *fault) for fault in faults]
-        for name, one in own.references.items():
+        return [Finding(place, *fault) for fault in faults] + await self._reference_findings(place, system, own)
+
+    async def _reference_findings(self, place: str, system: str, options: AdapterOptions) -> list[Finding]:
+        found = []
+        for name, reference in options.references.items():
             found += await self._parent_findings(
-                f"{place}.References.{name}", one.system or system, one.entity, one.match_field
+                f"{place}.References.{name}", reference.system or system, reference.entity, reference.match_field
             )
         return found
 
@@ -124,16 +127,18 @@ class _Check:
         return [Finding(place, *fault) for fault in name_checks.in_match_field(schema, match_field)]
 
     async def _mapping_findings(self, place: str, system: str, given: cascade.Mapping) -> Sequence[Finding]:
-        if given.entity is None:  # The request names it.
+        if given.entity is None:  # The request names the entity.
             return []
         if isinstance(schema := await self._schema(place, system, given.entity), Finding):
             return [schema]
         rules, _ = given.resolve("", given.entity, ())
-        names = [rules.guid_name, *(str(one.path[0]) for one in rules.fields)]
+        names = [rules.guid_name, *(str(rule.path[0]) for rule in rules.fields)]
         faults, references = name_checks.in_fields(schema, self._systems[system].for_entity(given.entity), names)
         found = [Finding(place, *fault) for fault in faults]
-        for one in references:
-            found += await self._parent_findings(f"{place}.{one.field}", one.system or system, one.entity, None)
+        for parent in references:
+            found += await self._parent_findings(
+                f"{place}.{parent.field}", parent.system or system, parent.entity, None
+            )
         return found
 
     async def _schema(self, place: str, system: str, entity: str) -> Schema | Finding:

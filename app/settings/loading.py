@@ -5,8 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -40,44 +39,36 @@ _JsonText = Annotated[Json[Any], NoDecode]
 _Port = Annotated[str | None, BeforeValidator(lambda port: None if str(port).startswith("tcp://") else port)]
 
 
-@dataclass(frozen=True)
-class _Sets:
-    """Where a variable's value goes in the configuration."""
-
-    place: str
-
-
 class _Environment(BaseSettings):
+    """The text in each annotation is the place in the configuration that the variable sets."""
+
     model_config = SettingsConfigDict(env_prefix="BRIDGE_", env_ignore_empty=True, hide_input_in_errors=True)
 
     config: Path | None = None
-    database_url: Annotated[str | None, _Sets("DatabaseURL")] = None
-    meadow_url: Annotated[str | None, _Sets("Meadow.ServerURL")] = None
-    meadow_user: Annotated[str | None, _Sets("Meadow.UserID")] = None
-    meadow_password: Annotated[str | None, _Sets("Meadow.Password")] = None
-    meadow_token: Annotated[str | None, _Sets("Meadow.Token")] = None
-    destination_url: Annotated[str | None, _Sets("Destination.URL")] = None
-    host: Annotated[str | None, _Sets("Host")] = None
-    port: Annotated[_Port, _Sets("Port")] = None
-    log_level: Annotated[str | None, _Sets("LogLevel")] = None
-    allow_anonymous: Annotated[str | None, _Sets("AllowAnonymous")] = None
-    retention_days: Annotated[str | None, _Sets("RetentionDays")] = None
-    api_keys: Annotated[_JsonText, _Sets("APIKeys")] = "null"
-    allowed_origins: Annotated[_JsonText, _Sets("AllowedOrigins")] = "null"
-    auto_run: Annotated[_JsonText, _Sets("AutoRun")] = "null"
+    database_url: Annotated[str | None, "DatabaseURL"] = None
+    meadow_url: Annotated[str | None, "Meadow.ServerURL"] = None
+    meadow_user: Annotated[str | None, "Meadow.UserID"] = None
+    meadow_password: Annotated[str | None, "Meadow.Password"] = None
+    meadow_token: Annotated[str | None, "Meadow.Token"] = None
+    destination_url: Annotated[str | None, "Destination.URL"] = None
+    host: Annotated[str | None, "Host"] = None
+    port: Annotated[_Port, "Port"] = None
+    log_level: Annotated[str | None, "LogLevel"] = None
+    allow_anonymous: Annotated[str | None, "AllowAnonymous"] = None
+    retention_days: Annotated[str | None, "RetentionDays"] = None
+    api_keys: Annotated[_JsonText, "APIKeys"] = "null"
+    allowed_origins: Annotated[_JsonText, "AllowedOrigins"] = "null"
+    auto_run: Annotated[_JsonText, "AutoRun"] = "null"
 
 
 _PLACES = {
-    name: mark.place
-    for name, field in _Environment.model_fields.items()
-    for mark in field.metadata
-    if isinstance(mark, _Sets)
+    name: mark for name, field in _Environment.model_fields.items() for mark in field.metadata if isinstance(mark, str)
 }
 
 
 def load_settings(
     config: Path | None = None,
-    flags: Mapping[str | tuple[str, ...], object] | None = None,
+    flags: Mapping[str, object] | Mapping[tuple[str, ...], object] | None = None,
     on_overridden: Callable[[str, str], object] = lambda place, variable: None,
 ) -> Settings:
     """`flags` maps places in the configuration, such as "Meadow.ServerURL", to values. None is "not given".
@@ -96,16 +87,13 @@ def load_settings(
                 "effect. Keep one of the two."
             )
         on_overridden(setting, variable)
-    for place, value in [
-        *((place, getattr(environment, name)) for place, name in variables.items()),
-        *(flags or {}).items(),
-    ]:
+    from_variables = [(place, getattr(environment, name)) for place, name in variables.items()]
+    for place, value in [*from_variables, *(flags or {}).items()]:
         if value is not None:
             _put(document, place.split(".") if isinstance(place, str) else place, value)
     # Hooks are named as modules, and live beside the configuration or in the working folder.
-    sys.path += [
-        folder for folder in {str((path or _DEFAULT_FILE).resolve().parent), str(Path.cwd())} if folder not in sys.path
-    ]
+    folders = {str((path or _DEFAULT_FILE).resolve().parent), str(Path.cwd())}
+    sys.path += [folder for folder in folders if folder not in sys.path]
     try:
         return Settings.model_validate(document)
     except ValidationError as invalid:
@@ -149,7 +137,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         del document["Source"]
     if isinstance(mappings := document.get("Mappings"), dict):
         document["Mappings"] = {
-            name: read_json_file(path.parent / one) if isinstance(one, str) else one for name, one in mappings.items()
+            name: read_json_file(path.parent / given) if isinstance(given, str) else given
+            for name, given in mappings.items()
         }
     if isinstance(schema_path := document.get("SchemaPath"), str):
         document["SchemaPath"] = str(path.parent / schema_path)
@@ -165,7 +154,7 @@ def _warn_of_sessions(path: Path) -> None:
     )
 
 
-def _put(document: dict[str, Any], place: "list[str] | tuple[str, ...]", value: object) -> None:
+def _put(document: dict[str, Any], place: Sequence[str], value: object) -> None:
     *blocks, name = place
     for block in blocks:
         document[block] = document.get(block) or {}
@@ -177,10 +166,8 @@ def _put(document: dict[str, Any], place: "list[str] | tuple[str, ...]", value: 
 
 def _explained(error: Mapping[str, Any], variables: dict[str, str]) -> str:
     place = ".".join(map(str, error["loc"]))
-    variable = next(
-        (f" (BRIDGE_{name.upper()})" for start, name in variables.items() if f"{place}.".startswith(f"{start}.")), ""
-    )
-    message = (
-        "there is no such setting" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
-    )
+    names = (name for start, name in variables.items() if f"{place}.".startswith(f"{start}."))
+    variable = next((f" (BRIDGE_{name.upper()})" for name in names), "")
+    is_unknown = error["type"] == "extra_forbidden"
+    message = "there is no such setting" if is_unknown else error["msg"].removeprefix("Value error, ")
     return f"{place}{variable}: {message}" if place else str(message)

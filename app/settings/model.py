@@ -1,6 +1,7 @@
 """Every setting, and the checks that span several."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,10 +14,11 @@ from pydantic import (
     model_validator,
 )
 
-from app.api.access.credentials import Access, ApiKey, is_loopback
+from app.api.access.credentials import Access, ApiKey, check_webhook_secret, is_loopback
+from app.api.access.signatures import SchemeName, Sender
 from app.clone.config import CloneKeys, CloneSettings
 from app.errors import BadSetting
-from app.ingest.events.mapped import Feed
+from app.ingest.events.mapped import Feed, IngestHook
 from app.jobs.schedule import AutoRun
 from app.mapping import cascade
 from app.mapping.errors import BadMapping
@@ -24,8 +26,7 @@ from app.meadow.config import MeadowSettings
 from app.notify.receivers import NotifyRules, Receivers
 from app.records.identity.guids import set_prefix
 from app.records.limits import Limits
-from app.records.options import DEFAULT_SYSTEM, AdapterOptions, SystemName, SystemOptions
-from app.settings.feeds import FeedKeys
+from app.records.options import DEFAULT_SYSTEM, AdapterOptions, Configuration, ServerURL, SystemName, SystemOptions
 from app.settings.variables import expanded
 from app.store.engine.database import database_url
 
@@ -40,6 +41,34 @@ def _supported(url: SecretStr) -> SecretStr:
     return url
 
 
+def _not_async(hook: Callable[..., object]) -> Callable[..., object]:
+    if inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook):
+        raise ValueError("the hook is async, and would never run. Make it a plain function")
+    return hook
+
+
+class FeedKeys(Configuration):
+    """These keys stand at the top or on a system. An item of `events` is a mapping, or a name in `Mappings`."""
+
+    events: list[str | dict[str, Any]] = []
+    ingest_hook: Annotated[ImportString[IngestHook], AfterValidator(_not_async)] | None = None
+    webhook_scheme: SchemeName = "standard"
+    webhook_secret: SecretStr | Annotated[list[SecretStr], Field(min_length=1)] | None = None
+    public_url: ServerURL | None = None
+
+    def feed_keys(self) -> dict[str, Any]:
+        """Return only the keys that this block states."""
+        return {name: getattr(self, name) for name in self.model_fields_set & FeedKeys.model_fields.keys()}
+
+    def sender(self) -> Sender | None:
+        if self.webhook_secret is None:
+            return None
+        secrets = self.webhook_secret if isinstance(self.webhook_secret, list) else [self.webhook_secret]
+        for secret in secrets:
+            check_webhook_secret(secret, self.webhook_scheme)
+        return Sender(self.webhook_scheme, secrets, self.public_url)
+
+
 class SystemSettings(SystemOptions, FeedKeys):
     auto_run: _AutoRun = None
     meadow: MeadowSettings | None = None
@@ -47,7 +76,7 @@ class SystemSettings(SystemOptions, FeedKeys):
 
 
 class Settings(AdapterOptions, CloneKeys, FeedKeys):
-    """Its bases hold only keys that a configuration file has at its top level."""
+    """The base classes hold only keys that a configuration file has at its top level."""
 
     database_url: Annotated[SecretStr, AfterValidator(_supported)] = SecretStr("sqlite:///meadow-bridge.db")
     host: str = "127.0.0.1"
@@ -89,7 +118,7 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
             raise BadSetting(f"Without API keys the service listens on loopback only, not on {self.host}. {remedy}")
 
     def system_options(self, name: str) -> SystemOptions:
-        """What is in force for a system. The top-level prefix belongs to the default system alone."""
+        """A system inherits the top-level options, but the prefix there belongs to the default system alone."""
         system, inherited = self.systems.get(name, SystemSettings()), self.stated()
         if name != DEFAULT_SYSTEM:
             inherited["adapter_set_guid_marshal_prefix"] = name.upper()
@@ -98,12 +127,12 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
         return SystemOptions(**{**inherited, **system.stated()}, entities=system.entities)
 
     def feed_of(self, name: str) -> FeedKeys:
-        """What is in force for a system. The top-level secret opens the default system alone."""
+        """A system inherits the top-level keys, but the secret there opens the default system alone."""
         inherited: dict[str, Any] = self.feed_keys() | ({} if name == DEFAULT_SYSTEM else {"webhook_secret": None})
         return FeedKeys.model_construct(**(inherited | self.systems.get(name, SystemSettings()).feed_keys()))
 
     def feeds(self) -> dict[str, Feed]:
-        """For each system that has `Events`."""
+        """Only a system with `Events` has a feed."""
         given = {name: self.feed_of(name) for name in self.system_names}
         return {
             name: Feed([self._event_mapping(name, *pair) for pair in enumerate(keys.events)], keys.ingest_hook)
@@ -135,11 +164,11 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
             raise ValueError(f"Systems.{name}.IngestHook needs Events, the mappings for the rows that it gives")
 
     def own_meadow(self, name: str) -> MeadowSettings | None:
-        """What is in force for a system that has a `Meadow` block."""
+        """A system without a `Meadow` block of its own gets None."""
         if (own := self.systems.get(name, SystemSettings()).meadow) is None:
             return None
         main_url, options = self.server_url or self.meadow.server_url, self.system_options(name)
-        urls = {one.server_url or main_url for one in (options, *map(options.for_entity, options.entities))}
+        urls = {block.server_url or main_url for block in (options, *map(options.for_entity, options.entities))}
         return self.meadow.overridden_by(own, same_server=urls == {main_url})
 
     def auto_run_of(self, name: str) -> AutoRun | None:
@@ -147,7 +176,7 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
         return system.auto_run if system and "auto_run" in system.model_fields_set else self.auto_run
 
     def notify_rules(self) -> dict[str, NotifyRules]:
-        """For each system that has a receiver. A system's own list stands in place of the one at the top."""
+        """Only a system with a receiver has rules. Its own list stands in place of the one at the top."""
         rules = {}
         for name in self.system_names:
             own, auto_run = self.systems.get(name, SystemSettings()).notify, self.auto_run_of(name)

@@ -15,13 +15,13 @@ Fault = tuple[str, str]
 
 
 def in_options(schema: Schema, options: AdapterOptions, own: AdapterOptions, system: str) -> list[Fault]:
-    """`own` are the entity's own. Those that it inherits may also name the columns of other entities."""
+    """`own` are the entity's own options. Those that it inherits may also name the columns of other entities."""
     named = {
         "MatchFields": options.match_fields,
         "WritableFields": options.writable_fields or (),
         "Formats": [name for name in own.formats if plain_name(name) != plain_name(options.version_field or "Version")],
         "DateFields": own.date_fields,
-        **{f"References.{name}": [one.column or f"ID{one.entity}"] for name, one in own.references.items()},
+        **{f"References.{name}": [link.column or f"ID{link.entity}"] for name, link in own.references.items()},
     }
     unknown = [fault for option, names in named.items() for fault in _unknown(schema, option, names)]
     try:
@@ -44,7 +44,7 @@ def in_match_field(schema: Schema, name: str | None) -> list[Fault]:
 
 
 def in_fields(schema: Schema, options: AdapterOptions, names: Iterable[str]) -> tuple[list[Fault], list[Reference]]:
-    """For the fields that a mapping gives its records. It also returns the references among them."""
+    """`names` are the fields that a mapping gives its records. The references among them are returned too."""
     marshaler, fields = Marshaler(schema, options), Fields(schema.entity, options)
     faults, references = list[Fault](), list[Reference]()
     names = list(dict.fromkeys(names))
@@ -56,7 +56,7 @@ def in_fields(schema: Schema, options: AdapterOptions, names: Iterable[str]) -> 
             faults.append((bad.problem.code, bad.problem.detail))
             continue
         references += found
-        if any(one.code == Code.UNKNOWN_FIELD for one in warnings):
+        if any(warning.code == Code.UNKNOWN_FIELD for warning in warnings):
             reference = fields.reference(name)
             lack = f"has no column {reference.column} for the reference" if reference else "has no column"
             faults.append(("unknown_field", f"{schema.entity} {lack} {quoted(name)}.{_hint(schema, name)}"))
@@ -73,6 +73,6 @@ def _unknown(schema: Schema, option: str, names: Iterable[str]) -> Iterator[Faul
 def _hint(schema: Schema, name: str) -> str:
     links = (f"GUID{column[2:]}" for column in schema.writable if column.startswith("ID"))
     is_reference = plain_name(name).lstrip("_").startswith("guid") and not is_plain_word(name)
-    known = {plain_name(one): one for one in ((*links, schema.guid_name) if is_reference else schema.writable)}
+    known = {plain_name(field): field for field in ((*links, schema.guid_name) if is_reference else schema.writable)}
     close = difflib.get_close_matches(plain_name(name), known, 1)
     return f" Did you mean {known[close[0]]}?" if close else ""

@@ -7,14 +7,14 @@ from urllib.parse import quote
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}?")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+(?![a-z0-9A-Z])|[A-Za-z]+_[A-Za-z]|env:")
-# How shells, Kubernetes, Windows and templates name a variable. As a whole value, none is a secret that anyone meant.
+# Shells, Kubernetes, Windows and templates name a variable so. As a whole value, none is a secret that anyone meant.
 _OTHER_FORM = re.compile(r"\$([A-Z][A-Z0-9_]*)|\$\((\w+)\)|%([A-Z][A-Z0-9_]*)%|\{\{[\s.]*([\w.]+)\s*\}\}", re.ASCII)
 _UP_TO_LOGIN = re.compile(r"[\w+]+://[^/@]*")
 _REMEDY = "Write ${NAME} for a variable. If the text is meant as it stands, put it in a variable and name that."
 
 
 def expanded(value: object, place: tuple[str, ...] = ()) -> object:
-    """Raises `ValueError`, which names the place. Mappings are left alone, since their text becomes data."""
+    """Mappings are left alone, since their text becomes data. A `ValueError` names the place of a fault."""
     if _holds_mappings(place):
         return value
     if isinstance(value, dict):

@@ -12,7 +12,7 @@ MAPPING = {"Entity": "Customer", "GUIDTemplate": "{~D:Record.id~}", "Mappings": 
 
 
 def reload(service, text=None, **changes):
-    """The log's line about it."""
+    """Return the log's line about the reload."""
 
     def lines():
         return [json.loads(line) for line in service.log.read_text().splitlines() if '"event": "reload' in line]
@@ -58,7 +58,7 @@ def test_a_bad_file_leaves_the_old_settings_in_force(launch):
 
     causes = ["at line 1, column 25", "Systems.shop.OnOverflow", "DatabaseURL: a change needs a restart"]
     assert all(cause in line["cause"] for cause, line in zip(causes, refusals, strict=True))
-    assert [one["system"] for one in service.api.items("/v1/systems")] == ["default", "crm"]
+    assert [view["system"] for view in service.api.items("/v1/systems")] == ["default", "crm"]
     assert TOKEN[:8] not in service.log.read_text()
 
 

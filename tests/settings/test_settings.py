@@ -49,7 +49,7 @@ def test_the_nearest_option_wins_and_the_top_prefix_is_the_default_systems(load)
         settings.system_options(system).for_entity(entity)
         for system, entity in [("default", "Book"), ("crm", "Author"), ("crm", "Book")]
     ]
-    assert [(one.adapter_set_guid_marshal_prefix, one.bulk_upsert_batch_size) for one in options] == [
+    assert [(block.adapter_set_guid_marshal_prefix, block.bulk_upsert_batch_size) for block in options] == [
         ("TOP", 1),
         ("CRM", 2),
         ("CRM", 3),

@@ -43,7 +43,7 @@ def test_a_process_is_not_ready_while_its_worker_cannot_start(launch, postgres):
 
     worker = launch("worker", DatabaseURL=url).api
 
-    assert [one.http.get("/readyz").status_code for one in (worker, api_only)] == [503, 200]
+    assert [process.http.get("/readyz").status_code for process in (worker, api_only)] == [503, 200]
     sql(url, "ALTER TABLE procrastinate_workers DROP CONSTRAINT closed")
     eventually(lambda: worker.http.get("/readyz").status_code == 200)
 
