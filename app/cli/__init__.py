@@ -20,7 +20,7 @@ program = typer.Typer(
     help="Buffers records from upstream systems and delivers them to a Meadow REST API.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,  # Those show local variables, and so secrets.
+    pretty_exceptions_enable=False,  # Pretty tracebacks show local variables, and so secrets.
 )
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Serving": (serve.serve, serve.worker, serve.migrate, serve.demo),
@@ -45,13 +45,13 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """It exists so that `--version` has a place."""
+    """Typer needs a callback to attach `--version` to."""
 
 
 def main() -> None:
-    gc.freeze()  # Or each full collection would stop every request to walk the imported modules.
+    gc.freeze()  # Otherwise each full collection would stop every request to walk the imported modules.
     gc.set_threshold(20_000)  # A page of records is gone before the collector looks at it.
-    sys.setswitchinterval(0.0005)  # How long a thread that is marshaling can keep a request waiting.
+    sys.setswitchinterval(0.0005)  # A thread that is marshaling can keep a request waiting for this long.
     try:
         program(prog_name="meadow-bridge")
     except (

@@ -61,17 +61,33 @@ class Client:
         with self._explained():
             return await self._http.request(method, self._url + path, content=body, params=_given(query))
 
+    async def call(
+        self, method: str, path: str, shape: type[T], query: Query | None = None, body: bytes | None = None
+    ) -> T:
+        return read(await self.send(method, path, body, query), shape)
+
     async def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
-        return read(await self.send("GET", path, None, query), shape)
+        return await self.call("GET", path, shape, query)
+
+    async def each_item(
+        self, path: str, shape: type[Page[T]], query: Query, limit: int = MOST_ITEMS
+    ) -> AsyncIterator[T]:
+        """A page of `limit` items is fetched only when the caller has used up the one before."""
+        cursor = None
+        while True:
+            page = await self.get(path, shape, {**query, "limit": limit, "cursor": cursor})
+            for item in page.items:
+                yield item
+            if not (cursor := page.next_cursor):
+                return
 
     async def items(self, path: str, query: Query | None = None, most: int | None = None) -> list[Record]:
-        """Of all pages, or the first `most`."""
         found: list[Record] = []
-        async for page in self.pages(path, query or {}, min(most or MOST_ITEMS, MOST_ITEMS)):
-            found += page
-            if most and len(found) >= most:
+        async for item in self.each_item(path, Page[Record], query or {}, min(most or MOST_ITEMS, MOST_ITEMS)):
+            found.append(item)
+            if len(found) == most:
                 break
-        return found[:most]
+        return found
 
     async def download(self, path: str, query: Query, write: Callable[[bytes], object]) -> None:
         with self._explained():
@@ -82,12 +98,9 @@ class Client:
                 async for block in response.aiter_bytes():
                     write(block)
 
-    async def start(self, system: str, request: RunRequest) -> RunView:
-        body = request.model_dump_json(exclude_defaults=True).encode()
-        return read(await self.send("POST", f"{path_of(system)}/runs", body), RunView)
-
     async def run(self, system: str, request: RunRequest) -> tuple[RunView, list[ProblemGroup]]:
-        return await self.follow(await self.start(system, request))
+        body = request.model_dump_json(exclude_defaults=True).encode()
+        return await self.follow(await self.call("POST", f"{path_of(system)}/runs", RunView, body=body))
 
     async def follow(self, queued: RunView) -> tuple[RunView, list[ProblemGroup]]:
         run = await watch(lambda: self.get(run_path(queued.id), RunView, {"wait": 0.3}))
@@ -95,14 +108,6 @@ class Client:
 
     async def problem_groups(self, run: RunView) -> list[ProblemGroup]:
         return (await self.get(f"{run_path(run.id)}/problem-groups", Page[ProblemGroup])).items
-
-    async def pages(self, path: str, query: Query, limit: int = MOST_ITEMS) -> AsyncIterator[list[Record]]:
-        query = {**query, "limit": limit}
-        page = await self.get(path, Page[Record], query)
-        yield page.items
-        while page.next_cursor:
-            page = await self.get(path, Page[Record], {**query, "cursor": page.next_cursor})
-            yield page.items
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -40,7 +40,7 @@ def _plain(text: str) -> str:
 
 
 def data_output() -> Callable[[bytes], object]:
-    """Writes UTF-8 to standard output: exactly into a file or a pipe, and with controls spelled out on a terminal."""
+    """UTF-8 goes exactly into a file or a pipe. On a terminal, its control characters are spelled out."""
     if not sys.stdout.isatty():
         return sys.stdout.buffer.write
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
@@ -74,7 +74,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def show_json(value: object) -> None:
-    """Escaped to ASCII, so that it is the same in any locale and holds no control of the terminal."""
+    """The text is escaped to ASCII, so that it is the same in any locale and cannot control the terminal."""
     print(re.sub(r"[^ -~]", lambda found: json.dumps(found[0])[1:-1], to_text(value)))
 
 
@@ -118,12 +118,12 @@ def show_run(run: RunView, groups: Sequence[ProblemGroup], *, as_json: bool = Fa
 
 
 def show_rejections(rejected: Sequence[Rejection]) -> None:
-    _show_some([f"rejected: {one.entity}: {one.located_detail}" for one in rejected])
+    _show_some([f"rejected: {rejection.entity}: {rejection.located_detail}" for rejection in rejected])
 
 
 def show_left_out(answer: Accepted) -> None:
     lines = [f"would remove {entity} {key}" for entity, keys in (answer.removed_keys or {}).items() for key in keys]
-    if answer.held:  # So many would bury the warning that they are held.
+    if answer.held:  # A full list would bury the warning that these deletes are held.
         _show_some(lines, output)
     else:
         for line in lines:
@@ -139,7 +139,9 @@ def show_left_out(answer: Accepted) -> None:
 
 
 def show_warnings(warnings: Iterable[MappingWarning]) -> None:
-    _show_some([f"warning: {one.entity} {one.code} ({one.count:,}): {one.detail}" for one in warnings])
+    _show_some(
+        [f"warning: {warning.entity} {warning.code} ({warning.count:,}): {warning.detail}" for warning in warnings]
+    )
 
 
 def _show_some(lines: list[str], console: Console = errors) -> None:

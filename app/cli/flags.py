@@ -35,14 +35,14 @@ DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]
 
 
 def both_spellings(name: str, short: str, text: str, **options: Any) -> Any:
-    """One of meadow-integration's flags, in its spellings and in ours."""
+    """meadow-integration spells its flags with underscores, so those spellings work beside ours."""
     return Option(f"--{name.replace('_', '-')}", f"--{name}", short, help=text, **options)
 
 
 def settings_with(
     config: Path | None, system: str, given: Mapping[str, object], meadow: Mapping[str, object] | None = None
 ) -> Settings:
-    """A flag wins over the file, also where the file sets the option for one entity. `meadow` is for that block."""
+    """A flag wins over the file, also over an entity's own option. `meadow` goes into the Meadow block."""
     settings = load_settings(config)
     if system not in settings.system_names:
         return settings
@@ -50,4 +50,4 @@ def settings_with(
     places = {("Systems", system, *block, name): value for block in blocks for name, value in given.items()}
     own_block = ("Systems", system) if settings.own_meadow(system) else ()
     places |= {(*own_block, "Meadow", name): value for name, value in (meadow or {}).items()}
-    return load_settings(config, dict(places.items()))
+    return load_settings(config, places)

@@ -21,7 +21,6 @@ from app.mapping.cascade import Mapping
 from app.mapping.errors import BadMapping
 from app.mapping.original.comprehensions import is_comprehension, read_comprehension
 from app.mapping.reports import MappingWarning
-from app.mapping.transform import Transform
 from app.records.fields import plain_name
 from app.records.incoming import IncomingRecord
 from app.records.options import AdapterOptions
@@ -38,7 +37,7 @@ class InputFile(NamedTuple):
 
 
 def split_argument(argument: Path) -> tuple[Path, list[Path]]:
-    """FILE=MAPPING, or with several FILE=FIRST=SECOND. A file that has such a name is taken as it is."""
+    """An argument is FILE, FILE=MAPPING or FILE=FIRST=SECOND. An existing file's name is never split."""
     if argument.exists():
         return argument, []
     text = str(argument)
@@ -56,7 +55,7 @@ def compile_mappings(
     guid_template: str | None,
     columns: Sequence[str],
 ) -> list[Mapping]:
-    """Empty where nothing at all is asked for but an entity."""
+    """The list is empty if the flags ask for nothing but an entity."""
     if any("=" not in column for column in columns):
         raise CommandError("--column takes FIELD=TEMPLATE, such as Name={~D:Record.name~}.")
     fields = {name.strip(): template for name, _, template in (column.partition("=") for column in columns)}
@@ -65,11 +64,8 @@ def compile_mappings(
         return [settings.compile_mapping({}, user)] if guid_name or guid_template or fields else []
     compiled = []
     for file in files:
-        explicit = (
-            settings.mappings[str(file)]
-            if str(file) in settings.mappings and not file.exists()
-            else read_json_file(file)
-        )
+        is_configured = str(file) in settings.mappings and not file.exists()
+        explicit = settings.mappings[str(file)] if is_configured else read_json_file(file)
         try:
             compiled.append(settings.compile_mapping(explicit, user))
         except BadMapping as bad:
@@ -80,7 +76,6 @@ def compile_mappings(
 @dataclass
 class Inputs:
     settings: Settings
-    mappings: Sequence[Mapping]
     entity: str | None
     options_for: Callable[[str], AdapterOptions]
     charset: str
@@ -115,17 +110,13 @@ class Inputs:
         except UnreadableInput as error:
             raise CommandError(f"{path}: {error}") from None
 
-    def transform(self, path: Path) -> Transform:
-        mappings = self.mappings or [self.settings.compile_mapping({})]
-        return Transform(mappings, file_name=path.name, entity=self.entity, options_for=self.options_for)
-
     def incoming(self, files: Sequence[InputFile], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
-        """`key_fields` are those of `entity`."""
+        """`key_fields` are the KeyFields of the entity that --entity names."""
         for file in files:
             self.rows.setdefault(file.path, 0)
             with self.opened(file.path) as source:
-                for one in self._incoming(file, source, key_fields):
-                    yield replace(one, place=one.place_in(storable(source.name or "standard input")))
+                for record in self._incoming(file, source, key_fields):
+                    yield replace(record, place=record.place_in(storable(source.name or "standard input")))
         if self.entity and not self._has_rows_of_entity:
             raise CommandError(
                 "A comprehension names its own entities, so -e (--entity) does not apply, and nothing was pushed. "
@@ -133,14 +124,11 @@ class Inputs:
             )
 
     def _incoming(self, file: InputFile, source: Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
-        if (
-            source.format == "json"
-            and not any(one.is_selective for one in file.mappings)
-            and self._is_comprehension(source)
-        ):
-            for one in read_comprehension(source):
+        is_selective = any(mapping.is_selective for mapping in file.mappings)
+        if source.format == "json" and not is_selective and _is_comprehension(source):
+            for record in read_comprehension(source):
                 self.rows[file.path] += 1
-                yield one
+                yield record
             return
         self._has_rows_of_entity = True
         are_records = self.entity and not file.mappings and self._has_keys(source, key_fields)
@@ -153,16 +141,17 @@ class Inputs:
         if records.ignored is not None:
             self.ignored = (self.ignored or 0) + records.ignored
 
-    def _is_comprehension(self, source: Source) -> bool:
-        with opened_text(source) as text:
-            scanner = started(text, None)
-            return scanner.peek() == "{" and is_comprehension(scanner.outline())
-
     def _has_keys(self, source: Source, key_fields: Sequence[str]) -> bool:
         """Rows that name their keys are records already, as they are for the API."""
         key_name = f"GUID{self.entity}"
         first = next((row.value for row in read_rows(source, [key_name]) if isinstance(row.value, dict)), {})
         return bool(key_fields) or any(plain_name(name).removeprefix("_") == plain_name(key_name) for name in first)
+
+
+def _is_comprehension(source: Source) -> bool:
+    with opened_text(source) as text:
+        scanner = started(text, None)
+        return scanner.peek() == "{" and is_comprehension(scanner.outline())
 
 
 @contextmanager

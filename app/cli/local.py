@@ -8,7 +8,6 @@ from app.api.views import Accepted, RunView
 from app.bridge import Bridge
 from app.cli.client import Client
 from app.cli.display import CommandError, watch
-from app.cli.other_runs import OtherRuns
 from app.delivery.preview import preview
 from app.ingest.submission import Submission
 from app.records.options import AdapterOptions
@@ -24,13 +23,13 @@ _REFRESH_SECONDS = 0.2
 
 class Local:
     def __init__(self, bridge: Bridge, system: str, client: Client | None) -> None:
-        """`client` is for a database on which other processes may execute runs."""
+        """There is a `client` only if other processes may execute runs on this database."""
         if system not in bridge.systems:
             raise CommandError(
                 f"There is no system {system}. Use one of {', '.join(bridge.systems)}, or add it under Systems."
             )
         self._bridge, self._system, self._database = bridge, bridge.systems[system], bridge.database
-        self._client = client
+        self.client = client
 
     async def check_settings(self) -> None:
         """A push also delivers what `serve` has accepted for the same entities."""
@@ -39,9 +38,6 @@ class Local:
                 f"This configuration has other settings for {self._system.name} than `serve` last loaded, so nothing "
                 "was pushed. Use --server, or give both the same configuration and reload."
             )
-
-    async def other_runs(self) -> OtherRuns | None:
-        return OtherRuns(self._client, self._system.name, self._system.options_for) if self._client else None
 
     async def options(self) -> Callable[[str], AdapterOptions]:
         return self._system.options_for
@@ -52,9 +48,8 @@ class Local:
         return Accepted.of(batch, replace(submission, file_warnings=tuple))
 
     async def preview(self, submission: Submission, request: RunRequest) -> Accepted:
-        return Accepted.of_preview(
-            await preview(self._system, submission, request), replace(submission, file_warnings=tuple)
-        )
+        previewed = await preview(self._system, submission, request)
+        return Accepted.of_preview(previewed, replace(submission, file_warnings=tuple))
 
     async def run(self, request: RunRequest) -> tuple[RunView, list[ProblemGroup]]:
         claimed: asyncio.Future[str] = asyncio.Future()
@@ -65,9 +60,8 @@ class Local:
 
         async def next_view() -> RunView:
             await asyncio.wait([running], timeout=_REFRESH_SECONDS)
-            return RunView.of(
-                running.result() if running.done() else await self._database.read(runs.get, await claimed)
-            )
+            run = running.result() if running.done() else await self._database.read(runs.get, await claimed)
+            return RunView.of(run)
 
         running = asyncio.ensure_future(self._bridge.worker.executor.run_now(self._system.name, request, work))
         try:

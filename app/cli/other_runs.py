@@ -32,7 +32,7 @@ class OtherRuns:
         self._groups: dict[tuple[str, str, str, str | None], ProblemGroup] = {}
 
     async def begin(self) -> None:
-        """Call it before the records are posted."""
+        """This must be called before the records are posted."""
         async for run in self._deliveries():
             if run.finished_at and run.started_at:
                 self._last_ended = run.id
@@ -71,20 +71,19 @@ class OtherRuns:
         entity, outcomes, warned = step.entity, self._outcomes[step.entity], set[str]()
         # Only the writes that the history shows to be another sender's are left out, since it may keep none.
         outcomes.update(created=step.counts.created, updated=step.counts.updated, deleted=step.counts.deleted)
-        async for page in self._client.pages(f"{run_path(run.id)}/records", {"entity": entity}):
-            for write in page:
-                is_posted = any(self._is_posted(entity, key) for key in (write["key"], ADDRESS_MARK + write["guid"]))
-                if not (is_posted or (removed_keys and write["outcome"] == "deleted")):
-                    outcomes[write["outcome"]] = max(0, outcomes[write["outcome"]] - 1)
-                elif write["warnings"]:
-                    warned.add(write["key"])
-                    for warning in write["warnings"]:
-                        self._add_warning(entity, write["key"], warning)
-        async for page in self._client.pages(f"{run_path(run.id)}/problems", {"entity": entity}):
-            for problem in page:
-                is_through = problem["outcome"] not in (None, "failed", "waiting")
-                if is_through and problem["key"] not in warned and self._is_posted(entity, problem["key"]):
-                    self._add_warning(entity, problem["key"], problem)
+        path, query = run_path(run.id), {"entity": entity}
+        async for write in self._client.each_item(f"{path}/records", Page[Record], query):
+            is_posted = any(self._is_posted(entity, key) for key in (write["key"], ADDRESS_MARK + write["guid"]))
+            if not (is_posted or (removed_keys and write["outcome"] == "deleted")):
+                outcomes[write["outcome"]] = max(0, outcomes[write["outcome"]] - 1)
+            elif write["warnings"]:
+                warned.add(write["key"])
+                for warning in write["warnings"]:
+                    self._add_warning(entity, write["key"], warning)
+        async for problem in self._client.each_item(f"{path}/problems", Page[Record], query):
+            is_through = problem["outcome"] not in (None, "failed", "waiting")
+            if is_through and problem["key"] not in warned and self._is_posted(entity, problem["key"]):
+                self._add_warning(entity, problem["key"], problem)
 
     def _is_posted(self, entity: str, key: str) -> bool:
         return self._keys.get(hash((entity, key)), False)
@@ -98,15 +97,10 @@ class OtherRuns:
         self._groups[kind] = replace(earlier, count=earlier.count + group.count) if earlier else group
 
     async def _deliveries(self) -> AsyncIterator[RunView]:
-        """Newest first, back to the last that had ended before the push began."""
-        query: Record = {"system": self._system, "kind": "integrate", "limit": 20}
-        while True:
-            page = await self._client.get("/v1/runs", Page[RunView], query)
-            for run in page.items:
-                if run.id <= self._last_ended:
-                    return
-                if not run.dry_run:
-                    yield run
-            if page.next_cursor is None:
+        """The runs come newest first, back to the last that had ended before the push began."""
+        query = {"system": self._system, "kind": "integrate"}
+        async for run in self._client.each_item("/v1/runs", Page[RunView], query, limit=20):
+            if run.id <= self._last_ended:
                 return
-            query["cursor"] = page.next_cursor
+            if not run.dry_run:
+                yield run

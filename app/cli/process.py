@@ -40,7 +40,7 @@ def reload_on_hangup(reload: Callable[[], None]) -> None:
             reload()
         except (BadSetting, StoreUnavailable) as refusal:
             log.error("reload_refused", cause=str(refusal))
-        except Exception as error:  # Such as from importing a new hook.
+        except Exception as error:  # Importing a new hook can raise anything.
             log.error("reload_refused", exc_info=error)
         else:
             log.info("reloaded")

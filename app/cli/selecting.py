@@ -17,7 +17,7 @@ Keys = Annotated[list[str] | None, Option("--key", help="Only this key. Repeatab
 
 
 async def system_meant(client: Client, given: str | None, entity: str | None) -> str:
-    """Without --system, the only one that has records, of `entity` if that is given."""
+    """Without --system, the command means the only system that has records, of `entity` if that is given."""
     if given is not None:
         return given
     names = [view["system"] for view in await client.items("/v1/systems")]

@@ -126,7 +126,7 @@ def test_check_names_each_misspelling_beside_a_running_service(serve, configure,
 def test_check_says_once_that_meadow_is_down(configure, terminal, tmp_path):
     (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(Systems={"crm": {"Entities": {"Order": {}}}})))
 
-    assert [one["code"] for one in terminal("check --json", exits=1)["findings"]] == ["meadow_failure"]
+    assert [finding["code"] for finding in terminal("check --json", exits=1)["findings"]] == ["meadow_failure"]
 
 
 def test_the_system_may_be_left_out_only_where_it_is_plain(serve, meadow, terminal):

@@ -22,8 +22,8 @@ def check(config: flags.Config = None, mapping: flags.MappingFiles = None, as_js
     if as_json:
         show_json(report)
     else:
-        for one in report.findings:
-            say(f"{one.place}: {one.detail}")
+        for finding in report.findings:
+            say(f"{finding.place}: {finding.detail}")
         checked = f"{counted(report.schemas, 'schema')} and {counted(report.mappings, 'mapping')}"
         say(f"Checked {checked}: {counted(len(report.findings), 'problem')}.")
         if not (report.schemas or report.findings):

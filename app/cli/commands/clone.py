@@ -73,14 +73,13 @@ def clone(
 
 
 def _local_settings(config: Path | None, given: dict[str, Any], block: dict[str, Any]) -> Settings:
-    places: dict[str | tuple[str, ...], object] = dict(given.items())
-    settings = load_settings(config, places)
+    settings = load_settings(config, given)
     if given["Destination.Provider"] is None and all(value is None for value in block.values()):
         return settings
     if settings.destination and settings.destination.url:
         raise CommandError("The --db flags describe a provider, and Destination.URL is set. Use one or the other.")
     provider = settings.destination.provider if settings.destination else "MySQL"
-    return load_settings(config, places | {("Destination", provider, name): value for name, value in block.items()})
+    return load_settings(config, given | {f"Destination.{provider}.{name}": value for name, value in block.items()})
 
 
 async def _clone(opening: AbstractAsyncContextManager[Local | Remote], request: RunRequest) -> bool:

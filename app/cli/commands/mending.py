@@ -1,6 +1,7 @@
 """The commands that change something: `retry`, `discard`, `reconcile` and `revert`."""
 
 import sys
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
@@ -11,8 +12,8 @@ from app.api.http.errors import describe_invalid
 from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, path_of, read, run_path
-from app.cli.connecting import through
 from app.cli.display import CommandError, counted, errors, say, show_json, show_run
+from app.cli.targets import through
 from app.records.codes import Code
 from app.records.jsonio import Record
 from app.store.buffer.buffer import Discarded
@@ -46,7 +47,9 @@ def retry(
         if code and not await selecting.groups_of(client, meant, views, {"code": code, "field": field}):
             raise CommandError("No buffered record has that cause. `problems` lists the causes.")
         deleting = [
-            f"{one['deletes']:,} of {counted(one['mapped'], one['entity'] + ' row')}" for one in views if one["deletes"]
+            f"{view['deletes']:,} of {counted(view['mapped'], view['entity'] + ' row')}"
+            for view in views
+            if view["deletes"]
         ]
         if allow_deletes and deleting and not dry_run:
             _confirm(f"Delete {' and '.join(deleting)} from Meadow?", yes)
@@ -81,7 +84,7 @@ def discard(
         if not groups:
             raise CommandError("No buffered record passes those filters. `problems` lists the causes.")
         _confirm(f"Discard {_described(groups)} of {entity} in {meant}? They will never be delivered.", yes)
-        return read(await client.send("DELETE", f"{path_of(meant, entity)}/records", None, filters), Discarded)
+        return await client.call("DELETE", f"{path_of(meant, entity)}/records", Discarded, filters)
 
     done = through(server, api_key, config, work)
     sent = f" {counted(done.in_flight, 'record')} had been sent already, and may still land." if done.in_flight else ""
@@ -175,7 +178,7 @@ def _confirm(question: str, yes: bool) -> None:
 
 
 def _described(groups: list[Record]) -> str:
-    by_state: dict[str, int] = {}
+    by_state = Counter[str]()
     for group in groups:
-        by_state[group["state"]] = by_state.get(group["state"], 0) + group["count"]
+        by_state[group["state"]] += group["count"]
     return " and ".join(counted(count, f"{state} record") for state, count in by_state.items())

@@ -15,6 +15,7 @@ from app.cli import display, flags, targets
 from app.cli.display import CommandError
 from app.cli.inputs import STANDARD_INPUT, InputFile, Inputs, compile_mappings, split_argument
 from app.cli.local import Local
+from app.cli.other_runs import OtherRuns
 from app.cli.remote import Remote
 from app.files.sources import Format
 from app.ingest.snapshots.snapshots import SnapshotUpload
@@ -113,7 +114,7 @@ def push(
     ]
 
     def submission_under(options_for: Callable[[str], AdapterOptions]) -> Submission:
-        inputs = Inputs(settings, (), entity, options_for, charset, delimiter, sheet, header_row, file_format)
+        inputs = Inputs(settings, entity, options_for, charset, delimiter, sheet, header_row, file_format)
         incoming = inputs.incoming(given_files, options_for(entity or "").key_fields)
         submission = Submission(
             incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings, ignored=lambda: inputs.ignored
@@ -122,20 +123,22 @@ def push(
 
     request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
-    if not asyncio.run(_push(target, submission_under, request, has_own_options=any(given.values()))):
+    if not asyncio.run(_push(target, system, submission_under, request, has_own_options=any(given.values()))):
         raise typer.Exit(1)
 
 
 def _as_snapshot(
     submission: Submission, inputs: Inputs, files: Sequence[InputFile], expect: int | None, allow_deletes: bool
 ) -> Submission:
-    """It covers each entity that a mapping or --entity names, or that a record has."""
-    entities = {name for name in (inputs.entity, *(one.entity for file in files for one in file.mappings)) if name}
+    """The snapshot covers each entity that a mapping or --entity names, or that a record has."""
+    entities = {
+        name for name in (inputs.entity, *(mapping.entity for file in files for mapping in file.mappings)) if name
+    }
 
     def incoming() -> Iterator[IncomingRecord]:
-        for one in submission.incoming:
-            entities.add(one.entity)
-            yield one
+        for record in submission.incoming:
+            entities.add(record.entity)
+            yield record
         if expect is None and (empty := [path for path, rows in inputs.rows.items() if not rows]):
             raise CommandError(
                 f"{empty[0]} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
@@ -147,6 +150,7 @@ def _as_snapshot(
 
 async def _push(
     opening: AbstractAsyncContextManager[Local | Remote],
+    system: str,
     submission_under: Callable[[Callable[[str], AdapterOptions]], Submission],
     request: RunRequest,
     *,
@@ -155,18 +159,20 @@ async def _push(
     entities: set[str] = set()
 
     def noting_entities() -> Iterator[IncomingRecord]:
-        for one in submission.incoming:
-            entities.add(one.entity)
+        for record in submission.incoming:
+            entities.add(record.entity)
             if other_runs:
-                other_runs.note(one)
-            yield one
+                other_runs.note(record)
+            yield record
 
     async with opening as target:
         if isinstance(target, Local) and not has_own_options:
             await target.check_settings()
-        if other_runs := None if request.dry_run else await target.other_runs():
+        options_for = await target.options()
+        other_runs = OtherRuns(target.client, system, options_for) if target.client and not request.dry_run else None
+        if other_runs:
             await other_runs.begin()
-        submission = submission_under(await target.options())
+        submission = submission_under(options_for)
         answer = await (
             target.preview(submission, request)
             if request.dry_run
@@ -189,14 +195,13 @@ async def _push(
             run, groups = await other_runs.added_to(run, groups, removed_keys=bool(answer.removed))
         display.show_run(run, _not_among(warnings, groups))
         if left := await target.buffered(entities):
-            but_held = (
-                ", but held deletes wait for consent" if any(one.code == Code.DELETES_HELD for one in groups) else ""
-            )
+            has_held = any(group.code == Code.DELETES_HELD for group in groups)
+            but_held = ", but held deletes wait for consent" if has_held else ""
             display.say(f"{left:,} records are still buffered; the next run or push tries them again{but_held}.")
         return run.state == "succeeded" and not answer.rejected and not left
 
 
 def _not_among(shown: Iterable[MappingWarning], groups: Iterable[ProblemGroup]) -> list[ProblemGroup]:
     """A run repeats the warnings that its records came with."""
-    kinds = {(one.entity, "warning", one.code, one.field) for one in shown}
+    kinds = {(warning.entity, "warning", warning.code, warning.field) for warning in shown}
     return [group for group in groups if (group.entity, group.severity, group.code, group.field) not in kinds]

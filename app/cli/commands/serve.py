@@ -52,11 +52,11 @@ def serve(
 
             reload_on_hangup(reload)
             with listening(settings.host, settings.port) as listener:
-                wiring.bridge.start_accepting()  # Only now, since a start that fails must not stop the workers.
+                wiring.bridge.start_accepting()  # This comes last, since a failed start must not stop the workers.
                 async with serving(app, listener, settings.limits):
                     log.info("serving", host=settings.host, port=listener.getsockname()[1])
                     await stop.wait()
-                    wiring.bridge.worker.stop()  # First, so that long polls end and no new batch starts.
+                    wiring.bridge.worker.stop()  # It stops first, so that long polls end and no new batch starts.
 
     until_signalled(settings.log_level, main)
 

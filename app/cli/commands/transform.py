@@ -13,6 +13,7 @@ from app.files.private import create_private
 from app.files.reading import read_rows
 from app.ingest.refusals import Rejection
 from app.mapping.original.comprehensions import write_comprehension
+from app.mapping.transform import Transform
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM
 from app.settings.loading import read_json_file
@@ -37,17 +38,11 @@ def transform(
     """Write a file's rows as a comprehension. Exits with 1 if a row could not be used."""
     settings = flags.settings_with(config, DEFAULT_SYSTEM, {"DecimalSeparator": decimal_separator})
     mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
-    inputs = Inputs(
-        settings,
-        mappings,
-        entity,
-        settings.system_options(DEFAULT_SYSTEM).for_entity,
-        charset,
-        delimiter,
-        sheet,
-        header_row,
-    )
-    made, start = inputs.transform(file), read_json_file(incoming) if incoming else None
+    options_for = settings.system_options(DEFAULT_SYSTEM).for_entity
+    inputs = Inputs(settings, entity, options_for, charset, delimiter, sheet, header_row)
+    mappings = mappings or [settings.compile_mapping({})]
+    made = Transform(mappings, file_name=file.name, entity=entity, options_for=options_for)
+    start = read_json_file(incoming) if incoming else None
     with inputs.opened(file) as source:
         text = write_comprehension(made.comprehension(read_rows(source, made.expected_columns), start)) + b"\n"
     try:

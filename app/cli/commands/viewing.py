@@ -8,8 +8,8 @@ from app.api.http.exports import ExportFormat
 from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, Query, path_of, run_path
-from app.cli.connecting import through
 from app.cli.display import CommandError, data_output, say, show_json, show_run, show_table
+from app.cli.targets import through
 from app.records.jsonio import Record, to_text
 from app.store.runs.runs import RunKind, RunState
 
@@ -32,12 +32,12 @@ def status(
 
     found = through(server, api_key, config, work)
     if as_json:
-        return show_json({"items": found})
+        show_json({"items": found})
+        return
     for position, view in enumerate(found):
         if position:
             say("")
         _show_system(view)
-    return None
 
 
 def runs(
@@ -64,10 +64,7 @@ def runs(
         elif as_json:
             show_json({"items": await client.items("/v1/runs", filters, limit)})
         else:
-            rows = [
-                (one["id"], one["system"], _kind(one), one["state"], _time(one["created_at"]), _outcome(one))
-                for one in await client.items("/v1/runs", filters, limit)
-            ]
+            rows = [_run_row(listed) for listed in await client.items("/v1/runs", filters, limit)]
             show_table(("run", "system", "kind", "state", "requested", "outcome"), rows, "No runs.")
 
     through(server, api_key, config, work)
@@ -130,7 +127,10 @@ def history(
     writes = through(server, api_key, config, work)
     if as_json:
         return show_json({"items": writes})
-    rows = [(_time(one["at"]), one["key"], one["outcome"], one["id"], one["run_id"], _change(one)) for one in writes]
+    rows = [
+        (_time(write["at"]), write["key"], write["outcome"], write["id"], write["run_id"], _change(write))
+        for write in writes
+    ]
     return show_table(
         ("at", "key", "outcome", "ID", "run", "change"), rows, "No writes. They are kept for HistoryDays."
     )
@@ -160,14 +160,14 @@ def _show_system(view: Record) -> None:
         say("A cancel has paused automatic runs, until someone starts a run.")
     if view["rejected_events"]:
         say(f"Rejected events: {view['rejected_events']:,}")
-    rows = [(one["entity"], *(one[name] for name in _COUNTS)) for one in view["entities"]]
+    rows = [(entity["entity"], *(entity[name] for name in _COUNTS)) for entity in view["entities"]]
     show_table(("entity", *_COUNTS), rows, "No records have been posted.")
 
 
 async def _show_groups(client: Client, system: str | None, entity: str | None, filters: Query, as_json: bool) -> None:
     groups, is_known = [], entity is None
     for name in (view["system"] for view in await _systems(client, system)):
-        views = [one for one in await selecting.entities_of(client, name, None) if entity in (None, one["entity"])]
+        views = [view for view in await selecting.entities_of(client, name, None) if entity in (None, view["entity"])]
         groups += await selecting.groups_of(client, name, views, filters)
         is_known |= bool(views)
     if not is_known:
@@ -175,24 +175,34 @@ async def _show_groups(client: Client, system: str | None, entity: str | None, f
     if as_json:
         return show_json({"items": groups})
     names = ("system", "entity", "state", "code", "field", "count", "deletes")
-    rows = [
-        (*(group[name] for name in names), " ".join(f"{one['key']}: {one['detail']}" for one in group["examples"]))
-        for group in groups
-    ]
+    rows = [(*(group[name] for name in names), _examples(group)) for group in groups]
     return show_table((*names, "example"), rows, "No such record is buffered.")
 
 
 def _show_records(records: list[Record], limit: int, as_json: bool) -> None:
     if as_json:
-        return show_json({"items": records[:limit], "has_more": len(records) > limit})
+        show_json({"items": records[:limit], "has_more": len(records) > limit})
+        return
     rows = [
-        (one["key"], one["state"], "delete" if one["is_delete"] else "upsert", *_cause(one["problem"] or {}))
-        for one in records[:limit]
+        (
+            record["key"],
+            record["state"],
+            "delete" if record["is_delete"] else "upsert",
+            *_cause(record["problem"] or {}),
+        )
+        for record in records[:limit]
     ]
     show_table(("key", "state", "write", "code", "field", "detail"), rows, "No such record is buffered.")
     if len(records) > limit:
         say(f"These are the first {limit:,}. Raise --limit, or export all with --format.")
-    return None
+
+
+def _run_row(run: Record) -> tuple[object, ...]:
+    return run["id"], run["system"], _kind(run), run["state"], _time(run["created_at"]), _outcome(run)
+
+
+def _examples(group: Record) -> str:
+    return " ".join(f"{example['key']}: {example['detail']}" for example in group["examples"])
 
 
 def _cause(problem: Record) -> list[object]:
