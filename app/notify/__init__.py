@@ -1,1 +1,1 @@
-"""Tells people and other programs when a system gets into trouble, and out of it."""
+"""Tells people and other programs when an alert about a system begins, and when it ends."""

@@ -1,10 +1,11 @@
 """What a notification says. It has counts, codes and field names, and no key or value of any record."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from app.api.views import RunView, moment
-from app.notify.receivers import EventName, TroubleKind
+from app.notify.receivers import AlertKind, EventName
 from app.records.jsonio import Record, to_text
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import Run
@@ -18,7 +19,7 @@ _HEADLINES: dict[EventName, str] = {
     "recovered": "recovered",
     "succeeded": "a run succeeded",
 }
-_ENDINGS: dict[TroubleKind, str] = {
+_ENDINGS: dict[AlertKind, str] = {
     "failed": "Runs get through again.",
     "partial": "The records that failed or waited are delivered or discarded.",
     "held": "No delete is held any more.",
@@ -27,35 +28,37 @@ _ENDINGS: dict[TroubleKind, str] = {
 
 
 def describe(system: str, run: Run | None, groups: Sequence[ProblemGroup], public_url: str | None) -> Record:
-    """The run as the API shows it, but for its samples, with its causes and its address on the status page."""
+    """A message has the run as the API shows it, less its samples, and its causes and address on the status page."""
     view = RunView.of(replace(run, entities=[replace(step, samples=[]) for step in run.entities])) if run else None
-    causes = [{"entity": one.entity, "code": one.code, "field": one.field, "count": one.count} for one in groups]
+    causes = [
+        {"entity": group.entity, "code": group.code, "field": group.field, "count": group.count} for group in groups
+    ]
     url = public_url and f"{public_url}#/{f'runs/{run.id}' if run else ''}"
     return {**(vars(view) if view else {"system": system}), "causes": causes[:_MOST_CAUSES], "url": url}
 
 
-def body(event: EventName, at: float, data: Record, stall: str | None, ended: Sequence[TroubleKind]) -> str:
+def body(event: EventName, at: float, data: Record, stall: str | None, ended: Sequence[AlertKind]) -> str:
     detail = " ".join(map(_ENDINGS.__getitem__, ended)) or (stall if event == "stalled" else data.get("error"))
     more = {"detail": detail, **({"recovered_from": ended} if ended else {})}
     return to_text({"type": f"run.{event}", "timestamp": moment(at), "data": data | more})
 
 
 def in_words(message: Record) -> tuple[str, str]:
-    """A title and a text for people."""
+    """Return a title and a text for people."""
     data = message["data"]
-    counts = ", ".join(
-        f"{count:,} {name}" for name, count in data.get("counts", {}).items() if count and name != "total"
-    )
+    outcomes = data.get("counts", {}).items()
+    counts = ", ".join(f"{count:,} {name}" for name, count in outcomes if count and name != "total")
     lines = [
         data["detail"],
         f"Run {data['id']} ({data['kind']}, {data['state']}): {counts or 'no records'}." if "id" in data else None,
-        *(f"{one['entity']}: {one['count']:,} {one['code']} {_plain(one['field'])}".strip() for one in data["causes"]),
+        *map(_cause_in_words, data["causes"]),
         data["url"],
     ]
     headline = _HEADLINES[message["type"].removeprefix("run.")]
     return f"Meadow Bridge, system {data['system']}: {headline}", "\n".join(filter(None, lines))
 
 
-def _plain(field: str | None) -> str:
-    """A sender chooses its field names, and a chat would read @, < and the like as mentions or links."""
-    return "".join(one if one.isalnum() or one in "_ " else "?" for one in field or "")
+def _cause_in_words(cause: Record) -> str:
+    # A sender chooses its field names, and a chat would read @, < and the like as mentions or links.
+    field = re.sub(r"[^\w ]", "?", cause["field"] or "")
+    return f"{cause['entity']}: {cause['count']:,} {cause['code']} {field}".strip()

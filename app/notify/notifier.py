@@ -8,7 +8,7 @@ from functools import partial
 
 import msgspec
 
-from app.notify import messages, sending, troubles
+from app.notify import alerts, messages, sending
 from app.notify.news import News, Reported, news
 from app.notify.receivers import EventName, NotifyRules, Receiver
 from app.notify.sending import NotSent
@@ -33,13 +33,13 @@ class Notifier:
 
     def __init__(self, database: Database, rules: Mapping[str, NotifyRules]) -> None:
         self.rules, self._database = rules, database
-        self._sending: dict[str, asyncio.Task[None]] = {}  # A task for each receiver, so that none holds up another.
+        self._sending: dict[str, asyncio.Task[None]] = {}  # Each receiver has a task, so that none holds up another.
 
     def run_ended(self, connection: Connection, run: Run) -> None:
         if (rules := self.rules.get(run.system)) and not run.request.dry_run and run.state != "cancelled":
-            is_over = partial(troubles.is_over, connection, run.system, run)
+            is_over = partial(alerts.is_over, connection, run.system, run)
             reported = _reported(connection, run.system)
-            found = news(reported, troubles.of_run(connection, run), is_over, now(connection))
+            found = news(reported, alerts.of_run(connection, run), is_over, now(connection))
             _write(connection, run.system, rules, run, found, succeeded=_is_success_to_tell(run))
 
     @asynccontextmanager
@@ -57,7 +57,7 @@ class Notifier:
             await asyncio.gather(*senders, return_exceptions=True)
 
     async def review(self) -> None:
-        """Looks for what no run's end shows: a stall, and a cause whose records have been discarded."""
+        """Look for what no run's end shows: a stall, and a cause whose records have been discarded."""
         for system, rules in self.rules.items():
             found, _ = await self._database.read(_standing_news, system, rules)
             if found.reported != await self._database.read(_reported, system):
@@ -92,44 +92,48 @@ class Notifier:
                     self._sending[name] = asyncio.create_task(self._send_in_order(system, position, receiver))
 
     async def _send_in_order(self, system: str, position: int, receiver: Receiver) -> None:
-        """All that waits goes along, so that a recovery does not overtake the trouble that it ends."""
+        """All of a receiver's notifications go in order, so that a recovery does not overtake its alert."""
         name, write, after = receiver.name_in(system), self._database.write, 0
         logged = log.bind(system=system, receiver=position)
         try:
-            while one := await write(_LOCK, notifications.lease_next, name, after, _LEASE_SECONDS):
-                after = one.id
+            while notification := await write(_LOCK, notifications.lease_next, name, after, _LEASE_SECONDS):
+                after = notification.id
                 try:
-                    await _send(receiver, one)
+                    await _send(receiver, notification)
                 except NotSent as failure:
-                    logged.warning("notification_failed", id=one.message_id, attempt=one.attempts, cause=str(failure))
-                    await write(_LOCK, notifications.postpone, name, one, and_later=not failure.is_refused)
+                    logged.warning(
+                        "notification_failed",
+                        id=notification.message_id,
+                        attempt=notification.attempts,
+                        cause=str(failure),
+                    )
+                    await write(_LOCK, notifications.postpone, name, notification, and_later=not failure.is_refused)
                     if not failure.is_refused:
                         return
                 else:
-                    logged.info("notification_sent", id=one.message_id)
-                    await write(_LOCK, notifications.remove, one.id)
-        except Exception as error:  # Its lease runs out, and it is tried again.
+                    logged.info("notification_sent", id=notification.message_id)
+                    await write(_LOCK, notifications.remove, notification.id)
+        except Exception as error:  # The notification's lease runs out, and it is tried again.
             logged.warning("chore_failed", chore="notify", exc_info=error)
         finally:
             del self._sending[name]
 
 
-async def _send(receiver: Receiver, one: Notification) -> None:
+async def _send(receiver: Receiver, notification: Notification) -> None:
     address = receiver.url.get_secret_value()
     if receiver.is_webhook:
-        await sending.send_webhook(address, receiver.secret, one.message_id, one.body)
+        await sending.send_webhook(address, receiver.secret, notification.message_id, notification.body)
     else:
-        message = decode(one.body)
-        is_trouble = message["type"] not in ("run.recovered", "run.succeeded")
-        await sending.send_by_apprise(address, *messages.in_words(message), is_trouble=is_trouble)
+        message = decode(notification.body)
+        is_alert = message["type"] not in ("run.recovered", "run.succeeded")
+        await sending.send_by_apprise(address, *messages.in_words(message), is_alert=is_alert)
 
 
 def _is_success_to_tell(run: Run) -> bool:
     """An automatic run, which is one that leaves waiting records alone, is news only if it changed Meadow."""
     counts = run.counts
-    return run.state == "succeeded" and (
-        run.request.retry_waiting or counts.created + counts.updated + counts.deleted > 0
-    )
+    has_written = counts.created + counts.updated + counts.deleted > 0
+    return run.state == "succeeded" and (run.request.retry_waiting or has_written)
 
 
 def _reported(connection: Connection, system: str) -> list[Reported]:
@@ -137,8 +141,8 @@ def _reported(connection: Connection, system: str) -> list[Reported]:
 
 
 def _standing_news(connection: Connection, system: str, rules: NotifyRules) -> tuple[News, str | None]:
-    stall, is_over = troubles.stall(connection, system, rules), partial(troubles.is_over, connection, system, None)
-    return news(_reported(connection, system), [troubles.STALLED] if stall else [], is_over, now(connection)), stall
+    stall, is_over = alerts.stall(connection, system, rules), partial(alerts.is_over, connection, system, None)
+    return news(_reported(connection, system), [alerts.STALLED] if stall else [], is_over, now(connection)), stall
 
 
 def _write_standing_news(connection: Connection, system: str, rules: NotifyRules) -> None:
@@ -164,10 +168,11 @@ def _write(
     if succeeded:
         events.append("succeeded")
     for event in events:
-        groups = troubles.undelivered(connection, run) if run and event in ("failed", "partial", "held") else []
+        groups = alerts.undelivered(connection, run) if run and event in ("failed", "partial", "held") else []
         ended = found.ended if event == "recovered" else []
         data = messages.describe(system, run, groups, rules.public_url)
-        repeats_held = event == "partial" and "held" in events and all(one.code == Code.DELETES_HELD for one in groups)
-        wanting = (one for one in rules.receivers if one.wants(event, ended))
-        receivers = [one.name_in(system) for one in wanting if not (repeats_held and "held" in one.on)]
+        only_held = all(group.code == Code.DELETES_HELD for group in groups)
+        repeats_held = event == "partial" and "held" in events and only_held
+        wanting = (receiver for receiver in rules.receivers if receiver.wants(event, ended))
+        receivers = [receiver.name_in(system) for receiver in wanting if not (repeats_held and "held" in receiver.on)]
         notifications.add(connection, receivers, messages.body(event, now(connection), data, stall, ended))

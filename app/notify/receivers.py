@@ -12,15 +12,15 @@ from app.api.access.credentials import check_webhook_secret
 from app.notify import sending
 from app.records.options import Configuration
 
-TroubleKind = Literal["failed", "partial", "held", "stalled"]
-EventName = Literal[TroubleKind, "recovered", "succeeded"]
+AlertKind = Literal["failed", "partial", "held", "stalled"]
+EventName = Literal[AlertKind, "recovered", "succeeded"]
 
-TROUBLE_KINDS: tuple[TroubleKind, ...] = ("failed", "partial", "held", "stalled")
+ALERT_KINDS: tuple[AlertKind, ...] = ("failed", "partial", "held", "stalled")
 
 
 class Receiver(Configuration):
     url: SecretStr
-    on: tuple[EventName, ...] = (*TROUBLE_KINDS, "recovered")
+    on: tuple[EventName, ...] = (*ALERT_KINDS, "recovered")
     secret: SecretStr | None = None
 
     @property
@@ -28,12 +28,12 @@ class Receiver(Configuration):
         return re.match("https?:", self.url.get_secret_value(), re.IGNORECASE) is not None
 
     def name_in(self, system: str) -> str:
-        """What our database knows it by, which gives nothing of the address away."""
+        """Our database knows a receiver by this digest, which gives nothing of the address away."""
         return sha256(f"{system} {self.url.get_secret_value()}".encode()).hexdigest()[:32]
 
-    def wants(self, event: EventName, ended: Sequence[TroubleKind]) -> bool:
-        """The end of a trouble is no news to one that chose to hear only of other troubles."""
-        chosen = set(self.on).intersection(TROUBLE_KINDS)
+    def wants(self, event: EventName, ended: Sequence[AlertKind]) -> bool:
+        """The end of an alert is no news to a receiver that chose to hear only of other alerts."""
+        chosen = set(self.on).intersection(ALERT_KINDS)
         return event in self.on and not (ended and chosen and chosen.isdisjoint(ended))
 
     @model_validator(mode="after")
@@ -47,7 +47,7 @@ class Receiver(Configuration):
 
 
 def _each_once(receivers: list[Receiver]) -> list[Receiver]:
-    if len({one.url for one in receivers}) < len(receivers):
+    if len({receiver.url for receiver in receivers}) < len(receivers):
         raise ValueError("an address is listed twice. Give it once, with all its events in On")
     return receivers
 
@@ -57,7 +57,7 @@ Receivers = Annotated[list[Receiver], AfterValidator(_each_once)]
 
 @dataclass(frozen=True)
 class NotifyRules:
-    """Those of one system. `interval_seconds` is that of its automatic runs. `public_url` leads to the status page."""
+    """`interval_seconds` is that of the system's automatic runs. `public_url` leads to the status page."""
 
     receivers: Sequence[Receiver]
     stalled_seconds: float

@@ -25,7 +25,7 @@ _is_handling_address = ContextVar("is_handling_address", default=False)
 
 
 class NotSent(BridgeError):
-    """Try again later. Its message holds nothing of the address. If just this one `is_refused`, later ones may go."""
+    """Try again later. The message holds nothing of the address. With `is_refused`, later notifications may go."""
 
     def __init__(self, cause: str, *, is_refused: bool = False) -> None:
         super().__init__(cause)
@@ -70,10 +70,10 @@ async def send_webhook(address: str, secret: SecretStr | None, message_id: str, 
         raise NotSent(type(error).__name__) from None
 
 
-async def send_by_apprise(address: str, title: str, text: str, *, is_trouble: bool) -> None:
+async def send_by_apprise(address: str, title: str, text: str, *, is_alert: bool) -> None:
     def send() -> bool:
         with _unlogged():
-            kind = "failure" if is_trouble else "success"
+            kind = "failure" if is_alert else "success"
             return bool(_apprise(address).notify(text, title, notify_type=kind, body_format="text"))
 
     if not await asyncio.to_thread(send):

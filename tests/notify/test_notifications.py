@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from app import BadSetting
-from app.notify.news import Trouble, news
+from app.notify.news import Alert, news
 from app.settings import load_settings
 from tests.lab.bridge import command
 from tests.lab.causes import SECRET, TOKEN
@@ -61,7 +61,7 @@ def test_an_outage_is_told_once_and_again_after_half_a_day(serve, meadow, proxy,
     assert receiver.awaited("recovered")["recovered_from"] == ["failed"]
 
 
-def test_held_deletes_are_told_and_a_discard_ends_the_trouble(serve, meadow, receiver):
+def test_held_deletes_are_told_and_a_discard_ends_the_alert(serve, meadow, receiver):
     bridge = serve(Notify=receiver.config(), MaxDeleteFraction=0.1)
     bridge.deliver("Customer", {"GUIDCustomer": 1})
     bridge.deliver("Customer", {"GUIDCustomer": 1, "Deleted": True})
@@ -98,7 +98,7 @@ def test_a_run_with_nothing_to_do_does_not_end_an_outage(serve, receiver):
     assert receiver.types == ["failed"]
 
 
-def test_a_recovery_does_not_overtake_its_trouble(serve, meadow, receiver):
+def test_a_recovery_does_not_overtake_its_alert(serve, meadow, receiver):
     bridge, receiver.status = serve(Notify=receiver.config()), 503
     bridge.deliver("Customer", BAD)
     bridge.deliver("Customer", BAD | {"Active": True})
@@ -186,10 +186,10 @@ def test_a_push_tells_people_through_apprise_before_it_exits(configure, meadow, 
     assert TOKEN not in pushed.stderr
 
 
-def test_a_trouble_that_comes_and_goes_is_told_three_times_an_hour():
+def test_an_alert_that_comes_and_goes_is_told_three_times_an_hour():
     reported, told = [], []
     for second in range(0, 3700, 10):
-        found = news(reported, [] if second % 20 else [Trouble("partial")], lambda _: True, second)
+        found = news(reported, [] if second % 20 else [Alert("partial")], lambda _: True, second)
         reported = found.reported
         told += [second] * len(found.begun + found.ended)
 

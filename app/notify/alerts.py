@@ -1,8 +1,8 @@
-"""The troubles that a run's end or a system's standing shows, and when each is over."""
+"""The alerts that a run's end or a system's standing shows, and when each is over."""
 
 import re
 
-from app.notify.news import Trouble
+from app.notify.news import Alert
 from app.notify.receivers import NotifyRules
 from app.records.codes import Code
 from app.records.jsonio import digest
@@ -14,51 +14,57 @@ from app.store.runs import problems, runs
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import Run
 
-STALLED = Trouble("stalled")
+STALLED = Alert("stalled")
 
 _REASONS_TO_WAIT = (Code.DELETES_HELD, Code.MISSING_REFERENCE, Code.NO_MATCH, Code.MATCH_PENDING)
 
 
 def undelivered(connection: Connection, run: Run) -> list[ProblemGroup]:
-    """Those of its problems that keep records out of Meadow."""
+    """Return the run's problem groups that keep records out of Meadow."""
     groups = problems.groups(connection, run.id) if run.counts.failed or run.counts.waiting else []
-    return [one for one in groups if one.severity == "error" or (run.counts.waiting and one.code in _REASONS_TO_WAIT)]
-
-
-def of_run(connection: Connection, run: Run) -> list[Trouble]:
-    kind = run.request.kind
-    if run.state == "failed":  # Ports, counts and times in its error do not make it another trouble.
-        return [Trouble("failed", kind, digest(re.sub(r"\d", "", run.error or "").encode()))]
-    groups = undelivered(connection, run) if run.state == "partial" else []
-    found = [Trouble("partial", kind, one.code, one.entity, one.field) for one in groups if run.request.delivers]
-    # Without a cause in a buffer, as after a reconcile, the trouble lasts until a run of that kind no longer has it.
-    found = [one for one in found if _is_buffered(connection, run.system, one)] or [
-        Trouble("partial", kind, f"{one.entity} {one.code}") for one in groups if one.severity == "error" or not found
+    return [
+        group
+        for group in groups
+        if group.severity == "error" or (run.counts.waiting and group.code in _REASONS_TO_WAIT)
     ]
-    held = (Trouble("held", kind, one.code, one.entity) for one in found if one.code and Code.DELETES_HELD in one.code)
+
+
+def of_run(connection: Connection, run: Run) -> list[Alert]:
+    kind = run.request.kind
+    if run.state == "failed":  # Ports, counts and times in its error do not make it another alert.
+        return [Alert("failed", kind, digest(re.sub(r"\d", "", run.error or "").encode()))]
+    groups = undelivered(connection, run) if run.state == "partial" else []
+    by_cause = (Alert("partial", kind, group.code, group.entity, group.field) for group in groups)
+    found = [alert for alert in by_cause if run.request.delivers and _is_buffered(connection, run.system, alert)]
+    if not found:
+        # Without a cause in a buffer, as after a reconcile, the alert lasts until a run of that kind no longer has it.
+        lasting = (group for group in groups if group.severity == "error" or not run.request.delivers)
+        found = [Alert("partial", kind, f"{group.entity} {group.code}") for group in lasting]
+    holding = (alert for alert in found if alert.code and Code.DELETES_HELD in alert.code)
+    held = (Alert("held", kind, alert.code, alert.entity) for alert in holding)
     return [*found, *held]
 
 
-def is_over(connection: Connection, system: str, ended: Run | None, trouble: Trouble) -> bool:
-    """For a trouble that is not seen just now. `ended` is the run that has just ended, if one has."""
-    if trouble == STALLED:
+def is_over(connection: Connection, system: str, ended: Run | None, alert: Alert) -> bool:
+    """Only an alert that is not seen just now is asked about. `ended` is the run that has just ended, if any."""
+    if alert == STALLED:
         return ended is None
-    if trouble.entity:
-        entity = entities.find(connection, system, trouble.entity)
+    if alert.entity:
+        entity = entities.find(connection, system, alert.entity)
         may_fail_again = entity is not None and buffer.has_pending_retries(connection, entity.id)
-        return not (may_fail_again or _is_buffered(connection, system, trouble))
-    if ended is None or ended.request.kind != trouble.run_kind or ended.state == "failed":
+        return not (may_fail_again or _is_buffered(connection, system, alert))
+    if ended is None or ended.request.kind != alert.run_kind or ended.state == "failed":
         return False
-    if trouble.kind == "failed" and not any(step.started_at for step in ended.entities):
+    if alert.kind == "failed" and not any(step.started_at for step in ended.entities):
         return False  # It had nothing to ask Meadow.
-    if trouble.kind == "failed" and ended.request.delivers and ended.request.entities is not None:
+    if alert.kind == "failed" and ended.request.delivers and ended.request.entities is not None:
         # A run of other entities says nothing about the server that failed.
         return not any(entity.pending for entity in entities.of_system(connection, system))
     return True
 
 
 def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None:
-    """What is not moving, if the system has had work and made no progress for too long."""
+    """Say what is not moving, if the system has had work and made no progress for too long."""
     open_runs = [runs.get(connection, row.id) for row in runs.open_rows(connection) if row.system == system]
     patience, at = rules.stalled_seconds, now(connection)
     latest = [*open_runs, *runs.last_deliveries(connection, system, 1)]
@@ -74,10 +80,10 @@ def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None
     is_blocked = bool(ended) and ended[0].state in ("failed", "cancelled")
     # A corrected record keeps the time of its first post, which would make it overdue at once.
     oldest = (
-        buffer.oldest_by_state(connection, one).get("pending")
+        buffer.oldest_by_state(connection, entity).get("pending")
         if is_blocked
-        else buffer.oldest_untried(connection, one.id)
-        for one in entities.of_system(connection, system)
+        else buffer.oldest_untried(connection, entity.id)
+        for entity in entities.of_system(connection, system)
     )
     if at - max(moved_at, min(filter(None, oldest), default=at) + rules.interval_seconds) < patience:
         return None
@@ -85,6 +91,6 @@ def stall(connection: Connection, system: str, rules: NotifyRules) -> str | None
     return f"{cause}, and pending records are more than {patience:g} s overdue."
 
 
-def _is_buffered(connection: Connection, system: str, trouble: Trouble) -> bool:
-    entity = entities.find(connection, system, trouble.entity or "")
-    return entity is not None and causes.has_any(connection, entity, Selection(None, trouble.code, trouble.field))
+def _is_buffered(connection: Connection, system: str, alert: Alert) -> bool:
+    entity = entities.find(connection, system, alert.entity or "")
+    return entity is not None and causes.has_any(connection, entity, Selection(None, alert.code, alert.field))
