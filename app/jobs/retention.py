@@ -14,7 +14,7 @@ from app.store.keys import guid_map, history, kept, snapshots, versions
 from app.store.runs import problems, progress, runs
 from app.systems import System
 
-Step = Callable[[Connection], int]  # It is repeated until it returns 0, or False.
+Step = Callable[[Connection], int]  # A step is repeated until it returns 0 or False.
 
 SECONDS_A_DAY = 24 * 60 * 60
 _ROUTINE_SECONDS = 600

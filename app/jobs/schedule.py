@@ -19,7 +19,7 @@ _FIRST_BACKOFF = 5
 _LONGEST_BACKOFF = 900
 _RUNS_LOOKED_AT = 20
 
-_RETRY_SECONDS = 900  # How often records that wait or have failed are tried with no sign that anything has changed.
+_RETRY_SECONDS = 900  # Waiting and failed records are tried this often, even with no sign of a change.
 
 
 class AutoRun(Configuration):
@@ -28,7 +28,7 @@ class AutoRun(Configuration):
 
     @property
     def is_prompt(self) -> bool:
-        """Whether about every post gets a run of its own."""
+        """With an interval under a second, about every post gets a run of its own."""
         return self.interval_seconds is not None and self.interval_seconds < 1
 
     @property
@@ -46,13 +46,13 @@ class AutoRun(Configuration):
 class Backlog(NamedTuple):
     pending: int
     failed: int
-    ready_since: float | None  # When a run first had something new to deliver.
-    stuck_since: float | None  # Since when some record has waited or been failed, with no run that tried them all.
+    ready_since: float | None  # Since then, a run has had something new to deliver.
+    stuck_since: float | None  # Since then, some record has waited or been failed, and no run has tried them all.
     ready_entities: Sequence[str] = ()
 
 
 def deliveries(connection: Connection, system: str) -> list[Run]:
-    """The latest runs that could write records, newest first."""
+    """Return the latest runs that could write records, newest first."""
     return runs.last_deliveries(connection, system, _RUNS_LOOKED_AT)
 
 
@@ -80,14 +80,14 @@ def due(connection: Connection, system: str, auto_run: AutoRun) -> RunRequest | 
 
 
 def _recent(connection: Connection, system: str, auto_run: AutoRun) -> list[Run]:
-    """Reading them all would delay each event, and a good run of the whole system settles the matter."""
+    """Reading all recent runs would delay each event, and a good run of the whole system settles the matter."""
     last = runs.last_deliveries(connection, system, 1) if auto_run.is_prompt else []
     is_enough = last and last[0].state != "failed" and last[0].request.entities is None
     return last if is_enough else deliveries(connection, system)
 
 
 def run_due(auto_run: AutoRun, backlog: Backlog, recent: Sequence[Run], at: float) -> RunRequest | None:
-    """The run to start at that time, if any. `recent` are the system's last deliveries, newest first."""
+    """`recent` are the system's last deliveries, newest first."""
     if is_paused(recent):
         return None
     interval, since = auto_run.delay_seconds, backlog.ready_since
@@ -124,7 +124,7 @@ def _last_failures(recent: Sequence[Run]) -> list[Run]:
 
 
 def _not_held_up(entities: Sequence[str], failures: Sequence[Run]) -> list[str]:
-    """None, if some failure cannot be put down to particular entities."""
+    """A failure that cannot be put down to particular entities holds up all of them."""
     unfinished = [{step.entity for step in run.entities if step.counts.remaining} for run in failures]
     return [name for name in entities if all(names and name not in names for names in unfinished)]
 

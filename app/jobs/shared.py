@@ -24,7 +24,7 @@ async def work(database: Database, drain: Drain, stop: asyncio.Event, readiness:
     """Procrastinate's worker ends when it loses the database, so a new one takes its place."""
     while not stop.is_set():
         try:
-            await _work_until_trouble(database, drain, stop, readiness)
+            await _work_until_failure(database, drain, stop, readiness)
         except Exception as error:
             log.warning("worker_restarting", cause=type(error.__cause__ or error).__name__)
         readiness.report(is_working=False)
@@ -32,7 +32,7 @@ async def work(database: Database, drain: Drain, stop: asyncio.Event, readiness:
             await asyncio.wait_for(stop.wait(), 1)
 
 
-async def _work_until_trouble(database: Database, drain: Drain, stop: asyncio.Event, readiness: Readiness) -> None:
+async def _work_until_failure(database: Database, drain: Drain, stop: asyncio.Event, readiness: Readiness) -> None:
     app = App(connector=PsycopgConnector(kwargs=database.driver_options, min_size=1, max_size=3, timeout=5))
     draining: set[asyncio.Task[None]] = set()
 
@@ -77,8 +77,7 @@ async def _recover(app: App, database: Database, readiness: Readiness) -> None:
                 await app.job_manager.retry_job(job)
             for system in await database.read(runs.open_systems):
                 # A job ends before its run does when its worker shuts down.
-                if not any(
-                    job.status in ("todo", "doing") for job in await app.job_manager.list_jobs_async(lock=system)
-                ):
+                queued = await app.job_manager.list_jobs_async(lock=system)
+                if not any(job.status in ("todo", "doing") for job in queued):
                     await database.write(system, jobs.defer, system)
         await asyncio.sleep(_BEAT_SECONDS)

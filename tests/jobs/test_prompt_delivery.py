@@ -119,7 +119,7 @@ def test_bulk_create_gives_the_same_rows_and_names_a_refusal(serve, lab, proxy):
     assert "Duplicate entry" in bridge.problems(first)[0]["detail"]
     assert [call.path for call in proxy.writes].count("Coupons") == 1
     assert {row["GUIDCoupon"]: row["IDCoupon"] for row in lab.rows("Coupon")} == {
-        one["guid"]: one["id"] for one in bridge.guid_map("Coupon").values()
+        entry["guid"]: entry["id"] for entry in bridge.guid_map("Coupon").values()
     }
 
 
