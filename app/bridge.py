@@ -24,7 +24,7 @@ class Bridge:
     mappings: Mapping[str, cascade.Mapping]
     compile_mapping: Callable[[object], cascade.Mapping]
     check_clone: Callable[[], None]
-    feeds: Mapping[str, Feed] = field(default_factory=dict)  # By system.
+    feeds: Mapping[str, Feed] = field(default_factory=dict)  # The key is a system's name.
 
     def check_systems(self) -> None:
         """The routes show only configured systems, so what another has left undelivered would vanish from them."""

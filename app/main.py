@@ -60,7 +60,7 @@ _FIXED_AT_START = ("database_url", "host", "port", "allowed_origins")
 
 @asynccontextmanager
 async def open_bridge(settings: Settings | None = None, *, clock: Clock = time.time) -> AsyncIterator[Bridge]:
-    """The migrated database, the Meadow clients and the systems. Queued runs wait until `worker.working()`."""
+    """Migrate the database, and open the Meadow clients and systems. Queued runs wait for `worker.working()`."""
     async with open_wiring(settings or load_settings(), clock) as wiring:
         yield wiring.bridge
 
@@ -81,7 +81,7 @@ async def open_wiring(settings: Settings, clock: Clock = time.time) -> AsyncIter
 
 
 class Wiring:
-    """A bridge with the settings that are in force."""
+    """This holds the bridge together with the settings that are in force, and replaces both on a reload."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self.settings, self.notifier = settings, Notifier(database, settings.notify_rules())
@@ -91,7 +91,7 @@ class Wiring:
         self.bridge = self._bridge_for(settings)
 
     def reload(self, settings: Settings, *, accepts_records: bool) -> None:
-        """All or nothing. A run or a request that is under way keeps the systems that it began with."""
+        """A reload takes effect wholly or not at all. A run or request under way keeps the systems it began with."""
         changed = (name for name in _FIXED_AT_START if getattr(settings, name) != getattr(self.settings, name))
         if names := ", ".join(str(Settings.model_fields[name].alias) for name in changed):
             raise BadSetting(f"{names}: a change needs a restart.")
@@ -114,7 +114,9 @@ class Wiring:
             own = settings.own_meadow(name)
             servers = self._servers_for(name, own) if own else self._servers_for(None, settings.meadow)
             options, run_now = settings.system_options(name), self._executor.run_now
-            by_name[name] = AdapterSet(name, options, settings.limits, self._database, servers, run_now, by_name)
+            by_name[name] = AdapterSet(
+                name, options, settings.limits, self._database, servers, by_name, conduct=run_now
+            )
         # Loading the certificates would otherwise stall the first run's polls.
         by_name[DEFAULT_SYSTEM].servers.client(by_name[DEFAULT_SYSTEM].options)
         auto_runs = {name: settings.auto_run_of(name) for name in by_name}
@@ -159,7 +161,7 @@ class Wiring:
 def create_app(
     settings: Settings | None = None, *, worker: bool = True, bridge: Bridge | None = None, clock: Clock = time.time
 ) -> FastAPI:
-    """Its lifespan opens a bridge, unless it is given one that is open."""
+    """The app's lifespan opens a bridge, unless it is given one that is open."""
     settings = settings or load_settings()
 
     @asynccontextmanager
@@ -184,7 +186,7 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
         static_url="/docs/static",
-        swagger_ui_parameters={"validatorUrl": None},  # Or the page would send its address to swagger.io.
+        swagger_ui_parameters={"validatorUrl": None},  # Otherwise the page would send its address to swagger.io.
     )
     for module in _ROUTES:
         app.include_router(module.router)
@@ -205,7 +207,7 @@ def create_app(
 
 
 def create_worker_app(bridge: Bridge) -> FastAPI:
-    """Health checks only, for a process that serves no API."""
+    """A process that serves no API answers only the health checks."""
     app = FastAPI(openapi_url=None)
     app.state.bridge = bridge
     app.include_router(health.router)

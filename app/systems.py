@@ -46,7 +46,7 @@ class System:
 
     @cached_property
     def settings_digest(self) -> str:
-        """It is the same in two processes that would write this system's records alike, and to the same server."""
+        """Two processes have the same digest if they would write this system's records alike, to the same server."""
         blocks = {"": self.options, **self.options.entities}
         options = {
             name: block.model_dump(exclude=_ONLY_PACE | {"entities"}, exclude_unset=True)
@@ -59,17 +59,18 @@ class System:
         return self._configured(entity)
 
     def match_fields_of(self, entity: str) -> set[tuple[str, ...]]:
-        """The sets of columns by which the records or references of any system look for a row of `entity`."""
+        """Return the sets of columns by which any system's records or references look for a row of `entity`."""
         found = set()
         for system in self.systems.values():
             found.add(system.options_for(entity).match_fields)
             for options in (system.options, *system.options.entities.values()):
-                references = (one for one in options.references.values() if one.entity == entity)
-                found.update((one.match_field,) for one in references if one.match_field)
+                for reference in options.references.values():
+                    if reference.entity == entity and reference.match_field:
+                        found.add((reference.match_field,))
         return found - {()}
 
     def guid_rule(self, entity: str) -> GuidRule:
-        """As far as it is known without the schema."""
+        """The rule does not yet know the size of the GUID column, which only the schema gives."""
         return GuidRule.before_schema(entity, self.options_for(entity))
 
     def server_url(self, entity: str) -> str:
@@ -80,7 +81,7 @@ class System:
         return MeadowSession(self.servers.client(options), cancellation, options.record_push_retry_threshold, self.name)
 
     def on_database(self, database: Database) -> "System":
-        """This system among copies of all the others, with their records in `database`."""
+        """Return this system among copies of all the others, with their records in `database`."""
         systems = {name: copy(system) for name, system in self.systems.items()}
         for system in systems.values():
             system.database, system.systems = database, systems

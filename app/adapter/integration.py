@@ -23,11 +23,11 @@ from app.store.keys import guid_map
 from app.store.runs import problems
 from app.store.runs.runs import Run, RunRequest
 
-_ALL = 2**31 - 1  # The largest limit that both databases take.
+_ALL = 2**31 - 1  # This is the largest limit that both databases take.
 
 
 class IntegrationAdapter:
-    """One entity of one system. `options` override the configuration, under either spelling of their names.
+    """An adapter serves one entity of one system. `options` override the configuration, under either spelling.
 
     Whatever sends records does so as a run of the system, and returns it with its state, counts and problems.
     """
@@ -42,7 +42,7 @@ class IntegrationAdapter:
         self.server_url = adapter_set.servers.url(self.options)
         self.marshaled_records: dict[str, Record] = {}
         self.deleted_records: dict[str, Record] = {}
-        self._listed: dict[str, tuple[str, bytes]] = {}  # By GUID, the key and the record before any edit.
+        self._listed: dict[str, tuple[str, bytes]] = {}  # Each GUID has its key and its unedited record.
         self._marshaled_with: MarshalHook | None = None
         adapter_set.register(self)
 
@@ -55,7 +55,7 @@ class IntegrationAdapter:
     def get_adapter(
         cls, adapter_set: AdapterSet, entity: str, entity_prefix: str | None = None
     ) -> "IntegrationAdapter":
-        """The set's adapter for `entity`, made with `entity_prefix` if there is none yet."""
+        """Return the set's adapter for `entity`, made with `entity_prefix` if there is none yet."""
         if known := adapter_set.adapters.get(entity):
             return cast(IntegrationAdapter, known)
         return cls(adapter_set, entity, entity_guid_marshal_prefix=entity_prefix)
@@ -70,12 +70,12 @@ class IntegrationAdapter:
             batch.store(connection)
 
     async def add_source_records_async(self, records: Iterable[Record]) -> None:
-        """The same, without blocking the event loop. `records` is iterated in another thread."""
+        """Buffer all of `records` or none, without blocking the event loop. Another thread iterates them."""
         batch = await asyncio.to_thread(self._checked, records)
         await batch.write(batch.store)
 
     def generate_meadow_guid_from_external_guid(self, external_guid: object) -> str:
-        """The key's GUID in the map. A key that is not there yet gets this one, unless a run finds it taken or,
+        """Return the key's GUID in the map. A key that is not there yet gets this one, unless a run finds it taken or,
         if no schema has been fetched so far, too long for the column."""
         key = reference_key(_as_posted(external_guid), self.options.key_fields, self.entity_guid_name)
         with self.adapter_set.database.reading() as connection:
@@ -89,7 +89,7 @@ class IntegrationAdapter:
         return guids.GuidRule.before_schema(self.entity, self.options).preferred(key)
 
     async def marshal_record(self, source_record: Record, marshal_extra_data: MarshalHook | None = None) -> Record:
-        """The record as it would be sent, or `BadRecord`. Nothing is stored."""
+        """Return the record as it would be sent, or raise `BadRecord`. Nothing is stored."""
         hooks = Hooks(marshal_extra_data or self.options.marshal_hook)
         return await marshal_one(self.adapter_set.as_seen_by(self), self.entity, _as_posted(source_record), hooks)
 
@@ -146,7 +146,7 @@ def _repeat_edit(listed: Record, edited: Record, _source: Record, marshaled: Rec
 
 
 def _as_posted(value: object) -> Any:
-    """Floats, dates and the like, as they would have come over HTTP. What JSON cannot hold is left to be refused."""
+    """Floats, dates and the like become what HTTP would bring. What JSON cannot hold is left to be refused."""
     try:
         return decode(encode(value))
     except (TypeError, UnicodeEncodeError, RecursionError):

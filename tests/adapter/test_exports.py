@@ -7,7 +7,7 @@ from app.mapping.errors import BadMapping
 
 def test_the_package_is_typed_and_all_its_errors_have_one_root():
     exported = [*(getattr(app, name) for name in app.__all__), BadMapping, InputTooLarge, UnreadableInput]
-    errors = [one for one in exported if isinstance(one, type) and issubclass(one, Exception)]
+    errors = [member for member in exported if isinstance(member, type) and issubclass(member, Exception)]
     assert len(errors) == 8
     assert all(issubclass(error, app.BridgeError) for error in errors)
     assert files(app).joinpath("py.typed").is_file()
