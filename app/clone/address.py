@@ -10,8 +10,6 @@ from app.errors import RunFailure
 from app.records.options import Configuration
 from app.store.engine.database import database_url
 
-DestinationURL = URL
-
 _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
@@ -41,7 +39,7 @@ class ProviderSettings(_Block):
     user: str | None = Field(default=None, alias="user")
     password: SecretStr = Field(default=SecretStr(""), alias="password")
     database: str = Field(default="meadow", min_length=1, alias="database")
-    # A clone uses one connection.
+    # These two are accepted and ignored, since a clone uses one connection.
     connection_limit: Any = Field(default=None, alias="connectionLimit")
     connection_pool_limit: Any = None
 

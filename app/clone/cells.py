@@ -57,8 +57,8 @@ class Cell:
     name: str
     field: str
     kind: ColumnKind
-    blank: object = None  # What stands for null where the column takes none, as in meadow-integration's tables.
-    places: int | None = None  # The decimal places that the column keeps, of a number or of a second.
+    blank: object = None  # It stands for null where the column takes none, as in meadow-integration's tables.
+    places: int | None = None  # The column keeps this many decimal places, of a number or of a second.
     in_sqlite: bool = False
     is_float: bool = False
     is_boolean: bool = False

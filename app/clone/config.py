@@ -47,7 +47,7 @@ class SyncOptions(TableOptions):
 
 
 class CloneKeys(SyncOptions):
-    """The keys at the top level of a configuration file that concern the clone."""
+    """These keys stand at the top level of a configuration file."""
 
     destination: Annotated[DestinationSettings | None, FalseIsUnset] = None
     schema_path: Annotated[Path | None, FalseIsUnset] = None
@@ -55,7 +55,7 @@ class CloneKeys(SyncOptions):
 
 
 class CloneSettings(CloneKeys):
-    database_url: SecretStr  # The bridge's own, which the destination must not be.
+    database_url: SecretStr  # This is the bridge's own database, which the destination must not be.
 
     def check_clone(self) -> None:
         """Refuse what can be seen to be wrong without a connection."""

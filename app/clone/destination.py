@@ -37,7 +37,7 @@ _CONNECT: dict[str, dict[str, object]] = {
     "psycopg": {"connect_timeout": 10},
     "pymysql": {"connect_timeout": 10},
 }
-# What a row can be refused for, besides the drivers' data and integrity errors: triggers, checks, over-long entries.
+# Besides the drivers' data and integrity errors, a trigger, a check or an over-long entry can refuse a row.
 _ROW_STATES = ("P0", "54")
 _ROW_MYSQL_CODES = (1265, 1292, 1364, 1644, 3819, 4025)
 
@@ -94,7 +94,7 @@ class Destination:
     def _prepare(self, driver_connection: Any, _record: object) -> None:
         backend, cursor = self._url.get_backend_name(), driver_connection.cursor()
         if backend == "sqlite" and not self._read_only:
-            cursor.execute("PRAGMA journal_mode=WAL")  # So that those who query the clone do not block it.
+            cursor.execute("PRAGMA journal_mode=WAL")  # Those who query the clone then do not block it.
         for statement in _SESSION.get(backend, ()):
             cursor.execute(statement)
         cursor.close()
@@ -109,7 +109,7 @@ def blames_row(error: exc.DBAPIError) -> bool:
 
 
 def cause_of(error: exc.SQLAlchemyError, url: URL) -> str:
-    """One short line of the driver's message, with no SQL or password."""
+    """The driver's message is cut to one short line, with no SQL or password."""
     if not isinstance(error, exc.DBAPIError) or not error.orig or not error.orig.args:
         return type(error).__name__
     return fit_to_show(error.orig.args[-1], (url.password, *url.normalized_query.get("password", ())))

@@ -24,16 +24,17 @@ class Applied:
 
 
 class DestinationTable:
-    """It inserts and updates by ID. An upsert would overwrite another row wherever the GUID is a unique key too."""
+    """Rows are inserted or updated by ID. An upsert would overwrite another row where the GUID is unique too."""
 
     def __init__(self, connection: sa.Connection, layout: Layout, *, keeps_deleted: bool) -> None:
         existing = existing_columns(connection, layout)
         self._layout, self._keeps_deleted = layout, keeps_deleted
         self.exists, self.is_complete = bool(existing), len(existing) == len(layout.columns)
+        dialect = connection.dialect.name
         self._cells = [
-            Cell.of(one, layout.fields.get(one.name, one.name), existing.get(one.name), connection.dialect.name)
-            for one in layout.columns
-            if one.name != layout.id
+            Cell.of(column, layout.fields.get(column.name, column.name), existing.get(column.name), dialect)
+            for column in layout.columns
+            if column.name != layout.id
         ]
         # SQL Server must be told of an identity column before it takes a value for one.
         identity = bool(existing and existing[layout.id].get("identity"))
@@ -109,7 +110,7 @@ class DestinationTable:
     def _write(
         self, connection: sa.Connection, statement: sa.Executable, id_key: str, rows: list[tuple[int, _Values]]
     ) -> dict[int, Problem]:
-        """All rows at once; if some are refused, by halves until those stand alone."""
+        """A refused batch is written again by halves, until each refused row stands alone."""
         if not rows:
             return {}
         bound = [

@@ -33,7 +33,7 @@ class MeadowTable:
         return await self._list(after, self._range(after, through, since), size)
 
     async def by_ids(self, ids: list[int]) -> dict[int, Record]:
-        """`ids` are in order, and few enough for a URL."""
+        """`ids` must be in order, and few enough for a URL."""
         found: dict[int, Record] = {}
         while ids:
             listed = filters.among(self._layout.id, ids)
@@ -60,9 +60,8 @@ class MeadowTable:
             conditions.append(filters.compared(self._layout.id, "LE", through))
         if since is not None and self._layout.updated:
             # SQLite compares dates as text, and stores them with a blank and no fraction.
-            conditions.append(
-                filters.compared(self._layout.updated, "GE", since.replace("T", " ").removesuffix(".000"))
-            )
+            stamp = since.replace("T", " ").removesuffix(".000")
+            conditions.append(filters.compared(self._layout.updated, "GE", stamp))
         return conditions
 
     async def _list(self, after: int, conditions: list[str], size: int) -> dict[int, Record]:

@@ -9,11 +9,11 @@ from app.clone.scans import ScanPage, ScanPlan
 from app.records.batches import counted_batches
 from app.records.jsonio import Record
 
-# The IDs in a range whose rows could not be written before: the lowest, and no more than a given number.
+# Given (after, through, most), it returns the lowest IDs in that range whose rows could not be written before.
 Retries = Callable[[int, int, int], Awaitable[list[int]]]
 
 _RETRIES_A_PAGE = 200
-_ROWS_A_WRITE = 1000  # Keeps a list of IDs within every database's limit on parameters.
+_ROWS_A_WRITE = 1000  # This keeps a list of IDs within every database's limit on parameters.
 
 
 async def pages(source: MeadowTable, scan: ScanPlan, size: int, retries: Retries) -> AsyncGenerator[ScanPage, None]:

@@ -13,6 +13,7 @@ from app.clone.schema_file import read_schema_file
 from app.clone.table_copy import DONE, TableCopy
 from app.errors import RunFailure
 from app.meadow.schemas import fetch_schema
+from app.meadow.session import MeadowSession
 from app.records.codes import Code
 from app.records.problems import BadRecord, Problem, warning
 from app.runs.planning import earlier_steps
@@ -40,7 +41,7 @@ async def clone(settings: CloneSettings, system: System, recorder: RunRecorder) 
         for name in names:
             session = system.session(name, recorder.cancellation)
             try:
-                layout = await _layout(name, described, system, recorder)
+                layout = await _layout(name, described, system, session)
                 copy = TableCopy(recorder, destination, session, layout, settings.table_options(name), mode)
                 totals[name], copies[name] = await copy.survey(cloned_before=name in cloned), copy
             except (BadRecord, NotServed) as error:
@@ -70,7 +71,7 @@ async def _chosen(listed: list[str], cloned: list[str], system: System, asked: l
 
 
 async def _known(cloned: list[str], system: System) -> list[str]:
-    """Meadow cannot list its entities, so these are all that we have heard of."""
+    """Meadow cannot list its entities, so the clone takes all that we have heard of."""
     received = await system.database.read(entities.of_system, system.name)
     delivered = [entity.name for entity in received if entity.mapped]
     if names := sorted({*cloned, *system.options.entities, *delivered}):
@@ -80,9 +81,8 @@ async def _known(cloned: list[str], system: System) -> list[str]:
     )
 
 
-async def _layout(name: str, described: dict[str, Layout] | None, system: System, recorder: RunRecorder) -> Layout:
+async def _layout(name: str, described: dict[str, Layout] | None, system: System, session: MeadowSession) -> Layout:
     if described is None:
-        session = system.session(name, recorder.cancellation)
         return served_layout(await fetch_schema(session, name, system.options_for(name).date_fields))
     if name not in described:
         raise BadRecord(Code.UNKNOWN_ENTITY, f"SchemaPath has no table {name}. Check the name, whose case matters.")

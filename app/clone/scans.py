@@ -12,7 +12,7 @@ BEFORE_FIRST = -1
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The rows up to the ID `high` are copied, but for changes stamped `since` or later. `whole`: there were no more.
+    """The rows up to the ID `high` are copied, but for changes stamped `since` or later. With `whole`, none lay above.
 
     An interrupted first copy is a checkpoint too, so a later run both continues it and catches up behind it.
     """
@@ -24,19 +24,19 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class ScanPlan:
-    """One pass in ID order. Up to `high` it reads the rows stamped `since` or later, or all without it; then all."""
+    """A scan reads in ID order. Up to `high`, it takes only the rows stamped `since` or later, if that is set."""
 
     since: str | None
     high: int
     removes: bool
     next_since: str | None
-    room: int | None  # For rows above `high`, under MaxRecordsPerEntity.
+    room: int | None  # MaxRecordsPerEntity allows this many more rows above `high`.
     cursor: int = BEFORE_FIRST
 
 
 @dataclass(frozen=True)
 class ScanPage:
-    """What the scan has for the IDs above `after`, up to `through` or without end."""
+    """A page has all that the scan found for the IDs above `after`, up to `through` or without end."""
 
     after: int
     through: int | None
@@ -49,9 +49,8 @@ def plan_scan(
     again = mode == "TrueUp" or (mode == "Initial" and checkpoint.whole)
     # Without stamps, Ongoing reads every row anyway. Such a table usually has no other delete than a hard one.
     removes = mode == "TrueUp" or (not stamped and checkpoint.whole)
-    return ScanPlan(
-        None if again or not stamped else checkpoint.since, checkpoint.high, removes, next_since, cap or None
-    )
+    since = None if again or not stamped else checkpoint.since
+    return ScanPlan(since, checkpoint.high, removes, next_since, cap or None)
 
 
 def advanced(scan: ScanPlan, checkpoint: Checkpoint, page: ScanPage) -> tuple[ScanPlan, Checkpoint]:

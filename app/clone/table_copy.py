@@ -77,13 +77,9 @@ class TableCopy:
         await self._recorder.write(self._catch_up, step)
         if self._state.last_page.position == DONE:
             return
-        size = (self._options.true_up_page_size if self._mode == "TrueUp" else None) or self._options.page_size
-        scanned = pages(
-            self._source,
-            self._state.scan,
-            size or self._source.session.settings.download_batch_size or _PAGE_SIZE,
-            self._retries,
-        )
+        own_size = (self._options.true_up_page_size if self._mode == "TrueUp" else None) or self._options.page_size
+        size = own_size or self._source.session.settings.download_batch_size or _PAGE_SIZE
+        scanned = pages(self._source, self._state.scan, size, self._retries)
         async with aclosing(read_ahead(scanned)) as coming:
             async for page in coming:
                 await self._recorder.cancellation.check()
@@ -92,7 +88,7 @@ class TableCopy:
                 await self._recorder.write(self._count, self._state.last_page)
 
     def _look(self, connection: Connection, cloned_before: bool) -> tuple[TableState | None, int]:
-        """The stored state, if it still describes the table, and how many rows are due for another try."""
+        """Return the stored state, if it still describes the table, and how many rows are due for another try."""
         self._read_columns(connection)
         stored = checkpoints.load(connection, self._name) if cloned_before else None
         if stored is None or stored.shape != self._shape or not self._rows.is_complete:

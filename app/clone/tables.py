@@ -15,7 +15,7 @@ from app.records.schema import Column
 
 _MYSQL = ("mysql", "mariadb")
 _FLOAT_DIGITS = 15
-_LONGEST_KEY = 450  # What MySQL and SQL Server can both index.
+_LONGEST_KEY = 450  # MySQL and SQL Server can both index this many characters.
 
 LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), *_MYSQL).with_variant(mssql.NVARCHAR(), "mssql")
 _DATE = sa.DateTime().with_variant(mysql.DATETIME(fsp=3), *_MYSQL).with_variant(mssql.DATETIME2, "mssql")
@@ -26,7 +26,7 @@ def in_range(row_id: sa.ColumnElement[Any], after: int, through: int | None) -> 
 
 
 def existing_columns(connection: sa.Connection, layout: Layout) -> dict[str, ReflectedColumn]:
-    """Those of the layout's columns that the destination has, in whatever case."""
+    """The destination's columns are matched to the layout's without regard to case."""
     inspector = sa.inspect(connection)
     if not inspector.has_table(layout.name):
         return {}
@@ -68,7 +68,7 @@ def _index_name(table: str, column: str) -> str:
 
 
 def _type(column: Column, layout: Layout) -> TypeEngine[Any]:
-    """As wide as each database allows, so that a column which is widened in Meadow still fits."""
+    """Each type is as wide as its database allows, so that a column which is widened in Meadow still fits."""
     if column.name == layout.guid:
         return sa.Text().with_variant(sa.Unicode(_LONGEST_KEY), *_MYSQL, "mssql")
     if column.name == layout.id or column.kind == "integer":

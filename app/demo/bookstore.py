@@ -40,7 +40,7 @@ _TROUBLE: dict[str, list[Record]] = {
     "Review": [{"GUIDReview": "r3", "GUIDBook": "clouds", "Stars": 4, "Text": "Its book has not been posted yet."}],
     "Book": [{"GUIDBook": "almanac", "GUIDAuthor": "finch", "Title": "An Undated Almanac", "PublicationYear": "n/a"}],
 }
-# The configuration's Events: a shop sends a book with all of its reviews.
+# In these events, a shop sends a book with all of its reviews.
 EVENTS = [
     {
         "Entity": "Review",

@@ -56,9 +56,8 @@ class Sandbox:
                 case ["Lite", "FilteredTo", conditions, "0", cap]:
                     return [_lite(row) for row in _filtered(table, conditions.split("~"))[: int(cap)]]
                 case ["LiteExtended", extra, "FilteredTo", conditions, "0", cap]:
-                    return [
-                        _lite(row, *extra.split(",")) for row in _filtered(table, conditions.split("~"))[: int(cap)]
-                    ]
+                    rows = _filtered(table, conditions.split("~"))
+                    return [_lite(row, *extra.split(",")) for row in rows[: int(cap)]]
         raise Refusal(404, "The sandbox has no such route.")
 
 

@@ -61,7 +61,7 @@ def _plain(row):
 
 
 def add_books(lab, number, first=1):
-    """Stamped long ago, so that no overlap reads them again."""
+    """The rows are stamped long ago, so that no overlap reads them again."""
     lab.sql(
         "INSERT INTO Book (IDBook, GUIDBook, Title, CreateDate, UpdateDate) "
         f"SELECT seq, CONCAT('book-', seq), CONCAT('Title ', seq), %s, %s FROM seq_{first}_to_{first + number - 1}",

@@ -12,7 +12,7 @@ def schema_file(folder, **tables):
     described = {
         name: {
             "TableName": name,
-            "Columns": [dict(zip(("Column", "DataType", "Size"), one.split(), strict=False)) for one in columns],
+            "Columns": [dict(zip(("Column", "DataType", "Size"), column.split(), strict=False)) for column in columns],
             "MeadowSchema": {"DefaultIdentifier": f"ID{name}"},
         }
         for name, columns in tables.items()
