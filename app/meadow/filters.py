@@ -16,13 +16,13 @@ def among(column: str, values: Iterable[object]) -> str:
 
 
 def resembling(column: str, text: str, *, as_prefix: bool = False, as_suffix: bool = False) -> str:
-    """It may match more than `text`, since any character that a pattern cannot hold becomes a wildcard."""
+    """The pattern may match more than `text`, since any character that it cannot hold becomes a wildcard."""
     pattern = "".join("_" if character in "~%\\" else character for character in text)
     return f"FBV~{column}~LK~{escaped('%' * as_suffix + pattern + '%' * as_prefix)}"
 
 
 def any_of(conditions: Sequence[str]) -> str:
-    """Only the first may be a list."""
+    """Only the first condition may be a list."""
     first, *others = conditions
     alternatives = (other.replace("FBV", "FBVOR", 1) for other in others)
     return "~".join(["FOP~0~(~0", first, *alternatives, "FCP~0~)~0"]) if others else first

@@ -28,12 +28,12 @@ class MeadowRow(NamedTuple):
     guid: str
     deleted: bool
     stamp: str | None = None
-    values: Record | None = None  # The columns that were asked for, as far as Meadow shows them.
+    values: Record | None = None  # It has the columns that were asked for, as far as Meadow shows them.
 
 
 @dataclass(slots=True)
 class GuidLookup:
-    """The rows that have a GUID, spelled exactly. With none, the GUID is taken by a look-alike or cannot be stored."""
+    """`rows` have the GUID, spelled exactly. With none, the GUID collides with another or cannot be stored."""
 
     rows: list[MeadowRow] = field(default_factory=list)
 
@@ -47,7 +47,7 @@ class TableReader:
         self._extra = ",".join(map(filters.escaped, ["Deleted", *columns] if schema.soft_deletes else columns))
 
     def with_columns(self, names: Iterable[str]) -> "TableReader":
-        """A reader whose rows have the values of those of `names` that a record can set."""
+        """The new reader's rows have the values of those of `names` that a record can set."""
         return TableReader(self.session, self.schema, sorted(self.schema.writable.keys() & set(names)))
 
     async def by_ids(self, ids: Iterable[int]) -> dict[int, MeadowRow]:
@@ -56,7 +56,7 @@ class TableReader:
         return {row.id: row for page in pages for row in page}
 
     async def unlisted(self, ids: Iterable[int]) -> dict[int, MeadowRow]:
-        """Those of these rows that are live, though a list has just lacked them, as another tenant's are."""
+        """Read these rows one by one, since a list can leave out a live row, such as another tenant's."""
 
         async def read(row_id: int) -> MeadowRow | None:
             reply = await self.session.send("GET", f"{self.schema.entity}/{row_id}")
@@ -67,8 +67,8 @@ class TableReader:
             raise self.session.unexpected(reply)
 
         found: dict[int, MeadowRow] = {}
-        for some in counted_batches(ids, self.session.traits.page_size):
-            rows = await together(self.session.with_retries(partial(read, row_id)) for row_id in some)
+        for batch in counted_batches(ids, self.session.traits.page_size):
+            rows = await together(self.session.with_retries(partial(read, row_id)) for row_id in batch)
             found |= {row.id: row for row in rows if row}
         return found
 
@@ -104,17 +104,9 @@ class TableReader:
             changed |= differing
 
     async def live_after(self, last_id: int, conditions: Iterable[str]) -> list[MeadowRow]:
-        """A page of the live rows that meet all conditions, by ID."""
-        return list(
-            map(self.row, await self._page([*conditions, filters.compared(self.schema.id_name, "GT", last_id)]))
-        )
-
-    async def records(self, path: str) -> list[Record]:
-        """`path` follows the entity's plural."""
-        reply = await self.session.read(f"{self.schema.entity}s/{path}", exists=True)
-        if not isinstance(reply.body, list) or not all(isinstance(item, dict) for item in reply.body):
-            raise MeadowFailure(f"Meadow at {self.session.url} answered a list of {self.schema.entity} with {reply}.")
-        return reply.body
+        """Return one page of the live rows that meet all conditions, in order of ID."""
+        page = await self._page([*conditions, filters.compared(self.schema.id_name, "GT", last_id)])
+        return list(map(self.row, page))
 
     def row(self, record: Record) -> MeadowRow:
         row_id = record.get(self.schema.id_name)
@@ -131,7 +123,7 @@ class TableReader:
 
     def _guid_lists(self, guids: Iterable[str]) -> list[list[str]]:
         # A column of integers holds no other text, and PostgreSQL would refuse to compare it with any.
-        wanted = [one for one in dict.fromkeys(guids) if not self._has_number_guids or _INTEGER.fullmatch(one)]
+        wanted = [guid for guid in dict.fromkeys(guids) if not self._has_number_guids or _INTEGER.fullmatch(guid)]
         alone = [[guid] for guid in wanted if "," in guid or "~" in guid]
         listed = (guid for guid in wanted if "," not in guid and "~" not in guid)
         return [*self._lists(self.schema.guid_name, listed), *alone]
@@ -141,17 +133,17 @@ class TableReader:
         return batches(values, most, self._room(column), lambda value: len(filters.escaped(value)) + 1)
 
     def _room(self, column: str) -> int:
-        """The bytes that are left for the values in a condition on that column."""
+        """Return how many bytes are left for the values in a condition on that column."""
         others = "~".join(
             [filters.among(column, ()), filters.deleted_too("Deleted"), filters.ascending(self.schema.id_name)]
         )
         return self.session.traits.room_for_values(len(others), len(self._extra))
 
     def _fitting(self, column: str, text: str, part: Callable[[int], str]) -> str:
-        """The longest part of `text` that fits in a pattern. Too short a one is of no use, so then all of it."""
+        """Return the longest part of `text` that fits in a pattern, or all of it if only a useless stub would."""
         room = self._room(column) - len(filters.escaped("%"))
         parts = map(part, range(len(text), _SHORTEST_END - 1, -1))
-        return next((one for one in parts if len(filters.escaped(one)) <= room), text)
+        return next((shown for shown in parts if len(filters.escaped(shown)) <= room), text)
 
     async def _with_ids(self, ids: list[int]) -> list[MeadowRow]:
         rows: list[MeadowRow] = []
@@ -192,7 +184,7 @@ class TableReader:
         return lookups
 
     async def _with_guids(self, guids: list[str]) -> list[Record] | None:
-        """None if one of them has a character that the table cannot hold, such as an emoji in `utf8mb3`."""
+        """None means that a GUID has a character that the table cannot hold, such as an emoji in `utf8mb3`."""
         try:
             return await self._filtered_to_guids(guids)
         except UnstorableText:
@@ -201,9 +193,8 @@ class TableReader:
     async def _filtered_to_guids(self, guids: list[str]) -> list[Record]:
         name, first = self.schema.guid_name, guids[0]
         if guids[1:] or ("~" not in first and len(filters.escaped(first)) <= self._room(name)):
-            return await self._rows_for(
-                guids, filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first)
-            )
+            condition = filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first)
+            return await self._rows_for(guids, condition)
         # A filter cannot hold "~" or a long GUID, but a pattern can. Unlike the route `By`, it finds deleted rows.
         end = self._fitting(name, first, lambda length: first[-length:])
         pattern = filters.resembling(name, end, as_suffix=end != first)
@@ -212,7 +203,7 @@ class TableReader:
     async def _rows_for(
         self, guids: list[str], condition: str, is_wanted: Callable[[str], bool] = lambda _: True
     ) -> list[Record]:
-        """Page after page, until each GUID has its row, no row can have been left out, or a full page is together."""
+        """Read pages until each GUID has its row, no row can have been left out, or a full page is together."""
         traits, id_name = self.session.traits, self.schema.id_name
         found, lacking, count, page = list[Record](), set(guids), 0, await self._lite([condition])
         while page:
@@ -233,11 +224,15 @@ class TableReader:
         return await self._page([*conditions, *with_deleted], limit, offset)
 
     async def _page(self, conditions: list[str], limit: int | None = None, offset: int = 0) -> list[Record]:
-        """In order of ID, which also SQL Server needs of any paged list."""
+        """Rows come in order of ID. SQL Server also needs an order for any paged list."""
         traits, filtered = self.session.traits, filters.filtered_to(*conditions, filters.ascending(self.schema.id_name))
         route = f"LiteExtended/{self._extra}/" if self._extra else "Lite/"
-        if len(self._extra) > traits.column_bytes:  # Too many to name, so whole rows are read.
+        if len(self._extra) > traits.column_bytes:  # The columns are too many to name, so whole rows are read.
             route = ""
-        page = await self.records(f"{route}{filtered}/{offset}/{limit or traits.page_size}")
+        path = f"{self.schema.entity}s/{route}{filtered}/{offset}/{limit or traits.page_size}"
+        reply = await self.session.read(path, exists=True)
+        page = reply.body
+        if not isinstance(page, list) or not all(isinstance(item, dict) for item in page):
+            raise MeadowFailure(f"Meadow at {self.session.url} answered a list of {self.schema.entity} with {reply}.")
         traits.longest_page = max(traits.longest_page, len(page))
         return page

@@ -10,7 +10,7 @@ from app.records.codes import Code
 from app.records.problems import BadRecord
 from app.records.schema import Schema, read_schema
 
-# The entities that we have heard of on this server, each with whether it is known to have existed there.
+# It returns the entities that we have heard of on this server, each with whether it is known to have existed there.
 KnownEntities = Callable[[], Awaitable[Mapping[str, bool]]]
 
 _OTHERS_ASKED = 3

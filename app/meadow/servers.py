@@ -7,7 +7,7 @@ from app.telemetry.meter import Meter
 
 
 class MeadowServers:
-    """A client for each server, shared by all runs so that they share its limits and its login."""
+    """Each server has one client, so that all runs share its limits and its login."""
 
     def __init__(self, settings: MeadowSettings, meter: Meter) -> None:
         self.settings = settings

@@ -37,11 +37,11 @@ class MeadowSession:
         self._retries, self._system = retries, system
 
     async def send(self, method: str, path: str, body: object = None, before: BeforeSending | None = None) -> Reply:
-        """One try. The caller knows what must happen before a write can be repeated."""
+        """The request is tried once, since only the caller knows what must happen before a write can be repeated."""
         return await self.client.request(method, path, self.cancellation, body, before, self._system)
 
     async def read(self, path: str, *, exists: bool = False) -> Reply:
-        """A GET, repeated while Meadow is in trouble. A 404 is the caller's to explain, unless the route `exists`."""
+        """A GET is repeated while Meadow is failing. A 404 is the caller's to explain, unless the route `exists`."""
         return await self.with_retries(partial(self.read_once, path, exists=exists))
 
     async def read_once(self, path: str, *, exists: bool = False) -> Reply:
@@ -111,7 +111,7 @@ async def within_limits(ask: Callable[[], Awaitable[T]]) -> T:
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but the first failure ends the rest."""
+    """Await all calls as `gather` does, but cancel the rest at the first failure."""
     tasks = [asyncio.ensure_future(call) for call in calls]
     try:
         return await asyncio.gather(*tasks)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from hashlib import sha1
 
-SHORT_SEGMENT = 100  # restify's limit on one segment of a path, unless the host raises it.
+SHORT_SEGMENT = 100  # restify limits each segment of a path to this, unless the host raises it.
 LONGER_SEGMENTS = (
     f"It takes at most {SHORT_SEGMENT} characters in a segment of a path. "
     "Have its host raise RestifyConfiguration.maxParamLength."
@@ -64,21 +64,21 @@ def remedy_for(cause: str) -> str | None:
 
 @dataclass
 class ServerTraits:
-    """Each run has its own for each entity, so that it notices when a host is reconfigured."""
+    """Each run has its own traits for each entity, so that it notices when a host is reconfigured."""
 
-    page_size: int = 250  # What we ask for. A host may cap its lists at less.
-    longest_page: int = 0  # Seen so far. A shorter one was not cut by a cap.
-    list_values: int = 240  # In one filter.
+    page_size: int = 250  # We ask for this many rows, but a host may cap its lists at fewer.
+    longest_page: int = 0  # A page shorter than the longest seen so far was not cut by a cap.
+    list_values: int = 240  # One filter lists at most this many values.
     list_bytes: int = 7000  # Proxies often stop at a URL of 8,000 bytes,
     body_bytes: int = 900_000  # and at a body of 1 MB.
-    column_bytes: int = 2000  # The part of `list_bytes` that may go to the names of columns.
+    column_bytes: int = 2000  # This much of `list_bytes` may go to the names of columns.
     has_short_segments: bool = False
 
     def note_short_segments(self) -> None:
         self.has_short_segments, self.list_bytes, self.column_bytes = True, SHORT_SEGMENT // 2, SHORT_SEGMENT
 
     def room_for_values(self, other_conditions: int, columns: int) -> int:
-        """In bytes, as are the arguments."""
+        """The arguments and the result are in bytes."""
         if self.has_short_segments:
             return SHORT_SEGMENT - other_conditions
         return self.list_bytes - min(columns, self.column_bytes)

@@ -12,18 +12,18 @@ class RequestTrouble:
     def __init__(self) -> None:
         self._new_retries = 0
         self._taken_cause: str | None = None
-        self._causes: dict[str, str] = {}  # By URL, as are the next two.
+        self._causes: dict[str, str] = {}  # This and the next two are keyed by URL.
         self._in_flight: Counter[str] = Counter()
         self._silent_since: dict[str, float] = {}
 
     def take_change(self) -> tuple[str | None, int] | None:
-        """The present cause and the retries since the last call, unless both are as they were."""
+        """Return the present cause and the retries since the last call, or None if neither has changed."""
         cause, retries, earlier = self._cause(), self._new_retries, self._taken_cause
         self._taken_cause, self._new_retries = cause, 0
         return (cause, retries) if retries or cause != earlier else None
 
     def _cause(self) -> str | None:
-        """None while every server answers."""
+        """There is no cause while every server answers."""
         long_ago = time.monotonic() - SILENT_SECONDS
         silent = (url for url in +self._in_flight if self._silent_since[url] < long_ago)
         silences = (f"Meadow at {url} has not answered for more than {SILENT_SECONDS} s." for url in silent)

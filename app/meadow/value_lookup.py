@@ -11,11 +11,11 @@ from app.records.schema import Column
 from app.records.values.matching import Sought
 from app.records.values.stored_values import comparable
 
-MOST_ROWS = 21  # Of one value. No one needs more to see that it is ambiguous.
+MOST_ROWS = 21  # No one needs more rows of one value to see that it is ambiguous.
 
 _Found = dict[Sought, list[MeadowRow]]
-_ESCAPED_CHARACTER = 12  # The most bytes that one character takes in a URL.
-_CONDITION = 40  # The bytes of a condition beside its column and value, and of the brackets around it.
+_ESCAPED_CHARACTER = 12  # One character takes at most this many bytes in a URL.
+_CONDITION = 40  # A condition and its brackets take this many bytes beside its column and value.
 
 
 class ValueLookup:
@@ -28,7 +28,7 @@ class ValueLookup:
         return self._traits.list_bytes // 2 // len(self._columns)
 
     async def rows_with(self, wanted: Iterable[Sought]) -> _Found:
-        """Only those that some row has are in the result."""
+        """Values that no row has are left out of the result."""
         distinct = list(dict.fromkeys(wanted))
         return await within_limits(lambda: self._rows_with(distinct))
 
@@ -55,7 +55,7 @@ class ValueLookup:
         return await self._look_up(wanted[:half]) | await self._look_up(wanted[half:])
 
     async def _sorted_out(self, wanted: list[Sought]) -> _Found | None:
-        """None if the database took a row's value for one of these, and we cannot tell which."""
+        """None means that the database took a row's value for one of these, and we cannot tell which."""
         by_comparable = {sought.comparable: sought for sought in wanted}
         asked = [set(values) for values in zip(*by_comparable, strict=True)]
         is_exact = all(map(self._fits_a_filter, wanted[0].values))
@@ -74,7 +74,7 @@ class ValueLookup:
                 if sought and len(rows := found.setdefault(sought, [])) < MOST_ROWS:
                     rows.append(row._replace(values=None))
             # A host may cap its lists, so only an empty page shows that no row was left out.
-            if not page or all(len(found.get(one, ())) == MOST_ROWS for one in wanted):
+            if not page or all(len(found.get(sought, ())) == MOST_ROWS for sought in wanted):
                 return found
             last_id = page[-1].id
 
@@ -86,7 +86,7 @@ class ValueLookup:
         return tuple(comparable(column, values[column.name]) for column in self._columns)
 
     def _condition(self, column: Column, values: Iterable[str]) -> str:
-        """With several columns, or a pattern, it lets more rows through than were asked for."""
+        """With several columns, or a pattern, the condition lets more rows through than were asked for."""
         listed, alone = [], []
         for value in dict.fromkeys(values):
             if condition := self._own_condition(column, value):
@@ -96,7 +96,7 @@ class ValueLookup:
         return filters.any_of(([filters.among(column.name, listed)] if listed else []) + list(dict.fromkeys(alone)))
 
     def _own_condition(self, column: Column, value: str) -> str | None:
-        """None for a value that can go in a list."""
+        """A value that can go in a list needs no condition of its own."""
         if not self._fits_a_filter(value):
             start = value[: self._longest // _ESCAPED_CHARACTER].rstrip(" ")
             return filters.resembling(column.name, start, as_prefix=True)
@@ -112,16 +112,18 @@ class ValueLookup:
 
 
 def _apart(wanted: Iterable[Sought]) -> Iterator[list[Sought]]:
-    """Groups in which no two values look alike, so that a row in a reply belongs to one of them only.
+    """Make groups in which no two values collide, so that a row in a reply belongs to one value only.
 
     The database then has the last word on whether "Ada" is "ada".
     """
     groups: list[tuple[list[Sought], dict[tuple[int, str | None], str]]] = []
     for sought in wanted:
         spellings = dict(zip(enumerate(sought.comparable), sought.values, strict=True))
-        fitting = (one for one in groups if all(one[1].get(at, value) == value for at, value in spellings.items()))
-        if (group := next(fitting, None)) is None:
-            groups.append(group := ([], {}))
-        group[0].append(sought)
-        group[1].update(spellings)
+        for members, taken in groups:
+            if all(taken.get(at, value) == value for at, value in spellings.items()):
+                members.append(sought)
+                taken.update(spellings)
+                break
+        else:
+            groups.append(([sought], spellings))
     return (members for members, _ in groups)

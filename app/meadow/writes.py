@@ -19,7 +19,7 @@ class TableWriter:
         self._reader, self._session, self._entity = reader, reader.session, reader.schema.entity
 
     async def upsert(self, records: list[Record], *, bulk: bool) -> list[MeadowRow]:
-        """The rows that are known to be written. Meadow leaves out the others, or echoes them, without saying why."""
+        """Return the rows known to be written. Meadow leaves out the others, or echoes them, without saying why."""
         if bulk:
             reply = await self._send("PUT", f"{self._entity}/Upserts", records)
             rows = reply.body
@@ -34,7 +34,7 @@ class TableWriter:
         raise self._session.unexpected(reply)
 
     async def create_all(self, records: list[Record]) -> list[MeadowRow]:
-        """Like a bulk upsert, without Meadow's first read of each row. A refused one comes back with an error."""
+        """A bulk create spares Meadow the upsert's first read of each row. A refused row comes back with an error."""
         reply = await self._send("POST", f"{self._entity}s", records)
         if reply.ok and isinstance(reply.body, list) and all(isinstance(row, dict) for row in reply.body):
             return await self._written(records, [row for row in reply.body if not row.get("Error")])
@@ -69,7 +69,7 @@ class TableWriter:
         )
 
     async def write_alone(self, record: Record) -> MeadowRow:
-        """Create or update, which name the cause of a refusal. A create on an unreadable table crashes Meadow,
+        """A plain create or update names the cause of a refusal. A create on an unreadable table crashes Meadow,
         so a lookup must come right before."""
         is_update = self._reader.schema.id_name in record
         reply = await self._send("PUT" if is_update else "POST", self._entity, record)

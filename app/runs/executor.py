@@ -42,11 +42,11 @@ class RunExecutor:
     def __init__(self, database: Database, meter: Meter, on_end: OnEnd | None = None) -> None:
         self.stopping = False
         self._database, self._meter, self._on_end = database, meter, on_end
-        self._cancellations: dict[Cancellation, str] = {}  # Each with its run's ID.
+        self._cancellations: dict[Cancellation, str] = {}  # The value is the run's ID.
         self._some_run_ended = asyncio.Event()
 
     async def drain(self, system: str, work: Work, before_claim: Callable[[Connection], None] | None = None) -> int:
-        """Execute the system's open runs, oldest first, until there is none or the process stops. Returns how many."""
+        """Execute the system's open runs, oldest first, until there is none or the process stops. Return how many."""
 
         def claim_next(connection: Connection) -> Claim | None:
             if before_claim:
@@ -68,7 +68,7 @@ class RunExecutor:
         return executed
 
     async def run_now(self, system: str, request: RunRequest, work: Work) -> Run:
-        """A run of this program's own, as soon as the system has no other running."""
+        """Execute a run of this program's own, as soon as the system has no other running."""
         while True:
             with suppress(SystemBusy):
                 claim = await self._database.write(system, lifecycle.claim_direct, system, request, self._on_end)
@@ -133,7 +133,7 @@ class RunExecutor:
                 self._announce()
 
     async def _supervise(self, claim: Claim, cancellation: Cancellation, work: Work) -> BaseException | None:
-        """Why the work ended early, if it did."""
+        """Return why the work ended early, if it did."""
         task = asyncio.ensure_future(work(RunRecorder(self._database, claim, cancellation)))
         helpers = [
             asyncio.create_task(self._watch(claim, cancellation)),

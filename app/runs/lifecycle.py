@@ -34,7 +34,7 @@ def release(connection: Connection, claim: Claim, on_end: OnEnd | None) -> None:
 
 
 def release_all(connection: Connection, on_end: OnEnd | None = None) -> None:
-    """For the only process of a database, at its start: whoever held a run is gone."""
+    """The only process of a database calls this at its start, when whoever held a run is gone."""
     for row in runs.open_rows(connection):
         _give_up(connection, row.id, on_end, direct=row.direct)
 
@@ -58,7 +58,7 @@ def finish(
 
 
 def _take_over(connection: Connection, system: str, on_end: OnEnd | None) -> list[str]:
-    """The system's runs that are queued afterwards. Raises `SystemBusy` if a running one has not lost its worker."""
+    """Return the runs that are queued afterwards. Raise `SystemBusy` if a running one still has its worker."""
     rows = [row for row in runs.open_rows(connection) if row.system == system]
     for row in rows:
         if row.state == "running":
@@ -94,7 +94,7 @@ def _is_routine(connection: Connection, run: Run) -> bool:
     if not run.request.takes_only_new or run.state not in ("succeeded", "partial") or run.retries:
         return False
     groups = problems.groups(connection, run.id)
-    return counts.total - counts.waiting <= _FEW_RECORDS and all(one.code == Code.STILL_WAITING for one in groups)
+    return counts.total - counts.waiting <= _FEW_RECORDS and all(group.code == Code.STILL_WAITING for group in groups)
 
 
 def _count_in_flight(connection: Connection, run: Run) -> int:

@@ -28,7 +28,7 @@ _SHARED: list[Processor] = [
 ]
 _RENDER = structlog.processors.JSONRenderer()
 
-# Independent of structlog's global configuration, whose default prints the local variables of a traceback.
+# The logger ignores structlog's global configuration, whose default prints the local variables of a traceback.
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
     logging.getLogger("meadow_bridge"),
     [structlog.stdlib.filter_by_level, *_SHARED, _RENDER],

@@ -42,7 +42,7 @@ METRICS = (OUTCOMES, EVENTS, RUN_SECONDS, MEADOW_SECONDS, MEADOW_RETRIES)
 
 
 class Meter:
-    """The increments that this process has yet to store. Only the event loop touches it."""
+    """A meter holds the increments that this process has yet to store. Only the event loop touches it."""
 
     def __init__(self) -> None:
         self._unsaved: defaultdict[Series, float] = defaultdict(float)

@@ -54,7 +54,7 @@ def test_only_a_create_says_why_a_row_fails(http, entity, bad):
     assert http.post(entity, json=good).json() == {}
 
 
-def test_a_look_alike_guid_overwrites_the_row(http):
+def test_a_colliding_guid_overwrites_the_row(http):
     upsert(http, {"GUIDCustomer": "CRM-abé", "Name": "kept"})
     assert look_up(http, "FBL~GUIDCustomer~INN~CRM-ABE,other") == [("CRM-abé", 0)]
     assert upsert(http, {"GUIDCustomer": "CRM-ABE"}) == [(1, "CRM-ABE")]

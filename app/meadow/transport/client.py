@@ -43,7 +43,7 @@ class MeadowClient:
         self._needs_login = bool(settings.user_id)
 
     def is_busy(self, *, answered_within: float) -> bool:
-        """Every slot is taken, by requests to a server that has answered one in that many seconds."""
+        """A client is busy when every slot is taken and the server has answered within that many seconds."""
         return self._slots.are_taken and time.monotonic() - self._answered_at < answered_within
 
     async def aclose(self) -> None:
@@ -89,7 +89,7 @@ class MeadowClient:
                 failure = MeadowFailure(
                     f"Meadow at {self.url} refused the login ({cause}). Check the user and password."
                 )
-                cancellation.cancel(failure)  # Or every request in flight would try the wrong password too.
+                cancellation.cancel(failure)  # Otherwise every request in flight would try the wrong password too.
                 raise failure
             if "SessionID" in said and all(cookie.name != "UserSession" for cookie in self._http.cookies.jar):
                 self._http.cookies.set("UserSession", str(said["SessionID"]))
@@ -111,10 +111,8 @@ class MeadowClient:
             request.headers["Content-Type"] = "application/json"
         if self._http.cookies:
             self._http.cookies.set_cookie_header(request)
-        if self.settings.session_token:
-            request.url = request.url.copy_merge_params(
-                {"SessionToken": self.settings.session_token.get_secret_value()}
-            )
+        if token := self.settings.session_token:
+            request.url = request.url.copy_merge_params({"SessionToken": token.get_secret_value()})
         await self._prepare(request)
         if before:
             await before()

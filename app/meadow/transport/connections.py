@@ -13,7 +13,7 @@ _Connection = httpx.AsyncClient | httpx.AsyncHTTPTransport
 
 
 class Connections:
-    """Each has an httpx pool to itself, since a shared one polls all its sockets several times a request.
+    """Each connection has its own httpx pool, since a shared one polls all its sockets several times a request.
 
     A bare transport saves a tenth of a request's cost, but only a client follows the environment's proxies.
     """

@@ -29,7 +29,7 @@ class Reply:
 
     @property
     def lacks_route(self) -> bool:
-        """The web server's own 404, as opposed to Meadow's for a row, or a gateway's."""
+        """The web server's own 404 differs from Meadow's for a row, and from a gateway's."""
         return self.status == 404 and isinstance(self.body, dict) and self.body.get("code") == "ResourceNotFound"
 
     @property

@@ -43,8 +43,8 @@ class Slots:
 
     def _hand_out(self) -> None:
         while not self.are_taken:
-            waiting = (one for one in self._waiting if not one.cancelled())
-            first = min(waiting, key=lambda one: self._held[self._waiting[one]], default=None)
+            waiting = (request for request in self._waiting if not request.cancelled())
+            first = min(waiting, key=lambda request: self._held[self._waiting[request]], default=None)
             if first is None or self._has_its_share(self._waiting[first]):
                 return
             self._held[self._waiting.pop(first)] += 1

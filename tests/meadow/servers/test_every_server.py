@@ -10,7 +10,7 @@ from tests.lab.typed_rows import codes, live
 
 pytestmark = pytest.mark.slow
 
-PATIENT = {"RecordPushRetryThreshold": 12}  # Enough to outlast a server's restart.
+PATIENT = {"RecordPushRetryThreshold": 12}  # This is enough to outlast a server's restart.
 
 
 @pytest.fixture(params=[0, 1000], ids=["batches", "singly"])
@@ -57,13 +57,15 @@ def test_a_refused_create_or_update_fails_alone_with_its_cause_and_again_when_re
     again = bridge.run()
 
     assert codes(bridge, first) == codes(bridge, again) == [("b", "refused"), ("d", "refused")]
-    assert all(any(word in one["detail"].lower() for word in ("duplicate", "unique")) for one in bridge.problems(first))
+    assert all(
+        any(word in problem["detail"].lower() for word in ("duplicate", "unique")) for problem in bridge.problems(first)
+    )
     assert sorted(live(meadow, "Code", entity="Coupon")) == [("b",), ("c",), ("x",), ("y",)]
     assert len(crashes) == crashes_at_first == (meadow.name == "v405")
     assert counts(bridge.deliver("Coupon", records)) == {"failed": 2, "unchanged": 2}
 
 
-def test_keys_that_look_alike_keep_their_own_rows(bridge, meadow):
+def test_keys_that_collide_keep_their_own_rows(bridge, meadow):
     keys = ["abc", "ABC", "äbc", "abc "]
 
     for mark in ".!":
@@ -97,7 +99,7 @@ def test_matching(serve, meadow):
     bridge = serve(MatchFields=["Email"])
 
     run = bridge.deliver(
-        "Customer", [{"GUIDCustomer": n, "Email": one, "Name": "ours"} for n, one in enumerate([*emails, "new"])]
+        "Customer", [{"GUIDCustomer": n, "Email": email, "Name": "ours"} for n, email in enumerate([*emails, "new"])]
     )
 
     assert (counts(run), codes(bridge, run)) == ({"updated": 11, "created": 1, "failed": 1}, [("0", "ambiguous_match")])
