@@ -36,11 +36,11 @@ class Address:
         return row.get(self.name) if value is None and self.path != (self.name,) else value
 
     def holder(self, row: Record) -> Any:
-        """What the last step reads from."""
+        """Return the object or list from which the last step reads."""
         return Address(self.path[:-1], "").follow(row) if len(self.path) > 1 else row
 
     def is_null(self, row: Record) -> bool:
-        """As opposed to absent."""
+        """A value that is absent does not count as null."""
         holder, name = self.holder(row), str(self.path[-1]) if self.path else self.name
         return isinstance(holder, dict) and holder.get(name, "") is None
 
@@ -55,7 +55,7 @@ class Address:
         return False
 
     def runs_into_a_value(self, row: Record) -> bool:
-        """Whether it reads within a text or a number, as when a sender gives an ID in the place of an object."""
+        """Detect a path that reads within a text or number, as when a sender gives an ID in place of an object."""
         holder: object = row
         for step in self.path[:-1]:
             if not isinstance(holder := _step(holder, str(step)), dict | list):
@@ -63,7 +63,7 @@ class Address:
         return False
 
     def follow(self, row: Record) -> Any:
-        """The value by `path` alone, as meadow-integration finds it."""
+        """Read by `path` alone, as meadow-integration does."""
         if not self.path:
             return None
         value = row.get(str(self.path[0]))
@@ -73,7 +73,7 @@ class Address:
 
 
 def parse_path(text: str) -> Path:
-    """Empty if the text is no path."""
+    """Text that is not a path gives an empty one."""
     steps: list[str | int] = []
     at = 0
     while at < len(text):
@@ -120,7 +120,7 @@ def output_path(field: str) -> Path:
 
 
 def write(record: Record, path: Path, value: object) -> bool:
-    """False if the path runs into a value of another shape."""
+    """Return False if the path runs into a value of another shape."""
     holder: Any = record
     for depth, step in enumerate(path, 1):
         if type(holder) not in ((list,) if isinstance(step, int) else (dict,)):

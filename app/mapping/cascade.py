@@ -38,7 +38,7 @@ _KEYS = (
     "Version",
     "OmitMissing",
 )
-_READS_THE_ROW = re.compile(r"""\{~|[{,] ?['"](Record|Item|Headers)\.""")  # A tag, or a condition's address.
+_READS_THE_ROW = re.compile(r"""\{~|[{,] ?['"](Record|Item|Headers)\.""")  # It finds a tag or a condition.
 
 
 class Field(NamedTuple):
@@ -72,7 +72,7 @@ class Rules:
 
     @property
     def needed_templates(self) -> list[Template]:
-        """Those whose addresses every row is expected to have."""
+        """Every row is expected to have the addresses that these templates read."""
         fields = () if self.omits_missing else (field.template for field in self.fields)
         return [self.guid, *fields, *([self.version] if self.version else ())]
 
@@ -81,10 +81,12 @@ class Rules:
         return [Need(self.each.columns), *needs] if self.each and not self.omits_missing else needs
 
     def columns(self) -> list[str]:
-        """All that it reads, needed or not."""
-        addresses = [*(one.address for one in (*self.where, *self.delete_when)), *([self.each] if self.each else ())]
+        """List every column that the rules read, including those that a row may lack."""
+        addresses = [condition.address for condition in (*self.where, *self.delete_when)]
+        addresses += [self.each] if self.each else []
         needs = [*self.needs(), *_needs([field.template for field in self.fields], self.solvers)]
-        names = [*(name for need in needs for name in need.names), *(name for one in addresses for name in one.columns)]
+        names = [name for need in needs for name in need.names]
+        names += (name for address in addresses for name in address.columns)
         return [name for name in dict.fromkeys(names) if not name.startswith((ITEM, HEADERS))]
 
     def header_names(self) -> frozenset[str]:
@@ -96,7 +98,7 @@ class Rules:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Mapping:
-    """The explicit and user layers, checked. Made by `compile_mapping`."""
+    """The explicit and user layers, which `compile_mapping` has checked."""
 
     _layers: Record
     _templates: abc.Mapping[str, Template]
@@ -107,7 +109,7 @@ class Mapping:
 
     @property
     def entity(self) -> str | None:
-        """None if it is left to the implicit layer."""
+        """The entity is None where the implicit layer is left to name it."""
         return self._layers.get("Entity")
 
     @property
@@ -118,7 +120,7 @@ class Mapping:
         return replace(self, _layers={key: value for key, value in self._layers.items() if key not in keys})
 
     def resolve(self, name: str, entity: str, columns: Sequence[str]) -> tuple[Rules, bool]:
-        """The rules for an input that starts with these columns, and whether its fields are the implicit ones."""
+        """Return the rules for an input with these columns, and whether its fields are the implicit ones."""
         fields = in_key_order({column: f"{{~Data:Record.{column}~}}" for column in columns})
         templates = {text: column_template("", column) for column, text in fields.items()}
         guid = ""
@@ -142,7 +144,7 @@ def compile_mapping(
     """A hook may change the dict that it is given, or return another. Null in `user` means not given."""
     if not isinstance(explicit, dict):
         raise BadMapping("A mapping is a JSON object with keys such as Entity, GUIDTemplate and Mappings.")
-    _refuse_misspellings(explicit)  # Before the user's layer can supply the key that was meant.
+    _refuse_misspellings(explicit)  # This comes first, since the user's layer may supply the key that was meant.
     layers = _checked(explicit | {key: value for key, value in (user or {}).items() if value is not None})
     templates: dict[str, Template] = {}
     rules = _rules({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates)
@@ -150,11 +152,10 @@ def compile_mapping(
 
 
 def guid_needs(rules: Rules) -> list[Need]:
-    """The columns behind the GUID's tags; empty if a solver supplies any of them."""
-    needs = _needs([rules.guid], ())
+    """A GUID needs no column if a solver, an item or a header supplies any of its tags."""
     solved = {solver.target for solver in rules.solvers if solver.sets_column}
-    is_solved = any({UNIQUENESS, ITEM, HEADERS, *solved} & set(tag.operand.address.columns) for tag in rules.guid.tags)
-    return [] if is_solved else needs
+    is_solved = any(map(rules.guid.reads, (UNIQUENESS, ITEM, HEADERS, *solved)))
+    return [] if is_solved else _needs([rules.guid], ())
 
 
 def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Need]:
@@ -191,7 +192,7 @@ def _hooked(hook: Hook | None, configuration: Record, moment: str) -> Record:
 
 
 def _checked(configuration: Record) -> Record:
-    """The keys that count, in a copy that shares nothing with the caller's."""
+    """Return the known keys, in a copy that shares nothing with the caller's."""
     if configuration.get("GUIDStrategy") is not None:
         raise BadMapping("GUIDStrategy is not supported, and ignoring it would change the GUIDs. Use GUIDTemplate.")
     _refuse_misspellings(configuration)
@@ -242,8 +243,7 @@ def _template_text(name: str, value: object) -> str:
 
 
 def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
-    """`templates` holds those already compiled, and gains the others."""
-
+    """`templates` caches compiled templates by their text, and gains those that it lacks."""
     each = _each(configuration)
 
     def compiled(key: str, text: str) -> Template:
@@ -270,7 +270,6 @@ def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
         else:
             fields.append(Field(name, path, template, holds_guid(name)))
     solvers = parse_solvers(configuration.get("Solvers", []))
-    is_multiple = bool(configuration.get("MultipleGUIDUniqueness"))
     # Files of meadow-integration may have a Version of their own, such as 2 or "1.0", which is no template.
     version = compiled("Version", text) if isinstance(text := configuration.get("Version"), str) else None
     if version and not version.tags and re.match(r"(Record|Item|Headers)\.|\{", version.literals[0]):
@@ -282,7 +281,7 @@ def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
         guid,
         tuple(fields),
         solvers,
-        is_multiple,
+        bool(configuration.get("MultipleGUIDUniqueness")),
         each,
         parse_conditions("Where", configuration.get("Where"), has_item=each is not None),
         parse_conditions("DeleteWhen", configuration.get("DeleteWhen"), has_item=each is not None),

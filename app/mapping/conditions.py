@@ -1,6 +1,5 @@
 """The conditions of `Where` and `DeleteWhen`."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -26,10 +25,6 @@ class Condition(NamedTuple):
             return (("" if value in ([], {}) else right_text(value)) in self.texts) != self.is_negated
         except BadRecord:  # It cannot be written as text, so it equals none.
             return self.is_negated
-
-
-def all_hold(conditions: Iterable[Condition], row: Record) -> bool:
-    return all(condition.holds(row) for condition in conditions)
 
 
 def parse_conditions(key: str, given: object, *, has_item: bool) -> tuple[Condition, ...]:

@@ -24,7 +24,7 @@ def csv_line(cells: Iterable[object]) -> str:
 
 
 def to_csv(document: object, entity: str | None = None) -> Iterator[str]:
-    """Checked at the call, so that a streamed reply cannot fail halfway."""
+    """The whole document is checked before the first line, so that a streamed reply cannot fail halfway."""
     require_writable(document)
     records = _records(document, entity)
     rows = [_flattened(record, index) for index, record in enumerate(records)]

@@ -1,4 +1,4 @@
-"""One mapping at work on one input."""
+"""Applies one mapping to the rows of one input."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +11,6 @@ from app.files.sources import Row
 from app.files.tables import TableRow
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, write
 from app.mapping.cascade import Field, Mapping, Need, guid_needs, holds_guid
-from app.mapping.conditions import all_hold
 from app.mapping.errors import BadMapping
 from app.mapping.original.javascript import DamagedText, js_text, right_text, with_rounded_numbers
 from app.mapping.original.solvers import ITEMS, solve
@@ -29,7 +28,7 @@ from app.records.versions import NOT_STATED
 
 
 class WholeList(NamedTuple):
-    """It follows a row's records, and says that they are all the children of `parent`."""
+    """A marker that follows a row's records, and says that they are all the children of `parent`."""
 
     field: str
     parent: str
@@ -49,45 +48,39 @@ class Mapper:
         options_for: Callable[[str], AdapterOptions],
         headers: Record,
     ) -> None:
-        self.rules, is_implicit = mapping.resolve(name, entity, columns)
-        self._notes = Notes(self.rules.entity, options_for(self.rules.entity))
+        rules, is_implicit = mapping.resolve(name, entity, columns)
+        options = options_for(rules.entity)
+        self.rules = rules
+        self.notes = Notes(rules.entity, options)
+        self.key_names = identity_names(rules.entity, options.key_fields)
         self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
-        self._unmet = self.rules.needs()
-        self._read = frozenset(self.rules.columns())
-        self._headers = {HEADERS: headers} if self.rules.header_names() else None
-        options = self._notes.options
-        self.key_names = identity_names(self.rules.entity, options.key_fields)
-        self._key_fields = {one.name for one in self.rules.fields if plain_name(str(one.path[0])) in self.key_names}
-        versioned = (
-            one for one in self.rules.fields if plain_name(one.name) == plain_name(options.version_field or "")
-        )
-        self._version = self.rules.version or next((one.template for one in versioned), None)
-        if self.rules.within and self._version and self._version.reads(ITEM):
+        self._unmet = rules.needs()
+        self._rows = 0
+        self._headers = {HEADERS: headers} if rules.header_names() else None
+        self._key_fields = {field.name for field in rules.fields if plain_name(str(field.path[0])) in self.key_names}
+        version_name = plain_name(options.version_field or "")
+        versions = (field.template for field in rules.fields if plain_name(field.name) == version_name)
+        self._version = rules.version or next(versions, None)
+        if rules.within and self._version and self._version.reads(ITEM):
             raise BadMapping("With Within, the VersionField cannot be made from Item, since an empty list has none.")
-        self._nested = [
-            (one.name, tag.operand.address)
-            for one in self.rules.fields
-            for tag in one.template.tags
-            if len(tag.operand.address.path) > 1
-        ]
+        self._read = frozenset(rules.columns())
         self._read_loosely: dict[str, list[str]] = {}
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
-        self._rows = 0
+        guid_addresses = [(rules.guid_name, tag.operand.address) for tag in rules.guid.tags]
+        addresses = [(field.name, tag.operand.address) for field in rules.fields for tag in field.template.tags]
+        self._nested = [(field, address) for field, address in addresses if len(address.path) > 1]
         self._fields_by_column: dict[str, str] = {}
-        for field, template in [
-            (self.rules.guid_name, self.rules.guid),
-            *((one.name, one.template) for one in self.rules.fields),
-        ]:
-            for column in (column for tag in template.tags for column in tag.operand.address.columns):
+        for field, address in guid_addresses + addresses:
+            for column in address.columns:
                 self._fields_by_column.setdefault(plain_name(column), field)
-        named = [*(field[0] for field in self.rules.fields), *(solver.target for solver in self.rules.solvers)]
-        self._guid_fields = list(dict.fromkeys([self.rules.guid_name, *filter(holds_guid, named)]))
+        named = [*(field.name for field in rules.fields), *(solver.target for solver in rules.solvers)]
+        self._guid_fields = list(dict.fromkeys([rules.guid_name, *filter(holds_guid, named)]))
 
     def begin_table(self) -> None:
         """A table's header tells at once whether every row would get the same GUID."""
-        self._notes.is_table = True
+        self.notes.is_table = True
         needs = guid_needs(self.rules)
         if needs and _unmet(needs, self._columns) == needs and not any(need.has_default for need in needs):
             raise UnreadableInput(
@@ -95,25 +88,23 @@ class Mapper:
                 f"header has {self._listed_columns()}. Correct the mapping or the header, or give the option "
                 "header_row, delimiter or sheet."
             )
-        for one in (*self.rules.where, *self.rules.delete_when):
-            names = one.address.columns
+        for condition in (*self.rules.where, *self.rules.delete_when):
+            names = condition.address.columns
             if names[0] in self._read and _unmet([Need(names)], self._columns):
                 detail = f"Where or DeleteWhen reads the column {quoted(names[-1])}, and the header has"
-                self._notes.place, self._notes.field = "the header", storable(names[-1])
-                self._notes.warn(Code.MISSING_COLUMN, f"{detail} {self._listed_columns()}.")
+                self.notes.place, self.notes.field = "the header", storable(names[-1])
+                self.notes.warn(Code.MISSING_COLUMN, f"{detail} {self._listed_columns()}.")
 
     def wants(self, row: Record) -> bool:
-        """As far as the row itself tells. Conditions on its items choose among those."""
+        """Conditions that read an item do not count here. They choose among the row's items later."""
         if not self.rules.where:
             return True
-        return all_hold((one for one in self.rules.where if not one.reads_item), self._as_the_mapping_spells(row))
-
-    def take_warnings(self) -> list[Problem]:
-        return self._notes.take()
+        row = self._as_the_mapping_spells(row)
+        return all(condition.holds(row) for condition in self.rules.where if not condition.reads_item)
 
     def note_doubts(self, row: Row, place: Place) -> Problem | None:
-        """Those about a cell count only if the mapping reads it. Returns the first that is an error."""
-        notes = self._notes
+        """Warn of the row's doubts, or return its first error. A cell counts only if the mapping reads it."""
+        notes = self.notes
         notes.place = place
         for doubt in row.doubts:
             column = plain_name(doubt.field or "")
@@ -129,15 +120,13 @@ class Mapper:
         return None
 
     def absent_columns(self, rows: Iterable[Record]) -> list[Problem]:
-        """A warning for each that none of `rows` has. It reads no more of them than it must.
+        """Warn of each needed column that none of `rows` has. No more rows are read than that takes.
 
         A field within an object counts only if some row has that object, since a whole object is often left out.
         """
         rules, unmet, lacked = self.rules, self.rules.needs(), set[Address]()
-        tags = (tag for template in rules.needed_templates for tag in template.tags)
-        nested = {
-            tag.operand.address for tag in tags if len(tag.operand.address.path) > 1 and not getattr(tag, "default", "")
-        }
+        tags = (tag for template in rules.needed_templates for tag in template.tags if not getattr(tag, "default", ""))
+        nested = {tag.operand.address for tag in tags if len(tag.operand.address.path) > 1}
         if rules.each and len(rules.each.path) > 1 and not rules.omits_missing:
             nested.add(rules.each)
             lacked.add(rules.each)
@@ -146,15 +135,15 @@ class Mapper:
                 continue
             unmet, items = _unmet(unmet, list(row)), rules.each and rules.each.read(row)
             for scope in [row | {ITEM: item} for item in items] if isinstance(items, list) and items else [row]:
-                nested = {one for one in nested if one.read(scope) is None and not one.is_null(scope)}
-                lacked.update(one for one in nested if isinstance(one.holder(scope), dict))
+                nested = {address for address in nested if address.read(scope) is None and not address.is_null(scope)}
+                lacked.update(address for address in nested if isinstance(address.holder(scope), dict))
             if not (unmet or nested):
                 break
-        names = sorted(one.name.replace(ITEM, "Item", 1).replace(HEADERS, "Headers", 1) for one in nested & lacked)
-        return [self._missing(need) for need in (*unmet, *(Need((name,)) for name in names))]
+        names = (address.name.replace(ITEM, "Item", 1).replace(HEADERS, "Headers", 1) for address in nested & lacked)
+        return [self._missing(need) for need in (*unmet, *(Need((name,)) for name in sorted(names)))]
 
     def records(self, row: Record, position: int, place: Place) -> Iterator[Made]:
-        notes, given, row = self._notes, row, self._as_the_mapping_spells(row)
+        notes, given, row = self.notes, row, self._as_the_mapping_spells(row)
         notes.place = place
         if not self._deletes_all(row):
             self._note_columns(given)
@@ -165,35 +154,33 @@ class Mapper:
 
     def _deletes_all(self, row: Record) -> bool:
         conditions = self.rules.delete_when
-        return bool(conditions) and all(not one.reads_item and one.holds(row) for one in conditions)
+        return bool(conditions) and all(not condition.reads_item and condition.holds(row) for condition in conditions)
 
     def _with_roundings(self, records: Iterator[Made], row: Record, position: int) -> Iterator[Made]:
         """Beside each GUID that JavaScript's numbers would have changed, note what it would have been."""
-        rounded_records: list[Made] | None = None
+        rounded_records: dict[int, Record] | None = None
         for index, record in enumerate(records):
-            if isinstance(record, dict) and (long := self._long_guids(record)):
-                rounded_records = self._rounded_records(row, position) if rounded_records is None else rounded_records
-                for rounded in rounded_records[index : index + 1]:
-                    if isinstance(rounded, dict):
-                        record |= {
-                            MARK + name: [record[name], rounded[name]]
-                            for name in long
-                            if record[name] != rounded.get(name, record[name])
-                        }
+            if isinstance(record, dict) and (long_guids := self._long_guids(record)):
+                if rounded_records is None:
+                    rounded_records = self._rounded_records(row, position)
+                for name, guid in long_guids.items():
+                    if (rounded := rounded_records.get(index, {}).get(name, guid)) != guid:
+                        record[MARK + name] = [guid, rounded]
             yield record
 
-    def _long_guids(self, record: Record) -> list[str]:
-        return [
-            name
+    def _long_guids(self, record: Record) -> dict[str, str]:
+        return {
+            name: guid
             for name in self._guid_fields
-            if isinstance(text := record.get(name), str) and MAY_BE_ROUNDED.search(text)
-        ]
+            if isinstance(guid := record.get(name), str) and MAY_BE_ROUNDED.search(guid)
+        }
 
-    def _rounded_records(self, row: Record, position: int) -> list[Made]:
+    def _rounded_records(self, row: Record, position: int) -> dict[int, Record]:
         with suppress(RecursionError):
             if (rounded := {name: with_rounded_numbers(value) for name, value in row.items()}) != row:
-                return list(self._records(rounded, position, Notes(self.rules.entity, self._notes.options)))
-        return []
+                made = self._records(rounded, position, Notes(self.rules.entity, self.notes.options))
+                return {index: record for index, record in enumerate(made) if isinstance(record, dict)}
+        return {}
 
     def _records(self, row: Record, position: int, notes: Notes) -> Iterator[Made]:
         rules = self.rules
@@ -219,12 +206,12 @@ class Mapper:
     def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Made]:
         items = each.read(row)
         if not isinstance(items, list | None):
-            yield Problem(
-                Code.INVALID_VALUE, f"Each reads {quoted(each.name)}, which is not a list.", storable(each.name)
-            )
+            detail = f"Each reads {quoted(each.name)}, which is not a list."
+            yield Problem(Code.INVALID_VALUE, detail, storable(each.name))
             return
         for item in items or ():
-            if all_hold((one for one in self.rules.where if one.reads_item), scope := row | {ITEM: item}):
+            scope = row | {ITEM: item}
+            if all(condition.holds(scope) for condition in self.rules.where if condition.reads_item):
                 yield self._record(scope, prototype, notes)
         # A row without the list says nothing of the children, unless it deletes them all.
         if (within := self.rules.within) and (items is not None or self._deletes_all(row)):
@@ -234,31 +221,29 @@ class Mapper:
 
     def _whole_list(self, within: Field, row: Record, notes: Notes) -> WholeList | Problem:
         quiet = Notes(notes.entity, notes.options)  # The items have had these warnings.
+        is_delete = self._deletes_all(row)
         try:
             parent = within.template.guid(row, quiet).text if within.holds_guid else within.template.text(row, quiet)
-            version = self._version_of(row, self._deletes_all(row), quiet) if self._version else None
+            version = self._version_of(row, is_delete, quiet) if self._version or is_delete else None
         except BadRecord as bad:
             return bad.problem
         if not parent.strip() or within.template.absent(row):
             return Problem(Code.MISSING_KEY, f"{within.name} comes out empty, so Within has no parent.", within.name)
-        return WholeList(within.name, parent, NOT_STATED if version is None and self._deletes_all(row) else version)
+        return WholeList(within.name, parent, version)
 
     def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str | Decimal:
         notes.field = notes.options.version_field or "Version"
-        is_whole = self._version and all(tag.text(row, notes).strip() for tag in self._version.tags)
-        if self._version and is_whole:
+        if self._version and all(tag.text(row, notes).strip() for tag in self._version.tags):
             return self._version.value(row, notes)
         if is_delete:
             return NOT_STATED
         raise BadRecord(Code.INVALID_VERSION, "Version comes out empty. Fill in the values that it reads.", "Version")
 
-    def collapses(self) -> list[MappingWarning]:
-        return self._notes.collapses(self.rules.guid_name)
-
     def warnings(self) -> list[MappingWarning]:
         missing = map(self._missing, self._unmet[:100] if self._rows else ())
-        found = [MappingWarning(self.rules.entity, one.code, one.field, one.detail, self._rows) for one in missing]
-        return found + self._notes.warnings()
+        entity, count = self.rules.entity, self._rows
+        found = [MappingWarning(entity, problem.code, problem.field, problem.detail, count) for problem in missing]
+        return found + self.notes.warnings()
 
     def _missing(self, need: Need) -> Problem:
         detail = (
@@ -277,19 +262,19 @@ class Mapper:
                 detail = f"{rules.guid_name} comes out empty. Fill in the values that its template reads."
                 return Problem(Code.MISSING_KEY, detail, rules.guid_name)
             record[rules.guid_name] = guid.text
-            is_delete = bool(rules.delete_when) and all_hold(rules.delete_when, row)
+            is_delete = bool(rules.delete_when) and all(condition.holds(row) for condition in rules.delete_when)
             for notes.field, address in () if is_delete else self._nested:
                 if address.runs_into_a_value(row):
                     notes.warn(Code.UNEXPECTED_SHAPE, f"{quoted(address.name)} reads within a value that is no object.")
             for name, path, template, is_guid in rules.fields:
                 notes.field = name
-                if is_delete and plain_name(str(path[0])) not in self.key_names:
+                is_key = name in self._key_fields
+                if is_delete and not is_key:
                     continue
                 if rules.omits_missing and (absent := template.absent(row)):
                     if len(absent) < len(template.tags):
                         notes.warn(Code.OMITTED_FIELD, f"{name} is left out, since {quoted(absent[0].name)} is absent.")
                     continue
-                is_key = name in self._key_fields
                 text = template.guid(row, notes).text if is_guid else template.value(row, notes, is_key=is_key)
                 if len(path) == 1:
                     # Blank text would leave the column alone, and a null must clear it.
@@ -311,7 +296,7 @@ class Mapper:
         return record
 
     def _seeded(self, name: str, value: object, notes: Notes) -> object:
-        """What a solver has set in the record's field `name`."""
+        """Convert a value that a solver has set in the record's field `name`."""
         if isinstance(value, list) and all(isinstance(item, str | DamagedText) for item in value):
             return list(map(right_text, value))
         if holds_guid(name) or plain_name(name) in self.key_names:
@@ -330,17 +315,17 @@ class Mapper:
         self._rows += 1
         first = next(iter(row.values()), None)
         # A table's reader tells of these itself. In JSON, a word in small letters is rather the type of an event.
-        if not self._notes.is_table and isinstance(first, str) and not first.islower() and (total := total_row(first)):
-            self._notes.field = None
-            self._notes.warn(total.code, total.detail)
+        if not self.notes.is_table and isinstance(first, str) and not first.islower() and (total := total_row(first)):
+            self.notes.field = None
+            self.notes.warn(total.code, total.detail)
         if self._unmet:
             self._unmet = _unmet(self._unmet, list(row))
         if self._implicit_columns is not None and list(row) != self._columns:
             for name in row:
                 if plain_name(name) not in self._implicit_columns:
-                    self._notes.field = name
+                    self.notes.field = name
                     detail = f"{quoted(name)} is left out, since the first row lacks it. List the fields in Mappings."
-                    self._notes.warn(Code.UNMAPPED_FIELD, detail)
+                    self.notes.warn(Code.UNMAPPED_FIELD, detail)
 
     def _listed_columns(self) -> str:
         listed = ", ".join(map(quoted, self._columns[:30])) or "no columns"

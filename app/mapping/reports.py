@@ -50,7 +50,7 @@ class Notes:
         return self._format_of(self.field or "")
 
     def take(self) -> list[Problem]:
-        """The warnings since it was last called, for the record that they belong to."""
+        """Return the warnings since the last call, which all belong to one record."""
         taken, self._untaken = self._untaken, []
         return taken
 

@@ -130,7 +130,7 @@ class Rounded:
         operand, right = self.operand, self.text(row, notes)
         seen = operand.js(row)
         if right and notes.format.decimal_mark == ",":
-            seen = self._number(seen, notes)  # The same GUID as from the file with decimal points.
+            seen = self._number(seen, notes)  # A file with decimal points must give the same GUID.
         places = 0 if self.are_places_bare else self._places(row) or 0
         is_missing = seen is None and not (operand.is_rooted and operand.address.name in row)
         return operand.piece(row, right, js_rounded(seen, places, is_missing=is_missing))

@@ -49,7 +49,7 @@ class Template:
         return self._joined([tag.text(row, notes) for tag in self.tags])
 
     def value(self, row: Record, notes: Notes, *, is_key: bool = False) -> str | Decimal:
-        """The text, unless the field's decimal comma would misread the point of a number in it. Then it is a number."""
+        """Return text, or a number where the field's decimal comma would misread the number's point."""
         texts = [tag.text(row, notes) for tag in self.tags]
         text = self._joined(texts)
         if "." not in text or notes.format.decimal_mark == ".":
@@ -69,12 +69,12 @@ class Template:
         return any(column in tag.operand.address.columns for tag in self.tags)
 
     def absent(self, row: Record) -> list[Address]:
-        """The addresses that the row lacks, and that have no default."""
+        """List the addresses that the row lacks and that have no default."""
         lacked = (tag for tag in self.tags if tag.operand.address.is_absent(row))
         return [tag.operand.address for tag in lacked if not (isinstance(tag, Data) and tag.has_other_value(row))]
 
     def guid(self, row: Record, notes: Notes) -> Guid:
-        """meadow-integration's text wherever that could identify a row, since stored rows have it."""
+        """Keep meadow-integration's text wherever that could identify a row, since stored rows have it."""
         pieces = [tag.piece(row, notes) for tag in self.tags]
         text = right = self._joined([piece.right for piece in pieces])
         if any(piece.right != piece.js for piece in pieces):
@@ -84,10 +84,8 @@ class Template:
                 detail = f"The GUID would rightly be {quoted(right)}, but is {quoted(js)} as in meadow-integration"
                 notes.warn(Code.DAMAGED_GUID, f"{detail}, so that stored rows still match.{self._remedy()}")
             elif js:
-                detail = (
-                    f"The GUID is {quoted(right)}. meadow-integration misread the column's name, and gave every row"
-                )
-                notes.warn(Code.REPAIRED_GUID, f"{detail} {quoted(js)}.")
+                cause = f"meadow-integration misread the column's name, and gave every row {quoted(js)}."
+                notes.warn(Code.REPAIRED_GUID, f"The GUID is {quoted(right)}. {cause}")
         for tag, piece in zip(self.tags, pieces, strict=True) if notes.is_table else ():
             is_cell = isinstance(tag, Data) and tag.operand.address.name != UNIQUENESS
             if is_cell and (damage := key_damage(tag.operand.address.name, piece.right, notes.format)):
@@ -110,12 +108,12 @@ class Template:
 
 
 def column_template(prefix: str, name: str) -> Template:
-    """For the implicit layer, where a column's name is not an address and may hold any character."""
+    """In the implicit layer, a column's name is not an address and may hold any character."""
     is_misread = bool(re.search(r"[.:\[(]", name))
     return Template((prefix, ""), (Data(Operand(Address(() if is_misread else (name,), name))),))
 
 
-def parse_template(text: str, *, has_item: bool = False) -> Template:
+def parse_template(text: str, *, has_item: bool) -> Template:
     if len(text) > _LONGEST:
         raise BadMapping(f"The template has {len(text):,} characters; the limit is {_LONGEST:,}.")
     if _BARE_ADDRESS.match(text) and "{~" not in text:

@@ -29,7 +29,7 @@ _NOT_APPLIED = (
 
 
 class Transform:
-    """Serves one input, once. `entity` is used by the mappings that name none.
+    """A transform serves one input, once. `entity` is used by the mappings that name none.
 
     A few rows can fan out into very many records, so `most_bytes` bounds a comprehension, which is held in memory.
     `options_for` gives an entity's options, in place of `decimal_separator`. `all_rows` reads the input a second
@@ -59,21 +59,20 @@ class Transform:
         self._mappers: list[Mapper] = []
         self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
         self.bad_rows: list[BadRow] = []
-        self.ignored = 0  # Rows that no mapping wants.
+        self.ignored = 0  # This counts the rows that no mapping wants.
 
     @property
     def warnings(self) -> list[MappingWarning]:
         """Collapses come first, since they lose records."""
-        collapses = [found for mapper in self._mappers for found in mapper.collapses()]
+        collapses = [found for mapper in self._mappers for found in mapper.notes.collapses(mapper.rules.guid_name)]
         others = [found for mapper in self._mappers for found in mapper.warnings()]
         return sorted(collapses, key=lambda collapse: -collapse.count) + others + self._unapplied
 
     @property
     def header_names(self) -> set[str]:
-        """Those that the mappings read, as far as their hooks have had a say."""
-        return {name for mapping in self._mappings for name in mapping.header_names} | {
-            name for mapper in self._mappers for name in mapper.rules.header_names()
-        }
+        """A hook can make a mapping read more headers, which shows only once the first row is mapped."""
+        names = {name for mapping in self._mappings for name in mapping.header_names}
+        return names.union(*(mapper.rules.header_names() for mapper in self._mappers))
 
     def records(self, rows: Iterable[Row]) -> Iterator[IncomingRecord]:
         for row in rows:
@@ -82,8 +81,8 @@ class Transform:
             yield from self._with_lists(list(made)) if has_lists else made
 
     def take_warnings(self) -> list[Problem]:
-        """Those of rows that gave no record. They would otherwise go with their mapping's next record."""
-        return [one for mapper in self._mappers for one in mapper.take_warnings()]
+        """Take the warnings of rows that gave no record, which would otherwise go with a mapping's next record."""
+        return [warning for mapper in self._mappers for warning in mapper.notes.take()]
 
     def _keyed(self, row: Row) -> Iterator[IncomingRecord]:
         for incoming, guid_name in self._mapped(row):
@@ -96,14 +95,15 @@ class Transform:
 
     def _with_lists(self, made: Sequence[IncomingRecord]) -> list[IncomingRecord]:
         """A row's lists follow its records, and hold the keys from all mappings of their entity."""
-        records, lists = [one for one in made if not isinstance(one.record, WholeList)], []
-        for one in (one for one in made if isinstance(one.record, WholeList)):
-            siblings = [other for other in records if other.entity == one.entity]
-            if not any(other.problem for other in siblings):  # Otherwise the list would delete the faulty child.
-                names = next(mapper.key_names for mapper in self._mappers if mapper.rules.entity == one.entity)
-                items = [{n: v for n, v in other.record.items() if plain_name(n) in names} for other in siblings]
-                listed = to_builtins(ChildList(one.record.field, one.record.parent, items))
-                lists.append(replace(one, record={CHILDREN_FIELD: listed, VERSION_FIELD: one.record.version}))
+        records = [incoming for incoming in made if not isinstance(incoming.record, WholeList)]
+        lists = []
+        for marker in (incoming for incoming in made if isinstance(incoming.record, WholeList)):
+            children = [child for child in records if child.entity == marker.entity]
+            if not any(child.problem for child in children):  # Otherwise the list would delete the faulty child.
+                names = next(mapper.key_names for mapper in self._mappers if mapper.rules.entity == marker.entity)
+                items = [{n: v for n, v in child.record.items() if plain_name(n) in names} for child in children]
+                listed = to_builtins(ChildList(marker.record.field, marker.record.parent, items))
+                lists.append(replace(marker, record={CHILDREN_FIELD: listed, VERSION_FIELD: marker.record.version}))
         return records + lists
 
     def comprehension(self, rows: Iterable[Row], start: object = None) -> dict[str, dict[str, Record]]:
@@ -147,8 +147,8 @@ class Transform:
                     yield IncomingRecord(row.position, entity, record, None, row.place), ""
                     continue
                 is_delete = isinstance(record, dict) and record.get("Deleted") is True
-                # Those of a row that gave no record go with the mapping's next one.
-                warnings = (*(() if is_delete else self._absent_columns(mapper, row.value)), *mapper.take_warnings())
+                # The warnings of a row that gave no record go with the mapping's next one.
+                warnings = (*(() if is_delete else self._absent_columns(mapper, row.value)), *mapper.notes.take())
                 if isinstance(record, Problem):
                     yield self._refused(row, entity, record), ""
                 else:
@@ -187,7 +187,7 @@ class Transform:
 
 def _data_set(file_name: str) -> str:
     path = PureWindowsPath(file_name)  # It splits at both kinds of slash.
-    return path.stem if path.suffix.lower() == ".tsv" else path.name  # As meadow-integration's commands name them.
+    return path.stem if path.suffix.lower() == ".tsv" else path.name  # meadow-integration's commands do the same.
 
 
 def _values(row: Record) -> Record:

@@ -77,7 +77,7 @@ def test_any_mapping_over_any_rows(configuration, given_rows, separator):
 
     plain = {"Entity": "Pet", "GUIDTemplate": "{~D:Record.a~}", "Mappings": {"Name": "{~D:Record.b~}"}}
     records = list(Transform([compile_mapping(plain)], decimal_separator=separator).records(numbered))
-    assert [one.position for one in records] == list(range(len(numbered)))
+    assert [record.position for record in records] == list(range(len(numbered)))
     assert records[-1].record == {"GUIDPet": "good", "Name": "row"}
 
 
@@ -104,7 +104,7 @@ def test_any_bytes_as_a_file(content, format, charset, header_row, delimiter):
 
 
 def as_json(value):
-    """Also for the oddities, which no library would write."""
+    """This also writes the oddities, which no library would."""
     if value is DEEP:
         return "[" * 5000 + "]" * 5000
     if isinstance(value, dict):
@@ -123,7 +123,7 @@ def comprehension_records(document):
 def test_any_document_as_a_comprehension(document):
     is_comprehension(document)
     for operation in (
-        lambda: [(one.entity, one.place, one.problem) for one in comprehension_records(document)],
+        lambda: [(record.entity, record.place, record.problem) for record in comprehension_records(document)],
         lambda: merge_comprehensions(document, document),
         lambda: to_array(document),
         lambda: list(to_csv(document)),

@@ -28,7 +28,9 @@ def test_a_comprehension_is_told_from_records():
 def test_identity_comes_from_the_record_and_else_from_its_key():
     pets = {"a": {"GUIDPet": "own"}, "b": {"_GUIDPet": "stored"}, "c": {"PetKey": "c"}, "d": None}
     records = list(read_comprehension(Source(io.BytesIO(encode({"Pet": pets, "Toy": [{"Name": "Ball"}]})), "json")))
-    assert [(one.position, str(one.place), one.problem.code if one.problem else one.record) for one in records] == [
+    assert [
+        (read.position, str(read.place), read.problem.code if read.problem else read.record) for read in records
+    ] == [
         (0, 'Pet["a"]', {"GUIDPet": "own"}),
         (1, 'Pet["b"]', {"_GUIDPet": "stored"}),
         (2, 'Pet["c"]', {"GUIDPet": "c", "PetKey": "c"}),

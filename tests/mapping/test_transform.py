@@ -23,12 +23,14 @@ AUTHOR = {
 
 def run(given, *mappings, **options):
     """`given` is CSV text or a list of rows."""
-    transform = Transform([compile_mapping(one) if isinstance(one, dict) else one for one in mappings], **options)
+    transform = Transform(
+        [compile_mapping(mapping) if isinstance(mapping, dict) else mapping for mapping in mappings], **options
+    )
     if isinstance(given, str):
         rows = read_rows(Source(io.BytesIO(given.encode()), "csv"), transform.expected_columns)
     else:
         rows = (Row(*row) for row in enumerate(given))
-    return [one.problem.code if one.problem else one.record for one in transform.records(rows)], transform
+    return [made.problem.code if made.problem else made.record for made in transform.records(rows)], transform
 
 
 def codes(transform):

@@ -1,6 +1,6 @@
 """Comprehensions: entity, then GUID, then record."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -38,7 +38,9 @@ def read_comprehension(source: Source) -> Iterator[IncomingRecord]:
         scanner = started(text, source.row_limit)
         if scanner.peek() != "{":
             _entities(scanner.value())
-        yield from _incoming((entity, _scanned_pairs(scanner, entity)) for entity in scanner.names())
+        members = ((entity, *pair) for entity in scanner.names() for pair in _scanned_pairs(scanner, entity))
+        for position, (entity, key, record) in enumerate(members):
+            yield _incoming(position, entity, key, record)
         scanner.expect_end()
 
 
@@ -50,7 +52,7 @@ def _scanned_pairs(scanner: Scanner, entity: str) -> Iterator[tuple[str | int, A
 
 
 def merge_comprehensions(primary: object, secondary: object, entity: str | None = None) -> Entities:
-    """The union, of one entity or of all. For a shared GUID the secondary's fields win."""
+    """Merge one entity, or all of them. For a shared GUID the secondary's fields win."""
     merged, additions = keyed_entities(primary), keyed_entities(secondary)
     if entity is not None and entity not in merged | additions:
         raise UnreadableInput(f"Neither comprehension has the entity {quoted(entity)}. Check its spelling.")
@@ -74,12 +76,12 @@ def write_comprehension(comprehension: object) -> bytes:
 
 
 def keyed_entities(document: object) -> Entities:
-    """A copy in which every entity is an object of records by GUID."""
+    """Return a copy in which every entity is an object of records by GUID."""
     require_writable(document)
     entities: Entities = {}
     for entity, records in _entities(document).items():
         keyed = entities[entity] = {}
-        for key, record in _pairs(records):
+        for key, record in records.items() if isinstance(records, dict) else enumerate(records):
             if not isinstance(record, dict):
                 raise UnreadableInput(f"{_place(entity, key)} is not an object. {_SHAPE}")
             guid = key if isinstance(key, str) else record.get(f"GUID{entity}")
@@ -134,25 +136,17 @@ def _entities(document: object) -> dict[str, Record | list[Any]]:
     return document
 
 
-def _incoming(entities: Iterable[tuple[str, Iterator[tuple[str | int, Any]]]]) -> Iterator[IncomingRecord]:
-    position = 0
-    for entity, pairs in entities:
-        key_name = f"GUID{entity}"
+def _incoming(position: int, entity: str, key: str | int, record: Any) -> IncomingRecord:
+    key_name, problem = f"GUID{entity}", None
+    if isinstance(record, Problem):
+        record, problem = None, record
+    elif not isinstance(record, dict):
+        problem = Problem(Code.NOT_AN_OBJECT, f"A record is a JSON object, and this is not. {_SHAPE}")
+    elif isinstance(key, str) and key_name not in record:
         identities = {plain_name(name) for name in (key_name, f"_{key_name}", "$compositeKey")}
-        for key, record in pairs:
-            problem = None
-            if isinstance(record, Problem):
-                record, problem = None, record
-            elif not isinstance(record, dict):
-                problem = Problem(Code.NOT_AN_OBJECT, f"A record is a JSON object, and this is not. {_SHAPE}")
-            elif isinstance(key, str) and key_name not in record and identities.isdisjoint(map(plain_name, record)):
-                record = {key_name: key} | record
-            yield IncomingRecord(position, entity, record, problem, _place(entity, key))
-            position += 1
-
-
-def _pairs(records: Record | list[Any]) -> Iterator[tuple[str | int, Any]]:
-    return iter(records.items()) if isinstance(records, dict) else enumerate(records)
+        if identities.isdisjoint(map(plain_name, record)):
+            record = {key_name: key} | record
+    return IncomingRecord(position, entity, record, problem, _place(entity, key))
 
 
 def _members(holder: Record | list[Any]) -> list[Any]:

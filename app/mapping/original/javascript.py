@@ -34,7 +34,7 @@ def is_number(value: object) -> bool:
 
 
 def number_text(value: int | float | Decimal) -> str:
-    """Every digit, laid out as JavaScript would: no trailing zeros, and an exponent from 1e+21 and 1e-7."""
+    """Keep every digit, in JavaScript's layout: no trailing zeros, and an exponent from 1e+21 and 1e-7."""
     number = Decimal(repr(value) if isinstance(value, float) else value)
     if not number.is_finite():
         return str(number)
@@ -48,7 +48,7 @@ def number_text(value: int | float | Decimal) -> str:
 
 
 def js_text(value: object) -> str:
-    """What `String(value)` gives, with null as empty, except that a number keeps every digit."""
+    """Imitate `String(value)`, except that null is empty and a number keeps every digit."""
     texts, pending = [], [value]
     while pending:
         match item := pending.pop():
@@ -70,7 +70,7 @@ def js_text(value: object) -> str:
 
 
 def with_rounded_numbers(value: object) -> object:
-    """As JavaScript reads it from JSON, where a number keeps about 16 digits."""
+    """JavaScript keeps about 16 digits of each number that it reads from JSON."""
     if isinstance(value, dict):
         return {name: with_rounded_numbers(member) for name, member in value.items()}
     if isinstance(value, list):
@@ -95,7 +95,7 @@ def pascal_case(text: str) -> str:
 
 
 def in_key_order(members: Mapping[str, Value]) -> dict[str, Value]:
-    """Keys that are array indexes first, ascending; then the rest as inserted."""
+    """JavaScript puts keys that are array indexes first, ascending, and then the rest as inserted."""
     indexes = sorted((key for key in members if _INDEX.fullmatch(key) and int(key) <= _LAST_INDEX), key=int)
     return {key: members[key] for key in indexes} | dict(members)
 

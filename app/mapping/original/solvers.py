@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.mapping.addresses import Address, address_below
 from app.mapping.errors import BadMapping
-from app.mapping.original.javascript import PLAIN_DECIMAL, DamagedText, is_number, js_text, right_text
+from app.mapping.original.javascript import PLAIN_DECIMAL, DamagedText, is_number, right_text
 from app.mapping.original.segments import as_solved, segments
 from app.mapping.reports import Notes
 from app.records.codes import Code
@@ -47,13 +47,10 @@ class Solver:
         return self.root == _ROW
 
 
-class Solution(NamedTuple):
-    row: Record
-    prototype: Record
-    items: list[str | DamagedText]
-
-
-def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -> Solution:
+def solve(
+    solvers: Sequence[Solver], row: Record, position: int, notes: Notes
+) -> tuple[Record, Record, list[str | DamagedText]]:
+    """Return the row as the solvers leave it, the fields that they set in each record, and the items."""
     row = dict(row)  # Other mappings read the same row.
     variables: Record = {"RowIndex": position + 1}
     prototype: Record = {}
@@ -76,7 +73,7 @@ def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -
     if any(isinstance(item, dict | list) for item in items):
         detail = f"{ITEMS} holds objects, whose fields a template cannot read, so their records may become one."
         notes.warn(Code.OBJECT_ITEMS, f'{detail} Use "Each" with the list\'s address, and Item.id for a field.')
-    return Solution(row, prototype, list(map(_item, items)))
+    return row, prototype, list(map(_item, items))
 
 
 def _solved(value: object) -> object:
@@ -88,7 +85,7 @@ def _solved(value: object) -> object:
 def _item(value: object) -> str | DamagedText:
     if isinstance(value, str | DamagedText):
         return value
-    return js_text(value) if value is None else DamagedText(right_text(value), "")  # meadow-integration saw only text.
+    return "" if value is None else DamagedText(right_text(value), "")  # meadow-integration saw only text.
 
 
 def parse_solvers(texts: object) -> tuple[Solver, ...]:

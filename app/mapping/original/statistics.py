@@ -14,7 +14,7 @@ _MOST_BAD_ROWS = 1000
 
 
 def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
-    """meadow-integration's statistics of the usable rows. The others are counted, and the first of them listed."""
+    """Give meadow-integration's statistics of the usable rows. The others are counted, and the first ones listed."""
     first = last = None
     count = bad_count = 0
     columns: dict[str, Record] = {}
@@ -23,14 +23,8 @@ def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
         if problem := row_problem(row) or row.as_record("").problem or _unreportable(row.value):
             bad_count += 1
             if len(bad_rows) < _MOST_BAD_ROWS:
-                bad_rows.append(
-                    {
-                        "index": row.position,
-                        "place": row.place and str(row.place),
-                        "code": problem.code,
-                        "detail": problem.detail,
-                    }
-                )
+                place = row.place and str(row.place)
+                bad_rows.append({"index": row.position, "place": place, "code": problem.code, "detail": problem.detail})
             continue
         count += 1
         last = in_key_order(row.value)
