@@ -16,7 +16,7 @@ from app.records.problems import Problem, quoted
 _CELL_LIMIT = 16 * 1024 * 1024
 _MOST_SAMPLED = 10_000
 _SAMPLED_CELLS = 1000
-_MOST_DELIMITERS = 1 << 21  # In one row, quoted or not.
+_MOST_DELIMITERS = 1 << 21  # This bounds one row, whether they are quoted or not.
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
@@ -39,11 +39,10 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             delimiter = hint[1]
         else:
             candidates = "\t" if source.format == "tsv" else _DELIMITERS
-            delimiter = max(candidates, key=lambda one: _fit(_table_start(start, one, source, expected), expected))
+            delimiter = max(candidates, key=lambda mark: _fit(_table_start(start, mark, source, expected), expected))
         is_spaced = _is_spaced(_table_start(start, delimiter, source, expected))
-        yield from table_rows(
-            _lines(chain(start, text), delimiter, limit, is_spaced), "line", source.header_row, expected
-        )
+        lines = _lines(chain(start, text), delimiter, limit, is_spaced)
+        yield from table_rows(lines, "line", source.header_row, expected)
 
 
 def _sample(text: Iterator[str], most: int, limit: RowLimit) -> list[str]:
@@ -61,14 +60,12 @@ def _given_delimiter(given: str) -> str:
 
 
 def _table_start(start: list[str], delimiter: str, source: Source, expected: Collection[str]) -> list[Line]:
-    """The header and the lines after it, as far as they were sampled."""
+    """Return the header and the lines after it, as far as they were sampled."""
     sample, header_row = list[Line](), source.header_row
     with suppress(UnreadableInput):  # The sample may end inside a quoted cell, or have the wrong delimiter.
-        sample.extend(
-            line
-            for line in with_content(_lines(_narrowed(start, delimiter), delimiter, source.row_limit))
-            if line.number >= (header_row or 0)
-        )
+        for line in with_content(_lines(_narrowed(start, delimiter), delimiter, source.row_limit)):
+            if line.number >= (header_row or 0):
+                sample.append(line)
     return sample if header_row or not sample else sample[find_header(sample[:SAMPLE_LINES], expected) :]
 
 
@@ -80,14 +77,14 @@ def _narrowed(lines: list[str], delimiter: str) -> Iterator[str]:
 
 
 def _is_spaced(table: list[Line]) -> bool:
-    """Whether the file was typed as `a, b, c`, so that the spaces belong to the delimiter."""
+    """In a file that was typed as `a, b, c`, the spaces belong to the delimiter."""
     header = table[0].cells[1:] if table else ()
     seconds = [line.cells[1] for line in table[1:] if len(line.cells) > 1 and line.cells[1]]
     return bool(header and seconds) and all(cell.startswith(" ") for cell in chain(header, seconds))
 
 
 def _fit(table: list[Line], expected: Collection[str]) -> tuple[float, ...]:
-    """How well a delimiter makes a table of the lines; greater is better."""
+    """Score how well a delimiter makes a table of the lines. Greater is better."""
     if not table:
         return (0, False)
     header, *body = table
@@ -104,9 +101,10 @@ def _lines(text: Iterable[str], delimiter: str, limit: RowLimit, is_spaced: bool
         """The reader builds a whole row before it gives any of it, so the row is measured on its way in."""
         size = delimiters = 0
         for line in text:
-            size, delimiters = (
-                (size + len(line), delimiters + line.count(delimiter)) if raw else (len(line), line.count(delimiter))
-            )
+            if not raw:
+                size = delimiters = 0
+            size += len(line)
+            delimiters += line.count(delimiter)
             if size > limit.characters or delimiters > _MOST_DELIMITERS:
                 raise InputTooLarge(
                     f"The row in line {number} has more than {limit.characters:,} characters or "
@@ -145,7 +143,7 @@ def _quoting_problem(error: str, first: int, last: int) -> Problem:
 
 
 def _respelled(cells: list[str], written: str, is_spaced: bool) -> dict[int, str]:
-    """The cells that meadow-integration reads differently, as it reads them: GUIDs were made from that text."""
+    """Return meadow-integration's text of each cell that it reads differently, since GUIDs were made from that."""
     changed = {}
     at = 0
     for index, cell in enumerate(cells):

@@ -10,7 +10,7 @@ _MOST_IN_MEMORY = 100_000
 
 
 class LargeDict(Generic[V]):
-    """Its keys are hashes. Beyond the first ones, its entries are in a temporary file, which goes when it does."""
+    """A dict keyed by hashes. Entries beyond the first ones go to a temporary file, which is deleted with it."""
 
     def __init__(self) -> None:
         self._first: dict[int, V] = {}

@@ -99,8 +99,8 @@ class Row(msgspec.Struct, frozen=True):
     doubts: tuple[Problem, ...] = ()
 
     def as_record(self, entity: str) -> IncomingRecord:
-        """The row as it is, with no mapping."""
-        if self.doubts and (error := next((one for one in self.doubts if one.severity == "error"), None)):
+        """Take the row for a record as it is, with no mapping."""
+        if self.doubts and (error := next((doubt for doubt in self.doubts if doubt.severity == "error"), None)):
             return IncomingRecord(self.position, entity, None, error, self.place)
         return IncomingRecord(self.position, entity, self.value, self.problem, self.place)
 

@@ -15,7 +15,7 @@ from app.records.problems import Place, Problem, quoted
 
 SAMPLE_LINES = 50
 MOST_COLUMNS = 16_384
-_MOST_TITLE_LINES = 10  # Without an expected column to confirm the header.
+_MOST_TITLE_LINES = 10  # This applies where no expected column confirms the header.
 
 
 class Line(NamedTuple):
@@ -62,7 +62,7 @@ def matches(line: Line, expected: Collection[str]) -> int:
 
 
 def find_header(sample: Sequence[Line], expected: Collection[str]) -> int:
-    """The header's index among the first lines with content. Only narrower lines are passed over as titles."""
+    """Return the header's index in the sample. Only narrower lines are passed over as titles."""
     widths = [filled(line) for line in sample]
     possible = [index for index, width in enumerate(widths) if width > max(widths[:index], default=-1)]
     scores = {index: matches(sample[index], expected) for index in possible}
@@ -88,7 +88,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
     keys = [name or f"Column {index + 1}" for index, name in enumerate(names)]
     _refuse_repeats(keys, header, unit)
     named_width = max(index for index, name in enumerate(names, 1) if name)
-    least_width = 0  # Of the rows so far.
+    least_width = 0  # This is the width of the narrowest row so far.
     is_header_spaced = len(names) > 1 and all(str(cell).startswith(" ") for cell in header.cells[1:])
     for position, line in enumerate(body):
         place, cells = Place(unit, line.number), _with_merged(line, header) if line.merged else line.cells

@@ -20,12 +20,12 @@ from app.files.tables import MOST_COLUMNS
 from app.records.problems import Problem, quoted
 
 _CELL_BYTES = 8
-_TEXT_BYTES = 32  # The least XML for a shared string and a cell that uses it.
+_TEXT_BYTES = 32  # A shared string and a cell that uses it take at least this much XML.
 _MOST_CELLS = 20_000_000
 # Each cell of the rectangle takes about 60 bytes, filled or not, so a file must pay for a large one with content.
 _FREE_CELLS = 2_000_000
 _CELLS_A_FILLED_ONE = 20
-_MOST_ELEMENTS = 16 * MOST_COLUMNS  # That are kept at once, such as those of one row.
+_MOST_ELEMENTS = 16 * MOST_COLUMNS  # This many may be in memory at once, such as those of one row.
 _REFERENCE = re.compile(r"\$?([A-Za-z]{1,3})\$?([0-9]{1,7})")
 
 
@@ -35,7 +35,7 @@ class Findings:
 
     errors: dict[tuple[int, int], str] = field(default_factory=dict)
     uncalculated: dict[int, str] = field(default_factory=dict)
-    doubts: dict[int, dict[int, Problem]] = field(default_factory=dict)  # By line, and by index in that.
+    doubts: dict[int, dict[int, Problem]] = field(default_factory=dict)  # The keys are line, then index.
     merged: list[tuple[int, int, int]] = field(default_factory=list)
 
 
@@ -75,7 +75,7 @@ class WorkbookSurvey:
                 findings.merged.append((*_position(first, 0, 0), _position(last or first, 0, 0)[0]))
                 continue
             number, column = int(row.get("r", number + 1)), 0
-            for cell in _cells(row):
+            for cell in (element for element in row.iter() if _local(element.tag) == "c"):
                 line, column = _position(cell.get("r"), number, column + 1)
                 if len(cell):
                     height, width = max(height, line), max(width, column)
@@ -115,16 +115,17 @@ class WorkbookSurvey:
         return posixpath.dirname(next(main, "xl/workbook.xml").lower().replace("\\", "/").lstrip("/"))
 
     def _path(self, target: str) -> str:
-        """Of a part that is named from the workbook's folder, or from the root."""
+        """A target names a part either from the workbook's folder or from the root."""
         target = target.lower().replace("\\", "/")
         is_whole = target.startswith(("/", f"{self._folder}/"))
         return posixpath.normpath(target if is_whole else posixpath.join(self._folder, target)).lstrip("/")
 
     def _number_formats(self) -> dict[str, NumberFormat]:
-        """By the number of a cell's style."""
+        """A cell names its style by number, so the formats are keyed by that."""
         if (part := self._path("styles.xml")) not in self._parts:
             return {}
-        codes = BUILT_IN | {one.get("numFmtId", ""): one.get("formatCode", "") for one in self._find(part, "numFmt")}
+        custom = {element.get("numFmtId", ""): element.get("formatCode", "") for element in self._find(part, "numFmt")}
+        codes = BUILT_IN | custom
         styles = (style for listed in self._find(part, "cellXfs") for style in listed)
         return {str(at): NumberFormat.of(codes.get(style.get("numFmtId", ""), "0")) for at, style in enumerate(styles)}
 
@@ -133,13 +134,13 @@ class WorkbookSurvey:
             return []
         with self._archive.open(self._parts[part]) as stream:
             _, table = next(iterparse(stream, ["start"]))
-        lengths = array("L", (sum(map(len, one.itertext())) for one in self._find(part, "si")))
+        lengths = array("L", (sum(map(len, string.itertext())) for string in self._find(part, "si")))
         if max(len(lengths), int(table.get("uniqueCount", 0))) > min(_MOST_CELLS, self._max_bytes // _TEXT_BYTES):
             raise self._too_large()
         return lengths
 
     def _find(self, part: str, *names: str) -> Iterator[Element]:
-        """The outermost elements with those names. All else is dropped as soon as it ends."""
+        """Yield the outermost elements with those names. Everything else is dropped as soon as it ends."""
         path: list[Element] = []
         wanted: Element | None = None
         kept = 0
@@ -167,10 +168,6 @@ class WorkbookSurvey:
 @lru_cache(maxsize=256)
 def _local(tag: str) -> str:
     return tag.rpartition("}")[2]
-
-
-def _cells(holder: Element) -> list[Element]:
-    return [element for element in holder.iter() if _local(element.tag) == "c"]
 
 
 def _position(reference: str | None, line: int, column: int) -> tuple[int, int]:
