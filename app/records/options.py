@@ -29,7 +29,7 @@ DecimalSeparator = Literal[".", ","]
 DEFAULT_SYSTEM = "default"
 DEFAULT_SET_PREFIX = "INTG-DEF"
 RETRY_CAP = 50
-LONGEST_GUID = 400  # What a PostgreSQL index entry can hold at four bytes a character.
+LONGEST_GUID = 400  # A PostgreSQL index entry can hold this many, at four bytes a character.
 
 MarshalHook = Callable[[Record, Record], object]
 EntityName = Annotated[str, StringConstraints(pattern=ENTITY_PATTERN)]
@@ -169,7 +169,7 @@ class AdapterOptions(_ValueOptions):
     api_url_prefix: str = "/1.0/"
 
     def stated(self) -> dict[str, Any]:
-        """The adapter options that were given here, as opposed to left at their defaults."""
+        """Return the adapter options that were given here, and not left at their defaults."""
         given = {name: getattr(self, name) for name in AdapterOptions.model_fields if name in self.model_fields_set}
         return {name: value for name, value in given.items() if value is not None or not name.endswith("_prefix")}
 

@@ -15,13 +15,12 @@ _LONGEST = 300
 
 
 def fit_to_show(message: object, secrets: Iterable[str | None]) -> str:
-    """One short line, with no stack, SQL or secret."""
+    """Reduce a message to one short line, with no stack, SQL or secret."""
     text = str(message)
     for secret in filter(None, secrets):
         # A very short secret is hidden only as a whole word, or it would blot out letters all over the message.
-        text = (
-            text.replace(secret, "***")
-            if len(secret) >= 4
-            else re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-        )
+        if len(secret) >= 4:
+            text = text.replace(secret, "***")
+        else:
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return storable(_SQL.sub("", text.partition("\n")[0]).strip()[:_LONGEST])

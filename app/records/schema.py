@@ -50,8 +50,8 @@ class Column:
 @dataclass(frozen=True)
 class Schema:
     entity: str
-    columns: dict[str, Column]  # By plain name.
-    reserved: frozenset[str]  # Plain names of the fields that are never sent.
+    columns: dict[str, Column]  # The keys are plain names.
+    reserved: frozenset[str]  # The fields with these plain names are never sent.
     document: Record
 
     @property
@@ -76,7 +76,7 @@ class Schema:
 
     @property
     def writable(self) -> dict[str, Column]:
-        """The columns that a record can set, by their own names."""
+        """A record can set these columns. The keys are their names as Meadow spells them."""
         return {column.name: column for plain, column in self.columns.items() if plain not in self.reserved}
 
     def default(self, column: str) -> object:

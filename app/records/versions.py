@@ -4,6 +4,7 @@ A version is text: a number, or a time in UTC. One that ends in "+" lies just ab
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal
@@ -17,7 +18,7 @@ from app.records.problems import BadRecord, Problem, quoted
 from app.records.values.dates import date_in_number, read_date
 from app.records.values.numbers import read_number
 
-NOT_STATED = ""  # The version of a delete that gives none.
+NOT_STATED = ""  # A delete that gives no version has this one.
 
 _MOST_DIGITS = 100
 
@@ -30,10 +31,8 @@ def read_version(value: object, name: str, form: ColumnFormat) -> str:
         if abs(Decimal(number).adjusted()) <= _MOST_DIGITS:
             return f"{Decimal(number):f}"
     elif isinstance(value, str):
-        try:
+        with suppress(BadRecord):
             return read_date(value, name, form, []).isoformat(timespec="microseconds")
-        except BadRecord:
-            pass
     detail = f"{name} is {quoted(value)}, and a version is a number or an ISO 8601 date."
     raise BadRecord(Code.INVALID_VERSION, detail, name)
 
@@ -46,7 +45,7 @@ def as_read_today(stored: str, form: ColumnFormat) -> str:
 
 
 def _as_date(number: object, form: ColumnFormat, *, may_lack_zero: bool) -> str | None:
-    """None too for a format that starts with the year, whose numbers are in the order of their dates already."""
+    """A format that starts with the year gives None, since its numbers are in the order of their dates already."""
     spelling = form.date_format or ""
     if "%" not in spelling or any(f"{year}%m%d%H%M%S%f".startswith(spelling) for year in ("%Y", "%y")):
         return None
@@ -72,7 +71,7 @@ def is_time(version: str) -> bool:
 
 
 def just_after(known: str | None, now: float) -> str:
-    """For a delete without a version: it follows all that we know of, and among times it has that of its arrival."""
+    """Give a version to a delete that has none: after all that we know of, and among times that of its arrival."""
     arrival = datetime.fromtimestamp(now, UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
     return (arrival if known is None or is_older(known, arrival) else known.removesuffix("+")) + "+"
 
@@ -101,7 +100,7 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
     fields: dict[str, str] = {}
     lists: dict[str, str] = {}
     left_out_of: Literal["list", "snapshot"] | None = None
-    left_out_at: str | None = None  # The version of the last list that lacked it.
+    left_out_at: str | None = None  # This is the version of the last list that lacked the key.
 
     @property
     def is_live(self) -> bool:
@@ -113,7 +112,9 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
         return replace(self, latest=latest, fields=fields, left_out_at=left_out_at)
 
     def won_by(self, version: str | None, columns: Collection[str]) -> Collection[str]:
-        return columns if version is None else {one for one in columns if not is_older(version, self.fields.get(one))}
+        if version is None:
+            return columns
+        return {column for column in columns if not is_older(version, self.fields.get(column))}
 
     def after_record(
         self, version: str | None, won: Collection[str], lists: Mapping[str, str], list_versions: Mapping[str, str]
@@ -131,12 +132,11 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
         return replace(state, left_out_of="list" if is_left_out else None)
 
     def after_delete(self, version: str) -> "KeyVersions | None":
-        """None if the delete is too old to count."""
+        """Return None if the delete is too old to count."""
         return None if is_older(version, self.latest) else replace(self, latest=version, deleted=True)
 
     def after_list_without_it(self, column: str, name: str, version: str | None) -> "KeyVersions":
         if self.lists.get(column, name) != name or (version is not None and is_older(version, self.latest)):
             return self
-        return replace(
-            self, lists=self.lists | {column: name}, left_out_of="list", left_out_at=version or self.left_out_at
-        )
+        lists = self.lists | {column: name}
+        return replace(self, lists=lists, left_out_of="list", left_out_at=version or self.left_out_at)

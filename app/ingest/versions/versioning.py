@@ -30,7 +30,7 @@ def is_needed(entity: Entity, records: Sequence[ValidatedRecord]) -> bool:
 
 
 class Versioning:
-    """For one chunk of one entity's posts. `removed` are the keys that a list of children left out."""
+    """Applies versions to one chunk of one entity's posts. `removed` are the keys that a list of children left out."""
 
     def __init__(self, connection: Connection, system: System, entity: Entity) -> None:
         self.stale = 0
@@ -48,23 +48,23 @@ class Versioning:
         self._list_versions: dict[str, str] = {}
         self._new_list_versions: dict[str, str] = {}
         self._members: defaultdict[str, set[str]] = defaultdict(set)
-        self._left: set[tuple[str, str]] = set()  # The name of a list, and a key.
+        self._left: set[tuple[str, str]] = set()  # Each pair is a list's name and a key that has left it.
 
     def posts_for(self, records: Sequence[ValidatedRecord], *, in_snapshot: bool) -> list[ValidatedRecord]:
         lists = [self._child_lists.column_and_parent(record.children) for record in records if record.children]
         columns = self._list_columns({column for column, _ in lists})
-        values = [{} if one.is_delete or one.children else spell_out(decode(one.text)) for one in records]
-        named = [self._child_lists.named_by(one, columns) if columns else {} for one in values]
+        values = [{} if record.is_delete or record.children else spell_out(decode(record.text)) for record in records]
+        named = [self._child_lists.named_by(fields, columns) if columns else {} for fields in values]
         self._members |= versions.members(self._connection, self._entity.id, lists) if lists else {}
         self._posted = {record.key for record in records if not record.children}
         self._load(self._posted.union(*self._members.values()))
         if columns:
             joined = (*named, *(state.lists for state in self._states.values()))
-            names = {*self._members, *(name for one in joined for name in one.values())}
+            names = {*self._members, *(name for by_column in joined for name in by_column.values())}
             self._list_versions = versions.of_lists(self._connection, names)
         if self._format.date_format and any(record.version and is_time(record.version) for record in records):
             self._states = {key: state.as_read_today(self._format) for key, state in self._states.items()}
-            self._list_versions = {name: as_read_today(one, self._format) for name, one in self._list_versions.items()}
+            self._list_versions = {name: as_read_today(old, self._format) for name, old in self._list_versions.items()}
         posts = []
         for record, its_values, its_lists in zip(records, values, named, strict=True):
             if problem := self._mixed_kinds(record, its_lists):
@@ -80,7 +80,7 @@ class Versioning:
         return posts
 
     def deletes_for(self, keys: Sequence[str]) -> list[ValidatedRecord]:
-        """For keys that a snapshot lacks. They keep their versions, so that the same row brings them back."""
+        """Keys that a snapshot lacks keep their versions, so that the same row brings them back."""
         if self._entity.has_versions:
             self._posted = set(keys)
             self._load(keys)
@@ -93,16 +93,14 @@ class Versioning:
     def save(self, but_for: Collection[str]) -> None:
         changed, joined = {}, []
         for key, state in self._states.items():
-            old, text = self._stored.get(key, Stored()), to_text(state)
+            old, text = self._stored[key], to_text(state)
             new = Stored(text, old.previous if key in self._buffered else old.state)
-            if key not in but_for and (
-                text != old.state or (key in self._posted and (new != old or key in self._whole.unsent))
-            ):
+            has_news = text != old.state or (key in self._posted and (new != old or key in self._whole.unsent))
+            if has_news and key not in but_for:
                 changed[key] = new
                 may_have_left = '"left_out_of":' in old.state
-                joined += [
-                    (name, key) for name in state.lists.values() if may_have_left or to_text(name) not in old.state
-                ]
+                names = [name for name in state.lists.values() if may_have_left or to_text(name) not in old.state]
+                joined += [(name, key) for name in names]
         were_deleted = [key for key, new in changed.items() if not versions.decode_state(new.previous).is_live]
         unsent = versions.unsent(self._connection, self._entity.id, were_deleted, restored=True) if were_deleted else {}
         versions.save(self._connection, self._entity.id, changed, unsent | self._whole.unsent)
@@ -128,20 +126,20 @@ class Versioning:
         return known | new
 
     def _load(self, keys: Collection[str]) -> None:
-        self._stored = versions.by_keys(self._connection, self._entity.id, keys)
-        self._states = {key: versions.decode_state(self._stored.get(key, Stored()).state) for key in keys}
+        found = versions.by_keys(self._connection, self._entity.id, keys)
+        self._stored = {key: found.get(key, Stored()) for key in keys}
+        self._states = {key: versions.decode_state(stored.state) for key, stored in self._stored.items()}
         self._buffered = set(buffer.heads(self._connection, self._entity.id, keys))
 
     def _mixed_kinds(self, record: ValidatedRecord, lists: dict[str, str]) -> Problem | None:
         if not record.version:
             return None
         if record.children:
-            known = [
-                self._list_versions.get(self._child_lists.name(*self._child_lists.column_and_parent(record.children)))
-            ]
+            column, parent = self._child_lists.column_and_parent(record.children)
+            known = [self._list_versions.get(self._child_lists.name(column, parent))]
         else:
             known = [self._states[record.key].latest, *map(self._list_versions.get, lists.values())]
-        return next(filter(None, (mixed_kinds(record.version, one) for one in known)), None)
+        return next(filter(None, (mixed_kinds(record.version, earlier) for earlier in known)), None)
 
     def _after_record(
         self, record: ValidatedRecord, values: Record, lists: dict[str, str], in_snapshot: bool
@@ -193,15 +191,15 @@ class Versioning:
         if version:
             self._list_versions[name] = self._new_list_versions[name] = version
         # A discard gives a list the newest version that one of its keys shows, so an empty list keeps one for that.
-        gone, needs_one = [], not children.keys
+        gone, must_keep_key = [], not children.keys
         lacked = self._members[name].difference(children.keys)
         for key in sorted(removable(self._connection, self._system, self._entity, lacked)):
             before = after = self._states[key]
-            if needs_one or before.left_out_of != "list":
+            if must_keep_key or before.left_out_of != "list":
                 after = self._states[key] = before.after_list_without_it(column, name, version)
             has_moved = after.lists.get(column, name) != name
-            if needs_one and after.left_out_of == "list" and not has_moved:
-                needs_one = False
+            if must_keep_key and after.left_out_of == "list" and not has_moved:
+                must_keep_key = False
             elif after.left_out_of == "list" or has_moved:
                 self._members[name].remove(key)
                 self._left.add((name, key))
@@ -215,9 +213,7 @@ class Versioning:
         return [
             key
             for key, state in self._states.items()
-            if state.fields
-            and not state.is_live
-            and (key in self._posted or to_text(state) != self._stored.get(key, Stored()).state)
+            if state.fields and not state.is_live and (key in self._posted or to_text(state) != self._stored[key].state)
         ]
 
     def _delete_of(self, key: str) -> ValidatedRecord:

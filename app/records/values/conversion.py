@@ -51,7 +51,7 @@ def to_boolean(value: object, name: str) -> bool:
 
 
 def fitted_to_scale(number: Decimal, places: int) -> Decimal:
-    """Rounded as SQL rounds it."""
+    """Round half up, as SQL does."""
     return number.quantize(Decimal(1).scaleb(-places), context=_WIDE)
 
 
@@ -109,12 +109,8 @@ def _to_integer(value: object, name: str, form: ColumnFormat, warnings: list[Pro
         number = _to_number(value, name, form, warnings)
         whole = int(number)
         if whole != number:
-            raise invalid_value(
-                name,
-                value,
-                "a whole number" + " after Divide" * bool(form.divide),
-                "Round it before sending, or check DecimalSeparator.",
-            )
+            wanted = "a whole number after Divide" if form.divide else "a whole number"
+            raise invalid_value(name, value, wanted, "Round it before sending, or check DecimalSeparator.")
     if abs(whole) < EXACT_IN_JAVASCRIPT:
         return whole
     return str(whole)

@@ -26,23 +26,23 @@ _ISO = re.compile(
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_NUMBER = re.compile(r"-?[0-9]{1,20}([.,][0-9]+)?")
 _MICROSECONDS = {"unix": 10**6, "unix_ms": 1000}
-_LIKE_SECONDS = range(10**8, 10**10)  # As seconds, 1973 to 2286. As milliseconds, early in 1970.
+_LIKE_SECONDS = range(10**8, 10**10)  # These span 1973 to 2286 as seconds, but only early 1970 as milliseconds.
 _RUN_TOGETHER = re.compile(r"(?:%[YymdHIMSj]){2,}")
 _SAYS_UTC = re.compile(r"([0-9]Z|UTC|GMT)$", re.IGNORECASE)
 _LIKELY_YEARS = range(1900, 2100)
 _HAS_YEAR = re.compile("%[YyGcx]")
-_LIKE_OTHER_DATES = (range(20_000, 60_000), range(19_000_101, 21_001_232))  # A spreadsheet's days, and YYYYMMDD.
+_LIKE_OTHER_DATES = (range(20_000, 60_000), range(19_000_101, 21_001_232))  # These are serial days and YYYYMMDD.
 
 
 def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> datetime:
-    """In UTC, unless neither the value nor `TimeZone` names a zone. The host's zone has no say."""
+    """The result is in UTC, unless neither the value nor `TimeZone` names a zone. The host's zone has no say."""
     text, moment = _text(value), None
     with suppress(ValueError, OverflowError):
         if form.date_format in _MICROSECONDS and _EPOCH_NUMBER.fullmatch(text):
             moment = _from_epoch(Decimal(text.replace(",", ".")), name, form.date_format or "", warnings)
-        elif form.date_format and (moment := _by_format(text, form.date_format)):
-            pass
-        elif isinstance(value, str):
+        elif form.date_format:
+            moment = _by_format(text, form.date_format)
+        if not moment and isinstance(value, str):
             moment = _from_iso(text)
         if moment and not moment.tzinfo and form.time_zone:
             moment = _in_zone(moment, ZoneInfo(form.time_zone), name, value, warnings)
@@ -57,7 +57,7 @@ def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Probl
 
 
 def date_in_number(value: object, spelling: str, *, may_lack_zero: bool) -> datetime | None:
-    """The date that a number such as 31012024 stands for. A shorter number is rather a counter."""
+    """Read a number such as 31012024 as a date. A shorter number is more likely a counter."""
     text, width = _text(value), len(_EPOCH.strftime(spelling))
     moment = _by_format(text.zfill(width), spelling) if len(text) + may_lack_zero >= width else None
     return moment if moment and moment.year in _LIKELY_YEARS else None

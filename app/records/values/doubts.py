@@ -27,7 +27,7 @@ _CAUSES = {
 
 
 def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
-    """A warning's text. The key is used as it stands all the same, since stored rows may have it."""
+    """Return a warning's text. The key is used as it stands all the same, since stored rows may have it."""
     spelled = text.replace(".", ",") if form.decimal_mark == "," else text  # There, a point separates thousands.
     if not text.strip() or not (found := _KEY_DAMAGE.fullmatch(spelled)):
         return None
@@ -39,5 +39,5 @@ def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
 
 
 def is_settled(problem: Problem, form: ColumnFormat) -> bool:
-    """Whether the options for its field say how the doubtful value is meant."""
+    """A field's `Divide` says how a percentage is meant, so such a cell needs no warning."""
     return problem.code == Code.PERCENT_CELL and form.divide is not None

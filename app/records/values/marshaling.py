@@ -42,7 +42,7 @@ def hook_error(error: Exception) -> BadRecord:
 
 
 def check_formats(schema: Schema, formats: Mapping[str, ColumnFormat], version_field: str | None) -> None:
-    """For the `Formats` of one entity. Those of a whole system also name the columns of its other entities."""
+    """Check one entity's own `Formats`. A whole system's would also name the columns of its other entities."""
     for name, form in formats.items():
         if (column := schema.columns.get(plain_name(name))) is None:
             if plain_name(name) == plain_name(version_field or "Version"):  # A version needs no column.
@@ -68,15 +68,14 @@ class Marshaler:
         self._schema = schema
         self._fields = Fields(schema.entity, options)
         self._converters = {column.name: converter(column, options) for column in schema.columns.values()}
-        key_parts = {part for path in options.key_fields for part in (path, path.partition(".")[0], COMPOSITE_FIELD)}
-        version_parts = (
-            (options.version_field, options.version_field.partition(".")[0]) if options.version_field else ()
-        )
-        self._need_no_column = set(map(plain_name, (*key_parts, *version_parts, *options.extra_fields)))
+        paths = [*options.key_fields, options.version_field] if options.version_field else options.key_fields
+        roots = [path.partition(".")[0] for path in paths]
+        composite = [COMPOSITE_FIELD] if options.key_fields else []
+        self._need_no_column = set(map(plain_name, (*paths, *roots, *composite, *options.extra_fields)))
         # A system that creates no rows has no use for other columns, so a fault in one must not hold up its record.
-        used = None if options.writable_fields is None else {*options.writable_fields, *options.match_fields}
-        unused = set() if used is None or options.on_no_match == "create" else schema.columns.keys()
-        self._unused = set(unused).difference(map(plain_name, used or ()))
+        self._unused: set[str] = set()
+        if options.writable_fields is not None and options.on_no_match != "create":
+            self._unused = schema.columns.keys() - map(plain_name, (*options.writable_fields, *options.match_fields))
         self._plan = lru_cache(maxsize=256)(self._make_plan)
         self._options = options
 
@@ -93,16 +92,16 @@ class Marshaler:
         return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
 
     def foresee(self, name: str) -> tuple[tuple[Problem, ...], tuple[Reference, ...]]:
-        """The warnings that a field of this name gets whatever its value, and the reference that it is, if any."""
+        """Return the warnings that a field of this name gets whatever its value, and its reference, if it is one."""
         plan = self._plan((name,), 0)
         return plan.warnings, plan.references
 
     def for_hook(self, guid: str, values: Record) -> Record:
-        """A copy that a hook may change."""
+        """The values are copied deeply, since a hook may change them."""
         return {self._schema.guid_name: guid, **decode(encode(values))}
 
     def refitted(self, guid: str, values: Record, changed: Record) -> tuple[Record, list[Problem]]:
-        """The values after a hook has had its say. What it changes is fitted like any other value."""
+        """Take over a hook's changes, which are fitted like any other value."""
         guid_name = self._schema.guid_name
         try:
             marshaled = decode(encode(changed))
@@ -144,29 +143,26 @@ class Marshaler:
                 warnings.append(warning(Code.UNKNOWN_COLUMN, detail, name))
                 continue
             if reference:
-                column, rival = reference.column, reference.column in references
+                column, is_duplicate = reference.column, reference.column in references
                 references[column] = reference
             elif plain in schema.columns:
                 column = schema.columns[plain].name
-                rival, values[column] = column in values, name
+                is_duplicate, values[column] = column in values, name
             else:
                 if plain not in self._need_no_column:
                     detail = f"{schema.entity} has no column for {quoted(name)}, so it was left out."
-                    warnings.append(
-                        Problem(Code.UNKNOWN_FIELD, f"{detail} If that is meant, list it in ExtraFields.", name)
-                    )
+                    remedy = "If that is meant, list it in ExtraFields."
+                    warnings.append(Problem(Code.UNKNOWN_FIELD, f"{detail} {remedy}", name))
                 continue
-            if rival:
+            if is_duplicate:
                 detail = f"Several fields set {column}; the last, {quoted(name)}, was used."
                 warnings.append(Problem(Code.DUPLICATE_FIELD, detail, column))
         values = {column: name for column, name in values.items() if column not in references}
         for column in filter(_FOREIGN_KEY.match, values):
             if schema.columns[plain_name(column)].kind == "integer":
-                detail = (
-                    f"{column} was sent as a Meadow ID, unchecked. A reference such as GUID{column[2:]} is checked."
-                )
-                warnings.append(Problem(Code.RAW_ID, detail, column))
-        # Sorted, so that the order of a record's fields has no effect on its hash.
+                remedy = f"A reference such as GUID{column[2:]} is checked."
+                warnings.append(Problem(Code.RAW_ID, f"{column} was sent as a Meadow ID, unchecked. {remedy}", column))
+        # The columns are sorted, so that the order of a record's fields has no effect on its hash.
         return _Plan(
             tuple((values[column], column, self._converters[column]) for column in sorted(values)),
             tuple(references[column] for column in sorted(references)),

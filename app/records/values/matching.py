@@ -13,7 +13,7 @@ from app.records.schema import Column, Schema
 from app.records.values.conversion import fitted_to_scale
 from app.records.values.stored_values import comparable
 
-ANY_SYSTEM = ""  # That of a parent which is named by its values.
+ANY_SYSTEM = ""  # A parent that is named by its values belongs to no one system.
 
 
 class Sought(NamedTuple):
@@ -24,7 +24,7 @@ class Sought(NamedTuple):
 
     @classmethod
     def of(cls, columns: Sequence[Column], marshaled: Record) -> Self | None:
-        """None if one of them is absent or blank, which never matches."""
+        """Return None if a value is absent or blank, since such a value never matches."""
         values = tuple(_spelled(column, marshaled.get(column.name)) for column in columns)
         sought = cls(tuple(columns), values)
         return sought if values and all(values) and all(sought.comparable) else None
@@ -68,7 +68,7 @@ class MatchRules(NamedTuple):
         return self.on_no_match == "create"
 
     def writable_part(self, values: Record) -> Record:
-        """What may be sent to a row that exists."""
+        """Only the `WritableFields` may be sent to a row that exists."""
         if self.writable is None:
             return values
         return {name: value for name, value in values.items() if name in self.writable}
@@ -82,7 +82,7 @@ def match_column(schema: Schema, name: str, option: str) -> Column:
 
 
 def columns_among(schema: Schema, names: Iterable[str]) -> tuple[Column, ...]:
-    """Empty unless the schema has them all."""
+    """Return no columns at all if the schema lacks any of them."""
     found = [schema.columns.get(plain_name(name)) for name in names]
     return tuple(dict.fromkeys(filter(None, found))) if all(found) else ()
 

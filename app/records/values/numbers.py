@@ -16,7 +16,7 @@ _MINUS_SIGN = "\u2212"
 
 
 def plain_number(text: str, form: ColumnFormat) -> str:
-    """`text` with a decimal point, and without the currency and the thousands separators that `form` allows."""
+    """Give `text` a decimal point, and drop the currency and the thousands separators that `form` allows."""
     text = text.strip().replace(_MINUS_SIGN, "-")
     if form.currency and (amount := _amount(form.currency).fullmatch(text)):
         text = "".join(filter(None, amount.groups()))
@@ -34,7 +34,7 @@ def read_number(text: str, form: ColumnFormat) -> Decimal | None:
 
 
 def number_remedy(text: str, form: ColumnFormat) -> str:
-    """The options that may let `text` be read."""
+    """Suggest the options that may let `text` be read."""
     text, remedies = text.strip(), []
     parts = _BESIDE_DIGITS.fullmatch(text)
     beside = (parts[1].strip() or parts[2].strip()) if parts else ""
@@ -56,7 +56,7 @@ def number_remedy(text: str, form: ColumnFormat) -> str:
 
 
 def stray_point(name: str, value: object, form: ColumnFormat) -> str | None:
-    """A warning's text, for a number that was read with a decimal point although commas were announced."""
+    """Return a warning's text if a number was read with a decimal point although commas were announced."""
     if form.decimal_mark == "." or not isinstance(value, str) or "," in value:
         return None
     if "." not in value or "." not in plain_number(value, form):
@@ -68,7 +68,7 @@ def stray_point(name: str, value: object, form: ColumnFormat) -> str | None:
 
 
 def _may_be_currency(text: str) -> bool:
-    return any(unicodedata.category(one) == "Sc" for one in text) or _CURRENCY_WORD.fullmatch(text) is not None
+    return any(unicodedata.category(sign) == "Sc" for sign in text) or _CURRENCY_WORD.fullmatch(text) is not None
 
 
 @lru_cache(maxsize=64)

@@ -18,7 +18,7 @@ _BLANKS: tuple[object, ...] = (None, "", 0, {})
 
 
 def is_stored_as(column: Column, sent: object, stored: object) -> bool:
-    """Whether `stored` is what the column makes of `sent`."""
+    """A column may change what it is sent, so `stored` can differ from `sent` and still be that value."""
     if column.kind == "json":
         return _in_javascript(_parsed(sent)) in (_in_javascript(stored), _in_javascript(_as_document(stored)))
     if sent == stored:
@@ -35,7 +35,7 @@ def is_stored_as(column: Column, sent: object, stored: object) -> bool:
 
 
 def as_sendable(column: Column, stored: object) -> object:
-    """The value that makes the column hold `stored` again."""
+    """Return the value that makes the column hold `stored` again."""
     if stored is None:
         return None
     if column.kind == "json":  # Meadow stores text in a JSON column as it comes.
@@ -48,14 +48,14 @@ def as_sendable(column: Column, stored: object) -> object:
 
 
 def is_unset(column: Column, stored: object, default: object) -> bool:
-    """Whether a row could have `stored` without anyone having set it."""
+    """A row can hold a blank or its column's default without anyone having set it."""
     if column.kind == "text" and isinstance(stored, str):
         return stored in ("", default)
     return stored is None or any(is_stored_as(column, blank, stored) for blank in (default, *_BLANKS))
 
 
 def comparable(column: Column, value: object) -> str | None:
-    """Equal for values, sent or stored, that a database may take for the same."""
+    """The result is equal for values, sent or stored, that a database may take for the same."""
     if value is None:
         return None
     with suppress(ValueError, ArithmeticError):
