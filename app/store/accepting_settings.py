@@ -11,7 +11,6 @@ _DIGEST = select(accepting_settings.c.digest).where(accepting_settings.c.system 
 
 
 def save(connection: Connection, digests: Mapping[str, str]) -> None:
-    """`digests` are by system."""
     bulk.upsert(connection, accepting_settings, ("system", "digest"), sorted(digests.items()), replace=("digest",))
 
 

@@ -36,7 +36,7 @@ def receivers_due(connection: Connection) -> set[str]:
 
 
 def lease_next(connection: Connection, receiver: str, after: int, seconds: float) -> Notification | None:
-    """The receiver's oldest after that ID, unless some process is sending to it."""
+    """Lease the receiver's oldest notification after that ID, unless some process is sending to that receiver."""
     ours = select(notifications.c.id).where(notifications.c.receiver == receiver).order_by(notifications.c.id).limit(1)
     first = connection.scalar(ours.where(notifications.c.id > after, ~_expired(connection)))
     if first is None or connection.scalar(ours.where(_leased(connection))) is not None:
@@ -67,7 +67,7 @@ def remove_expired(connection: Connection) -> int:
 
 
 def reported(connection: Connection, system: str) -> str:
-    """A JSON list."""
+    """The troubles are a JSON list."""
     return connection.scalar(select(reported_troubles.c.troubles).where(reported_troubles.c.system == system)) or "[]"
 
 

@@ -32,17 +32,16 @@ def replace_reply(connection: Connection, system: str, key: str, reply: str) -> 
 
 
 def replace_details(connection: Connection, system: str, entity: str, detail: str) -> None:
-    """In the rejections, warnings and results of that entity or of a whole event, which can quote a value."""
-    quoting = select(receipts.c.slot, receipts.c.reply).where(
-        slots_of(receipts, system), receipts.c.reply.contains('"detail"')
-    )
-    for at, text in connection.execute(quoting).all():
+    """Rejections, warnings and results can quote a value. Replace those of that entity, or of a whole event."""
+    replies = select(receipts.c.slot, receipts.c.reply).where(slots_of(receipts, system))
+    for at, text in connection.execute(replies.where(receipts.c.reply.contains('"detail"'))).all():
         reply = decode(text)
-        for one in (*reply.get("rejected", ()), *reply.get("warnings", ())):
-            one["detail"] = detail if one["entity"] in (entity, "") else one["detail"]
-        for one in reply.get("results", ()):
-            if one["problem"] and one["entity"] == entity:
-                one["problem"]["detail"] = detail
+        for problem in (*reply.get("rejected", ()), *reply.get("warnings", ())):
+            if problem["entity"] in (entity, ""):
+                problem["detail"] = detail
+        for result in reply.get("results", ()):
+            if result["problem"] and result["entity"] == entity:
+                result["problem"]["detail"] = detail
         connection.execute(update(receipts).where(receipts.c.slot == at).values(reply=to_text(reply)))
 
 

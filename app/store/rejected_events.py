@@ -52,7 +52,7 @@ def counts_by_system(connection: Connection) -> dict[str, int]:
 def page(
     connection: Connection, system: str, ids: Sequence[int] | None, after: int, limit: int
 ) -> tuple[list[RejectedEvent], bool]:
-    """The next ones in order of arrival, and whether more follow."""
+    """Return the next events in order of arrival, and whether more follow."""
     sizes = select(events.c.id, events.c.size).where(_chosen(system, ids), events.c.id > after)
     found = connection.execute(sizes.order_by(events.c.id).limit(limit + 1)).all()
     fitting = [row.id for row in next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])]

@@ -45,11 +45,11 @@ class Scratch(Database):
             for name, table in metadata.tables.items():
                 if name not in _READ_IN_PLACE:
                     table.to_metadata(hiding, schema=schema)
-            real_schema = (
-                connection.exec_driver_sql("SELECT current_schema()").scalar_one() if self.is_shared else "main"
-            )
-            if self.is_shared:  # The counters must agree with the rows.
+            real_schema = "main"
+            if self.is_shared:
+                real_schema = connection.exec_driver_sql("SELECT current_schema()").scalar_one()
                 connection.commit()
+                # The copied counters must agree with the copied rows.
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             hiding.create_all(connection, checkfirst=False)
             for name in _COPIED:
@@ -82,7 +82,7 @@ class Scratch(Database):
 
     @contextmanager
     def _transaction(self, system: str) -> Iterator[Connection]:
-        """It takes no lock of the real database."""
+        """A dry run takes no lock of the real database."""
         with self.reading() as connection:
             if not self.is_shared:
                 connection.exec_driver_sql("BEGIN")

@@ -11,7 +11,7 @@ from app.telemetry.meter import OUTCOMES, Increments, Series
 
 
 def add(connection: Connection, increments: Increments) -> None:
-    # In one order everywhere, or two processes could deadlock.
+    # Every process writes the rows in the same order, or two could deadlock.
     rows = [(series.name, to_text(series.labels), series.part, amount) for series, amount in sorted(increments)]
     bulk.upsert(connection, totals, ("name", "labels", "part", "value"), rows, add=("value",))
 

@@ -10,7 +10,7 @@ from app.store.runs import runs
 
 
 def remove(connection: Connection, system: str) -> None:
-    """Not while a run is under way, whose plan may name them. Its end calls this again."""
+    """Nothing is removed during a run, whose plan may name the entities. The run's end calls this again."""
     if any(row.system == system and row.started_at for row in runs.open_rows(connection)):
         return
     removed = [entity for entity in entities.of_system(connection, system) if _is_unused(connection, entity)]

@@ -167,7 +167,7 @@ def test_text_is_buffered_to_the_letter_in_a_post_of_any_size(serve, either_data
     bridge.post("Book", books)
 
     assert [(item["key"], item["record"]) for item in bridge.buffer("Book")] == [
-        (one["GUIDBook"], one) for one in books
+        (book["GUIDBook"], book) for book in books
     ]
 
 

@@ -98,25 +98,20 @@ class Selection:
 
 @dataclass(frozen=True)
 class Discarded:
-    """Both have left the buffer. `discarded` were never sent; `in_flight` were, and may land."""
+    """Counts of records that have left the buffer. `discarded` were never sent; `in_flight` were, and may land."""
 
     discarded: int
     in_flight: int
 
 
 _HEADS = select(*(buffer.c[name] for name in Head._fields)).where(_IN_SLOTS)
-_FIRST_ARRIVAL = (
-    select(buffer.c.received_at)
-    .where(buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
-    .order_by(buffer.c.position)
-    .limit(1)
-)
 _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "problem", "record")))
+_OF_STATE = (buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
+_QUEUE = _ROWS.where(*_OF_STATE).order_by(buffer.c.position)
+_FIRST_ARRIVAL = _QUEUE.with_only_columns(buffer.c.received_at).limit(1)
 _PAGE_ROWS = (
-    _ROWS.where(buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
-    .where(buffer.c.position > bindparam("after"), buffer.c.position <= bindparam("last"))
+    _QUEUE.where(buffer.c.position > bindparam("after"), buffer.c.position <= bindparam("last"))
     .where(buffer.c.run_id.is_distinct_from(bindparam("run_id")))
-    .order_by(buffer.c.position)
     .limit(bindparam("most"))
 )
 _PAGE_SIZES = _PAGE_ROWS.with_only_columns(buffer.c.position, buffer.c.size)
@@ -129,33 +124,31 @@ def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[s
 def standings(
     connection: Connection, entity_id: int, keys: Iterable[str]
 ) -> dict[str, tuple[BufferState, Problem | None]]:
-    rows = connection.execute(
-        select(buffer.c.key, buffer.c.state, buffer.c.problem).where(_IN_SLOTS), bulk.slots(entity_id, keys)
-    )
+    wanted = select(buffer.c.key, buffer.c.state, buffer.c.problem).where(_IN_SLOTS)
+    rows = connection.execute(wanted, bulk.slots(entity_id, keys))
     return {key: (state, problem and _decode_problem(problem)) for key, state, problem in rows}
 
 
 def with_records(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
-    """Those for which something other than a delete is buffered."""
-    return set(
-        connection.scalars(select(buffer.c.key).where(_IN_SLOTS, ~buffer.c.is_delete), bulk.slots(entity_id, keys))
-    )
+    """Return the keys for which something other than a delete is buffered."""
+    wanted = select(buffer.c.key).where(_IN_SLOTS, ~buffer.c.is_delete)
+    return set(connection.scalars(wanted, bulk.slots(entity_id, keys)))
 
 
 def in_pages(found: Sequence[Head]) -> Iterator[list[str]]:
-    """Their keys, split so that the records of each part fit in memory together."""
-    return ([head.key for head in some] for some in batches(found, len(found), PAGE_BYTES, lambda head: head.size))
+    """Split the keys so that the records of each part fit in memory together."""
+    return ([head.key for head in part] for part in batches(found, len(found), PAGE_BYTES, lambda head: head.size))
 
 
 def insert(connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord]) -> None:
-    """Records whose keys are not buffered. The caller counts them."""
+    """None of the keys may be buffered already. The caller keeps the entity's counts in step."""
     received_at = now(connection)
     rows = [_row(entity_id, sequence, received_at, record) for sequence, record in enumerate(records, first_sequence)]
     bulk.upsert(connection, buffer, _NEW, rows)
 
 
 def replace(connection: Connection, entity_id: int, first_sequence: int, merges: Sequence[MergedRecord]) -> None:
-    """A key that is buffered keeps its position, and is pending again. The caller counts them."""
+    """A key that is buffered keeps its position, and is pending again. The caller keeps the counts in step."""
     received_at = now(connection)
     rows = [
         (*_row(entity_id, sequence, received_at, merge.record), merge.held, merge.inherited)
@@ -169,7 +162,7 @@ def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRec
 
 
 def content_of(record: ValidatedRecord) -> tuple[object, ...]:
-    """The values of the columns in `CONTENT`."""
+    """The values are in the order of `CONTENT`."""
     origin = record.origin
     # Without its digest, a repeat goes through the stages, which report its warnings and apply Strict.
     digest = "" if origin and (origin.strict or origin.warnings) else record.digest
@@ -202,7 +195,7 @@ def page(
     run_id: str | None = None,
     cause: Selection | None = None,
 ) -> list[Buffered]:
-    """The next records in order of arrival, up to `high_water_mark`, but for those that `run_id` has dealt with."""
+    """Read the next records in order of arrival, up to `high_water_mark`. Skip those that `run_id` has dealt with."""
     sizes, rows = _PAGE_SIZES, _PAGE_ROWS
     for condition in _of_cause(cause or Selection()):
         sizes, rows = sizes.where(condition), rows.where(condition)
@@ -226,7 +219,7 @@ def page(
 def listing(
     connection: Connection, entity_id: int, selection: Selection, after: int, limit: int
 ) -> tuple[list[Buffered], bool]:
-    """The next records in order of arrival, and whether more follow."""
+    """Return the next records in order of arrival, and whether more follow."""
     following = select(buffer.c.position, buffer.c.key, buffer.c.size).where(buffer.c.position > after)
     following = following.order_by(buffer.c.position).limit(limit + 1)
     found = sorted(row for _, part in parts(entity_id, selection) for row in connection.execute(following.where(part)))
@@ -241,23 +234,19 @@ def remove(connection: Connection, which: ColumnElement[bool]) -> int:
 
 def strip_delete(connection: Connection, entity: Entity, key: str, match_fields: Sequence[str], detail: str) -> None:
     """If a delete is buffered for the key, it keeps only what finds its row, and its problem gets `detail`."""
+    needed = set(map(plain_name, (f"_GUID{entity.name}", *match_fields)))
     for row in (row for row in fetch(connection, entity.id, [key]) if row.is_delete):
-        needed = set(map(plain_name, (f"_GUID{entity.name}", *match_fields)))
-        found_by = {
-            name: value
-            for name, value in decode(row.text).items()
-            if plain_name(name) in needed or name.startswith(MARK)
-        }
-        bare = ValidatedRecord.of(
-            key, encode(naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}), True
-        )
+        fields = decode(row.text).items()
+        found_by = {name: value for name, value in fields if plain_name(name) in needed or name.startswith(MARK)}
+        record = naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}
+        bare = ValidatedRecord.of(key, encode(record), is_delete=True)
         problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail, place=None))
         values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem)
         connection.execute(update(buffer).where(buffer.c.slot == slot(entity.id, key)).values(values))
 
 
 def parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, ColumnElement[bool]]]:
-    """A condition for each state, which is how the index and the counters are laid out."""
+    """Split a selection into one condition for each state, which is how the index and the counters are laid out."""
     for state in (selection.state,) if selection.state else STATES:
         part = _in_state(entity_id, state)
         if selection.keys is not None:  # Without the entity's ID, the planner can only go by the slots.
@@ -274,7 +263,7 @@ def _of_cause(selection: Selection) -> Iterator[ColumnElement[bool]]:
 
 
 def mark_sent(connection: Connection, entity_id: int, keys: set[str], high_water_mark: int) -> set[str]:
-    """Returns the keys that are still there. One that was discarded and posted again lies beyond `high_water_mark`."""
+    """Return the keys that are still there. One that was discarded and posted again lies beyond `high_water_mark`."""
     parameters = {**bulk.slots(entity_id, keys), "high_water_mark": high_water_mark}
     if connection.execute(_MARK_SENT, parameters).rowcount == len(keys):  # Each row read back would wait for the GIL.
         return keys
@@ -286,7 +275,7 @@ def mark_unsent(connection: Connection, entity_id: int, keys: Iterable[str]) -> 
 
 
 def count_in_flight(connection: Connection, entity_id: int) -> int:
-    """The records whose request has left for Meadow, and has no known outcome."""
+    """Count the records whose request has left for Meadow, and has no known outcome."""
     is_sent = select(buffer.c.sent).where(buffer.c.slot == guid_map.c.slot).scalar_subquery()
     return connection.execute(select(func.count()).where(guid_map.c.in_flight == entity_id, is_sent)).scalar_one()
 
@@ -315,10 +304,8 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
         this = update(buffer).where(buffer.c.slot == bindparam("at"))
         connection.execute(this, [values | {"run_id": run_id, "sent": False} for values in staying])
     if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond what this run takes.
-        requeue = (
-            update(buffer).where(_IN_SLOTS).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
-        )
-        connection.execute(requeue, bulk.slots(entity_id, moved))
+        requeue = update(buffer).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
+        connection.execute(requeue.where(_IN_SLOTS), bulk.slots(entity_id, moved))
         versions.confirm(connection, entity_id, moved)
     entities.advance(connection, entity_id, changes)
 
@@ -331,9 +318,8 @@ def drop_repeats(
     Returns how many, and the position at which the stretch ended.
     """
     ahead = (_in_state(entity_id, "pending"), buffer.c.position > after)
-    last = connection.scalar(
-        select(buffer.c.position).where(*ahead).order_by(buffer.c.position).offset(_STRETCH).limit(1)
-    )
+    positions = select(buffer.c.position).where(*ahead).order_by(buffer.c.position)
+    last = connection.scalar(positions.offset(_STRETCH).limit(1))
     end = min(last or high_water_mark, high_water_mark)
     delivered = select(guid_map.c.repeat_digest).where(guid_map.c.slot == buffer.c.slot, guid_map.c.hash.is_not(None))
     repeats = (buffer.c.run_id.is_distinct_from(run_id), delivered.scalar_subquery() == context + buffer.c.digest)
@@ -343,27 +329,27 @@ def drop_repeats(
 
 
 def oldest_by_state(connection: Connection, entity: Entity) -> dict[BufferState, float]:
-    """When the first record of each state arrived."""
+    """Return the time at which the first record of each state arrived."""
     in_use = (state for state in STATES if getattr(entity, state))
     found = {state: connection.scalar(_FIRST_ARRIVAL, {"entity_id": entity.id, "state": state}) for state in in_use}
     return {state: received_at for state, received_at in found.items() if received_at is not None}
 
 
 def oldest_untried(connection: Connection, entity_id: int) -> float | None:
-    """When the first pending record arrived that no run has left in the buffer before."""
+    """Return the arrival time of the first pending record that no run has left in the buffer before."""
     untried = select(buffer.c.received_at).where(_in_state(entity_id, "pending"), buffer.c.run_id.is_(None))
     received_at: float | None = connection.scalar(untried.order_by(buffer.c.position).limit(1))
     return received_at
 
 
 def has_pending_retries(connection: Connection, entity_id: int) -> bool:
-    """Whether a record that had failed or waited is pending again. Those keep their places, at the front."""
+    """A failed or waiting record that is pending again keeps its position, so only the front is searched."""
     front = select(buffer.c.run_id).where(_in_state(entity_id, "pending")).order_by(buffer.c.position).limit(100)
     return any(connection.scalars(front))
 
 
 def count_live_deletes(connection: Connection, entity_id: int) -> int:
-    """How many mapped rows the buffered deletes would remove."""
+    """Count the mapped rows that the buffered deletes would remove."""
     return connection.execute(select(func.count()).select_from(buffer).where(_live_deletes(entity_id))).scalar_one()
 
 
@@ -377,7 +363,7 @@ def hold_live_deletes(connection: Connection, entity_id: int) -> None:
 
 
 def hold_only_if(connection: Connection, entity_id: int, after_sequence: int, is_held: bool) -> None:
-    """Decides anew for the deletes that were posted after that sequence. Only those of live rows are ever held."""
+    """Decide anew for the deletes that were posted after that sequence. Only those of live rows are ever held."""
     newer = update(buffer).where(buffer.c.entity_id == entity_id, buffer.c.sequence > after_sequence)
     connection.execute(newer.where(buffer.c.held).values(held=False))
     if is_held:
@@ -386,9 +372,8 @@ def hold_only_if(connection: Connection, entity_id: int, after_sequence: int, is
 
 def hold(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     """A key whose delete has given way to a newer record is left alone."""
-    connection.execute(
-        update(buffer).where(_IN_SLOTS, buffer.c.is_delete).values(held=True), bulk.slots(entity_id, keys)
-    )
+    deletes = update(buffer).where(_IN_SLOTS, buffer.c.is_delete)
+    connection.execute(deletes.values(held=True), bulk.slots(entity_id, keys))
 
 
 def _live_deletes(entity_id: int) -> ColumnElement[bool]:

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, select, true
 
 from app.records.codes import Code
 from app.store.buffer import buffer
-from app.store.buffer.buffer import BufferState, Selection
+from app.store.buffer.buffer import STATES, BufferState, Selection
 from app.store.entities import Entity
 from app.store.runs.problems import Example
 from app.store.tables import buffer as table
@@ -34,19 +34,19 @@ class Deletes:
 
 
 def groups(connection: Connection, entity: Entity, selection: Selection) -> list[BufferGroup]:
-    """Failed before waiting before pending, and the largest first."""
     found = []
     for state, part in buffer.parts(entity.id, selection):
         if state == "pending" and selection in (Selection(), Selection("pending")):
             found += _pending(connection, entity)
         elif getattr(entity, state):
             found += _grouped(connection, entity, state, part)
-    return sorted(found, key=lambda one: (-buffer.STATES.index(one.state), -one.count, one.code or "", one.field or ""))
+    found.sort(key=lambda group: (-STATES.index(group.state), -group.count, group.code or "", group.field or ""))
+    return found
 
 
 def count(connection: Connection, entity: Entity, selection: Selection) -> int:
     counted = (select(func.count()).select_from(table).where(part) for _, part in buffer.parts(entity.id, selection))
-    return sum(connection.execute(one).scalar_one() for one in counted)
+    return sum(connection.execute(query).scalar_one() for query in counted)
 
 
 def has_any(connection: Connection, entity: Entity, selection: Selection) -> bool:
@@ -62,7 +62,7 @@ def deletes(connection: Connection, entity: Entity, state: BufferState | None = 
 
 
 def _pending(connection: Connection, entity: Entity) -> list[BufferGroup]:
-    """From the counters, since a load may have a million."""
+    """Pending records are counted from the entity's counters, since a load may have a million."""
     found = deletes(connection, entity, "pending")
     held = BufferGroup(entity.name, "pending", Code.DELETES_HELD, None, found.held, found.held, [])
     others = BufferGroup(entity.name, "pending", None, None, entity.pending - found.held, found.count - found.held, [])
@@ -79,7 +79,7 @@ def _grouped(
     found = []
     for code, name, number, of_deletes, first in connection.execute(counted.group_by(*cause)).all():
         oldest = buffer.page(connection, entity.id, state, first - 1, 1, first)
-        examples = [Example(one.key, one.problem.message) for one in oldest if one.problem]
+        examples = [Example(record.key, record.problem.message) for record in oldest if record.problem]
         found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples))
     return found
 

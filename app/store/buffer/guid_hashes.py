@@ -33,7 +33,7 @@ _WITH_HASHES = select(buffer.c.key).where(
 
 
 def keys_with(connection: Connection, entity: Entity, rule: GuidRule, hashes: Iterable[str]) -> list[str]:
-    """It writes, so it belongs in a transaction of the entity's system."""
+    """This writes the missing hashes, so it belongs in a transaction of the entity's system."""
     position, _, prefix = (entity.hashed_until or "0").partition(" ")
     for state in STATES:
         wanted = {"entity": entity.id, "in_state": state, "after": int(position) if prefix == rule.prefix else 0}

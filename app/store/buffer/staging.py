@@ -67,8 +67,7 @@ def create(connection: Connection) -> None:
 
 
 def add(connection: Connection, start: int, records: Sequence[ValidatedRecord]) -> range:
-    """Returns their numbers."""
-    rows = [(number, slot("", one.key), *content_of(one)) for number, one in enumerate(records, start)]
+    rows = [(number, slot("", record.key), *content_of(record)) for number, record in enumerate(records, start)]
     bulk.upsert(connection, _staged, tuple(_staged.columns.keys()), rows)
     return range(start, start + len(rows))
 
@@ -78,7 +77,7 @@ def keys(connection: Connection, numbers: range) -> list[str]:
 
 
 def move(connection: Connection, entity_id: int, first_sequence: int, numbers: range) -> list[int]:
-    """Returns where in `numbers` those are whose keys are buffered already. They are left to the caller to merge."""
+    """Return the indexes in `numbers` of records whose keys are buffered already. The caller must merge those."""
     wanted = {**_bounds(numbers), "scope": str(entity_id), "shift": first_sequence - numbers.start}
     move_all = _MOVE[connection.dialect.name].execution_options(preserve_rowcount=True)
     if connection.execute(move_all, wanted | {"entity": entity_id, "at": now(connection)}).rowcount == len(numbers):

@@ -32,8 +32,8 @@ from app.store.tables import slot
 Names = tuple[str, ...]
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
 
-_WORTH_A_COPY = 50  # It takes half the time a row, and one more round trip.
-_ROWS_A_STATEMENT = (50, 7, 1)  # Few and small, since SQLite prepares each size of each table on every connection.
+_WORTH_A_COPY = 50  # COPY takes half the time for each row, but one more round trip.
+_ROWS_A_STATEMENT = (50, 7, 1)  # The sizes are few, since every SQLite connection prepares each one for each table.
 
 
 def upsert(
@@ -68,7 +68,7 @@ def _sqlite_values(table: Table, names: Names, rows: Sequence[Sequence[object]])
     for index in _with_nulls_or_booleans(table, names):
         column = values[index :: len(names)]
         values[index :: len(names)] = [
-            nan if one is None else 0 if one is False else 1 if one is True else one for one in column
+            nan if value is None else 0 if value is False else 1 if value is True else value for value in column
         ]
     return values
 
@@ -81,18 +81,14 @@ def _with_nulls_or_booleans(table: Table, names: Names) -> list[int]:
 
 def _copy(connection: Connection, table: Table, names: Names, rows: Sequence[Sequence[object]]) -> None:
     driver: Any = connection.connection.driver_connection
+    columns = ", ".join(f'"{name}"' for name in names)
     try:
-        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({_listed(names)}) FROM STDIN") as copy:
+        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
-    except (
-        connection.dialect.loaded_dbapi.Error
-    ) as error:  # SQLAlchemy has no COPY, and callers know its exceptions only.
+    except connection.dialect.loaded_dbapi.Error as error:
+        # SQLAlchemy has no COPY, and callers know its exceptions only.
         raise from_driver(connection, error) from None
-
-
-def _listed(names: Names) -> str:
-    return ", ".join(f'"{name}"' for name in names)
 
 
 @cache
@@ -107,7 +103,7 @@ def _from_json(table: Table, names: Names, replace: Names, add: Names) -> Insert
 
 @cache
 def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int) -> str:
-    """SQL that takes `size` rows as one flat tuple, which spares SQLAlchemy's work on each value."""
+    """The statement takes `size` rows as one flat tuple, which spares SQLAlchemy's work on each value."""
     row = f"({', '.join('?' * len(names))})"
     return _from_one_row(table, names, replace, add).replace(row, ", ".join([row] * size))
 
@@ -124,15 +120,13 @@ def _from_one_row(table: Table, names: Names, replace: Names, add: Names) -> str
 def _on_conflict(insert: _Insert, table: Table, replace: Names, add: Names) -> _Insert:
     changes = {name: insert.excluded[name] for name in replace}
     sums = {name: table.c[name] + insert.excluded[name] for name in add}
-    return (
-        insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes | sums)
-        if changes or sums
-        else insert
-    )
+    if not (changes or sums):
+        return insert
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes | sums)
 
 
 def slots(entity_id: int, keys: Iterable[str]) -> dict[str, str]:
-    """The parameter for `Among(table.c.slot, "slots")`."""
+    """Make the parameter for `Among(table.c.slot, "slots")`."""
     return {"slots": to_text([slot(entity_id, key) for key in keys])}
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-Clock = Callable[[], float]  # Seconds since the epoch.
+Clock = Callable[[], float]  # It gives seconds since the epoch.
 
 
 def now(connection: Connection) -> float:
-    """By the clock that the connection's `Database` was given."""
+    """Read the clock that the connection's `Database` was given."""
     clock: Clock = connection.get_execution_options()["clock"]
     return clock()

@@ -60,7 +60,7 @@ class CommitGroup:
 
 
 def _in_savepoint(connection: Connection, work: Callable[[Connection], Any], done: Future[Any]) -> Callable[[], None]:
-    """Returns what gives the caller its answer. It raises only if the whole transaction is lost."""
+    """Return a function that gives the caller its answer. This raises only if the whole transaction is lost."""
     # SQLAlchemy's own savepoints each get a new name, and so a new statement to compile and prepare.
     connection.exec_driver_sql("SAVEPOINT job")
     try:

@@ -82,7 +82,7 @@ class Database:
 
     @property
     def driver_options(self) -> dict[str, Any]:
-        """The URL as psycopg's keyword arguments. As text, libpq would read blanks and plus signs in it otherwise."""
+        """psycopg gets the URL as keyword arguments, since libpq would misread blanks and plus signs in its text."""
         _, options = self.engine.dialect.create_connect_args(self.url)
         return {name: value for name, value in options.items() if name != "context"}
 
@@ -137,7 +137,7 @@ class Database:
             with self.reading() as connection:
                 try:
                     if not self.is_shared:
-                        connection.exec_driver_sql("PRAGMA temp.page_size=65536")  # They take fewer reads to move.
+                        connection.exec_driver_sql("PRAGMA temp.page_size=65536")  # Large pages move in fewer reads.
                         connection.exec_driver_sql("BEGIN")
                     prepare(connection)
                     connection.commit()
@@ -150,7 +150,7 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(self._preparers, run)
 
     async def checkpoint(self) -> None:
-        """For a quiet moment, so that the writes which follow start with an empty log."""
+        """Call this at a quiet moment, so that the writes which follow start with an empty log."""
         if self._file_lock:
             await asyncio.get_running_loop().run_in_executor(self._writers, self._checkpoint)
 
@@ -161,7 +161,7 @@ class Database:
                 self._checkpoint()
 
     def _checkpoint(self) -> None:
-        # Before SQLite 3.51.3, one that runs beside a write can corrupt the file. If it fails, the log keeps all.
+        # Before SQLite 3.51.3, a checkpoint beside a write can corrupt the file. If one fails, the log keeps all.
         with self._sole_writer, suppress(StoreUnavailable), self.reading() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 

@@ -10,9 +10,9 @@ class StoreUnavailable(BridgeError):
 
 
 def from_driver(connection: Connection, error: BaseException) -> BaseException:
-    """An error of psycopg, met outside SQLAlchemy, as SQLAlchemy would have raised it."""
+    """Wrap an error of psycopg, met outside SQLAlchemy, as SQLAlchemy would have raised it."""
     if getattr(connection.connection.driver_connection, "broken", False):
-        connection.invalidate()  # Or the rollback would fail too, and hide this cause.
+        connection.invalidate()  # Otherwise the rollback would fail too, and hide this cause.
     return exc.DBAPIError.instance(None, None, error, connection.dialect.loaded_dbapi.Error)
 
 

@@ -36,12 +36,12 @@ class KeySet:
         connection.execute(delete(self._table).where(slots_of(self._table, entity_id)))
 
 
-# Keys whose last post was dropped by `PerformUpserts` or `PerformDeletes`.
+# The last post of these keys was dropped by `PerformUpserts` or `PerformDeletes`.
 skipped = KeySet(tables.skipped)
 
-# Keys of format 1 that may stand for a longer number, since its mappings rounded numbers as JavaScript does.
+# These keys of format 1 may stand for a longer number, since its mappings rounded numbers as JavaScript does.
 # Only these keys can lose their row to an exact key. Any other key is what its sender meant.
 rounded_keys = KeySet(tables.rounded_keys)
 
-# Keys whose content was erased. Until one has a new record, no delete or late post may store it again.
+# The content of these keys was erased. Until one has a new record, no delete or late post may store it again.
 erased_keys = KeySet(tables.erased_keys)

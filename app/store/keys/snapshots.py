@@ -11,7 +11,7 @@ from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.tables import buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
 
-_MOST_OPEN = 10  # For one entity. Each costs every post a write.
+_MOST_OPEN = 10  # Each open snapshot of an entity costs every post to it a write.
 
 
 class Snapshot(NamedTuple):
@@ -24,7 +24,7 @@ class Snapshot(NamedTuple):
 
 
 def start(connection: Connection, entity_id: int, seconds: float) -> Snapshot:
-    """The one that was idle longest makes room, so that abandoned ones cannot stop tonight's export."""
+    """The snapshot that was idle longest makes room, so that abandoned ones cannot stop tonight's export."""
     for abandoned in of_entity(connection, entity_id)[_MOST_OPEN - 1 :]:
         remove(connection, abandoned)
     snapshot = Snapshot(secrets.token_hex(8), entity_id, 0, 0, 0, now(connection) + seconds)
@@ -45,12 +45,12 @@ def save(connection: Connection, snapshot: Snapshot) -> None:
 def note_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     slots = sorted({slot(entity_id, key) for key in keys})
     for snapshot in of_entity(connection, entity_id):
-        rows = [(snapshot.id, one) for one in slots]
+        rows = [(snapshot.id, posted) for posted in slots]
         bulk.upsert(connection, snapshot_keys, ("snapshot_id", "slot"), rows, replace=("slot",))
 
 
 def unseen_mapped(connection: Connection, snapshot: Snapshot, after_key: str, limit: int) -> list[str]:
-    """The next keys that were not posted, and that have a live row, or would get one from a run or a repair."""
+    """List the next keys that were not posted, and that have a live row or would get one from a run or a repair."""
     is_buffered = select(buffer.c.slot).where(buffer.c.slot == guid_map.c.slot, ~buffer.c.is_delete).exists()
     is_live = guid_map.c.meadow_id.is_not(None) & ~guid_map.c.deleted
     may_be_live = is_live | (guid_map.c.drift == "row_gone") | (guid_map.c.drift == "row_deleted") | is_buffered
@@ -58,7 +58,7 @@ def unseen_mapped(connection: Connection, snapshot: Snapshot, after_key: str, li
 
 
 def unseen_unmapped(connection: Connection, snapshot: Snapshot, after_key: str, limit: int) -> list[str]:
-    """The next keys that were not posted, and whose buffered record has never been on its way to Meadow."""
+    """List the next keys that were not posted, and whose buffered record has never been on its way to Meadow."""
     is_mapped = select(guid_map.c.slot).where(guid_map.c.slot == buffer.c.slot).exists()
     return _unseen(connection, buffer, snapshot, after_key, limit, ~buffer.c.is_delete & ~is_mapped)
 
@@ -67,12 +67,9 @@ def _unseen(
     connection: Connection, table: Table, snapshot: Snapshot, after_key: str, limit: int, condition: ColumnElement[bool]
 ) -> list[str]:
     # As a subquery with a value, it is one lookup for each key, whatever the planner believes of the tables.
-    seen = select(snapshot_keys.c.slot).where(
-        snapshot_keys.c.snapshot_id == snapshot.id, snapshot_keys.c.slot == table.c.slot
-    )
-    wanted = select(table.c.key).where(
-        slots_of(table, snapshot.entity_id, after_key), seen.scalar_subquery().is_(None), condition
-    )
+    posted = select(snapshot_keys.c.slot).where(snapshot_keys.c.snapshot_id == snapshot.id)
+    is_unseen = posted.where(snapshot_keys.c.slot == table.c.slot).scalar_subquery().is_(None)
+    wanted = select(table.c.key).where(slots_of(table, snapshot.entity_id, after_key), is_unseen, condition)
     return list(connection.scalars(wanted.order_by(table.c.slot).limit(limit)))
 
 
@@ -83,7 +80,8 @@ def remove(connection: Connection, snapshot: Snapshot) -> None:
 
 
 def remove_one_expired(connection: Connection, entity_id: int) -> bool:
-    expired = next((one for one in of_entity(connection, entity_id) if one.expires_at <= now(connection)), None)
-    if expired:
-        remove(connection, expired)
-    return expired is not None
+    for snapshot in of_entity(connection, entity_id):
+        if snapshot.expires_at <= now(connection):
+            remove(connection, snapshot)
+            return True
+    return False

@@ -20,18 +20,16 @@ _STATES = select(versions.c.key, versions.c.state, versions.c.previous).where(_I
 _KEYS = (
     select(table.c.key).where(table.c.slot == list_members.c.child).scalar_subquery() for table in (versions, guid_map)
 )
-_PRESENT = select(list_members.c.slot, list_members.c.child, func.coalesce(*_KEYS)).where(
-    list_members.c.has_left == false(), bulk.Among(list_members.c.slot, "slots")
+_MEMBERS = select(list_members.c.slot, list_members.c.child, func.coalesce(*_KEYS))
+_PRESENT = _MEMBERS.where(list_members.c.has_left == false(), bulk.Among(list_members.c.slot, "slots"))
+_LINKED_KEY = select(guid_map.c.key).where(guid_map.c.slot == links.c.child).scalar_subquery()
+_LINKED = select(links.c.parent, links.c.column_name, _LINKED_KEY).where(
+    bulk.Among(links.c.parent, "slots"), links.c.entity_id == bindparam("entity")
 )
-_LINKED = select(
-    links.c.parent,
-    links.c.column_name,
-    select(guid_map.c.key).where(guid_map.c.slot == links.c.child).scalar_subquery(),
-).where(bulk.Among(links.c.parent, "slots"), links.c.entity_id == bindparam("entity"))
 
 
 class Stored(NamedTuple):
-    """Both are `KeyVersions` as JSON."""
+    """Both fields hold `KeyVersions` as JSON."""
 
     state: str = NONE_KNOWN
     previous: str = NONE_KNOWN
@@ -46,7 +44,7 @@ def _says_deleted(state: Column[str]) -> ColumnElement[bool]:
 
 
 def unsent(connection: Connection, entity_id: int, keys: Iterable[str], *, restored: bool = False) -> dict[str, str]:
-    """Of deleted keys. A `restored` one has it only in case the restoring record is discarded."""
+    """Return what deleted keys had yet to send. A `restored` key keeps it only in case its record is discarded."""
     wanted = select(versions.c.key, versions.c.unsent).where(_IN_SLOTS, versions.c.unsent.is_not(None))
     wanted = wanted if restored else wanted.where(_says_deleted(versions.c.state))
     return dict(connection.execute(wanted, bulk.slots(entity_id, keys)).all())
@@ -59,7 +57,7 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Stored], unse
 
 
 def take_back(connection: Connection, slots: Select[str]) -> None:
-    """For records that are discarded, and so must not make older ones stale."""
+    """Undo the versions of records that are discarded, which must not make older ones stale."""
     changed = versions.c.slot.in_(slots) & (versions.c.state != versions.c.previous)
     listed = select(versions.c.slot, versions.c.state, versions.c.previous).where(versions.c.state.contains('"lists":'))
     names, returning = set[str](), set[tuple[str, str, bool]]()
@@ -73,7 +71,7 @@ def take_back(connection: Connection, slots: Select[str]) -> None:
 
 
 def take_back_lists(connection: Connection, names: Collection[str]) -> None:
-    """Each gets the newest version that one of its keys still shows, or a wrong one would keep its keys deleted."""
+    """Give each list the newest version that one of its keys still shows. A wrong one would keep them deleted."""
     if not names:
         return
     known, shown = of_lists(connection, names), dict[str, str]()
@@ -81,7 +79,8 @@ def take_back_lists(connection: Connection, names: Collection[str]) -> None:
     listed = select(list_members.c.slot, state).where(bulk.Among(list_members.c.slot, "slots"))
     for name, text in connection.execute(listed, {"slots": to_text(list(known))}):
         member = decode_state(text or NONE_KNOWN)
-        possible = (one for one in (member.latest, member.left_out_at) if one and not is_older(known[name], one))
+        stated = filter(None, (member.latest, member.left_out_at))
+        possible = (version for version in stated if not is_older(known[name], version))
         if version := newest((shown.get(name), *possible)):
             shown[name] = version
     _remove_lists(connection, known)
@@ -94,7 +93,7 @@ def _remove_lists(connection: Connection, names: Iterable[str]) -> None:
 
 
 def confirm(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
-    """For keys that stay buffered while an earlier post of theirs is delivered, which no discard can take back."""
+    """A key can stay buffered while an earlier post of it is delivered. No discard may take that post back."""
     connection.execute(update(versions).where(_IN_SLOTS).values(previous=versions.c.state), bulk.slots(entity_id, keys))
 
 
@@ -105,9 +104,9 @@ def remove_content(connection: Connection, entity_id: int, keys: Iterable[str] |
 
 
 def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
-    """The versions of their lists go too, since a wrong one there would keep the keys deleted."""
-    stored = by_keys(connection, entity_id, keys).values()
-    _remove_lists(connection, (name for one in stored for name in decode_state(one.state).lists.values()))
+    """The versions of the keys' lists go too, since a wrong one there would keep the keys deleted."""
+    states = (decode_state(stored.state) for stored in by_keys(connection, entity_id, keys).values())
+    _remove_lists(connection, (name for state in states for name in state.lists.values()))
     connection.execute(delete(versions).where(_IN_SLOTS), bulk.slots(entity_id, keys))
 
 
@@ -119,7 +118,7 @@ def remove_all(connection: Connection, entity_id: int) -> None:
 def has_any(connection: Connection, entity_id: int) -> bool:
     known = select(versions.c.slot).where(slots_of(versions, entity_id), versions.c.state != NONE_KNOWN)
     listed = select(list_versions.c.slot).where(slots_of(list_versions, entity_id))
-    return any(connection.scalar(one.limit(1)) for one in (known, listed))
+    return any(connection.scalar(query.limit(1)) for query in (known, listed))
 
 
 def list_name(entity_id: int, column: str, parent: Parent) -> str:
@@ -132,15 +131,16 @@ def of_lists(connection: Connection, names: Iterable[str]) -> dict[str, str]:
 
 
 def members(connection: Connection, entity_id: int, lists: Sequence[tuple[str, Parent]]) -> dict[str, set[str]]:
-    """By name, the keys that may be in those lists. The rows that link to a parent join at its first list."""
-    found: dict[str, set[str]] = {list_name(entity_id, *one): set() for one in lists}
+    """Return the keys that may be in each list, by its name. Rows that link to a parent join at its first list."""
+    parents_by_name = {list_name(entity_id, column, parent): parent for column, parent in lists}
+    found: dict[str, set[str]] = {name: set() for name in parents_by_name}
     unlinked = set(found)
     for name, child, key in connection.execute(_PRESENT, {"slots": to_text(list(found))}):
         if not child:
             unlinked.remove(name)
         elif key is not None:
             found[name].add(key)
-    if parents := {parent_slot(one[1]): one[1] for one in lists if list_name(entity_id, *one) in unlinked}:
+    if parents := {parent_slot(parent): parent for name, parent in parents_by_name.items() if name in unlinked}:
         rows = connection.execute(_LINKED, {"slots": to_text(list(parents)), "entity": entity_id}).all()
         linked = [(list_name(entity_id, plain_name(column), parents[parent]), key) for parent, column, key in rows]
         linked = [(name, key) for name, key in linked if name in unlinked and key is not None]

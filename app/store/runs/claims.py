@@ -43,7 +43,7 @@ class Claim:
 
 
 def check(connection: Connection, claim: Claim) -> bool:
-    """Whether a cancel has been asked for. Every write of a run starts with this."""
+    """Confirm the claim, and return whether a cancel has been asked for. Every write of a run starts with this."""
     row = connection.execute(_STANDING, {"run_id": claim.run_id}).first()
     if row is None or (row.attempt, row.state) != (claim.attempt, "running"):
         raise Superseded
@@ -51,7 +51,7 @@ def check(connection: Connection, claim: Claim) -> bool:
 
 
 def heartbeat(connection: Connection, claim: Claim) -> None:
-    """It needs no turn among the system's writes, which a large upload may hold for long."""
+    """A heartbeat needs no turn among the system's writes, which a large upload may hold for long."""
     if not connection.execute(_while_ours(claim).values(heartbeat_at=_shared_time(connection))).rowcount:
         raise Superseded
 

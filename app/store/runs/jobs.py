@@ -31,7 +31,7 @@ def defer(connection: Connection, system: str) -> None:
 
 @cache
 def _deferring_app() -> "App":
-    """It is never opened, since each job brings its connection."""
+    """The app is never opened, since each job brings its connection."""
     from procrastinate import App, SyncPsycopgConnector
 
     return App(connector=SyncPsycopgConnector())

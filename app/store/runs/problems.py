@@ -6,7 +6,6 @@ A record that fails again has the same problem again. That is stored once, and e
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
@@ -17,7 +16,7 @@ from app.store.engine import bulk
 from app.store.tables import problem_groups, problem_ranges, problems, runs
 
 WARNINGS_KEPT = 100
-FIELDS_KEPT = 100  # In an entity. The problems of further fields share one group for each code.
+FIELDS_KEPT = 100  # The problems of an entity's further fields share one group for each code.
 _EXAMPLES = 3
 _LONGEST_FIELD = 200
 _KIND = ("run_id", "entity", "severity", "code", "field")
@@ -99,24 +98,25 @@ def _stored_ids(connection: Connection, run_id: str, rows: Iterable[tuple[str | 
     digests = {"digests": to_text(list(by_digest))}
     repeated = update(problems).where(bulk.Among(problems.c.digest, "digests")).values(run_id=run_id)
     stored = set(connection.scalars(repeated.returning(problems.c.digest), digests))
-    new = [(run_id, one, *row) for one, row in by_digest.items() if one not in stored]
+    new = [(run_id, row_digest, *row) for row_digest, row in by_digest.items() if row_digest not in stored]
     bulk.upsert(connection, problems, ("run_id", "digest", *_STORED), new)
     return sorted(row.id for row in connection.execute(_BY_DIGESTS, digests))
 
 
 def _ranges(ids: list[int]) -> list[tuple[int, int]]:
-    stretches = ([one for _, one in group] for _, group in groupby(enumerate(ids), lambda at: at[1] - at[0]))
-    return [(stretch[0], stretch[-1]) for stretch in stretches]
+    known = set(ids)
+    firsts = [number for number in ids if number - 1 not in known]
+    lasts = [number for number in ids if number + 1 not in known]
+    return list(zip(firsts, lasts, strict=True))
 
 
 def page(connection: Connection, /, run_id: str, after: int, limit: int, **equal: str | None) -> list[RunProblem]:
     filters = [problems.c[name] == value for name, value in equal.items() if value is not None]
     wanted = select(*(problems.c[name] for name in RunProblem.__match_args__)).where(*filters).order_by(problems.c.id)
     ranges = select(problem_ranges.c.first_id, problem_ranges.c.last_id).order_by(problem_ranges.c.first_id)
+    ranges = ranges.where(problem_ranges.c.run_id == run_id, problem_ranges.c.last_id > after)
     found: list[RunProblem] = []
-    for first, last in connection.execute(
-        ranges.where(problem_ranges.c.run_id == run_id, problem_ranges.c.last_id > after)
-    ).all():
+    for first, last in connection.execute(ranges).all():
         within = problems.c.id.between(max(first, after + 1), last)
         found += (RunProblem(*row) for row in connection.execute(wanted.where(within).limit(limit - len(found))))
         if len(found) == limit:
@@ -135,7 +135,7 @@ def groups(connection: Connection, run_id: str) -> list[ProblemGroup]:
 
 
 def replace_details(connection: Connection, system: str, entity: str, keys: Sequence[str] | None, detail: str) -> None:
-    """In all problems of those keys, or without `keys` in all of the entity's warnings."""
+    """Replace the detail in all problems of those keys, or without `keys` in all of the entity's warnings."""
 
     def ours(table: Table) -> ColumnElement[bool]:
         of_entity = table.c.run_id.in_(select(runs.c.id).where(runs.c.system == system)) & (table.c.entity == entity)
@@ -152,7 +152,7 @@ def replace_details(connection: Connection, system: str, entity: str, keys: Sequ
 
 
 def keys_with(connection: Connection, run_id: str, codes: Sequence[str]) -> set[tuple[str, str]]:
-    """The entity and key of the run's errors, and of its problems with one of `codes`."""
+    """Return the entity and key of the run's errors, and of its problems with one of `codes`."""
     wanted = (problems.c.severity == "error") | problems.c.code.in_(codes)
     found = select(problems.c.entity, problems.c.key).where(problems.c.run_id == run_id, wanted)
     return {(entity, key) for entity, key in connection.execute(found)}

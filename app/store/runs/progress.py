@@ -35,7 +35,7 @@ class EntityProgress:
     counts: Counts
     high_water_mark: int = 0
     delete_budget: int | None = None
-    cursor: str | None = None  # Where a run that does not take from the buffer resumes.
+    cursor: str | None = None  # A run that does not take from the buffer resumes here.
     samples: list[Record] = field(default_factory=list)
     started_at: float | None = None
     advanced_at: float | None = None

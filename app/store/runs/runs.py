@@ -59,7 +59,7 @@ class RunRequest(BaseModel):
 
     @property
     def writes(self) -> bool:
-        """Whether it may change Meadow."""
+        """A run that writes may change Meadow."""
         return (self.kind in ("integrate", "revert") or self.repair) and not self.dry_run
 
     @property
@@ -68,7 +68,7 @@ class RunRequest(BaseModel):
 
     @property
     def takes_only_new(self) -> bool:
-        """As automatic runs do."""
+        """Automatic runs are of this kind."""
         return self.delivers and not (self.retry_failed or self.retry_waiting or self.force or self.allow_deletes)
 
     @property
@@ -143,16 +143,15 @@ def add_to_queue(connection: Connection, system: str, request: RunRequest) -> st
 
 
 def find(connection: Connection, run_id: str) -> Run | None:
-    found = _with_progress(connection, list(connection.execute(_ONE, {"run_id": run_id})))
+    found = _with_progress(connection, connection.execute(_ONE, {"run_id": run_id}).all())
     return found[0] if found else None
 
 
 def find_by_ending(connection: Connection, ending: str, system: str | None) -> Run | None:
-    """Lists show only the end of a run's ID. None unless just one run has it."""
-    wanted = select(runs).where(
-        runs.c.id.endswith(ending, autoescape=True), runs.c.system == system if system else true()
-    )
-    found = _with_progress(connection, list(connection.execute(wanted.limit(2))))
+    """Lists show only the end of a run's ID. An ending that several runs share finds none."""
+    of_system = runs.c.system == system if system else true()
+    wanted = select(runs).where(runs.c.id.endswith(ending, autoescape=True), of_system)
+    found = _with_progress(connection, connection.execute(wanted.limit(2)).all())
     return found[0] if len(found) == 1 else None
 
 
@@ -170,23 +169,17 @@ def newest(
     kind: RunKind | None = None,
     routine: bool | None = None,
 ) -> list[Run]:
-    wanted = select(runs).order_by(runs.c.id.desc()).limit(limit)
-    for column, value in (
-        (runs.c.system, system),
-        (runs.c.state, state),
-        (runs.c.kind, kind),
-        (runs.c.routine, routine),
-    ):
-        if value is not None:
-            wanted = wanted.where(column == value)
+    filters = {"system": system, "state": state, "kind": kind, "routine": routine}
+    given = {name: value for name, value in filters.items() if value is not None}
+    wanted = select(runs).filter_by(**given).order_by(runs.c.id.desc()).limit(limit)
     if before is not None:
         wanted = wanted.where(runs.c.id < before)
-    return _with_progress(connection, list(connection.execute(wanted)))
+    return _with_progress(connection, connection.execute(wanted).all())
 
 
 def last_deliveries(connection: Connection, system: str, limit: int) -> list[Run]:
-    """The latest runs that could write records, newest first."""
-    return _with_progress(connection, list(connection.execute(_DELIVERIES, {"system": system, "most": limit})))
+    """Return the latest runs that could write records, newest first."""
+    return _with_progress(connection, connection.execute(_DELIVERIES, {"system": system, "most": limit}).all())
 
 
 def open_rows(connection: Connection) -> list[Row[Any]]:
@@ -247,7 +240,7 @@ def prune(connection: Connection, system: str, older_than: float, keep: str | No
     return connection.execute(delete(runs).where(runs.c.id.in_(doomed))).rowcount if doomed else 0
 
 
-def _with_progress(connection: Connection, rows: list[Row[Any]]) -> list[Run]:
+def _with_progress(connection: Connection, rows: Sequence[Row[Any]]) -> list[Run]:
     # The counts are read after the state, so an ended run never shows stale ones.
     by_run = progress.of_runs(connection, [row.id for row in rows])
     return [
