@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -49,6 +50,13 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("TESTS_MAY_SKIP") == "no":
         report.outcome, report.longrepr = "failed", f"Skipped, and TESTS_MAY_SKIP=no: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _log_reaches_caplog(monkeypatch):
+    """A command that an earlier test ran in this process has sent our log to its own handler."""
+    monkeypatch.setattr(logging.getLogger("meadow_bridge"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("meadow_bridge"), "propagate", True)
 
 
 class SandboxMeadow(Sandbox):
