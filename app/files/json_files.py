@@ -34,13 +34,6 @@ def started(text: TextIO, limit: RowLimit | None) -> Scanner:
     return scanner
 
 
-def short_json_array(source: Source) -> list[object] | None:
-    """All rows at once, if the file is a short array with no fault."""
-    with opened_text(source) as text:
-        scanner = started(text, source.row_limit)
-        return scanner.short_array() if scanner.peek() == "[" else None
-
-
 def json_rows(source: Source) -> Iterator[Row]:
     with opened_text(source) as text:
         scanner = started(text, source.row_limit)

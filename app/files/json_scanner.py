@@ -55,8 +55,9 @@ class Scanner:
 
     def __init__(self, stream: TextIO, limit: RowLimit | None) -> None:
         self._stream, self._limit = stream, limit
-        self._text = stream.read(_BLOCK if limit else -1).removeprefix(BYTE_ORDER_MARK)
-        self._has_nul, self._is_whole = "\0" in self._text[:4], limit is None
+        first = stream.read(_BLOCK if limit else -1)
+        self._text, self._is_whole = first.removeprefix(BYTE_ORDER_MARK), limit is None or len(first) < _BLOCK
+        self._has_nul = "\0" in self._text[:4]
         self._at = self._lines_before = self._columns_before = 0
 
     def peek(self) -> str:

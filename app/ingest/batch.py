@@ -1,7 +1,7 @@
 """Incoming records enter a system's buffers, all or nothing."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -22,7 +22,7 @@ from app.ingest.warnings import RequestWarnings
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.fields import plain_name
-from app.records.incoming import IncomingRecord, Origin, RecordArray, ValidatedRecord
+from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, strictly
@@ -36,6 +36,7 @@ T = TypeVar("T")
 _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
 _WORTH_STAGING = 10_000  # Fewer records hold the write lock for too short a time to matter.
+_MOST_RECORDS_A_ROW = 10  # Mappings may make this many records of a row, on average.
 _ROOM_TO_MEND = 2  # Times BufferDepth.
 
 _Chunk = dict[str, list[ValidatedRecord]]
@@ -47,8 +48,6 @@ class IngestBatch:
 
     A `confined` sender may write only its own system's rows, and those that belong to no system. With `strict`,
     a record is rejected for any warning, and fails for any that its delivery gives.
-
-    If `read_at_once` gives plain records, `incoming` is not read, so both must apply the same limits.
     """
 
     system: System
@@ -58,7 +57,7 @@ class IngestBatch:
     most_bytes: int | None = None  # Of all records together.
     strict: bool = False
     snapshot: SnapshotUpload | None = None
-    read_at_once: Callable[[], RecordArray | None] | None = None
+    most_rows: int | None = None
     accepted: int = 0
     stale: int | None = None  # None unless there are versions.
     removal: Removal | None = None  # None unless there is a snapshot or a list of children.
@@ -72,7 +71,7 @@ class IngestBatch:
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
-        for chunk, chunk_size in self._plain_chunks() or self._validated_chunks():
+        for chunk, chunk_size in self._validated_chunks():
             size += chunk_size
             for name, records in chunk.items():
                 self.counts[name] += len(records)
@@ -126,35 +125,31 @@ class IngestBatch:
             self.snapshot.close(connection, self.system, opened, self.removal)
             self.entities.update(opened)
 
-    def _plain_chunks(self) -> list[tuple[_Chunk, int]] | None:
-        array = self.read_at_once() if self.read_at_once else None
-        records = array and self.system.validator(array.entity).validate_plain(array.records)
-        if not (array and records):
-            return None
-        self.record_count = len(records)
-        parts = (records[start : start + _CHUNK_RECORDS] for start in range(0, len(records), _CHUNK_RECORDS))
-        return [({array.entity: part}, sum(record.size for record in part)) for part in parts]
-
     def _validated_chunks(self) -> Iterator[tuple[_Chunk, int]]:
-        """Each with its size in bytes."""
-        validators, chunk, count, size = {}, _Chunk(), 0, 0
-        for one in self.incoming:
-            if one.problem:
-                self.rejected.append(Rejection.of(one, one.problem))
+        """Yield each chunk with its size in bytes."""
+        validators, most = {}, self.most_rows
+        chunk: _Chunk = defaultdict(list)
+        count = size = 0
+        for number, incoming in enumerate(self.incoming):
+            if most is not None and (incoming.position >= most or number >= most * _MOST_RECORDS_A_ROW):
+                detail = f"A request may hold {most:,} records or rows. Send them in parts."
+                raise IngestRefused("too_many_records", detail)
+            if incoming.problem:
+                self.rejected.append(Rejection.of(incoming, incoming.problem))
                 continue
             try:
-                if (name := one.entity) not in validators:
+                if (name := incoming.entity) not in validators:
                     validators[name] = self.system.validator(_entity_name(name))
-                record = validators[name].validate(one.record, one.position, one.place, one.origin)
-                if one.origin and not record.children:
-                    record = self._warnings.checked(name, record, one.origin, one.record)
+                record = validators[name].validate(incoming.record, incoming.position, incoming.place, incoming.origin)
+                if incoming.origin and not record.children:
+                    record = self._warnings.checked(name, record, incoming.origin, incoming.record)
             except BadRecord as bad:
-                self.rejected.append(Rejection.of(one, bad.problem))
+                self.rejected.append(Rejection.of(incoming, bad.problem))
                 continue
             if count == _CHUNK_RECORDS or (count and size + record.size > _CHUNK_BYTES):
                 yield chunk, size
-                chunk, count, size = {}, 0, 0
-            chunk.setdefault(name, []).append(record)
+                chunk, count, size = defaultdict(list), 0, 0
+            chunk[name].append(record)
             count, size = count + 1, size + record.size
             self.record_count += not record.children
         if chunk:

@@ -12,7 +12,7 @@ from app.ingest.refusals import IngestRefused
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
-from app.records.incoming import IncomingRecord, RecordArray
+from app.records.incoming import IncomingRecord
 from app.records.problems import Problem, strictly
 from app.store import Connection, receipts
 from app.store.receipts import Receipt
@@ -42,14 +42,22 @@ class Submission:
     ignored: Callable[[], int | None] = lambda: None  # Likewise. None unless some mapping has a Where.
     snapshot: SnapshotUpload | None = None
     wants_results: bool = False
-    read_at_once: Callable[[], RecordArray | None] | None = None  # As for an `IngestBatch`.
+    most_rows: int | None = None
 
     async def validated(self, system: System) -> IngestBatch:
-        arguments = (system, self.incoming, self.partial, self.confined, self.most_bytes, self.strict, self.snapshot)
-        if self.small:
-            batch = IngestBatch(*arguments)
-        else:
-            batch = await asyncio.to_thread(IngestBatch, *arguments, self.read_at_once)
+        def read() -> IngestBatch:
+            return IngestBatch(
+                system,
+                self.incoming,
+                self.partial,
+                self.confined,
+                self.most_bytes,
+                self.strict,
+                self.snapshot,
+                self.most_rows,
+            )
+
+        batch = read() if self.small else await asyncio.to_thread(read)
         self.refuse_recordless(lambda entity: system.options_for(entity).strict)
         return batch
 

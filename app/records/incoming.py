@@ -59,13 +59,6 @@ class IncomingRecord(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self.place or Place("record", self.position + 1), file=file)
 
 
-class RecordArray(msgspec.Struct, frozen=True):
-    """A whole input of one entity, as JSON gave it."""
-
-    entity: str
-    records: list[Any]
-
-
 class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """`position` and `place` are those of the incoming record. `row_guid` is the Meadow GUID that it gives, if any.
 

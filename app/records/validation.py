@@ -4,8 +4,7 @@ from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count, islice, repeat
-from typing import Any
+from itertools import islice
 
 import msgspec
 
@@ -39,7 +38,6 @@ class _Shape:
     addresses: tuple[str, ...]
     deleted: str | None
     has_roundings: bool
-    sole_key: str | None  # The key's field, where no other field has a meaning for ingest.
 
 
 class RecordValidator:
@@ -98,31 +96,16 @@ class RecordValidator:
         is_delete = shape.deleted is not None and record[shape.deleted] not in (None, False, "", "false", "0")
         return ValidatedRecord.of(self._identified(record, shape)[0], b"", is_delete)
 
-    def validate_plain(self, records: list[Any]) -> list[ValidatedRecord] | None:
-        """What `validate` gives for each, in half the time. None if some record needs more than a key, or is bad."""
-        if self.may_keep_blanks or set(map(type, records)) != {dict}:
-            return None
-        try:
-            encoded = list(map(self._encoded, records))
-            [key_name, *others] = {self._shape(names).sole_key for names in set(map(tuple, records))}
-            if key_name is None or others:
-                return None
-            keys = [simple_key(record[key_name], key_name) for record in records]
-        except BadRecord:
-            return None
-        if max(map(len, keys)) > self._limits.key_length:
-            return None
-        contents = (map(bytes.decode, encoded), map(len, encoded), map(digest, encoded))
-        return list(map(ValidatedRecord, keys, *contents, repeat(False), repeat(None), count()))
-
     def _identified(self, record: Record, shape: _Shape) -> tuple[str, Record]:
         """The key, and the record with any parts of it filled in."""
         if shape.addresses and not self._has_key(record, shape):
             key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
         elif self.key_fields:
             key, record = composite_key(record, self.key_fields)
+        elif len(shape.keys) == 1:
+            key = simple_key(record[shape.keys[0]], self._key_name)
         else:
-            key = self._key(record, shape)
+            key = self._agreed_key(record, shape)
         if len(key) > self._limits.key_length:
             detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
             raise BadRecord(Code.KEY_TOO_LONG, detail, self._key_name)
@@ -176,7 +159,7 @@ class RecordValidator:
                 return bool(composite_key(record, self.key_fields))
         return any(record[name] not in (None, "") for name in shape.keys)
 
-    def _key(self, record: Record, shape: _Shape) -> str:
+    def _agreed_key(self, record: Record, shape: _Shape) -> str:
         name = self._key_name
         if not shape.keys:
             remedy = "Add it, with the value that identifies the record in your system, or use KeyFields or a mapping."
@@ -219,10 +202,7 @@ class RecordValidator:
         self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
         keys, addresses, deleted = named(self._key_name), named(f"_{self._key_name}"), named("Deleted")
         has_roundings = any(name.startswith(MARK) for name in names)
-        is_special = has_roundings or VERSION_FIELD in names or CHILDREN_FIELD in names
-        needs_more = addresses or deleted or is_special or self.key_fields or self._options.version_field
-        sole_key = keys[0] if len(keys) == 1 and not needs_more else None
-        return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings, sole_key)
+        return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings)
 
 
 def with_parents(entity: str, known: frozenset[str], more: Set[str]) -> frozenset[str]:

@@ -193,7 +193,7 @@ def test_a_transform_that_fans_out_too_far_is_refused(serve):
     assert refusal(response) == (413, "body_too_large")
 
 
-def test_an_array_that_is_read_at_once_is_counted_limited_and_refused_like_any_other(serve):
+def test_an_array_of_several_chunks_is_counted_limited_and_refused_as_a_whole(serve):
     bridge = serve(worker=False, Limits={"RecordsPerRequest": 2500})
     records = [{"GUIDCustomer": n} for n in range(2501)]
 

@@ -1,4 +1,4 @@
-"""Checking a short array all at once must give what checking each record gives."""
+"""A validator remembers the shapes of records, which must not change what it makes of the next."""
 
 import json
 
@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from app.records.limits import Limits
 from app.records.options import AdapterOptions
+from app.records.problems import BadRecord
 from app.records.validation import RecordValidator
 
 LIMITS = Limits(key_length=40, nesting=2)
@@ -18,24 +19,33 @@ PLAIN = st.fixed_dictionaries({"GUIDBook": st.integers() | st.text("ab", min_siz
 ODD = st.builds(dict.__or__, PLAIN, st.dictionaries(st.sampled_from(["GUIDBook", *SPECIAL]), VALUES, max_size=1))
 
 
+def outcome(validator, record, position):
+    try:
+        return validator.validate(record, position)
+    except BadRecord as bad:
+        return bad.problem
+
+
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @given(st.lists(PLAIN | ODD, max_size=3) | st.lists(PLAIN | VALUES, max_size=2))
-def test_all_at_once_is_the_same_as_one_by_one_or_is_declined(options, records):
-    at_once, alone = (RecordValidator("Book", AdapterOptions.model_validate(options), LIMITS) for _ in range(2))
+def test_a_record_is_checked_in_an_array_as_it_is_alone(options, records):
+    shared, *own = (
+        RecordValidator("Book", AdapterOptions.model_validate(options), LIMITS) for _ in range(len(records) + 1)
+    )
 
-    found = at_once.validate_plain(records)
+    found = [outcome(shared, record, position) for position, record in enumerate(records)]
 
-    if found is not None:
-        assert found == [alone.validate(record, position) for position, record in enumerate(records)]
-        assert at_once.parents == alone.parents
+    assert found == [outcome(own[position], record, position) for position, record in enumerate(records)]
+    assert shared.parents == {parent for validator in own for parent in validator.parents}
 
 
-def test_records_with_just_a_key_and_values_are_not_declined():
+def test_records_with_just_a_key_and_values_are_kept_as_they_are():
     records = [{"GUIDBook": 1, "Tags": ["a"]}, {"GUIDAuthor": 7, "GUIDBook": "b"}]
+    validator = RecordValidator("Book", AdapterOptions(), LIMITS)
 
-    found = RecordValidator("Book", AdapterOptions(), LIMITS).validate_plain(records)
+    found = [validator.validate(record, position) for position, record in enumerate(records)]
 
-    assert [(one.key, one.position, json.loads(one.text)) for one in found] == [
+    assert [(record.key, record.position, json.loads(record.text)) for record in found] == [
         ("1", 0, records[0]),
         ("b", 1, records[1]),
     ]

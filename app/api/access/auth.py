@@ -1,10 +1,10 @@
 """Dependencies that admit a caller."""
 
-from collections.abc import Awaitable, Callable
 from typing import Annotated, BinaryIO
 
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security.base import SecurityBase
 
 from app.api.access.credentials import ROLES, Access, Caller, Role
 from app.api.access.signatures import BadSignature, Message
@@ -14,8 +14,8 @@ from app.records.options import ENTITY_PATTERN
 from app.records.problems import quoted
 from app.systems import System
 
-bearer_of = HTTPBearer(auto_error=False, scheme_name="ApiKey")
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer_of)]
+_bearer_of = HTTPBearer(auto_error=False, scheme_name="ApiKey")
+SECURITY: list[dict[str, list[str]]] = [{_bearer_of.scheme_name: []}]
 SystemName = Annotated[str, Path(examples=["default"])]
 EntityName = Annotated[str, Path(pattern=ENTITY_PATTERN, examples=["Customer"])]
 
@@ -32,7 +32,14 @@ def require(caller: Caller, role: Role, *, unconfined: bool = False) -> None:
         raise ApiProblem(403, "forbidden", "This covers all systems, so it needs a key that is not confined to one.")
 
 
-async def _caller(request: Request, bearer: Bearer) -> Caller:
+def require_system(caller: Caller, system: str) -> None:
+    if not caller.may_see(system):
+        raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
+
+
+async def _caller(
+    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer_of)]
+) -> Caller:
     access = access_of(request)
     if not access.keys:
         return Caller("admin", None)
@@ -45,72 +52,70 @@ async def _caller(request: Request, bearer: Bearer) -> Caller:
 AnyCaller = Annotated[Caller, Depends(_caller)]
 
 
-def _system(request: Request, name: str, caller: Caller) -> System:
-    systems = bridge_of(request).systems
-    if not caller.may_see(name):
-        raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
-    if name not in systems:
-        detail = f"There is no system {quoted(name)}. Use one of {', '.join(systems)}, or add it to Systems."
-        raise ApiProblem(404, "unknown_system", detail)
-    return systems[name]
+class Admission(SecurityBase):
+    """A dependency that gives the path's system to a caller who has `role`.
+
+    It is the security scheme itself, since FastAPI would examine a nested dependency anew for each request.
+    """
+
+    model, scheme_name = _bearer_of.model, _bearer_of.scheme_name
+
+    def __init__(self, role: Role) -> None:
+        self._role = role
+
+    async def __call__(self, request: Request, system: SystemName) -> System:
+        caller = request.state.caller = await _caller(request, await _bearer_of(request))
+        require(caller, self._role)
+        require_system(caller, system)
+        systems = bridge_of(request).systems
+        if system not in systems:
+            detail = f"There is no system {quoted(system)}. Use one of {', '.join(systems)}, or add it to Systems."
+            raise ApiProblem(404, "unknown_system", detail)
+        return systems[system]
 
 
-def _system_for(role: Role) -> Callable[..., Awaitable[System]]:
-    async def dependency(request: Request, system: SystemName, bearer: Bearer) -> System:
-        caller = await _caller(request, bearer)
-        require(caller, role)
-        request.state.caller = caller
-        return _system(request, system, caller)
+class PostAdmission(Admission):
+    """A signed post is admitted without a key, and `verify_signature` has the last word once its body is read."""
 
-    return dependency
+    def __init__(self, *, any_scheme: bool = False) -> None:
+        super().__init__("ingest")
+        self._any_scheme = any_scheme
 
-
-_writable = _system_for("ingest")
-
-
-def _postable(*, any_scheme: bool) -> Callable[..., Awaitable[System]]:
-    """A signed post is admitted here, and `verify_signature` has the last word once its body is read."""
-
-    async def dependency(request: Request, system: SystemName, bearer: Bearer) -> System:
+    async def __call__(self, request: Request, system: SystemName) -> System:
         access = access_of(request)
         if sender := access.senders.get(system):
-            is_open = any_scheme or sender.scheme_name == "standard"
+            is_open = self._any_scheme or sender.scheme_name == "standard"
             if is_open and sender.has_signed(request.headers):
                 request.state.sender = sender
                 return bridge_of(request).systems[system]
-            if not is_open and not (access.keys and bearer):
+            if not is_open and not (access.keys and await _bearer_of(request)):
                 raise _unauthorized(
                     f"A {sender.scheme_name} signature opens only the system's /events. Use an API key."
                 )
             if not access.keys:
                 signer = "Standard Webhooks" if sender.scheme_name == "standard" else sender.scheme_name
                 raise _unauthorized(f"Posts to this system must be signed by {signer}.")
-        return await _writable(request, system, bearer)
-
-    return dependency
+        return await super().__call__(request, system)
 
 
-postable_system = _postable(any_scheme=False)
-
-ReadableSystem = Annotated[System, Depends(_system_for("read"))]
-WritableSystem = Annotated[System, Depends(_writable)]
-PostableSystem = Annotated[System, Depends(postable_system)]
-EventSystem = Annotated[System, Depends(_postable(any_scheme=True))]
-AdministeredSystem = Annotated[System, Depends(_system_for("admin"))]
+ReadableSystem = Annotated[System, Depends(Admission("read"))]
+WritableSystem = Annotated[System, Depends(Admission("ingest"))]
+PostableSystem = Annotated[System, Depends(PostAdmission())]
+EventSystem = Annotated[System, Depends(PostAdmission(any_scheme=True))]
+AdministeredSystem = Annotated[System, Depends(Admission("admin"))]
 
 
 def is_signed(request: Request) -> bool:
-    """Whether a post was admitted for its signature."""
-    return hasattr(request.state, "sender")
+    return "sender" in request.scope["state"]
 
 
 def is_confined(request: Request) -> bool:
-    """Whether the sender of a post that was admitted speaks for that one system only."""
+    """A signature speaks for one system only, as a confined key does."""
     return is_signed(request) or request.state.caller.system is not None
 
 
 def verify_signature(request: Request, body: BinaryIO) -> None:
-    """It leaves the message's ID in `request.state.message_id`."""
+    """The ID of a verified message is left in `request.state.message_id`."""
     sender, query = request.state.sender, request.scope["query_string"].decode("latin-1")
     path = request.scope["raw_path"].decode("latin-1").partition("?")[0].removeprefix(request.scope["root_path"])
     url = (sender.public_url or str(request.base_url)).rstrip("/") + path + (query and f"?{query}")

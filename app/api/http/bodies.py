@@ -104,7 +104,8 @@ def _too_large(limit: int) -> ApiProblem:
 
 
 async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
-    if int(request.headers.get("content-length", 0)) > limit:
+    announced = int(request.headers.get("content-length", 0))
+    if announced > limit:
         raise _too_large(limit)
     patience, now = bridge_of(request).limits.stall_seconds, asyncio.get_running_loop().time
     deadline = now() + patience
@@ -114,23 +115,21 @@ async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
                 if spool.tell() + len(chunk) > limit:
                     raise _too_large(limit)
                 spool.write(chunk)
-                # Each byte earns a little time, so that a trickle cannot keep the connection either.
-                deadline = min(now() + patience, deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND)
-                timeout.reschedule(deadline)
+                if chunk and spool.tell() != announced:
+                    # Each byte earns a little time, so that a trickle cannot keep the connection either.
+                    deadline = min(now() + patience, deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND)
+                    timeout.reschedule(deadline)
     except TimeoutError:
         detail = f"The body stalled for {patience:g} s, and nothing was stored. Send it again, or raise StallSeconds."
         raise ApiProblem(408, "body_stalled", detail, {"Connection": "close"}) from None
-    _check_whole(request.headers, spool.tell())
+    _check_whole(request.headers, spool.tell(), announced)
     spool.flush()
     return spool
 
 
-def _check_whole(headers: Headers, size: int) -> None:
+def _check_whole(headers: Headers, size: int, announced: int) -> None:
     """A server that a program has put in front of the app may drop a body, which must not pass for an empty one."""
-    if "transfer-encoding" in headers:
-        is_whole = size > 0 or "upgrade" not in headers
-    else:
-        is_whole = size >= int(headers.get("content-length", 0))
+    is_whole = (size > 0 or "upgrade" not in headers) if "transfer-encoding" in headers else size >= announced
     if not is_whole:
         remedy = 'Send it without the header Upgrade, or serve the app with uvicorn\'s http="h11".'
         raise ApiProblem(400, "incomplete_body", f"The body did not arrive whole, so nothing was done. {remedy}")

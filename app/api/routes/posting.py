@@ -21,13 +21,10 @@ from app.records.limits import Limits
 from app.records.problems import quoted, storable
 from app.systems import System
 
-LONGEST_IDEMPOTENCY_KEY = 255
 IdempotencyKey = Annotated[
     str | None,
     Header(
-        min_length=1,
-        max_length=LONGEST_IDEMPOTENCY_KEY,
-        description="A repeat within 24 hours gets the first answer, and stores nothing.",
+        min_length=1, max_length=255, description="A repeat within 24 hours gets the first answer, and stores nothing."
     ),
 ]
 

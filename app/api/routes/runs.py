@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict, ValidationError
 
-from app.api.access.auth import AnyCaller, WritableSystem, require
+from app.api.access.auth import AnyCaller, WritableSystem, require, require_system
 from app.api.access.credentials import Caller
 from app.api.http import exports, replies
 from app.api.http.bodies import received
@@ -93,8 +93,8 @@ async def list_runs(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
-    if system is not None and not caller.may_see(system):
-        raise ApiProblem(403, "forbidden", f"Your key is confined to the system {caller.system}.")
+    if system is not None:
+        require_system(caller, system)
     found = await bridge_of(request).database.read(
         runs.newest,
         caller.system or system,

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import count, repeat
+from itertools import repeat
 
 from msgspec.structs import replace
 
-from app.files.json_files import short_json_array
 from app.files.reading import read_rows
 from app.files.sources import Row, Source
 from app.mapping.cascade import Mapping
@@ -15,7 +14,7 @@ from app.mapping.reports import MappingWarning
 from app.mapping.transform import Transform
 from app.records.codes import Code
 from app.records.fields import Fields, plain_name
-from app.records.incoming import IncomingRecord, Origin, RecordArray
+from app.records.incoming import IncomingRecord, Origin
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Problem, storable
@@ -52,7 +51,6 @@ class FileRecords:
             )
         self._is_selective = any(mapping.is_selective for mapping in mappings)
         self._has_origins = source.format != "json" or bool(self._name or self._transform)
-        self._array: list[object] | None = None
         self.rows, self._holds_key = 0, dict[str, bool]()
 
     @cached_property
@@ -75,19 +73,10 @@ class FileRecords:
         """How many rows no mapping wanted, if any has a Where."""
         return self._transform.ignored if self._transform and self._is_selective else None
 
-    def read_at_once(self, most: int) -> RecordArray | None:
-        """For a short JSON array of up to `most` records with no origin. They can still be iterated over."""
-        self._array = None if self._has_origins else short_json_array(self._source)
-        if self._array is None or len(self._array) > most:
-            return None
-        self.rows = len(self._array)
-        return RecordArray(self._entity, self._array)
-
     def __iter__(self) -> Iterator[IncomingRecord]:
         if self._has_origins:
             return self._with_origins()
-        rows = read_rows(self._source) if self._array is None else map(Row, count(), self._array)
-        return map(Row.as_record, self._counted(rows), repeat(self._entity))
+        return map(Row.as_record, self._counted(read_rows(self._source)), repeat(self._entity))
 
     def _with_origins(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform

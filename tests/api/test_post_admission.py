@@ -1,9 +1,6 @@
-"""A post with no query skips FastAPI's dependencies, and must be answered like one that has a query."""
+"""A post of records reads its own parameters, and must be answered as FastAPI answers the other routes."""
 
 import pytest
-
-from app.main import create_app
-from app.settings import Settings
 
 KEYS = [
     {"key": "read-key", "role": "read"},
@@ -23,6 +20,7 @@ CASES = [
     (422, "default", "Customer", "ingest-key", ""),
     (422, "default", "Customer", "ingest-key", "k" * 256),
 ]
+BOTH_BAD = (422, "default", "no entity", "ingest-key", "")
 
 
 @pytest.mark.parametrize(("status", "system", "entity", "api_key", "idempotency_key"), CASES)
@@ -37,15 +35,22 @@ def test_a_query_that_changes_nothing_changes_no_answer(serve, status, system, e
         reply = bridge.http.post(url, json={"GUIDCustomer": 1}, headers=headers)
         return reply.status_code, reply.json()
 
-    direct = answer("", "a")
+    plain = answer("", "a")
 
-    assert direct == answer("?partial=false", "b")
-    assert direct[0] == status
+    assert plain == answer("?partial=false", "b")
+    assert plain[0] == status
 
 
-def test_the_apps_only_dependency_is_one_that_a_post_with_no_query_does_not_need(configure):
-    app = create_app(Settings.model_validate(configure()))
+@pytest.mark.parametrize(("status", "system", "entity", "api_key", "idempotency_key"), [*CASES[2:], BOTH_BAD])
+def test_a_post_is_refused_in_the_words_of_other_routes(serve, status, system, entity, api_key, idempotency_key):
+    bridge = serve(worker=False, APIKeys=KEYS, Systems={"crm": {}})
+    headers = {"Authorization": f"Bearer {api_key}"}
+    if idempotency_key is not None:
+        headers["Idempotency-Key"] = idempotency_key
 
-    names = [one.dependency.__name__ for one in app.router.dependencies]
+    records, snapshots = (
+        bridge.http.post(f"/v1/systems/{system}/entities/{entity}/{route}", headers=headers)
+        for route in ("records", "snapshots")
+    )
 
-    assert names == ["refuse_ignored"], "call the new one from _plain_arguments in api/routes/ingest.py too"
+    assert (records.status_code, records.json()) == (status, snapshots.json())
