@@ -15,7 +15,7 @@ from app.mapping.reports import MappingWarning
 from app.records.problems import Problem
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.progress import Counts
-from app.store.runs.runs import Run, RunKind, RunRequest, RunState
+from app.store.runs.runs import Run, RunKind, RunState
 
 
 def moment(seconds: float | None) -> datetime | None:
@@ -59,10 +59,6 @@ class Requested:
     run: str | None
     code: str | None
     field: str | None
-
-    @classmethod
-    def of(cls, request: RunRequest) -> Self:
-        return cls(**request.model_dump())
 
 
 @dataclass(frozen=True)
@@ -110,7 +106,7 @@ class RunView:
             created_at,
             started_at,
             finished_at,
-            Requested.of(asked),
+            Requested(**asked.model_dump()),
             run.retries,
             run.trouble,
             run.in_flight,

@@ -43,12 +43,7 @@ class Rejection:
 class IngestRefused(BridgeError):
     """Nothing of the request is stored."""
 
-    def __init__(
-        self,
-        code: RefusalCode,
-        detail: str,
-        rejected: Iterable[Rejection] = (),
-    ) -> None:
+    def __init__(self, code: RefusalCode, detail: str, rejected: Iterable[Rejection] = ()) -> None:
         super().__init__(detail)
         self.code, self.rejected = code, list(rejected)
         self.concerns = self.rejected  # The records without which the request could be stored.

@@ -69,10 +69,7 @@ class Sender:
 
 
 def _mac(secret: str, *parts: bytes) -> bytes:
-    mac = hmac.new(secret.encode(), digestmod=sha256)
-    for part in parts:
-        mac.update(part)
-    return mac.digest()
+    return hmac.digest(secret.encode(), b"".join(parts), sha256)
 
 
 def _match(expected: bytes, given: Sequence[str], hint: str = "") -> None:

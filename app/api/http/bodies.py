@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from email.message import Message
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, cast
 
 from fastapi import Request
 from pydantic import BaseModel, Field
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from app.api.http.errors import ApiProblem
+from app.api.http.errors import ApiProblem, invalid_request
 from app.api.state import bridge_of
 from app.files.sources import Format, RowLimit, Source, format_of
 from app.records.limits import MIB
@@ -42,11 +42,11 @@ class Body:
     source: Source
     size: int
 
-    @property
-    def is_empty(self) -> bool:
-        """Some clients send an empty object with every request."""
+    def refuse_content(self, detail: str) -> None:
+        """An empty object passes, since some clients send one with every request."""
         self.source.stream.seek(0)
-        return self.source.stream.read(_BLOCK).strip() in (b"", b"{}") and self.size < _BLOCK
+        if self.size >= _BLOCK or self.source.stream.read().strip() not in (b"", b"{}"):
+            raise invalid_request(f"Nothing was done. {detail}")
 
 
 @asynccontextmanager
@@ -54,7 +54,8 @@ async def received(
     request: Request, limit: int, options: FileOptions | None = None, verify: Callable[[BinaryIO], None] | None = None
 ) -> AsyncIterator[Body]:
     """`verify` sees the bytes as they were sent, before anything unpacks or parses them."""
-    options, name = options or FileOptions(), None
+    options = options or FileOptions()
+    name = options.name or None
     async with AsyncExitStack() as files:
         try:
             stream = await _spooled(request, limit, _spool(files))
@@ -62,20 +63,20 @@ async def received(
                 await asyncio.to_thread(verify, stream)
             if _is_gzipped(request):
                 stream = await asyncio.to_thread(_unpacked, stream, limit, _spool(files))
-            content_type = _parsed(request.headers.get("content-type"))
-            if content_type.media_type == "multipart/form-data":
+            media_type, charset = _media_type_and_charset(request.headers.get("content-type"))
+            if media_type == "multipart/form-data":
                 upload = await _only_file(request, stream, files)
-                stream, name, content_type = upload.file, upload.filename, _parsed(upload.content_type)
+                stream, name = upload.file, options.name or upload.filename
+                media_type, charset = _media_type_and_charset(upload.content_type)
         except OSError as error:
             raise StoreUnavailable(f"A request could not be spooled: {error.strerror}") from None
-        name, media_type = options.name or name, content_type.media_type
         kind = options.format or format_of(media_type, name) or ("json" if media_type in _UNTYPED else None)
         if kind is None:
             detail = (
                 f"{quoted(media_type)} cannot be read. Send JSON, NDJSON, CSV, TSV or xlsx, or name it with ?format=."
             )
             raise ApiProblem(415, "unsupported_media_type", detail)
-        charset = options.charset or content_type.charset or "utf-8"
+        charset = options.charset or charset or "utf-8"
         row_limit = RowLimit.around(bridge_of(request).limits.record_bytes)
         source = Source(
             stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit, row_limit
@@ -87,16 +88,11 @@ def _spool(files: AsyncExitStack) -> BinaryIO:
     return cast(BinaryIO, files.enter_context(SpooledTemporaryFile(MIB)))
 
 
-class _ContentType(NamedTuple):
-    media_type: str
-    charset: str | None
-
-
 @lru_cache(maxsize=64)
-def _parsed(content_type: str | None) -> _ContentType:
+def _media_type_and_charset(content_type: str | None) -> tuple[str, str | None]:
     message = Message()
     message["content-type"] = content_type or "text/plain"
-    return _ContentType(message.get_content_type(), message.get_content_charset())
+    return message.get_content_type(), message.get_content_charset()
 
 
 def _too_large(limit: int) -> ApiProblem:

@@ -51,6 +51,10 @@ class ApiProblem(Exception):
         self.status, self.code, self.headers = status, code, headers
 
 
+def invalid_request(detail: str) -> ApiProblem:
+    return ApiProblem(422, "invalid_request", detail)
+
+
 def problem(
     status: int, code: str, detail: str, headers: Mapping[str, str] | None = None, rejected: Sequence[Rejection] = ()
 ) -> Response:

@@ -6,38 +6,33 @@ from typing import Any
 from fastapi import Request
 
 from app.api.http.bodies import received
-from app.api.http.errors import ApiProblem
+from app.api.http.errors import invalid_request
 from app.records.problems import quoted
 
 _LONGEST_BODY = 100_000
 
 
 async def refuse_ignored(request: Request) -> None:
-    """A dependency of every route. It goes by the OpenAPI document, so a new route needs to do nothing."""
+    """Every route depends on this. It goes by the OpenAPI document, so a new route needs to do nothing."""
     if request.method in ("GET", "HEAD"):
         return
     has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
-    if request.method == "DELETE" and has_body and await _has_content(request):
-        raise _refusal("A DELETE takes no body. Put its filters in the query.")
+    if request.method == "DELETE" and has_body:
+        async with received(request, _LONGEST_BODY) as body:
+            body.refuse_content("A DELETE takes no body. Put its filters in the query.")
     if not request.scope["query_string"]:
         return
     operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
-    known = {one["name"]: one["schema"] for one in operation.get("parameters", ()) if one["in"] == "query"}
+    known = {entry["name"]: entry["schema"] for entry in operation.get("parameters", ()) if entry["in"] == "query"}
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
         if name not in known:
-            raise _refusal(f"There is no parameter {quoted(name)}. This route takes {', '.join(known) or 'none'}.")
+            taken = ", ".join(known) or "none"
+            raise invalid_request(f"Nothing was done. There is no parameter {quoted(name)}. This route takes {taken}.")
         if count > 1 and not _may_repeat(known[name]):
-            raise _refusal(f"The parameter {name} is given {count} times, and takes one value.")
-
-
-async def _has_content(request: Request) -> bool:
-    async with received(request, _LONGEST_BODY) as body:
-        return not body.is_empty
+            raise invalid_request(
+                f"Nothing was done. The parameter {name} is given {count} times, and takes one value."
+            )
 
 
 def _may_repeat(schema: dict[str, Any]) -> bool:
     return any(choice.get("type") == "array" for choice in schema.get("anyOf", [schema]))
-
-
-def _refusal(detail: str) -> ApiProblem:
-    return ApiProblem(422, "invalid_request", f"Nothing was done. {detail}")

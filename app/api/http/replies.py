@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from fastapi import Query, Request, Response
 from pydantic import StringConstraints
 
-from app.api.http.errors import ApiProblem
+from app.api.http.errors import ApiProblem, invalid_request
 from app.records.jsonio import digest, encode
 
 T = TypeVar("T")
@@ -49,13 +49,13 @@ def to_cursor(position: object) -> str:
 
 
 def from_cursor(cursor: str | None) -> str | None:
+    if not cursor:
+        return None
     try:
-        position = (
-            base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode() if cursor else None
-        )
+        position = base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode()
     except ValueError:
         raise _bad_cursor() from None
-    if position and "\0" in position:
+    if "\0" in position:
         raise _bad_cursor()
     return position
 
@@ -77,4 +77,4 @@ def paged(found: Sequence[Any], limit: int, position: Callable[[Any], object], s
 
 
 def _bad_cursor() -> ApiProblem:
-    return ApiProblem(422, "invalid_request", "cursor: pass the next_cursor of this list's previous page, unchanged.")
+    return invalid_request("cursor: pass the next_cursor of this list's previous page, unchanged.")

@@ -1,6 +1,5 @@
 """Routes that show and tend an entity's buffer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -9,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
 from app.api.http import exports, replies
-from app.api.http.errors import ApiProblem
+from app.api.http.errors import invalid_request
 from app.api.http.exports import Export, ForSpreadsheet
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.routes.parent_states import ParentState, ParentStates
@@ -75,11 +74,11 @@ class _CsvRow:
     record: dict[str, Any]
 
     @classmethod
-    def of(cls, one: BufferedRecord) -> Self:
-        cause = (one.problem.code, one.problem.field, one.problem.detail) if one.problem else None
-        code, field, detail = cause or (Code.DELETES_HELD if one.held else None, None, None)
+    def of(cls, row: BufferedRecord) -> Self:
+        cause = (row.problem.code, row.problem.field, row.problem.detail) if row.problem else None
+        code, field, detail = cause or (Code.DELETES_HELD if row.held else None, None, None)
         return cls(
-            one.key, one.state, code, field, detail, one.is_delete, one.place, one.received_at, one.warnings, one.record
+            row.key, row.state, code, field, detail, row.is_delete, row.place, row.received_at, row.warnings, row.record
         )
 
 
@@ -111,17 +110,15 @@ async def list_buffer(
     spreadsheet: ForSpreadsheet = False,
 ) -> Response:
     """Records that are not delivered yet, oldest first. A page of large records holds fewer than `limit`."""
-    show: Callable[[BufferedRecord], object] = _CsvRow.of if export == "csv" else lambda one: one
 
     def read(connection: Connection, after: int, limit: int) -> Page[object]:
         found = entities.find(connection, system.name, entity)
-        rows, has_more = (
-            buffer.listing(connection, found.id, _as_stored(connection, found, selection), after, limit)
-            if found
-            else ([], False)
-        )
+        if found is None:
+            return Page([])
+        rows, has_more = buffer.listing(connection, found.id, _as_stored(connection, found, selection), after, limit)
         parents = ParentStates(connection, caller, (row.problem for row in rows))
-        items = [show(BufferedRecord.of(row, parents)) for row in rows]
+        records = (BufferedRecord.of(row, parents) for row in rows)
+        items: list[object] = [_CsvRow.of(record) if export == "csv" else record for record in records]
         return Page(items, replies.to_cursor(rows[-1].position) if has_more and rows else None)
 
     async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[object]:
@@ -157,7 +154,7 @@ async def list_buffer_groups(
 async def discard_records(system: AdministeredSystem, entity: EntityName, selection: _Selected) -> Response:
     """Drop for good the buffered records that pass every filter. Only those counted as `in_flight` may still land."""
     if selection == Selection():
-        raise ApiProblem(422, "invalid_request", "Say what to discard, with ?key=, ?state=, ?code= or ?field=.")
+        raise invalid_request("Say what to discard, with ?key=, ?state=, ?code= or ?field=.")
 
     def write(connection: Connection) -> Discarded:
         found = entities.find(connection, system.name, entity)

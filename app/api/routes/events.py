@@ -116,8 +116,7 @@ async def list_events(
 async def replay_events(request: Request, system: WritableSystem, ids: _Ids = None, run: _Run = False) -> Response:
     """Map the kept events again, with today's configuration. In `rejected`, an `index` is the event's `id`."""
     async with received(request, system.limits.body_bytes) as body:
-        if not body.is_empty:
-            raise ApiProblem(422, "invalid_request", "Nothing was done. A replay takes no body. Choose with ?id=.")
+        body.refuse_content("A replay takes no body. Choose with ?id=.")
     counts = await replay(system, _feed(request, system), ids)
     queued = await system.database.write(system.name, runs.enqueue, system.name, RunRequest()) if run else None
     bridge_of(request).worker.note_post(system.name, queued_run=run)
@@ -127,9 +126,8 @@ async def replay_events(request: Request, system: WritableSystem, ids: _Ids = No
 @router.delete("", response_model=DiscardedEvents)
 async def discard_events(system: AdministeredSystem, ids: _Ids = None) -> Response:
     """Drop for good some kept events, or without `id` all of them."""
-    return json_reply(
-        DiscardedEvents(await system.database.write(system.name, rejected_events.remove, system.name, ids))
-    )
+    discarded = await system.database.write(system.name, rejected_events.remove, system.name, ids)
+    return json_reply(DiscardedEvents(discarded))
 
 
 def _feed(request: Request, system: System) -> Feed:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
 from app.api.http import exports, replies
-from app.api.http.errors import ApiProblem
+from app.api.http.errors import ApiProblem, invalid_request
 from app.api.http.exports import Export, ForSpreadsheet
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.state import bridge_of
@@ -95,7 +95,7 @@ async def list_history(
 async def erase_keys(request: Request, system: AdministeredSystem, entity: EntityName, keys: Keys = None) -> Response:
     """Erase all content that we hold of those keys, but send their deletes. GUIDs and IDs stay."""
     if not keys:
-        raise ApiProblem(422, "invalid_request", "Say whose content to erase, with ?key=.")
+        raise invalid_request("Say whose content to erase, with ?key=.")
     try:
         return json_reply(await erase(system, bridge_of(request).feeds.get(system.name), entity, keys))
     except BadRecord as bad:

@@ -10,20 +10,20 @@ from pydantic import BaseModel, Field
 
 from app.api.access.auth import SECURITY, EntityName, PostableSystem, PostAdmission, SystemName, is_confined
 from app.api.http.bodies import Body, FileOptions
-from app.api.http.errors import ApiProblem
 from app.api.http.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.http.parameter_model import ParameterModel
 from app.api.http.replies import json_reply
 from app.api.routes.ingest_options import SNAPSHOT_PATTERN, CloseOptions, IngestOptions, RecordOptions, stored_part_of
 from app.api.routes.posting import (
+    POSTED_FIELD,
     IdempotencyKey,
     idempotency_of,
     mappings_named,
     most_record_bytes,
     plain_headers,
     posted_body,
+    with_results,
 )
-from app.api.routes.waiting import POSTED_FIELD, with_results
 from app.api.state import bridge_of, state_of
 from app.api.views import Accepted, RunView, moment
 from app.delivery.preview import preview
@@ -44,6 +44,7 @@ from app.systems import System
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
 _SMALL_BYTES = 8192
+_NO_BODY = "This route takes no body; options go in the query."
 
 
 class _Target(BaseModel):
@@ -120,9 +121,9 @@ async def post_comprehension(
 
         def counted() -> Iterator[IncomingRecord]:
             nonlocal count
-            for one in from_origin_fields(read_comprehension(body.source)):
+            for incoming in from_origin_fields(read_comprehension(body.source)):
                 count += 1
-                yield one
+                yield incoming
 
         upload = options.upload(None, lambda: count)
         submission = Submission(counted(), options.partial, strict=options.strict, snapshot=upload)
@@ -140,7 +141,7 @@ async def open_snapshot(
         return to_text(OpenSnapshot(snapshot.id, moment(snapshot.expires_at)))
 
     async with posted_body(request, system, FileOptions()) as body:
-        _refuse_content(body)
+        body.refuse_content(_NO_BODY)
         idempotency = await idempotency_of(request, body, idempotency_key)
     text = await system.database.write(system.name, only_once, system.name, idempotency, start)
     return Response(text, 201, media_type="application/json")
@@ -158,13 +159,8 @@ async def close_snapshot(
     """The keys that have not been posted since it was opened become deletes."""
     upload = SnapshotUpload([entity], int, options.expect, snapshot_id, allow_deletes=options.allow_deletes)
     async with posted_body(request, system, FileOptions()) as body:
-        _refuse_content(body)
+        body.refuse_content(_NO_BODY)
         return await _accept(request, system, body, Submission((), snapshot=upload), options, idempotency_key)
-
-
-def _refuse_content(body: Body) -> None:
-    if not body.is_empty:
-        raise ApiProblem(422, "invalid_request", "Nothing was done. This route takes no body; options go in the query.")
 
 
 async def _accept(

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.api.http.bodies import FileOptions
-from app.api.http.errors import ApiProblem
+from app.api.http.errors import invalid_request
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.store.runs.runs import RunRequest
 
@@ -66,11 +66,11 @@ class IngestOptions(CloseOptions):
     def upload(self, entities: list[str] | None, rows: Callable[[], int]) -> SnapshotUpload | None:
         if self.snapshot.lower() in _NO:
             if self.expect is not None:
-                raise ApiProblem(422, "invalid_request", "expect goes with snapshot.")
+                raise invalid_request("expect goes with snapshot.")
             return None
         if self.partial:
             detail = "A snapshot cannot be partial, since the key of a bad row would be deleted. Nothing was stored."
-            raise ApiProblem(422, "invalid_request", detail)
+            raise invalid_request(detail)
         part_of = None if self.closes_snapshot else self.snapshot
         return SnapshotUpload(entities, rows, self.expect, part_of, self.closes_snapshot, self.allow_deletes)
 

@@ -9,16 +9,22 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import Header, Request
+from msgspec import convert
 
 from app.api.access.auth import is_signed, verify_signature
 from app.api.http.bodies import Body, FileOptions, received
 from app.api.http.errors import ApiProblem
+from app.api.views import RunView
 from app.bridge import Bridge
+from app.ingest import outcomes
+from app.ingest.outcomes import Posted
 from app.ingest.submission import Idempotency
 from app.mapping.cascade import Mapping
-from app.records.jsonio import to_text
+from app.records.jsonio import decode, to_text
 from app.records.limits import Limits
 from app.records.problems import quoted, storable
+from app.runs.executor import RunExecutor
+from app.store import receipts
 from app.systems import System
 
 IdempotencyKey = Annotated[
@@ -27,6 +33,10 @@ IdempotencyKey = Annotated[
         min_length=1, max_length=255, description="A repeat within 24 hours gets the first answer, and stores nothing."
     ),
 ]
+
+LONGEST_WAIT = 60
+# This field travels in the stored reply, so that a repeat of an Idempotency-Key can wait as well. No client sees it.
+POSTED_FIELD = "$posted"
 
 _MOST_GROWTH = 200
 _MOST_BODIES = 16
@@ -41,7 +51,7 @@ def posted_body(request: Request, system: System, options: FileOptions) -> Abstr
 
 
 def plain_headers(request: Request) -> dict[str, str]:
-    """Mappings and hooks see these, and none whose name says that it is a credential."""
+    """Mappings and hooks see no header whose name says that it is a credential."""
     return {name: storable(value) for name, value in request.headers.items() if not _MAY_BE_SECRET.search(name)}
 
 
@@ -60,7 +70,7 @@ async def idempotency_of(request: Request, body: Body, key: str | None) -> Idemp
 
 
 def _fingerprint(request: Request, body: Body) -> str:
-    """Of the content, so that a retry may be compressed or framed differently."""
+    """The unpacked content is hashed, so that a retry may be compressed or framed differently."""
     digest = hashlib.sha256(to_text([request.url.path, sorted(request.query_params.multi_items())]).encode())
     body.source.stream.seek(0)
     while block := body.source.stream.read(1 << 18):
@@ -74,3 +84,21 @@ def mappings_named(bridge: Bridge, names: Iterable[str]) -> list[Mapping]:
     except KeyError as unknown:
         detail = f"There is no mapping {quoted(unknown.args[0])}. Configured: {', '.join(bridge.mappings) or 'none'}."
         raise ApiProblem(422, "unknown_mapping", detail) from None
+
+
+async def with_results(
+    text: str, system: System, executor: RunExecutor, seconds: float, idempotency: Idempotency | None
+) -> str:
+    """Add the run's outcome to the stored reply `text`. Once the run has ended, a repeat gets this same answer."""
+    reply = decode(text)
+    if "run" not in reply or reply["run"]["finished_at"]:
+        return text
+    posted, run = reply.pop(POSTED_FIELD, None), await executor.wait_for(reply["run"]["id"], min(seconds, LONGEST_WAIT))
+    if run:
+        reply["run"] = RunView.of(run)
+    if posted is not None:
+        reply["results"] = await system.database.read(outcomes.results, system.name, convert(posted, list[Posted]))
+    text = to_text(reply)
+    if idempotency and run and not run.is_open:
+        await system.database.write(system.name, receipts.replace_reply, system.name, idempotency.key, text)
+    return text

@@ -13,12 +13,12 @@ from app.api.access.auth import AnyCaller, WritableSystem, require, require_syst
 from app.api.access.credentials import Caller
 from app.api.http import exports, replies
 from app.api.http.bodies import received
-from app.api.http.errors import ApiProblem, describe_invalid
+from app.api.http.errors import ApiProblem, describe_invalid, invalid_request
 from app.api.http.exports import Export, ForSpreadsheet
 from app.api.http.openapi import json_body
 from app.api.http.replies import Cursor, Limit, Page, Text, json_reply, pollable
 from app.api.routes.history import system_of_run
-from app.api.routes.waiting import LONGEST_WAIT
+from app.api.routes.posting import LONGEST_WAIT
 from app.api.state import bridge_of
 from app.api.views import RunView
 from app.records.problems import Severity
@@ -145,11 +145,9 @@ async def list_problems(
         )
         return replies.paged(found, limit, lambda problem: problem.id, ProblemView.of)
 
-    return (
-        exports.export(export, f"problems-{run.id}", ProblemView, page, for_spreadsheet=spreadsheet)
-        if export
-        else pollable(request, await page(cursor, limit))
-    )
+    if export:
+        return exports.export(export, f"problems-{run.id}", ProblemView, page, for_spreadsheet=spreadsheet)
+    return pollable(request, await page(cursor, limit))
 
 
 @router.get("/runs/{run_id}/problem-groups", response_model=Page[ProblemGroup])
@@ -168,24 +166,24 @@ async def cancel_run(request: Request, caller: AnyCaller, run_id: str) -> Respon
 
 
 async def _run_request(request: Request, parameters: RunParameters) -> RunRequest:
-    """What the body and the query ask for together."""
     async with received(request, _REQUEST_BYTES) as body:
         body.source.stream.seek(0)
-        try:
-            asked = RunRequest.model_validate_json(text := body.source.stream.read().strip() or b"{}")
-        except ValidationError as invalid:
-            raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
+        text = body.source.stream.read().strip() or b"{}"
+    try:
+        asked = RunRequest.model_validate_json(text)
+    except ValidationError as invalid:
+        raise invalid_request(describe_invalid(invalid.errors())) from None
     names = Counter(name for name, _ in json.loads(text, object_pairs_hook=list))
     if repeated := [name for name, count in names.items() if count > 1]:
-        raise ApiProblem(422, "invalid_request", f"The body gives {repeated[0]} more than once.")
+        raise invalid_request(f"The body gives {repeated[0]} more than once.")
     in_query = parameters.model_dump(include=set(request.query_params))
     if clashing := [
         name for name in asked.model_fields_set & in_query.keys() if getattr(asked, name) != in_query[name]
     ]:
-        raise ApiProblem(422, "invalid_request", f"The query and the body differ on {min(clashing)}. Give it once.")
+        raise invalid_request(f"The query and the body differ on {min(clashing)}. Give it once.")
     asked = asked.model_copy(update=in_query)
     if contradiction := asked.contradiction:
-        raise ApiProblem(422, "invalid_request", contradiction)
+        raise invalid_request(contradiction)
     return asked
 
 
@@ -193,7 +191,7 @@ def _check_revertible(connection: Connection, system: str, run_id: str) -> None:
     if system_of_run(connection, run_id) != system:
         raise ApiProblem(404, "unknown_run", f"{system} has no such run. A run's writes are kept for HistoryDays.")
     if (run := runs.find(connection, run_id)) and not run.request.writes:
-        raise ApiProblem(422, "invalid_request", "That run does not write to Meadow, so there is nothing to revert.")
+        raise invalid_request("That run does not write to Meadow, so there is nothing to revert.")
     if run and run.is_open:
         raise ApiProblem(
             409, "run_in_progress", "That run has not ended. Wait for it, or cancel it, and then revert it."

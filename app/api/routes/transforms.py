@@ -1,8 +1,9 @@
 """Routes that turn one document into another, and store nothing."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from app.api.access.auth import AnyCaller
 from app.api.http.bodies import FileOptions, received
-from app.api.http.errors import ApiProblem, describe_invalid
+from app.api.http.errors import ApiProblem, describe_invalid, invalid_request
 from app.api.http.openapi import FILE_BODY, json_body
 from app.api.http.replies import json_reply
 from app.api.routes.posting import mappings_named
@@ -89,7 +90,8 @@ async def transform(request: Request, _: AnyCaller) -> Response:
         asked = _validated(TransformRequest, document)
         given = asked.mapping if isinstance(asked.mapping, list) else [asked.mapping]
         mappings = [
-            mappings_named(bridge, [one])[0] if isinstance(one, str) else bridge.compile_mapping(one) for one in given
+            mappings_named(bridge, [mapping])[0] if isinstance(mapping, str) else bridge.compile_mapping(mapping)
+            for mapping in given
         ]
         made = Transform(
             mappings,
@@ -97,7 +99,9 @@ async def transform(request: Request, _: AnyCaller) -> Response:
             decimal_separator=asked.decimal_separator,
             most_bytes=bridge.limits.body_bytes,
         )
-        comprehension = made.comprehension(_rows(asked.rows, bridge.limits.records_per_request), asked.comprehension)
+        if len(asked.rows) > (most := bridge.limits.records_per_request):
+            raise ApiProblem(413, "too_many_records", f"A request may hold {most:,} rows. Send them in parts.")
+        comprehension = made.comprehension(map(Row, count(), asked.rows), asked.comprehension)
         bad_rows = [
             BadRow(row.position, row.entity, row.problem.code, row.problem.field, row.problem.message)
             for row in made.bad_rows
@@ -159,10 +163,4 @@ def _validated(model: type[M], document: object) -> M:
     try:
         return model.model_validate(document)
     except ValidationError as invalid:
-        raise ApiProblem(422, "invalid_request", describe_invalid(invalid.errors())) from None
-
-
-def _rows(values: list[Any], most: int) -> Iterator[Row]:
-    if len(values) > most:
-        raise ApiProblem(413, "too_many_records", f"A request may hold {most:,} rows. Send them in parts.")
-    return (Row(position, value) for position, value in enumerate(values))
+        raise invalid_request(describe_invalid(invalid.errors())) from None

@@ -103,9 +103,8 @@ class FileRecords:
         for name, cell in row.value.items():
             if name not in self._holds_key:
                 key_names = (f"GUID{self._entity}", f"_GUID{self._entity}", *self._options.key_fields)
-                self._holds_key[name] = plain_name(name) in map(plain_name, key_names) or bool(
-                    self._fields.reference(name)
-                )
+                is_own_key = plain_name(name) in map(plain_name, key_names)
+                self._holds_key[name] = is_own_key or self._fields.reference(name) is not None
             if self._holds_key[name] and isinstance(cell, str) and (damage := key_damage(name, cell, self._key_format)):
                 yield Problem(Code.DOUBTFUL_KEY, damage, name)
 
