@@ -36,7 +36,7 @@ class MeadowStatus:
 
 
 class Probe:
-    """Remembers each answer briefly, so that dashboards do not add to Meadow's load."""
+    """Each answer is remembered briefly, so that dashboards do not add to Meadow's load."""
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[float, MeadowStatus]] = {}
@@ -76,7 +76,7 @@ async def _ask(client: MeadowClient, names: Sequence[str]) -> ServerStatus:
 
 
 async def _read_a_row(session: MeadowSession, names: Sequence[str]) -> None:
-    """Of the first entity that Meadow has, since one misspelt name says nothing about the server."""
+    """The first entity that Meadow has is read, since one misspelt name says nothing about the server."""
     try:
         schema = await fetch_schema(session, names[0])
     except BadRecord:

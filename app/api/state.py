@@ -12,7 +12,7 @@ from app.ingest.joint_posts import JointPosts
 
 @dataclass
 class ApiState:
-    """What only the HTTP service needs, beside the bridge."""
+    """Only the HTTP service needs these, so the bridge does not hold them."""
 
     preview_turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Each preview copies the buffers.
     probe: Probe = field(default_factory=Probe)

@@ -13,7 +13,7 @@ from app.records.codes import Code
 from app.records.problems import Place, Problem
 
 _BLOCK = 1 << 20
-_BYTES_A_VALUE = 64  # Of `max_bytes`, which is four times a request's limit.
+_BYTES_A_VALUE = 64  # A value counts this much against `max_bytes`, which is four times a request's limit.
 
 
 def read_document(source: Source) -> object:

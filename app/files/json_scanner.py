@@ -37,7 +37,7 @@ _SKIPPING = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 FAULTS = (ValueError, ArithmeticError, RecursionError)
 
 _BLOCK = 1 << 18
-_FEW_VALUES = 20_000  # A few megabytes at most, once parsed.
+_FEW_VALUES = 20_000  # These take a few megabytes at most, once parsed.
 _MARGIN = 32  # This near the end of what has been read, a number, word or escape may be cut in two.
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
 _COMMA = re.compile(r"[ \t\r\n]*,")
@@ -45,7 +45,7 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?"?', re.DOTALL)
 
 
 def structure_size(text: str) -> int:
-    """The characters but for blanks and the contents of strings. Parsed, each takes up to 30 bytes."""
+    """Count the characters other than blanks and the contents of strings. Parsed, each takes up to 30 bytes."""
     rest, strings = _STRING.subn("", text)
     return len(rest) - sum(map(rest.count, " \t\r\n")) + 2 * strings
 
@@ -61,7 +61,7 @@ class Scanner:
         self._at = self._lines_before = self._columns_before = 0
 
     def peek(self) -> str:
-        """The next character that is not blank; empty at the end."""
+        """Skip blanks, and return the next character, or "" at the end."""
         while not (found := _NOT_BLANK.search(self._text, self._at)):
             self._at = len(self._text)
             if self._is_whole:
@@ -71,7 +71,7 @@ class Scanner:
         return found[0]
 
     def row(self) -> tuple[object, Problem | None]:
-        """The next value, or why a number in it cannot be read. That leaves the values after it readable."""
+        """An unreadable number is a problem of its own row only, and the values after it stay readable."""
         try:
             return self.value(), None
         except _UnreadableNumber as refusal:
@@ -79,7 +79,7 @@ class Scanner:
             return None, Problem(Code.INVALID_JSON, str(refusal))
 
     def outline(self) -> object:
-        """The next value, with its numbers as text."""
+        """Read the next value with its numbers left as text."""
         return self.value(_SKIPPING)
 
     def value(self, decoder: json.JSONDecoder = DECODER) -> object:
@@ -101,7 +101,7 @@ class Scanner:
             self._read_rest_of_value()
 
     def short_array(self) -> list[object] | None:
-        """The array that comes next, if the text is short and has no fault. It is much quicker than `items`."""
+        """Decode the coming array whole, which is much quicker than `items`, unless it is long or has a fault."""
         if not self._is_whole:
             self._read_more(_BLOCK)
         if self._is_whole and self._text.count(",") < _FEW_VALUES:
@@ -111,11 +111,11 @@ class Scanner:
         return None
 
     def items(self) -> Iterator[int]:
-        """Steps through the array that comes next. The caller reads each item."""
+        """Step through the array that comes next. The caller reads each item."""
         return self._members("]")
 
     def names(self) -> Iterator[str]:
-        """Steps through the object that comes next. The caller reads each name's value."""
+        """Step through the object that comes next. The caller reads each name's value."""
         for _ in self._members("}"):
             if self.peek() != '"':
                 raise self._expected("property name enclosed in double quotes")

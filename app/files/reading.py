@@ -9,7 +9,7 @@ from app.files.workbooks import workbook_rows
 
 
 def read_rows(source: Source, expected_columns: Collection[str] = ()) -> Iterator[Row]:
-    """Lazy, so `UnreadableInput` can follow rows already given. `expected_columns` help to find a table's header."""
+    """Rows are read lazily, so `UnreadableInput` can follow some. `expected_columns` help to find a table's header."""
     match source.format:
         case "json":
             return json_rows(source)

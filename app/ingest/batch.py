@@ -37,14 +37,14 @@ _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
 _WORTH_STAGING = 10_000  # Fewer records hold the write lock for too short a time to matter.
 _MOST_RECORDS_A_ROW = 10  # Mappings may make this many records of a row, on average.
-_ROOM_TO_MEND = 2  # Times BufferDepth.
+_ROOM_TO_MEND = 2  # Records that may mend others can fill this many times BufferDepth.
 
 _Chunk = dict[str, list[ValidatedRecord]]
 
 
 @dataclass
 class IngestBatch:
-    """One request. Making it reads and checks all of `incoming`, so that `store` holds the write lock only for SQL.
+    """Making a batch reads and checks all of `incoming`, so that `store` holds the write lock only for SQL.
 
     A `confined` sender may write only its own system's rows, and those that belong to no system. With `strict`,
     a record is rejected for any warning, and fails for any that its delivery gives.
@@ -54,17 +54,17 @@ class IngestBatch:
     incoming: Iterable[IncomingRecord]
     partial: bool = False
     confined: bool = False
-    most_bytes: int | None = None  # Of all records together.
+    most_bytes: int | None = None  # This bounds all records together.
     strict: bool = False
     snapshot: SnapshotUpload | None = None
     most_rows: int | None = None
     accepted: int = 0
-    stale: int | None = None  # None unless there are versions.
-    removal: Removal | None = None  # None unless there is a snapshot or a list of children.
+    stale: int | None = None  # It stays None unless there are versions.
+    removal: Removal | None = None  # It stays None unless there is a snapshot or a list of children.
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
-    record_count: int = 0  # Without the lists of children.
-    keys: dict[str, list[str]] | None = None  # By entity, the stored ones. It is filled in if it is given.
+    record_count: int = 0  # Lists of children do not count.
+    keys: dict[str, list[str]] | None = None  # If this is a dict, `store` lists the stored keys in it by entity.
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
@@ -84,21 +84,22 @@ class IngestBatch:
 
     @property
     def warnings(self) -> list[MappingWarning]:
-        """Of the records, once they are stored."""
+        """The warnings are complete only once the records are stored."""
         return self._warnings.summary() + (self.removal.warnings if self.removal else [])
 
     @cached_property
     def plain_records(self) -> _Chunk | None:
-        """By entity, if they are few, and the reply has nothing to say of them but that they were accepted."""
+        """Records are plain if they are few, and the reply need only say that they were accepted."""
         if self.rejected or self.strict or self.snapshot or len(self._spool) != 1:
             return None
         chunk = next(self._spool.chunks())
         records = chain.from_iterable(chunk.values())
-        is_plain = not any(one.origin or one.row_guid or one.children or one.version is not None for one in records)
-        return chunk if is_plain else None
+        if any(record.origin or record.row_guid or record.children or record.version is not None for record in records):
+            return None
+        return chunk
 
     def count_as_stored(self) -> None:
-        """For `plain_records` that were stored with those of other requests."""
+        """Call this in place of `store` when `plain_records` were stored with those of other requests."""
         self.accepted, self.entities = self.counts.total(), set(self.counts)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
@@ -116,7 +117,7 @@ class IngestBatch:
         if self._staged:
             new_keys = self._add_staged(connection, self._staged)
         else:
-            new_keys = sum(self._add(connection, name, some, known.pop(name, None)) for name, some in self._parts())
+            new_keys = sum(self._add(connection, name, part, known.pop(name, None)) for name, part in self._parts())
         self._refuse_rejected()
         if new_keys:
             self._check_depth(connection, depth + new_keys)
@@ -222,7 +223,7 @@ class IngestBatch:
         return new_keys
 
     def _add(self, connection: Connection, name: str, records: list[ValidatedRecord], known: Entity | None) -> int:
-        """Returns how many keys are new to the buffer."""
+        """Return how many keys are new to the buffer."""
         if not (records := self._permitted(connection, name, records)):
             return 0
         entity = self._entity(connection, name, known, lambda: records)
@@ -231,7 +232,9 @@ class IngestBatch:
             self._reject(entity.name, record, problem)
         if self.keys is not None:
             refused = {(record.position, record.key) for record, _ in added.refused}
-            stored = (one.key for one in added.posts if not one.children and (one.position, one.key) not in refused)
+            stored = (
+                post.key for post in added.posts if not post.children and (post.position, post.key) not in refused
+            )
             self.keys.setdefault(entity.name, []).extend(stored)
         self.accepted += added.accepted
         if added.stale is not None:

@@ -11,7 +11,7 @@ from app.systems import System
 
 
 def entity_for(connection: Connection, system: System, name: str, known: Entity | None = None) -> Entity:
-    """The entity, ready to take records. `known` spares reading it."""
+    """Find or create the entity, and make it ready to take records. Passing it as `known` spares reading it."""
     validator = system.validator(name)
     entity = known or entities.find(connection, system.name, name)
     entity = entity or entities.create(connection, system.name, name, validator.key_fields)
@@ -25,7 +25,7 @@ def entity_for(connection: Connection, system: System, name: str, known: Entity 
 
 
 def identity_change(entity: Entity, options: AdapterOptions) -> str | None:
-    """What to tell the user, if `options` differ from those that the entity's stored keys and GUIDs were made with."""
+    """Return a message if `options` differ from those that the entity's stored keys and GUIDs were made with."""
     key_fields, prefix = sorted(options.key_fields), guid_prefix(entity.name, options)
     if entity.key_fields != key_fields:
         return key_fields_changed(entity, key_fields)

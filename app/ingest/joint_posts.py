@@ -24,7 +24,7 @@ class JointPosts:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def store(self, batch: IngestBatch) -> None:
-        """With the same result as `batch.store`, for a batch that has `plain_records`."""
+        """The batch must have `plain_records`. The result is the same as that of `batch.store`."""
         if batch.system not in self._waiting:
             self._waiting[batch.system] = []
             self._tasks.add(task := asyncio.create_task(self._store_waiting(batch.system)))

@@ -11,7 +11,7 @@ _MOST_PLACES = 3
 
 
 class _Merging:
-    """A record by target column, with its size kept up to date, so that a small post costs little."""
+    """The record is held by target column, with its size kept up to date, so that a small post costs little."""
 
     def __init__(self, fields: Fields, record: ValidatedRecord) -> None:
         self._fields = fields
@@ -21,14 +21,15 @@ class _Merging:
         self.take(record, None)
 
     def take(self, record: ValidatedRecord, most_bytes: int | None) -> bool:
-        """False, with no change, if the result would be too large."""
+        """Return False, and change nothing, if the result would be too large."""
         values, groups = spell_out(decode(record.text)), dict[str, Record]()
         for name, value in values.items():
             groups.setdefault(self._fields.target(name), {})[name] = value
         # In the whole record, one comma takes the place of each group's two braces.
         sized = {target: (group, len(encode(group)) - 1) for target, group in groups.items()}
         replaced = self._by_target.keys() & sized.keys()
-        size = self._size + sum(one for _, one in sized.values()) - sum(self._by_target[one][1] for one in replaced)
+        freed = sum(self._by_target[target][1] for target in replaced)
+        size = self._size - freed + sum(group_size for _, group_size in sized.values())
         if most_bytes is not None and size > most_bytes:
             return False
         for target in replaced:
@@ -56,7 +57,7 @@ def merge(
     *,
     deletes_replace: bool,
 ) -> tuple[MergedRecord, list[ValidatedRecord]]:
-    """The key's record after `posts`, and those of them that were left out since they would make it too large.
+    """Return the key's record after `posts`, and the posts that were left out since they would make it too large.
 
     A delete cuts a key off from all that came before it. Where deletes are not performed, it displaces no record.
     """
@@ -82,7 +83,7 @@ def merge(
 def _joined(origins: Sequence[Origin | None]) -> Origin | None:
     if not (known := list(filter(None, origins))):
         return None
-    places = list(dict.fromkeys(place for one in known if one.place for place in str(one.place).split(_AND)))
-    warnings = tuple(dict.fromkeys(warning for one in known for warning in one.warnings))
-    is_strict = any(one.strict for one in known)
+    places = list(dict.fromkeys(place for origin in known if origin.place for place in str(origin.place).split(_AND)))
+    warnings = tuple(dict.fromkeys(warning for origin in known for warning in origin.warnings))
+    is_strict = any(origin.strict for origin in known)
     return Origin(_AND.join(places[-_MOST_PLACES:]) or None, None, warnings[-MOST_WARNINGS:], is_strict)

@@ -33,18 +33,18 @@ class RecordResult:
 
 
 class Posted(NamedTuple):
-    """A key just after its post was stored. `is_delete` is None if nothing was left to buffer, as for a stale post."""
+    """This is how a key stood just after its post. `is_delete` is None if nothing was buffered, as for a stale post."""
 
     entity: str
     key: str
     is_delete: bool | None
     row_id: int | None
     delivered_at: float | None
-    discards: int  # Its entity's count.
+    discards: int  # This is the count of the whole entity.
 
 
 def as_posted(connection: Connection, system: str, keys: Mapping[str, Sequence[str]]) -> list[Posted]:
-    """`keys` are by entity."""
+    """`keys` maps the name of each entity to its keys."""
     found = []
     for entity in entities.of_system(connection, system):
         if ours := list(dict.fromkeys(keys.get(entity.name, ()))):
@@ -58,34 +58,35 @@ def as_posted(connection: Connection, system: str, keys: Mapping[str, Sequence[s
 
 def results(connection: Connection, system: str, posted: Sequence[Posted]) -> list[RecordResult]:
     found: list[RecordResult] = []
-    for name, group in groupby(posted, lambda one: one.entity):
+    for name, group in groupby(posted, lambda post: post.entity):
         if entity := entities.find(connection, system, name):
             found += _results_in(connection, entity, list(group))
-        else:  # It had nothing buffered and nothing remembered.
+        else:  # The entity was removed, since it had nothing buffered and nothing remembered.
             found += (
-                RecordResult(name, one.key, _unwritten(one, None, one.discards), None, None, None) for one in group
+                RecordResult(name, post.key, _unwritten(post, None, post.discards), None, None, None) for post in group
             )
     return found
 
 
 def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]) -> Iterator[RecordResult]:
-    keys = [one.key for one in posted]
+    keys = [post.key for post in posted]
     # The buffer is read first, so that a record which leaves it meanwhile is found in the map.
     buffered, entries = buffer.standings(connection, entity.id, keys), guid_map.by_keys(connection, entity.id, keys)
     dropped = skipped.among(connection, entity.id, keys)
     last_writes = history.last_outcomes(connection, entity.id, keys)
     discards = (entities.find(connection, entity.system, entity.name) or entity).discards
-    for one in posted:
-        entry, outcome, problem = entries.get(one.key), _unwritten(one, entries.get(one.key), discards), None
-        if one.is_delete is not None:
-            if one.key in buffered:
-                outcome, problem = buffered[one.key]
-            elif one.key in dropped:
+    for post in posted:
+        entry = entries.get(post.key)
+        outcome, problem = _unwritten(post, entry, discards), None
+        if post.is_delete is not None:
+            if post.key in buffered:
+                outcome, problem = buffered[post.key]
+            elif post.key in dropped:
                 outcome = "skipped"
-            elif entry and entry.delivered_at != one.delivered_at:
-                outcome = last_writes.get((one.key, entry.run_id)) or _written(one, entry)
+            elif entry and entry.delivered_at != post.delivered_at:
+                outcome = last_writes.get((post.key, entry.run_id)) or _written(post, entry)
         guid, row_id = (entry.guid, entry.id) if entry and entry.id else (None, None)
-        yield RecordResult(entity.name, one.key, outcome, guid, row_id, problem.shown() if problem else None)
+        yield RecordResult(entity.name, post.key, outcome, guid, row_id, problem.shown() if problem else None)
 
 
 def _unwritten(posted: Posted, entry: Entry | None, discards: int) -> Outcome:
@@ -98,7 +99,7 @@ def _unwritten(posted: Posted, entry: Entry | None, discards: int) -> Outcome:
 
 
 def _written(posted: Posted, entry: Entry) -> Outcome:
-    """Where no history is kept."""
+    """Where no history is kept, the outcome is inferred from the entry."""
     if entry.deleted:
         return "deleted"
     return "updated" if entry.id == posted.row_id or entry.matched_by else "created"

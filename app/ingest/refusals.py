@@ -35,9 +35,10 @@ class Rejection:
         return self.detail if has_place else f"At {self.place or f'index {self.index}'}: {self.detail}"
 
     @classmethod
-    def of(cls, one: IncomingRecord, problem: Problem) -> Self:
-        place, field_name = (text and storable(text) for text in (str(one.place) if one.place else None, problem.field))
-        return cls(one.position, storable(one.entity), place, problem.code, field_name, storable(problem.message))
+    def of(cls, incoming: IncomingRecord, problem: Problem) -> Self:
+        place = storable(str(incoming.place)) if incoming.place else None
+        field = problem.field and storable(problem.field)
+        return cls(incoming.position, storable(incoming.entity), place, problem.code, field, storable(problem.message))
 
 
 class IngestRefused(BridgeError):
@@ -46,7 +47,7 @@ class IngestRefused(BridgeError):
     def __init__(self, code: RefusalCode, detail: str, rejected: Iterable[Rejection] = ()) -> None:
         super().__init__(detail)
         self.code, self.rejected = code, list(rejected)
-        self.concerns = self.rejected  # The records without which the request could be stored.
+        self.concerns = self.rejected  # Without these records, the request could be stored.
 
     @classmethod
     def of(cls, rejected: list[Rejection]) -> Self:

@@ -18,7 +18,7 @@ class Spool(Generic[T]):
         self._shape = shape
         self._first: list[T] = []
         self._file: IO[bytes] | None = None
-        self._ends = [0]  # Where in the file each chunk ends.
+        self._ends = [0]  # Each chunk ends at one of these offsets in the file.
 
     def __len__(self) -> int:
         return len(self._ends) if self._first else 0

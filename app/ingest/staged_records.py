@@ -16,7 +16,7 @@ from app.store.keys.key_sets import rounded_keys
 
 
 class Part(NamedTuple):
-    """Some records of one entity. They have `numbers` in the staging table, unless one needs more than an insert."""
+    """A part's records are of one entity. They have `numbers` in the staging table if all need only an insert."""
 
     entity: str
     index_in_spool: int
@@ -25,7 +25,7 @@ class Part(NamedTuple):
 
 
 class StagedRecords:
-    """It serves only the connection that it was made with."""
+    """The staging table is temporary, so only the connection that filled it can move its rows."""
 
     def __init__(self, connection: Connection, chunks: Iterable[tuple[str, list[ValidatedRecord]]]) -> None:
         staging.create(connection)
@@ -36,7 +36,7 @@ class StagedRecords:
         return self._spool.chunk(part.index_in_spool)
 
     def move(self, connection: Connection, entity: Entity, part: Part) -> tuple[int, list[ValidatedRecord]]:
-        """How many records have entered the buffer, and those that must go there the ordinary way."""
+        """Return how many records have entered the buffer, and those that must go there the ordinary way."""
         if part.numbers is None or entity.has_addresses or entity.has_versions:
             return 0, self.records(part)
         if part.may_be_rounded or entity.has_snapshots:
@@ -63,6 +63,8 @@ class StagedRecords:
 
 
 def _need_only_an_insert(records: list[ValidatedRecord]) -> bool:
-    if any(one.children or one.row_guid or one.rounded_key or one.version is not None for one in records):
+    if any(
+        record.children or record.row_guid or record.rounded_key or record.version is not None for record in records
+    ):
         return False
     return len({record.key for record in records}) == len(records)

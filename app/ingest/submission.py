@@ -28,7 +28,10 @@ class Idempotency(NamedTuple):
 
 @dataclass(frozen=True)
 class Submission:
-    """A `small` one is read on the spot, which costs less than handing it to a thread."""
+    """A `small` submission is read on the spot, which costs less than handing it to a thread.
+
+    `file_warnings` and `ignored` are called once `incoming` has been read. `ignored` gives None without a Where.
+    """
 
     incoming: Iterable[IncomingRecord]
     partial: bool = False
@@ -38,8 +41,8 @@ class Submission:
     confined: bool = False
     most_bytes: int | None = None
     strict: bool = False
-    file_warnings: Callable[[], Sequence[MappingWarning]] = tuple  # Asked once `incoming` has been read.
-    ignored: Callable[[], int | None] = lambda: None  # Likewise. None unless some mapping has a Where.
+    file_warnings: Callable[[], Sequence[MappingWarning]] = tuple
+    ignored: Callable[[], int | None] = lambda: None
     snapshot: SnapshotUpload | None = None
     wants_results: bool = False
     most_rows: int | None = None
@@ -62,13 +65,13 @@ class Submission:
         return batch
 
     def refuse_recordless(self, is_strict: Callable[[str], bool]) -> None:
-        for one in self.recordless_warnings():
-            if self.strict or is_strict(one.entity):
-                raise IngestRefused("invalid_records", strictly(Problem(Code(one.code), one.detail)).detail)
+        for warning in self.recordless_warnings():
+            if self.strict or is_strict(warning.entity):
+                raise IngestRefused("invalid_records", strictly(Problem(Code(warning.code), warning.detail)).detail)
 
     def recordless_warnings(self) -> list[MappingWarning]:
-        """Those about rows that are not there, or gave no record to carry them."""
-        return [one for one in self.file_warnings() if one.code in (Code.NO_ROWS, Code.NO_ITEMS)]
+        """Warnings about rows that are missing, or that gave no record, have no record to carry them."""
+        return [warning for warning in self.file_warnings() if warning.code in (Code.NO_ROWS, Code.NO_ITEMS)]
 
 
 async def ingest(
@@ -77,7 +80,7 @@ async def ingest(
     reply: Callable[[IngestBatch, Run | None, list[Posted] | None], str],
     joint_posts: JointPosts | None = None,
 ) -> str:
-    """The reply's text, which for a repeated idempotency key is that of the first request."""
+    """Return the reply's text. A repeated idempotency key gets that of the first request."""
     batch = await submission.validated(system)
     if joint_posts and submission.small and not (submission.run or submission.idempotency) and batch.plain_records:
         await joint_posts.store(batch)
@@ -87,9 +90,9 @@ async def ingest(
         batch.keys = {} if submission.wants_results and batch.record_count <= MOST_RESULTS else None
         batch.store(connection)
         run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
-        for one in submission.file_warnings() if not batch.accepted else ():
+        for warning in submission.file_warnings() if not batch.accepted else ():
             if run:
-                problems.add(connection, run.id, one.entity, [(None, Problem(Code(one.code), one.detail))])
+                problems.add(connection, run.id, warning.entity, [(None, Problem(Code(warning.code), warning.detail))])
         return reply(batch, run, None if batch.keys is None else as_posted(connection, system.name, batch.keys))
 
     def repeated(connection: Connection) -> None:

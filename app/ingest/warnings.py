@@ -15,7 +15,7 @@ from app.records.values.doubts import is_settled
 from app.systems import System
 
 _MOST_KINDS = 200
-_Kind = tuple[str, str, str | None]  # Entity, code and field.
+_Kind = tuple[str, str, str | None]  # A kind is an entity, a code and a field.
 
 
 class RequestWarnings:
@@ -27,32 +27,33 @@ class RequestWarnings:
         self._counts: Counter[_Kind] = Counter()
 
     def checked(self, entity: str, record: ValidatedRecord, origin: Origin, values: Record) -> ValidatedRecord:
-        """With the warnings that the rows so far give reason for."""
+        """Return the record with the warnings that the rows so far give reason for."""
         validator = self._system.validator(entity)
-        found = [one for one in origin.warnings if not is_settled(one, validator.format_of(one.field or ""))]
+        found = [doubt for doubt in origin.warnings if not is_settled(doubt, validator.format_of(doubt.field or ""))]
         if origin.table is not None:
             if (entity, origin.table) not in self._tables:
                 self._tables[entity, origin.table] = TableChecks(validator)
             checks = self._tables[entity, origin.table]
             checks.note_numbers(record.position, values)
             repeat = checks.repeated_key(record.key, values, origin.place)
-            found += [repeat] if repeat and all(one.code != Code.GUID_COLLAPSE for one in found) else []
+            if repeat and all(doubt.code != Code.GUID_COLLAPSE for doubt in found):
+                found.append(repeat)
         return replace(record, origin=replace(origin, warnings=tuple(found))) if found or origin.warnings else record
 
     def finish(self) -> None:
-        """Call it once all records have been checked."""
+        """Some doubts need the whole table, so call this once all records have been checked."""
         for (entity, table), checks in self._tables.items():
             for position, problem in checks.doubtful_points():
                 self._late[entity, table, position].append(problem)
         self._tables.clear()
 
     def of(self, entity: str, record: ValidatedRecord, origin: Origin) -> tuple[Problem, ...]:
-        """All of the record's, with their place. Ask once for each record, since this counts them."""
+        """Return the record's warnings with their place. Ask once for each record, since this counts them."""
         late = self._late.get((entity, origin.table, record.position), ())
-        found = tuple(one.at(origin.place) for one in (*origin.warnings, *late))
-        for one in found:
-            if (kind := (entity, one.code, one.field)) in self._first or len(self._first) < _MOST_KINDS:
-                self._first.setdefault(kind, one.message)
+        found = tuple(warning.at(origin.place) for warning in (*origin.warnings, *late))
+        for warning in found:
+            if (kind := (entity, warning.code, warning.field)) in self._first or len(self._first) < _MOST_KINDS:
+                self._first.setdefault(kind, warning.message)
                 self._counts[kind] += 1
         return found[:MOST_WARNINGS]
 
@@ -61,11 +62,11 @@ class RequestWarnings:
 
 
 def combined(of_files: Iterable[MappingWarning], of_records: Iterable[MappingWarning]) -> list[MappingWarning]:
-    """One for each kind. A file's own account also covers the rows that gave no record, so it is preferred."""
+    """Keep one warning of each kind. A file's own also covers the rows that gave no record, so it is preferred."""
     found: dict[_Kind, MappingWarning] = {}
-    for one in of_files:
-        first = found.get(kind := (one.entity, one.code, one.field))
-        found[kind] = MappingWarning(*kind, first.detail, first.count + one.count) if first else one
-    for one in of_records:
-        found.setdefault((one.entity, one.code, one.field), one)
+    for warning in of_files:
+        first = found.get(kind := (warning.entity, warning.code, warning.field))
+        found[kind] = MappingWarning(*kind, first.detail, first.count + warning.count) if first else warning
+    for warning in of_records:
+        found.setdefault((warning.entity, warning.code, warning.field), warning)
     return list(found.values())

@@ -8,7 +8,7 @@ import msgspec
 from app.records.jsonio import digest
 from app.records.problems import Place, Problem
 
-MOST_WARNINGS = 10  # That one record carries.
+MOST_WARNINGS = 10  # One record carries no more than this.
 
 # What a mapping adds to its records travels in these fields, so that it also reaches a server from `push --server`.
 VERSION_FIELD, CHILDREN_FIELD = "$sourceVersion", "$children"
@@ -23,7 +23,7 @@ class ChildList(msgspec.Struct, frozen=True):
 
 
 class Children(msgspec.Struct, frozen=True):
-    """A `ChildList`, once validated."""
+    """Validation turns a `ChildList` into this."""
 
     field: str
     parent: str

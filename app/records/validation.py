@@ -41,7 +41,7 @@ class _Shape:
 
 
 class RecordValidator:
-    """Checks one entity's records, and notes which entities they refer to."""
+    """A validator checks one entity's records, and notes in `parents` which entities they refer to."""
 
     def __init__(self, entity: str, options: AdapterOptions, limits: Limits) -> None:
         self.fields = Fields(entity, options)
@@ -50,7 +50,7 @@ class RecordValidator:
         self._entity, self._key_name = entity, f"GUID{entity}"
         self._limits = limits
         self._options = options
-        self.may_keep_blanks = any(one.on_blank == "keep" for one in (options, *options.formats.values()))
+        self.may_keep_blanks = any(column.on_blank == "keep" for column in (options, *options.formats.values()))
         self.format_of = lru_cache(maxsize=1024)(self._format_of)
         self._shape = lru_cache(maxsize=256)(self._read_shape)
 
@@ -89,7 +89,7 @@ class RecordValidator:
         )
 
     def identity_of(self, record: object) -> ValidatedRecord:
-        """Only the key and `is_delete`, of a record that may have any other fault."""
+        """Only the key and `is_delete` are read, so the record may have any other fault."""
         if not isinstance(record, dict):
             raise not_an_object(record)
         shape = self._shape(tuple(record))
@@ -97,7 +97,7 @@ class RecordValidator:
         return ValidatedRecord.of(self._identified(record, shape)[0], b"", is_delete)
 
     def _identified(self, record: Record, shape: _Shape) -> tuple[str, Record]:
-        """The key, and the record with any parts of it filled in."""
+        """Return the key, and the record with the parts filled in that only `$compositeKey` gave."""
         if shape.addresses and not self._has_key(record, shape):
             key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
         elif self.key_fields:
@@ -199,7 +199,8 @@ class RecordValidator:
             return tuple(name for name in names if plain_name(name) == plain_name(wanted))
 
         references = filter(None, map(self.fields.reference, names))
-        self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
+        parents = {plain_name(reference.entity) for reference in references}
+        self.parents = with_parents(self._entity, self.parents, parents)
         keys, addresses, deleted = named(self._key_name), named(f"_{self._key_name}"), named("Deleted")
         has_roundings = any(name.startswith(MARK) for name in names)
         return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings)

@@ -54,7 +54,7 @@ class Access:
     keys: Sequence[ApiKey]
     allow_anonymous: bool
     allowed_origins: Sequence[str]
-    senders: Mapping[str, Sender]  # By system.
+    senders: Mapping[str, Sender]  # The keys are names of systems.
 
     @property
     def is_local_only(self) -> bool:

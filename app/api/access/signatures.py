@@ -24,7 +24,7 @@ _HUBSPOT_ATTEMPT = re.compile(rb'"attemptNumber"\s*:\s*\d+')
 
 
 class BadSignature(BridgeError):
-    """Its message gives the cause, and nothing of a secret."""
+    """The message gives the cause, and nothing of a secret."""
 
 
 class Message(NamedTuple):
@@ -56,7 +56,7 @@ class Sender:
         return any(name in headers for name in _SCHEMES[self.scheme_name].signature_headers)
 
     def verified_id(self, message: Message) -> str | None:
-        """The message's ID, if it has one, or `BadSignature`."""
+        """Return the message's ID, if it has one. Raise `BadSignature` unless some secret fits."""
         scheme, refusals = _SCHEMES[self.scheme_name], []
         for secret in self.secrets:
             try:
@@ -73,7 +73,7 @@ def _mac(secret: str, *parts: bytes) -> bytes:
 
 
 def _match(expected: bytes, given: Sequence[str], hint: str = "") -> None:
-    if not any([hmac.compare_digest(expected, one.strip().encode()) for one in given]):  # noqa: C419
+    if not any([hmac.compare_digest(expected, signature.strip().encode()) for signature in given]):  # noqa: C419
         raise BadSignature(f"It does not match the body and WebhookSecret{hint}")
 
 

@@ -25,7 +25,8 @@ from app.store import StoreUnavailable
 
 _BLOCK = MIB // 4
 _SLOWEST_BYTES_A_SECOND = 500
-_UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}  # What curl and fetch send.
+# Clients such as curl and fetch send these types when they are given none.
+_UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}
 
 
 class FileOptions(BaseModel):

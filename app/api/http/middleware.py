@@ -47,7 +47,7 @@ class Gate:
                 await problem(500, "internal_error", f"The log has the cause, under request {request_id}.")(
                     scope, receive, stamped
                 )
-            # The route's pattern, since a path or a query can hold a key. Successful polls would drown the rest.
+            # A path or a query can hold a key, so the route's pattern is logged. Successful polls would drown the rest.
             write = log.debug if scope["method"] == "GET" and status < 400 else log.info
             route, elapsed = getattr(scope.get("route"), "path", None), time.monotonic() - started
             write("request", method=scope["method"], route=route, status=status, ms=round(elapsed * 1000, 1))

@@ -77,9 +77,8 @@ async def list_guid_map(
         else:
             entries = guid_map.page(connection, found.id, replies.from_cursor(cursor), limit + 1)
             return replies.paged(entries, limit, lambda entry: entry.key, Mapped.of)
-        return Page(
-            [Mapped.of(one) for one in entries if one.id and guid in (None, one.guid) and row_id in (None, one.id)]
-        )
+        matching = (entry for entry in entries if guid in (None, entry.guid) and row_id in (None, entry.id))
+        return Page([Mapped.of(entry) for entry in matching if entry.id])
 
     if export:
         return exports.export(

@@ -29,7 +29,7 @@ from app.api.views import Accepted, RunView, moment
 from app.delivery.preview import preview
 from app.ingest.batch import IngestBatch
 from app.ingest.files.file_records import FileRecords
-from app.ingest.files.sent_origins import from_origin_fields
+from app.ingest.files.sent_origins import from_origin_field
 from app.ingest.outcomes import Posted
 from app.ingest.snapshots import snapshots
 from app.ingest.snapshots.snapshots import SnapshotUpload
@@ -121,9 +121,9 @@ async def post_comprehension(
 
         def counted() -> Iterator[IncomingRecord]:
             nonlocal count
-            for incoming in from_origin_fields(read_comprehension(body.source)):
+            for incoming in read_comprehension(body.source):
                 count += 1
-                yield incoming
+                yield from_origin_field(incoming)
 
         upload = options.upload(None, lambda: count)
         submission = Submission(counted(), options.partial, strict=options.strict, snapshot=upload)

@@ -16,10 +16,11 @@ ParentState = Literal[BufferState, "delivered"]
 
 class ParentStates:
     def __init__(self, connection: Connection, caller: Caller, problems: Iterable[Problem | None]) -> None:
-        parents = {one.parent for one in problems if one and one.parent and caller.may_see(one.parent.system)}
+        awaited = (problem.parent for problem in problems if problem and problem.parent)
+        parents = {parent for parent in awaited if caller.may_see(parent.system)}
         mapped = mapped_parents(connection, parents) if parents else {}
         self._states: dict[Parent, ParentState] = {
-            one: "delivered" for one, (_, entry) in mapped.items() if entry.is_live
+            parent: "delivered" for parent, (_, entry) in mapped.items() if entry.is_live
         }
         keys: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for parent in parents - self._states.keys():
@@ -30,5 +31,5 @@ class ParentStates:
                 self._states |= {Parent(system, name, key): head.state for key, head in heads.items()}
 
     def of(self, problem: Problem | None) -> ParentState | None:
-        """None also for a parent that is neither buffered nor delivered, or that the caller may not see."""
+        """A parent has no state if it is neither buffered nor delivered, or if the caller may not see it."""
         return self._states.get(problem.parent) if problem and problem.parent else None

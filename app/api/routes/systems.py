@@ -130,8 +130,8 @@ def _entity_views(connection: Connection, system: System) -> list[EntityView]:
 def _ancestors(entity: Entity, known: Collection[Entity]) -> list[str]:
     found = [entity]
     for child in found:  # The list grows as it is walked.
-        found += [one for one in known if plain_name(one.name) in child.parents and one not in found]
-    return [one.name for one in found[1:]]
+        found += [other for other in known if plain_name(other.name) in child.parents and other not in found]
+    return [other.name for other in found[1:]]
 
 
 def _in_force(system: System, options: AdapterOptions) -> dict[str, Any]:

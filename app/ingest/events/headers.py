@@ -14,7 +14,7 @@ _HARMLESS = re.compile(
 
 
 def kept_of(headers: KeptHeaders, read: Collection[str]) -> KeptHeaders:
-    """The names of the others stay, so that a replay can tell a header that is lost from one that was never sent."""
+    """A dropped header keeps its name, so that a replay can tell it from one that was never sent."""
     return {name: value if name in read or _HARMLESS.fullmatch(name) else None for name, value in headers.items()}
 
 
@@ -23,7 +23,7 @@ def with_values(headers: KeptHeaders) -> dict[str, str]:
 
 
 class WatchedHeaders(dict[str, str]):
-    """What a hook is given. It adds the names that the hook asks for to `read`."""
+    """A hook is given these headers, and the names that it asks for are added to `read`."""
 
     def __init__(self, headers: KeptHeaders, read: set[str]) -> None:
         super().__init__(with_values(headers))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
@@ -60,7 +61,9 @@ async def take_events(
 
     def store(batch: IngestBatch, connection: Connection) -> str:
         batch.store(connection)
-        counts = EventCounts(rejected=[one for _, some in sorted(mapped.rejected.items()) for one in some])
+        counts = EventCounts()
+        for position in sorted(mapped.rejected):
+            counts.rejected += mapped.rejected[position]
         counts.add(mapped, batch)
         if mapped.rejected:
             _keep_rejected(connection, mapped)
@@ -73,7 +76,7 @@ async def take_events(
 
 
 async def replay(system: System, feed: Feed, ids: Sequence[int] | None) -> EventCounts:
-    """Oldest first, each in a transaction of its own. In `rejected`, an `index` is the event's ID."""
+    """Events are replayed oldest first, each in its own transaction. In `rejected`, an `index` is an event's ID."""
     counts, after, has_more = EventCounts(), 0, True
     while has_more:
         page, has_more = await system.database.read(rejected_events.page, system.name, ids, after, _REPLAYED_AT_ONCE)
@@ -82,7 +85,7 @@ async def replay(system: System, feed: Feed, ids: Sequence[int] | None) -> Event
             mapped = await asyncio.to_thread(MappedEvents, system, feed, events, decode(kept.headers), kept.confined)
             if batch := await _stored(mapped, partial(_store_replayed, kept, mapped)):
                 counts.add(mapped, batch)
-                counts.rejected += [replace(one, index=kept.id) for one in mapped.rejected.get(0, ())]
+                counts.rejected += [replace(rejection, index=kept.id) for rejection in mapped.rejected.get(0, ())]
                 del counts.rejected[_MOST_LISTED:]
     return counts
 
@@ -105,7 +108,7 @@ def _count_events(connection: Connection, mapped: MappedEvents) -> None:
     outcomes = {"ignored": mapped.ignored, "rejected": len(mapped.rejected)}
     outcomes["mapped"] = len(mapped.events) - sum(outcomes.values())
     counted = (EVENTS.counted(mapped.system.name, outcome, amount=count) for outcome, count in outcomes.items())
-    totals.add(connection, [one for some in counted for one in some])
+    totals.add(connection, list(chain.from_iterable(counted)))
 
 
 def _keep_rejected(connection: Connection, mapped: MappedEvents) -> None:
@@ -129,7 +132,7 @@ def as_event(kept: RejectedEvent) -> Event:
 def _store_replayed(
     kept: RejectedEvent, mapped: MappedEvents, connection: Connection, batch: IngestBatch
 ) -> IngestBatch | None:
-    """None if the event has been discarded or replayed meanwhile."""
+    """Return None if the event has been discarded or replayed meanwhile."""
     if not rejected_events.count(connection, mapped.system.name, [kept.id]):
         return None
     if mapped.rejected:

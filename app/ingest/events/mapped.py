@@ -27,7 +27,7 @@ _MOST_ROWS_OF_A_HOOK = 10_000
 
 @dataclass(frozen=True)
 class Feed:
-    """How one system's events are read."""
+    """A feed says how one system's events are read."""
 
     mappings: Sequence[Mapping]
     hook: IngestHook | None = None
@@ -42,7 +42,7 @@ class Event(msgspec.Struct, frozen=True):
 
 @dataclass
 class MappedEvents:
-    """The events of one request, which share its headers. They are told by their position in it."""
+    """The events of one request share its headers, and are told apart by their position in it."""
 
     system: System
     feed: Feed
@@ -62,9 +62,7 @@ class MappedEvents:
             detail = f"The header {lost[0]} is read now, and was not kept, since nothing read it when the event came."
             remedy = "Post the event again with that header, and discard this one."
             for position in range(len(self.events)):
-                self.rejected[position] = [
-                    Rejection(position, "", None, Code.HEADER_NOT_KEPT, None, f"{detail} {remedy}")
-                ]
+                self._reject_event(position, Code.HEADER_NOT_KEPT, f"{detail} {remedy}")
 
     @property
     def headers_read(self) -> set[str]:
@@ -78,7 +76,7 @@ class MappedEvents:
         return combined(self._transform.warnings, batch.warnings)
 
     def batch(self) -> IngestBatch:
-        """Of the events that have not been rejected. If storing it is refused, tell `reject`, and ask again."""
+        """Rejected events are left out. If storing the batch is refused, tell `reject`, and ask again."""
         while True:
             self._transform = self._new_transform()
             batch = IngestBatch(self.system, self.incoming(), confined=self.confined, most_bytes=self.most_bytes)
@@ -87,12 +85,12 @@ class MappedEvents:
             self.reject(IngestRefused.of(batch.rejected))
 
     def reject(self, refusal: IngestRefused) -> None:
-        """Raises the refusal unless it is about particular events."""
+        """Raise the refusal unless it is about particular events."""
         if not refusal.concerns:
             raise refusal
-        for one in refusal.concerns:
-            if one not in (known := self.rejected.setdefault(one.index, [])):
-                known.append(one)
+        for rejection in refusal.concerns:
+            if rejection not in (known := self.rejected.setdefault(rejection.index, [])):
+                known.append(rejection)
 
     def _new_transform(self) -> Transform:
         return Transform(
@@ -128,8 +126,11 @@ class MappedEvents:
                 return _rows_of(self.feed.hook(WatchedHeaders(self.headers, self._read_by_hook), decode(event.text)))
             except Exception as error:
                 problem = Problem(Code.HOOK_ERROR, f"IngestHook raised {type(error).__name__}: {quoted(str(error))}.")
-        self.rejected[position] = [Rejection(position, "", None, problem.code, None, storable(problem.detail))]
+        self._reject_event(position, problem.code, storable(problem.detail))
         return []
+
+    def _reject_event(self, position: int, code: Code, detail: str) -> None:
+        self.rejected[position] = [Rejection(position, "", None, code, None, detail)]
 
 
 def _rows_of(returned: object) -> list[bytes]:

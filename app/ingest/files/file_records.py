@@ -63,14 +63,14 @@ class FileRecords:
 
     @property
     def warnings(self) -> list[MappingWarning]:
-        """Those of the mappings and of the file as a whole, once it has been read. An empty JSON array is normal."""
+        """These are complete once the file has been read. An empty JSON array is normal, and gives no warning."""
         if not self.rows and self._source.format != "json":
             return [MappingWarning(self._entity, _NO_ROWS.code, None, _NO_ROWS.detail, 1)]
         return self._transform.warnings if self._transform else []
 
     @property
     def ignored(self) -> int | None:
-        """How many rows no mapping wanted, if any has a Where."""
+        """Rows that no mapping wanted are counted only if some mapping has a Where."""
         return self._transform.ignored if self._transform and self._is_selective else None
 
     def __iter__(self) -> Iterator[IncomingRecord]:
@@ -83,21 +83,22 @@ class FileRecords:
         table = None if source.format in ("json", "ndjson") else self._table
         expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
         rows = self._counted(read_rows(source, expected))
-        for one in transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows):
-            place = one.place_in(self._name) if self._name else one.place
-            warnings = one.origin.warnings if one.origin else ()
-            yield replace(one, origin=Origin(place, table, warnings)) if place or warnings else one
+        records = transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows)
+        for record in records:
+            place = record.place_in(self._name) if self._name else record.place
+            warnings = record.origin.warnings if record.origin else ()
+            yield replace(record, origin=Origin(place, table, warnings)) if place or warnings else record
 
     def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
         for self.rows, row in enumerate(rows, 1):
             yield row
 
     def _as_record(self, row: Row, is_table: bool) -> IncomingRecord:
-        one = row.as_record(self._entity)
-        if one.problem or not is_table:
-            return one
+        record = row.as_record(self._entity)
+        if record.problem or not is_table:
+            return record
         warnings = (*row.doubts, *self._key_doubts(row))
-        return replace(one, origin=Origin(warnings=warnings)) if warnings else one
+        return replace(record, origin=Origin(warnings=warnings)) if warnings else record
 
     def _key_doubts(self, row: Row) -> Iterator[Problem]:
         for name, cell in row.value.items():
@@ -110,7 +111,7 @@ class FileRecords:
 
     @contextmanager
     def _all_rows(self) -> Iterator[Iterator[Record]]:
-        """A second pass, in the middle of the first."""
+        """This second pass comes in the middle of the first, so it puts the stream back where it was."""
         position = self._source.stream.tell()
         try:
             yield (row.value for row in read_rows(self._source) if isinstance(row.value, dict))

@@ -16,17 +16,18 @@ _LONGEST_NUMBER = 30
 
 
 class TableChecks:
-    """For one entity's records from one table."""
+    """Each instance sees one entity's records from one table."""
 
     def __init__(self, validator: RecordValidator) -> None:
         self._validator = validator
-        # By the hash of a key: the place of its last row, and the hashes of that row or of its single values.
+        # A key's hash maps to the place of its last row, and the hashes of that row or of its single values.
         self._seen = LargeDict[tuple[Place | str | None, int | dict[str, int]]]()
         self._contradicted: set[int] = set()
-        self._hundreds: dict[str, str] = {}  # By field, a whole number that would have a point if it were any larger.
+        # A field maps to a whole number of its own that would have a point if it were any larger.
+        self._hundreds: dict[str, str] = {}
         self._with_fractions: set[str] = set()
         self._points: list[tuple[int, str, str]] = []
-        self._reasons: dict[str | None, str] = {}  # By the field that they bear on, or None for all.
+        self._reasons: dict[str | None, str] = {}  # The reason under None bears on all fields.
 
     def repeated_key(self, key: str, record: Record, place: Place | str | None) -> Problem | None:
         values = {name: value.strip() if isinstance(value, str) else repr(value) for name, value in record.items()}
@@ -63,7 +64,7 @@ class TableChecks:
                 self._with_fractions.add(name)
 
     def doubtful_points(self) -> Iterator[tuple[int, Problem]]:
-        """By position, once the whole table has been seen."""
+        """Yield each doubt with its row's position. Call this once the whole table has been seen."""
         hundreds = {name: value for name, value in self._hundreds.items() if name not in self._with_fractions}
         for position, name, value in self._points:
             reason = self._reasons.get(name) or self._reasons.get(None) or hundreds.get(name)
