@@ -53,9 +53,9 @@ def test_every_route_needs_a_key_with_its_role_and_system(serve):
     }
     assert "/metrics" in shut_to_crm
     assert bridge.http.get("/v1/runs", headers=bearer("crm-key")).json()["items"] == []
-    assert [one["system"] for one in bridge.http.get("/v1/systems", headers=bearer("crm-key")).json()["items"]] == [
-        "crm"
-    ]
+    assert [
+        system["system"] for system in bridge.http.get("/v1/systems", headers=bearer("crm-key")).json()["items"]
+    ] == ["crm"]
     assert [bridge.http.get(path).status_code for path in ("/", "/docs", "/v1/runs")] == [200, 200, 401]
 
 

@@ -51,7 +51,7 @@ def test_deletes_that_a_snapshot_holds_are_one_group_before_and_after_a_run(serv
     bridge.post("Customer", [{"GUIDCustomer": n} for n in range(20)], snapshot=True)
 
     assert groups(bridge, "Customer") == [("pending", "deletes_held", None, 80), ("pending", None, None, 20)]
-    assert [(one["is_delete"], one["held"]) for one in bridge.buffer("Customer", code="deletes_held")] == [
+    assert [(row["is_delete"], row["held"]) for row in bridge.buffer("Customer", code="deletes_held")] == [
         (True, True)
     ] * 80
     assert [bridge.overview("Customer")[name] for name in ("deletes", "held", "mapped")] == [80, 80, 100]
@@ -66,7 +66,7 @@ def test_every_undelivered_record_is_in_the_exports_with_its_outcome(serve, mead
     run = bridge.deliver(
         "Order", [*orders, {"GUIDOrder": "bad", "Total": "x"}, {"GUIDOrder": "cut", "Status": "x" * 99}]
     )
-    undelivered = {one["GUIDOrder"]: "waiting" for one in orders} | {"bad": "failed"}
+    undelivered = {order["GUIDOrder"]: "waiting" for order in orders} | {"bad": "failed"}
     records = f"{bridge.entity('Order')}/records"
 
     problems = exported(bridge, f"/v1/runs/{run['id']}/problems")

@@ -79,7 +79,7 @@ def test_a_merge_cannot_pass_the_size_limit(serve, either_database, together):
     assert bridge.http.post(RECORDS, json=records).status_code == 422
     rejected = bridge.post("Customer", records, partial=True)["rejected"]
 
-    assert [(one["index"] - together, one["code"]) for one in rejected] == [
+    assert [(rejection["index"] - together, rejection["code"]) for rejection in rejected] == [
         (0, "record_too_large"),
         (2, "record_too_large"),
     ]

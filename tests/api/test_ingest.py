@@ -64,7 +64,7 @@ def test_bad_records_are_listed_and_nothing_is_stored_unless_partial(serve, eith
     response = bridge.http.post(RECORDS, json=good + bad, params={"run": True})
 
     assert refusal(response) == (422, "invalid_records")
-    assert [(one["index"], one["field"]) for one in response.json()["rejected"]] == [
+    assert [(rejection["index"], rejection["field"]) for rejection in response.json()["rejected"]] == [
         (2500, None),
         *((index, "GUIDCustomer") for index in range(2501, 2505)),
         (2505, "Deleted"),
@@ -114,7 +114,7 @@ def test_each_limit_has_its_answer(serve):
     assert refusal(post(gzip.compress(b" " * 100_000), headers={"Content-Encoding": "gzip"})) == (413, "body_too_large")
     assert refusal(post([{"GUIDCustomer": n} for n in range(4)])) == (413, "too_many_records")
     oversized = [{"GUIDCustomer": 1, "Name": "x" * 100}, {"GUIDCustomer": 123456}, {"GUIDCustomer": 1, "a": [[[1]]]}]
-    assert [one["code"] for one in post(oversized).json()["rejected"]] == [
+    assert [rejection["code"] for rejection in post(oversized).json()["rejected"]] == [
         "record_too_large",
         "key_too_long",
         "too_deep",
@@ -202,6 +202,6 @@ def test_an_array_of_several_chunks_is_counted_limited_and_refused_as_a_whole(se
     snapshot = bridge.post("Customer", records[:2500], snapshot=True, expect=2500)
 
     assert too_many.json()["code"] == "too_many_records"
-    assert (with_bad["accepted"], [one["index"] for one in with_bad["rejected"]]) == (2000, [2000])
+    assert (with_bad["accepted"], [rejection["index"] for rejection in with_bad["rejected"]]) == (2000, [2000])
     assert snapshot["accepted"] == 2500
-    assert [one["record"] for one in bridge.buffer("Customer")] == records[:2500]
+    assert [row["record"] for row in bridge.buffer("Customer")] == records[:2500]

@@ -56,8 +56,8 @@ def test_search_says_where_a_record_stands(bridge):
             "delivered",
             bridge.items("/v1/runs")[0]["id"],
         )
-    assert [(one["state"], one["problem"]["field"]) for one in found("+bad")] == [("failed", "Active")]
-    assert [one["problem"]["parent"]["key"] for one in found("INTG-DEF-E-Order-o")] == ["absent"]
+    assert [(status["state"], status["problem"]["field"]) for status in found("+bad")] == [("failed", "Active")]
+    assert [status["problem"]["parent"]["key"] for status in found("INTG-DEF-E-Order-o")] == ["absent"]
     assert found("nobody") == []
 
 
@@ -85,7 +85,7 @@ def test_the_same_request_joins_the_queued_run(serve):
     assert bridge.start()["id"] == run["id"] != bridge.start(force=True)["id"]
     assert bridge.get(f"/v1/runs/{run['id']}", wait=0.1)["state"] == "queued"
     assert bridge.http.post(f"/v1/runs/{run['id']}/cancel").json()["state"] == "cancelled"
-    assert [one["state"] for one in bridge.items("/v1/runs", limit=1)] == ["queued", "cancelled"]
+    assert [run["state"] for run in bridge.items("/v1/runs", limit=1)] == ["queued", "cancelled"]
 
 
 def test_the_probe_tells_a_meadow_without_its_database(serve, lab):

@@ -11,7 +11,7 @@ from tests.lab.processes import eventually
 
 
 def outcomes(reply):
-    return {one["key"]: one["outcome"] for one in reply["results"]}
+    return {result["key"]: result["outcome"] for result in reply["results"]}
 
 
 @pytest.mark.parametrize("history_days", [30, 0])
@@ -121,7 +121,7 @@ def test_a_program_adds_records_off_the_event_loop_and_reads_its_runs_problems(c
             await adapter.add_source_records_async(orders())
             return await adapter.integrate_records()
 
-    problems = [(one.key, one.outcome, one.code) for one in asyncio.run(main()).problems]
+    problems = [(problem.key, problem.outcome, problem.code) for problem in asyncio.run(main()).problems]
 
     assert sorted(problems) == [("2", "failed", "invalid_value"), ("3", "waiting", "missing_reference")]
     assert len(threads - {threading.current_thread()}) == 1

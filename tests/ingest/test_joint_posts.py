@@ -15,17 +15,19 @@ def post_together(config, *posts):
     """Each post's count of accepted records or its refusal's code, and then the buffered customers."""
 
     async def post(system, joint_posts, records):
-        submission = Submission([IncomingRecord(n, "Customer", one) for n, one in enumerate(records)], small=True)
+        submission = Submission([IncomingRecord(n, "Customer", record) for n, record in enumerate(records)], small=True)
         return await ingest(system, submission, lambda batch, *_: batch.accepted, joint_posts)
 
     async def main():
         async with open_bridge(Settings.model_validate(config)) as bridge:
             system, joint_posts = bridge.systems["default"], JointPosts()
-            answers = await asyncio.gather(*(post(system, joint_posts, one) for one in posts), return_exceptions=True)
+            answers = await asyncio.gather(
+                *(post(system, joint_posts, records) for records in posts), return_exceptions=True
+            )
             entity = await bridge.database.read(entities.find, "default", "Customer")
             rows = await bridge.database.read(buffer.page, entity.id, "pending", 0, 100)
             assert entity.pending == len(rows)
-            return [getattr(one, "code", one) for one in answers], [decode(row.text) for row in rows]
+            return [getattr(answer, "code", answer) for answer in answers], [decode(row.text) for row in rows]
 
     return asyncio.run(main())
 

@@ -14,7 +14,7 @@ def post(record):
 def merged(*records, buffered=None, most_bytes=1000, deletes_replace=True):
     fields, posts = Fields("Order", AdapterOptions()), list(map(post, records))
     result, left_out = merge(fields, buffered, posts, most_bytes, deletes_replace=deletes_replace)
-    return decode(result.record.text), result, [decode(one.text) for one in left_out]
+    return decode(result.record.text), result, [decode(post.text) for post in left_out]
 
 
 def test_newer_fields_win_and_older_ones_stay():

@@ -60,7 +60,7 @@ def test_the_reply_and_the_buffer_are_those_of_an_ordinary_request(serve, either
         api.post("Customer", [*customers([1, 5], Tier="x" * 700), *customers([6], Deleted=True)])
         reply = api.http.post(f"{api.entity('Customer')}/records", **request_)
         api.post("Customer", customers([99]))
-        stored = [{**one, "received_at": None} for one in api.buffer("Customer")]
+        stored = [{**row, "received_at": None} for row in api.buffer("Customer")]
         assert api.overview("Customer")["pending"] == len(stored)
         return reply.status_code, reply.text.replace(api.system, "default"), stored
 
@@ -84,7 +84,7 @@ def test_others_post_while_it_is_staged_and_see_none_of_it(serve, either_databas
         upload = pool.submit(api.post, "Customer", customers(range(9), Name="uploaded"))
         assert is_staging.wait(30)
         api.post("Customer", customers([3], Name="small", Tier="gold"))
-        seen = [one["key"] for one in api.buffer("Customer")]
+        seen = [row["key"] for row in api.buffer("Customer")]
         may_go_on.set()
 
     assert (seen, upload.result()["accepted"], counts(api.run())) == (["3"], 9, {"created": 9})

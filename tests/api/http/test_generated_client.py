@@ -46,6 +46,6 @@ def test_a_generated_client_does_the_main_job(serve, meadow, programs, tmp_path)
     }
     assert counts == dict.fromkeys(counts, 1) | {"entities": 2, "runs": 3, "changes": 2, "events": 0}
     assert [row["IDCustomer"] for row in meadow.rows("Order")] == [row["IDCustomer"] for row in meadow.rows("Customer")]
-    operations = [one for path in bridge.get("/openapi.json")["paths"].values() for one in path.values()]
+    operations = [operation for path in bridge.get("/openapi.json")["paths"].values() for operation in path.values()]
     modules = {file.stem for file in (tmp_path / "bridge_client" / "api").glob("*/[a-z]*.py")}
-    assert sorted(modules) == sorted(one["operationId"] for one in operations)
+    assert sorted(modules) == sorted(operation["operationId"] for operation in operations)

@@ -29,8 +29,8 @@ def test_every_write_route_refuses_an_unknown_or_repeated_parameter_and_does_not
     values = {"system": "default", "entity": "Order", "snapshot_id": "1", "run_id": before[2][0]["id"]}
     for pattern, operations in bridge.get("/openapi.json")["paths"].items():
         for method in operations.keys() - {"get"}:
-            known = [one for one in operations[method].get("parameters", ()) if one["in"] == "query"]
-            single = [one["name"] for one in known if "array" not in str(one["schema"])]
+            known = [parameter for parameter in operations[method].get("parameters", ()) if parameter["in"] == "query"]
+            single = [parameter["name"] for parameter in known if "array" not in str(parameter["schema"])]
             body = {"GUIDOrder": 4} if pattern.endswith("records") and method == "post" else None
             for name, query in [("dryrun", "dryrun=true"), *((name, f"{name}=1&{name}=1") for name in single)]:
                 reply = bridge.http.request(method, f"{pattern.format(**values)}?{query}", json=body)

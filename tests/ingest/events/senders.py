@@ -71,6 +71,8 @@ def table(meadow, entity, *columns):
     rows = [row for row in meadow.rows(entity) if not row.get("Deleted")]
     assert len({row[f"GUID{entity}"] for row in rows}) == len(rows)
     return {
-        own[row[f"ID{entity}"]]: tuple(parents[one].get(row[one]) if one in parents else row[one] for one in columns)
+        own[row[f"ID{entity}"]]: tuple(
+            parents[name].get(row[name]) if name in parents else row[name] for name in columns
+        )
         for row in rows
     }

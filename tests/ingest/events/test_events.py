@@ -90,11 +90,11 @@ def test_an_event_that_cannot_be_mapped_is_kept_whole_and_lands_when_replayed(se
     assert "hush" not in bridge.stored_text()
     bridge = serve(Events=[CUSTOMER, ORDER | {"GUIDTemplate": "{~D:Record.order_id~}"}])
     kept = bridge.items(EVENTS, limit=1)
-    assert [(one["event"], one["code"]) for one in kept] == [(events[1], "missing_key"), (events[3], "missing_key")]
+    assert [(item["event"], item["code"]) for item in kept] == [(events[1], "missing_key"), (events[3], "missing_key")]
     replayed = bridge.http.post(f"{EVENTS}/replay?run=true").json()
     bridge.wait(replayed["run"])
     assert table(meadow, "Order", "Status") == {"1": ("paid",), "2": ("paid",)}
-    assert (replayed["accepted"], {one["index"] for one in replayed["rejected"]}) == (2, {kept[1]["id"]})
+    assert (replayed["accepted"], {rejection["index"] for rejection in replayed["rejected"]}) == (2, {kept[1]["id"]})
     assert bridge.http.delete(EVENTS, params={"id": kept[0]["id"]}).json() == {"discarded": 0}
     assert bridge.http.delete(EVENTS).json() == {"discarded": 1}
 
@@ -115,7 +115,7 @@ def test_what_cannot_be_read_is_kept_too(serve, body, content_type, accepted, ke
     assert send(bridge, body, {"Content-Type": content_type})["accepted"] == accepted
 
     assert len(bridge.http.post(f"{EVENTS}/replay").json()["rejected"]) == len(kept)
-    assert [one["event"] for one in bridge.items(EVENTS)] == kept
+    assert [item["event"] for item in bridge.items(EVENTS)] == kept
 
 
 def test_a_fault_that_shows_only_when_storing_rejects_just_its_event(serve):
@@ -197,4 +197,4 @@ def test_an_event_of_another_shape_than_the_mapping_reads_is_told_on_the_run(ser
 
     send(bridge, {"id": 1, "name": "a", "order": 1, "data": {"items": []}}, {"X-Topic": "paid"})
 
-    assert code in [one["code"] for one in bridge.problems(bridge.run())]
+    assert code in [problem["code"] for problem in bridge.problems(bridge.run())]

@@ -100,8 +100,8 @@ def test_stripe(serve, meadow, chance):
         ("charge.succeeded", {"object": "charge", "id": "ch_1"}),
     ]
     bodies = [
-        json.dumps({"id": f"evt_{n}", "type": kind, "created": 1709287200 + n, "data": {"object": one}}, indent=2)
-        for n, (kind, one) in enumerate(events)
+        json.dumps({"id": f"evt_{n}", "type": kind, "created": 1709287200 + n, "data": {"object": subject}}, indent=2)
+        for n, (kind, subject) in enumerate(events)
     ]
 
     deliver_shuffled(bridge, chance, [(body, by_stripe(secret, body)) for body in bodies])
@@ -191,9 +191,9 @@ def test_a_singer_tap_piped_into_push(configure, meadow, tmp_path):
             [*COMMAND, *arguments], input=tap.stdout, cwd=tmp_path, env=environment(), capture_output=True
         )
 
-    pushes = [piped(customers=some, orders=orders if some else []) for some in (customers, customers[::-1], [])]
+    pushes = [piped(customers=sent, orders=orders if sent else []) for sent in (customers, customers[::-1], [])]
 
-    assert [(one.returncode, b"warning" in one.stderr) for one in pushes] == [(0, False)] * 3, pushes
+    assert [(push.returncode, b"warning" in push.stderr) for push in pushes] == [(0, False)] * 3, pushes
     assert table(meadow, "Customer", "Name", "Email") == {"1": ("Ada Lee", "ada@example.com")}
     assert table(meadow, "Order", "IDCustomer", "Total") == {"1": ("1", Decimal("12.50"))}
 

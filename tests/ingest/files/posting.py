@@ -23,7 +23,7 @@ def load(bridge, entity, name, content=None, **params):
 
 
 def told(found):
-    return sorted(one["code"] for one in found)
+    return sorted(problem["code"] for problem in found)
 
 
 def columns(meadow, entity, *names):

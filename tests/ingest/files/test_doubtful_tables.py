@@ -47,7 +47,7 @@ def test_a_doubtful_row_is_told_in_the_reply_and_the_run(serve, lab, rows, code,
     reply, problems = load(bridge, "Product", "p.csv", f"GUIDProduct,Name,Stock\n{rows}", **params)
 
     assert told(reply["warnings"]) == [code] == list(set(told(problems)))
-    assert any(f"At p.csv, {place}: " in one["detail"] for one in problems)
+    assert any(f"At p.csv, {place}: " in problem["detail"] for problem in problems)
     assert told(bridge.find("Product", problems[0]["key"])["warnings"]) == [code]
 
 
@@ -69,7 +69,9 @@ def test_a_renamed_field_of_an_object_is_told_but_not_an_object_that_is_left_out
     bridge = serve(Mappings={"m": mapping})
     renamed, whole = ({"lines": [{"id": 1, name: None}], "order": None} for name in ("qty", "quantity"))
 
-    assert [one["field"] for one in bridge.post("OrderLine", [renamed], mapping="m")["warnings"]] == ["Item.quantity"]
+    assert [warning["field"] for warning in bridge.post("OrderLine", [renamed], mapping="m")["warnings"]] == [
+        "Item.quantity"
+    ]
     assert bridge.post("OrderLine", [renamed, whole], mapping="m")["warnings"] == []
 
 
@@ -86,7 +88,7 @@ def test_a_push_through_a_server_maps_by_that_servers_options(serve, lab, tmp_pa
 def test_a_space_after_only_most_delimiters_is_kept_and_told(serve, lab):
     _, problems = load(serve(), "Product", "p.csv", 'GUIDProduct, Name\na, Mug\nb,"Lamp, large"\n')
 
-    assert ([one["key"] for one in problems], told(problems)) == (["a"], ["stray_blanks"])
+    assert ([problem["key"] for problem in problems], told(problems)) == (["a"], ["stray_blanks"])
 
 
 def test_clean_inputs_and_json_events_with_one_key_get_no_warning(serve, lab):
@@ -104,7 +106,10 @@ def test_repeats_of_a_warning_are_one_with_a_count_and_come_again_with_the_same_
 
     for _ in range(2):
         reply, problems = load(bridge, "Product", "p.csv", table)
-        assert ([(one["code"], one["count"]) for one in reply["warnings"]], len(problems)) == ([("short_row", 30)], 30)
+        assert ([(warning["code"], warning["count"]) for warning in reply["warnings"]], len(problems)) == (
+            [("short_row", 30)],
+            30,
+        )
 
 
 def test_continuation_rows_are_told_unless_blanks_are_kept(serve, lab):
@@ -136,7 +141,7 @@ def test_kept_blanks_leave_a_column_alone_and_a_null_still_clears_it(serve, lab)
 
 def test_a_point_that_may_separate_thousands_is_told_until_an_option_settles_it(serve, lab):
     _, problems = load(serve(), "Order", "point-for-thousands.csv")
-    [doubt] = [one for one in problems if one["key"] == "2"]
+    [doubt] = [problem for problem in problems if problem["key"] == "2"]
     assert all(part in doubt["detail"] for part in ("line 3", '"3.000"', "DecimalSeparator"))
 
     reply, problems = load(serve(DecimalSeparator=","), "Order", "point-for-thousands.csv")
@@ -165,7 +170,7 @@ def test_an_error_cell_is_a_bad_row_where_it_is_used(serve, lab):
     in_workbook = upload(bridge, "Customer", "error-cells.xlsx").json()["rejected"]
     in_text = upload(bridge, "Customer", "c.csv", "GUIDCustomer,Email\n1,#REF!\n").json()["rejected"]
 
-    assert [(one["code"], one["place"], one["field"]) for one in in_workbook + in_text] == [
+    assert [(rejection["code"], rejection["place"], rejection["field"]) for rejection in in_workbook + in_text] == [
         ("error_cell", "row 2", "Email"),
         ("error_cell", "row 3", "GUIDCustomer"),
         ("error_cell", "row 4", "GUIDCustomer"),
@@ -246,7 +251,10 @@ def test_a_failed_record_lists_all_its_faults_and_its_row(serve, lab, either_dat
     _, problems = load(bridge, "Order", "o.csv", "GUIDOrder,Total,PlacedAt\n1,5,\n2,£5,1/2/24\n")
 
     [failed] = bridge.buffer("Order")
-    assert (failed["place"], sorted(one["field"] for one in problems)) == ("o.csv, line 3", ["PlacedAt", "Total"])
+    assert (failed["place"], sorted(problem["field"] for problem in problems)) == (
+        "o.csv, line 3",
+        ["PlacedAt", "Total"],
+    )
     assert all(part in failed["problem"]["detail"] for part in ("line 3", "Currency", "DateFormat"))
 
 
@@ -256,7 +264,7 @@ def test_a_corrected_record_sheds_the_warnings_of_the_one_that_it_replaces(serve
 
     _, problems = load(bridge, "Product", "new.csv", "GUIDProduct,Name\na,Cup\n")
 
-    assert [one["key"] for one in problems] == ["b"]
+    assert [problem["key"] for problem in problems] == ["b"]
 
 
 @pytest.mark.parametrize("how", ["option", "parameter"])
@@ -269,7 +277,7 @@ def test_strict_fails_a_record_for_a_warning_of_its_delivery_even_if_it_is_a_rep
     run = bridge.run()
 
     assert counts(run) == {"created": 1, "failed": 1}
-    assert [(one["code"], one["severity"]) for one in bridge.problems(run)] == [
+    assert [(problem["code"], problem["severity"]) for problem in bridge.problems(run)] == [
         ("truncated", "error"),
         ("rounded", "error"),
     ]
@@ -282,7 +290,7 @@ def test_an_absurd_number_fails_its_own_record(serve, number):
     posted = bridge.post("Book", records, partial=True)
     whole = bridge.http.post("/v1/systems/default/comprehensions?partial=true", content=f'{{"Book": {records}}}').json()
 
-    assert [(one["accepted"], one["rejected"][0]["index"]) for one in (posted, whole)] == [(2, 1)] * 2
+    assert [(reply["accepted"], reply["rejected"][0]["index"]) for reply in (posted, whole)] == [(2, 1)] * 2
 
 
 @pytest.mark.parametrize("through_server", [False, True])

@@ -12,7 +12,7 @@ def test_dates_are_the_right_moment_or_fail(serve, lab):
 
     run = bridge.deliver("Order", [{"GUIDOrder": n, "PlacedAt": date} for n, date in enumerate(dates)])
 
-    assert [one["code"] for one in bridge.problems(run)] == ["invalid_value"] * 2
+    assert [problem["code"] for problem in bridge.problems(run)] == ["invalid_value"] * 2
     assert columns(lab, "Order", "PlacedAt") == [("2024-03-01 22:20:30",)]
 
 
