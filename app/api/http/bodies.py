@@ -112,7 +112,7 @@ async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
                 if spool.tell() + len(chunk) > limit:
                     raise _too_large(limit)
                 spool.write(chunk)
-                if chunk and spool.tell() != announced:
+                if chunk and spool.tell() != announced:  # A body that is complete needs no new deadline.
                     # Each byte earns a little time, so that a trickle cannot keep the connection either.
                     deadline = min(now() + patience, deadline + len(chunk) / _SLOWEST_BYTES_A_SECOND)
                     timeout.reschedule(deadline)
@@ -126,7 +126,10 @@ async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
 
 def _check_whole(headers: Headers, size: int, announced: int) -> None:
     """A server that a program has put in front of the app may drop a body, which must not pass for an empty one."""
-    is_whole = (size > 0 or "upgrade" not in headers) if "transfer-encoding" in headers else size >= announced
+    if "transfer-encoding" in headers:
+        is_whole = size > 0 or "upgrade" not in headers
+    else:
+        is_whole = size >= announced
     if not is_whole:
         remedy = 'Send it without the header Upgrade, or serve the app with uvicorn\'s http="h11".'
         raise ApiProblem(400, "incomplete_body", f"The body did not arrive whole, so nothing was done. {remedy}")

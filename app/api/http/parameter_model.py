@@ -1,6 +1,6 @@
 """A route's parameters as a model, for a route that is called too often to leave them to FastAPI.
 
-FastAPI examines the type of every parameter anew for each request, which would add a third to a small post's cost.
+FastAPI examines the type of every parameter anew for each request, which is a large part of a small post's cost.
 """
 
 from collections.abc import Mapping
