@@ -1,6 +1,7 @@
 """Incoming records enter a system's buffers, all or nothing."""
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -57,7 +58,7 @@ class IngestBatch:
     most_bytes: int | None = None  # This bounds all records together.
     strict: bool = False
     snapshot: SnapshotUpload | None = None
-    most_rows: int | None = None
+    most_rows: int = sys.maxsize
     accepted: int = 0
     stale: int | None = None  # It stays None unless there are versions.
     removal: Removal | None = None  # It stays None unless there is a snapshot or a list of children.
@@ -68,6 +69,7 @@ class IngestBatch:
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
+        self._has_origins = False
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
@@ -128,12 +130,12 @@ class IngestBatch:
 
     def _validated_chunks(self) -> Iterator[tuple[_Chunk, int]]:
         """Yield each chunk with its size in bytes."""
-        validators, most = {}, self.most_rows
+        validators, most_records = {}, self.most_rows * _MOST_RECORDS_A_ROW
         chunk: _Chunk = defaultdict(list)
         count = size = 0
         for number, incoming in enumerate(self.incoming):
-            if most is not None and (incoming.position >= most or number >= most * _MOST_RECORDS_A_ROW):
-                detail = f"A request may hold {most:,} records or rows. Send them in parts."
+            if incoming.position >= self.most_rows or number >= most_records:
+                detail = f"A request may hold {self.most_rows:,} records or rows. Send them in parts."
                 raise IngestRefused("too_many_records", detail)
             if incoming.problem:
                 self.rejected.append(Rejection.of(incoming, incoming.problem))
@@ -142,8 +144,9 @@ class IngestBatch:
                 if (name := incoming.entity) not in validators:
                     validators[name] = self.system.validator(_entity_name(name))
                 record = validators[name].validate(incoming.record, incoming.position, incoming.place, incoming.origin)
-                if incoming.origin and not record.children:
-                    record = self._warnings.checked(name, record, incoming.origin, incoming.record)
+                if record.origin:
+                    self._has_origins = True
+                    record = self._warnings.checked(name, record, record.origin, incoming.record)
             except BadRecord as bad:
                 self.rejected.append(Rejection.of(incoming, bad.problem))
                 continue
@@ -167,7 +170,7 @@ class IngestBatch:
                     yield name, passed
 
     def _with_warnings(self, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
-        if not (self.strict or any(record.origin for record in records)):
+        if not (self.strict or self._has_origins):
             return records
         is_strict, passed = self.strict or self.system.options_for(name).strict, []
         for record in records:

@@ -1,6 +1,7 @@
 """One ingest request as one transaction: its records, the run that it asks for, and its receipt."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Submission:
     ignored: Callable[[], int | None] = lambda: None
     snapshot: SnapshotUpload | None = None
     wants_results: bool = False
-    most_rows: int | None = None
+    most_rows: int = sys.maxsize
 
     async def validated(self, system: System) -> IngestBatch:
         def read() -> IngestBatch:

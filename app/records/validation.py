@@ -48,8 +48,10 @@ class RecordValidator:
         self.key_fields = sorted(options.key_fields)
         self.parents: frozenset[str] = frozenset()
         self._entity, self._key_name = entity, f"GUID{entity}"
-        self._limits = limits
-        self._options = options
+        self._options, self._nesting = options, limits.nesting
+        # These are read for every record, and a model's attributes are slow to read.
+        self._key_length, self._record_bytes = limits.key_length, limits.record_bytes
+        self._version_field = options.version_field
         self.may_keep_blanks = any(column.on_blank == "keep" for column in (options, *options.formats.values()))
         self.format_of = lru_cache(maxsize=1024)(self._format_of)
         self._shape = lru_cache(maxsize=256)(self._read_shape)
@@ -61,8 +63,9 @@ class RecordValidator:
             raise not_an_object(record)
         if CHILDREN_FIELD in record:
             return self._child_list(record, position, place)
-        stated = record.get(VERSION_FIELD)
+        stated = None
         if self.may_keep_blanks or VERSION_FIELD in record:
+            stated = record.get(VERSION_FIELD)
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
@@ -73,7 +76,7 @@ class RecordValidator:
         is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
         rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
         row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
-        is_versioned = stated is not None or self._options.version_field
+        is_versioned = stated is not None or self._version_field
         return ValidatedRecord(
             key,
             encoded.decode(),
@@ -106,14 +109,14 @@ class RecordValidator:
             key = simple_key(record[shape.keys[0]], self._key_name)
         else:
             key = self._agreed_key(record, shape)
-        if len(key) > self._limits.key_length:
-            detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
+        if len(key) > self._key_length:
+            detail = f"The key has {len(key):,} characters; the limit is {self._key_length:,}."
             raise BadRecord(Code.KEY_TOO_LONG, detail, self._key_name)
         return key, record
 
     def _version(self, record: Record, stated: object, is_delete: bool) -> str:
         """`stated` is what a mapping's Version gave."""
-        field = self._options.version_field
+        field = self._version_field
         name, value = (field, value_at(record, field)) if field and is_blank(stated) else ("Version", stated)
         if not is_blank(value):
             return read_version(value, name, self.format_of(field or name))
@@ -172,7 +175,6 @@ class RecordValidator:
         return key
 
     def _encoded(self, record: Record) -> bytes:
-        limits = self._limits
         try:
             encoded = encode(record)
         except RecursionError:
@@ -182,17 +184,17 @@ class RecordValidator:
             raise half_a_character(field) from None
         except TypeError as error:
             raise BadRecord(Code.INVALID_VALUE, f"The record cannot be written as JSON: {error}.") from None
-        if len(encoded) > limits.record_bytes:
-            detail = f"The record has {len(encoded):,} bytes; the limit is {limits.record_bytes:,}."
+        if len(encoded) > self._record_bytes:
+            detail = f"The record has {len(encoded):,} bytes; the limit is {self._record_bytes:,}."
             raise BadRecord(Code.RECORD_TOO_LARGE, detail)
         if _BRACKET not in encoded and encoded.rfind(_BRACE) == 0:  # Most records are flat, and counting takes longer.
             return encoded
-        if encoded.count(_BRACE) + encoded.count(_BRACKET) > limits.nesting and _depth(record) > limits.nesting:
+        if encoded.count(_BRACE) + encoded.count(_BRACKET) > self._nesting and _depth(record) > self._nesting:
             raise self._too_deep()
         return encoded
 
     def _too_deep(self) -> BadRecord:
-        return BadRecord(Code.TOO_DEEP, f"The record nests deeper than the limit of {self._limits.nesting} levels.")
+        return BadRecord(Code.TOO_DEEP, f"The record nests deeper than the limit of {self._nesting} levels.")
 
     def _read_shape(self, names: tuple[str, ...]) -> _Shape:
         def named(wanted: str) -> tuple[str, ...]:

@@ -119,17 +119,17 @@ async def _spooled(request: Request, limit: int, spool: BinaryIO) -> BinaryIO:
     except TimeoutError:
         detail = f"The body stalled for {patience:g} s, and nothing was stored. Send it again, or raise StallSeconds."
         raise ApiProblem(408, "body_stalled", detail, {"Connection": "close"}) from None
-    _check_whole(request.headers, spool.tell(), announced)
+    _check_whole(request.headers, spool.tell())
     spool.flush()
     return spool
 
 
-def _check_whole(headers: Headers, size: int, announced: int) -> None:
+def _check_whole(headers: Headers, size: int) -> None:
     """A server that a program has put in front of the app may drop a body, which must not pass for an empty one."""
     if "transfer-encoding" in headers:
         is_whole = size > 0 or "upgrade" not in headers
     else:
-        is_whole = size >= announced
+        is_whole = size >= int(headers.get("content-length", 0))
     if not is_whole:
         remedy = 'Send it without the header Upgrade, or serve the app with uvicorn\'s http="h11".'
         raise ApiProblem(400, "incomplete_body", f"The body did not arrive whole, so nothing was done. {remedy}")

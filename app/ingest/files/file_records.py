@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -74,9 +73,12 @@ class FileRecords:
         return self._transform.ignored if self._transform and self._is_selective else None
 
     def __iter__(self) -> Iterator[IncomingRecord]:
-        if self._has_origins:
-            return self._with_origins()
-        return map(Row.as_record, self._counted(read_rows(self._source)), repeat(self._entity))
+        return self._with_origins() if self._has_origins else self._without_origins()
+
+    def _without_origins(self) -> Iterator[IncomingRecord]:
+        for row in read_rows(self._source):
+            self.rows = row.position + 1
+            yield IncomingRecord(row.position, self._entity, row.value, row.problem)
 
     def _with_origins(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform
