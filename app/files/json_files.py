@@ -13,7 +13,7 @@ from app.records.codes import Code
 from app.records.problems import Place, Problem
 
 _BLOCK = 1 << 20
-_BYTES_A_VALUE = 64  # Of `max_bytes`, which is four times a request's limit.
+_BYTES_A_VALUE = 64  # A value counts this much against `max_bytes`, which is four times a request's limit.
 
 
 def read_document(source: Source) -> object:
@@ -32,13 +32,6 @@ def started(text: TextIO, limit: RowLimit | None) -> Scanner:
     if not scanner.peek():
         raise UnreadableInput("The input is empty. Send a JSON object or array.")
     return scanner
-
-
-def short_json_array(source: Source) -> list[object] | None:
-    """All rows at once, if the file is a short array with no fault."""
-    with opened_text(source) as text:
-        scanner = started(text, source.row_limit)
-        return scanner.short_array() if scanner.peek() == "[" else None
 
 
 def json_rows(source: Source) -> Iterator[Row]:

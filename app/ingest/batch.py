@@ -1,7 +1,8 @@
 """Incoming records enter a system's buffers, all or nothing."""
 
 import re
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -22,7 +23,7 @@ from app.ingest.warnings import RequestWarnings
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.fields import plain_name
-from app.records.incoming import IncomingRecord, Origin, RecordArray, ValidatedRecord
+from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import BadRecord, Problem, quoted, strictly
@@ -36,43 +37,43 @@ T = TypeVar("T")
 _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
 _WORTH_STAGING = 10_000  # Fewer records hold the write lock for too short a time to matter.
-_ROOM_TO_MEND = 2  # Times BufferDepth.
+_MOST_RECORDS_A_ROW = 10  # Mappings may make this many records of a row, on average.
+_ROOM_TO_MEND = 2  # Records that may mend others can fill this many times BufferDepth.
 
 _Chunk = dict[str, list[ValidatedRecord]]
 
 
 @dataclass
 class IngestBatch:
-    """One request. Making it reads and checks all of `incoming`, so that `store` holds the write lock only for SQL.
+    """Making a batch reads and checks all of `incoming`, so that `store` holds the write lock only for SQL.
 
     A `confined` sender may write only its own system's rows, and those that belong to no system. With `strict`,
     a record is rejected for any warning, and fails for any that its delivery gives.
-
-    If `read_at_once` gives plain records, `incoming` is not read, so both must apply the same limits.
     """
 
     system: System
     incoming: Iterable[IncomingRecord]
     partial: bool = False
     confined: bool = False
-    most_bytes: int | None = None  # Of all records together.
+    most_bytes: int | None = None  # This bounds all records together.
     strict: bool = False
     snapshot: SnapshotUpload | None = None
-    read_at_once: Callable[[], RecordArray | None] | None = None
+    most_rows: int = sys.maxsize
     accepted: int = 0
-    stale: int | None = None  # None unless there are versions.
-    removal: Removal | None = None  # None unless there is a snapshot or a list of children.
+    stale: int | None = None  # It stays None unless there are versions.
+    removal: Removal | None = None  # It stays None unless there is a snapshot or a list of children.
     rejected: list[Rejection] = field(default_factory=list)
     entities: set[str] = field(default_factory=set)
-    record_count: int = 0  # Without the lists of children.
-    keys: dict[str, list[str]] | None = None  # By entity, the stored ones. It is filled in if it is given.
+    record_count: int = 0  # Lists of children do not count.
+    keys: dict[str, list[str]] | None = None  # If this is a dict, `store` lists the stored keys in it by entity.
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
+        self._has_origins = False
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
-        for chunk, chunk_size in self._plain_chunks() or self._validated_chunks():
+        for chunk, chunk_size in self._validated_chunks():
             size += chunk_size
             for name, records in chunk.items():
                 self.counts[name] += len(records)
@@ -85,21 +86,22 @@ class IngestBatch:
 
     @property
     def warnings(self) -> list[MappingWarning]:
-        """Of the records, once they are stored."""
+        """The warnings are complete only once the records are stored."""
         return self._warnings.summary() + (self.removal.warnings if self.removal else [])
 
     @cached_property
     def plain_records(self) -> _Chunk | None:
-        """By entity, if they are few, and the reply has nothing to say of them but that they were accepted."""
+        """Records are plain if they are few, and the reply need only say that they were accepted."""
         if self.rejected or self.strict or self.snapshot or len(self._spool) != 1:
             return None
         chunk = next(self._spool.chunks())
         records = chain.from_iterable(chunk.values())
-        is_plain = not any(one.origin or one.row_guid or one.children or one.version is not None for one in records)
-        return chunk if is_plain else None
+        if any(record.origin or record.row_guid or record.children or record.version is not None for record in records):
+            return None
+        return chunk
 
     def count_as_stored(self) -> None:
-        """For `plain_records` that were stored with those of other requests."""
+        """Call this in place of `store` when `plain_records` were stored with those of other requests."""
         self.accepted, self.entities = self.counts.total(), set(self.counts)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
@@ -117,7 +119,7 @@ class IngestBatch:
         if self._staged:
             new_keys = self._add_staged(connection, self._staged)
         else:
-            new_keys = sum(self._add(connection, name, some, known.pop(name, None)) for name, some in self._parts())
+            new_keys = sum(self._add(connection, name, part, known.pop(name, None)) for name, part in self._parts())
         self._refuse_rejected()
         if new_keys:
             self._check_depth(connection, depth + new_keys)
@@ -126,35 +128,32 @@ class IngestBatch:
             self.snapshot.close(connection, self.system, opened, self.removal)
             self.entities.update(opened)
 
-    def _plain_chunks(self) -> list[tuple[_Chunk, int]] | None:
-        array = self.read_at_once() if self.read_at_once else None
-        records = array and self.system.validator(array.entity).validate_plain(array.records)
-        if not (array and records):
-            return None
-        self.record_count = len(records)
-        parts = (records[start : start + _CHUNK_RECORDS] for start in range(0, len(records), _CHUNK_RECORDS))
-        return [({array.entity: part}, sum(record.size for record in part)) for part in parts]
-
     def _validated_chunks(self) -> Iterator[tuple[_Chunk, int]]:
-        """Each with its size in bytes."""
-        validators, chunk, count, size = {}, _Chunk(), 0, 0
-        for one in self.incoming:
-            if one.problem:
-                self.rejected.append(Rejection.of(one, one.problem))
+        """Yield each chunk with its size in bytes."""
+        validators, most_records = {}, self.most_rows * _MOST_RECORDS_A_ROW
+        chunk: _Chunk = defaultdict(list)
+        count = size = 0
+        for number, incoming in enumerate(self.incoming):
+            if incoming.position >= self.most_rows or number >= most_records:
+                detail = f"A request may hold {self.most_rows:,} records or rows. Send them in parts."
+                raise IngestRefused("too_many_records", detail)
+            if incoming.problem:
+                self.rejected.append(Rejection.of(incoming, incoming.problem))
                 continue
             try:
-                if (name := one.entity) not in validators:
+                if (name := incoming.entity) not in validators:
                     validators[name] = self.system.validator(_entity_name(name))
-                record = validators[name].validate(one.record, one.position, one.place, one.origin)
-                if one.origin and not record.children:
-                    record = self._warnings.checked(name, record, one.origin, one.record)
+                record = validators[name].validate(incoming.record, incoming.position, incoming.place, incoming.origin)
+                if record.origin:
+                    self._has_origins = True
+                    record = self._warnings.checked(name, record, record.origin, incoming.record)
             except BadRecord as bad:
-                self.rejected.append(Rejection.of(one, bad.problem))
+                self.rejected.append(Rejection.of(incoming, bad.problem))
                 continue
             if count == _CHUNK_RECORDS or (count and size + record.size > _CHUNK_BYTES):
                 yield chunk, size
-                chunk, count, size = {}, 0, 0
-            chunk.setdefault(name, []).append(record)
+                chunk, count, size = defaultdict(list), 0, 0
+            chunk[name].append(record)
             count, size = count + 1, size + record.size
             self.record_count += not record.children
         if chunk:
@@ -171,7 +170,7 @@ class IngestBatch:
                     yield name, passed
 
     def _with_warnings(self, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
-        if not (self.strict or any(record.origin for record in records)):
+        if not (self.strict or self._has_origins):
             return records
         is_strict, passed = self.strict or self.system.options_for(name).strict, []
         for record in records:
@@ -227,7 +226,7 @@ class IngestBatch:
         return new_keys
 
     def _add(self, connection: Connection, name: str, records: list[ValidatedRecord], known: Entity | None) -> int:
-        """Returns how many keys are new to the buffer."""
+        """Return how many keys are new to the buffer."""
         if not (records := self._permitted(connection, name, records)):
             return 0
         entity = self._entity(connection, name, known, lambda: records)
@@ -236,7 +235,9 @@ class IngestBatch:
             self._reject(entity.name, record, problem)
         if self.keys is not None:
             refused = {(record.position, record.key) for record, _ in added.refused}
-            stored = (one.key for one in added.posts if not one.children and (one.position, one.key) not in refused)
+            stored = (
+                post.key for post in added.posts if not post.children and (post.position, post.key) not in refused
+            )
             self.keys.setdefault(entity.name, []).extend(stored)
         self.accepted += added.accepted
         if added.stale is not None:

@@ -8,7 +8,7 @@ import msgspec
 from app.records.jsonio import digest
 from app.records.problems import Place, Problem
 
-MOST_WARNINGS = 10  # That one record carries.
+MOST_WARNINGS = 10  # One record carries no more than this.
 
 # What a mapping adds to its records travels in these fields, so that it also reaches a server from `push --server`.
 VERSION_FIELD, CHILDREN_FIELD = "$sourceVersion", "$children"
@@ -23,7 +23,7 @@ class ChildList(msgspec.Struct, frozen=True):
 
 
 class Children(msgspec.Struct, frozen=True):
-    """A `ChildList`, once validated."""
+    """Validation turns a `ChildList` into this."""
 
     field: str
     parent: str
@@ -57,13 +57,6 @@ class IncomingRecord(msgspec.Struct, frozen=True):
 
     def place_in(self, file: str) -> Place:
         return msgspec.structs.replace(self.place or Place("record", self.position + 1), file=file)
-
-
-class RecordArray(msgspec.Struct, frozen=True):
-    """A whole input of one entity, as JSON gave it."""
-
-    entity: str
-    records: list[Any]
 
 
 class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):

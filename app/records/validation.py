@@ -4,8 +4,7 @@ from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count, islice, repeat
-from typing import Any
+from itertools import islice
 
 import msgspec
 
@@ -39,20 +38,21 @@ class _Shape:
     addresses: tuple[str, ...]
     deleted: str | None
     has_roundings: bool
-    sole_key: str | None  # The key's field, where no other field has a meaning for ingest.
 
 
 class RecordValidator:
-    """Checks one entity's records, and notes which entities they refer to."""
+    """A validator checks one entity's records, and notes in `parents` which entities they refer to."""
 
     def __init__(self, entity: str, options: AdapterOptions, limits: Limits) -> None:
         self.fields = Fields(entity, options)
         self.key_fields = sorted(options.key_fields)
         self.parents: frozenset[str] = frozenset()
         self._entity, self._key_name = entity, f"GUID{entity}"
-        self._limits = limits
-        self._options = options
-        self.may_keep_blanks = any(one.on_blank == "keep" for one in (options, *options.formats.values()))
+        self._options, self._nesting = options, limits.nesting
+        # These are read for every record, and a model's attributes are slow to read.
+        self._key_length, self._record_bytes = limits.key_length, limits.record_bytes
+        self._version_field = options.version_field
+        self.may_keep_blanks = any(column.on_blank == "keep" for column in (options, *options.formats.values()))
         self.format_of = lru_cache(maxsize=1024)(self._format_of)
         self._shape = lru_cache(maxsize=256)(self._read_shape)
 
@@ -63,8 +63,9 @@ class RecordValidator:
             raise not_an_object(record)
         if CHILDREN_FIELD in record:
             return self._child_list(record, position, place)
-        stated = record.get(VERSION_FIELD)
+        stated = None
         if self.may_keep_blanks or VERSION_FIELD in record:
+            stated = record.get(VERSION_FIELD)
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
         shape = self._shape(tuple(record))
@@ -75,7 +76,7 @@ class RecordValidator:
         is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
         rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
         row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
-        is_versioned = stated is not None or self._options.version_field
+        is_versioned = stated is not None or self._version_field
         return ValidatedRecord(
             key,
             encoded.decode(),
@@ -91,46 +92,31 @@ class RecordValidator:
         )
 
     def identity_of(self, record: object) -> ValidatedRecord:
-        """Only the key and `is_delete`, of a record that may have any other fault."""
+        """Only the key and `is_delete` are read, so the record may have any other fault."""
         if not isinstance(record, dict):
             raise not_an_object(record)
         shape = self._shape(tuple(record))
         is_delete = shape.deleted is not None and record[shape.deleted] not in (None, False, "", "false", "0")
         return ValidatedRecord.of(self._identified(record, shape)[0], b"", is_delete)
 
-    def validate_plain(self, records: list[Any]) -> list[ValidatedRecord] | None:
-        """What `validate` gives for each, in half the time. None if some record needs more than a key, or is bad."""
-        if self.may_keep_blanks or set(map(type, records)) != {dict}:
-            return None
-        try:
-            encoded = list(map(self._encoded, records))
-            [key_name, *others] = {self._shape(names).sole_key for names in set(map(tuple, records))}
-            if key_name is None or others:
-                return None
-            keys = [simple_key(record[key_name], key_name) for record in records]
-        except BadRecord:
-            return None
-        if max(map(len, keys)) > self._limits.key_length:
-            return None
-        contents = (map(bytes.decode, encoded), map(len, encoded), map(digest, encoded))
-        return list(map(ValidatedRecord, keys, *contents, repeat(False), repeat(None), count()))
-
     def _identified(self, record: Record, shape: _Shape) -> tuple[str, Record]:
-        """The key, and the record with any parts of it filled in."""
+        """Return the key, and the record with the parts filled in that only `$compositeKey` gave."""
         if shape.addresses and not self._has_key(record, shape):
             key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
         elif self.key_fields:
             key, record = composite_key(record, self.key_fields)
+        elif len(shape.keys) == 1:
+            key = simple_key(record[shape.keys[0]], self._key_name)
         else:
-            key = self._key(record, shape)
-        if len(key) > self._limits.key_length:
-            detail = f"The key has {len(key):,} characters; the limit is {self._limits.key_length:,}."
+            key = self._agreed_key(record, shape)
+        if len(key) > self._key_length:
+            detail = f"The key has {len(key):,} characters; the limit is {self._key_length:,}."
             raise BadRecord(Code.KEY_TOO_LONG, detail, self._key_name)
         return key, record
 
     def _version(self, record: Record, stated: object, is_delete: bool) -> str:
         """`stated` is what a mapping's Version gave."""
-        field = self._options.version_field
+        field = self._version_field
         name, value = (field, value_at(record, field)) if field and is_blank(stated) else ("Version", stated)
         if not is_blank(value):
             return read_version(value, name, self.format_of(field or name))
@@ -176,7 +162,7 @@ class RecordValidator:
                 return bool(composite_key(record, self.key_fields))
         return any(record[name] not in (None, "") for name in shape.keys)
 
-    def _key(self, record: Record, shape: _Shape) -> str:
+    def _agreed_key(self, record: Record, shape: _Shape) -> str:
         name = self._key_name
         if not shape.keys:
             remedy = "Add it, with the value that identifies the record in your system, or use KeyFields or a mapping."
@@ -189,7 +175,6 @@ class RecordValidator:
         return key
 
     def _encoded(self, record: Record) -> bytes:
-        limits = self._limits
         try:
             encoded = encode(record)
         except RecursionError:
@@ -199,30 +184,28 @@ class RecordValidator:
             raise half_a_character(field) from None
         except TypeError as error:
             raise BadRecord(Code.INVALID_VALUE, f"The record cannot be written as JSON: {error}.") from None
-        if len(encoded) > limits.record_bytes:
-            detail = f"The record has {len(encoded):,} bytes; the limit is {limits.record_bytes:,}."
+        if len(encoded) > self._record_bytes:
+            detail = f"The record has {len(encoded):,} bytes; the limit is {self._record_bytes:,}."
             raise BadRecord(Code.RECORD_TOO_LARGE, detail)
         if _BRACKET not in encoded and encoded.rfind(_BRACE) == 0:  # Most records are flat, and counting takes longer.
             return encoded
-        if encoded.count(_BRACE) + encoded.count(_BRACKET) > limits.nesting and _depth(record) > limits.nesting:
+        if encoded.count(_BRACE) + encoded.count(_BRACKET) > self._nesting and _depth(record) > self._nesting:
             raise self._too_deep()
         return encoded
 
     def _too_deep(self) -> BadRecord:
-        return BadRecord(Code.TOO_DEEP, f"The record nests deeper than the limit of {self._limits.nesting} levels.")
+        return BadRecord(Code.TOO_DEEP, f"The record nests deeper than the limit of {self._nesting} levels.")
 
     def _read_shape(self, names: tuple[str, ...]) -> _Shape:
         def named(wanted: str) -> tuple[str, ...]:
             return tuple(name for name in names if plain_name(name) == plain_name(wanted))
 
         references = filter(None, map(self.fields.reference, names))
-        self.parents = with_parents(self._entity, self.parents, {plain_name(one.entity) for one in references})
+        parents = {plain_name(reference.entity) for reference in references}
+        self.parents = with_parents(self._entity, self.parents, parents)
         keys, addresses, deleted = named(self._key_name), named(f"_{self._key_name}"), named("Deleted")
         has_roundings = any(name.startswith(MARK) for name in names)
-        is_special = has_roundings or VERSION_FIELD in names or CHILDREN_FIELD in names
-        needs_more = addresses or deleted or is_special or self.key_fields or self._options.version_field
-        sole_key = keys[0] if len(keys) == 1 and not needs_more else None
-        return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings, sole_key)
+        return _Shape(keys, addresses, deleted[-1] if deleted else None, has_roundings)
 
 
 def with_parents(entity: str, known: frozenset[str], more: Set[str]) -> frozenset[str]:
