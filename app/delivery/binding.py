@@ -116,8 +116,8 @@ class Binder:
         if entries := [_bound(key, rows[key]) for key in moving]:
             guid_map.forget_keys(connection, entity.id, moving)
             guid_map.save(connection, entity, entries)
-            entities.set_guid_prefix(connection, entity.id, finder.rule.prefix)
-            entities.set_has_matches(connection, entity.id)
+            entities.change(connection, entity.id, guid_prefix=finder.rule.prefix)
+            entities.change(connection, entity.id, has_matches=True)
             wakeups.tell_children(connection, entity, entries)
             wakeups.wake_keys(connection, entity.id, moving)
         return Bound(len(rows), self._rejected)

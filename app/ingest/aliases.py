@@ -31,7 +31,7 @@ def under_own_keys(
         rounded_keys.remove(connection, entity.id, filter(MAY_BE_ROUNDED.search, keys))
     if entity.has_addresses or (ADDRESS_MARK in all_keys and any(map(addressed_guid, keys))):
         if not entity.has_addresses:
-            entities.set_has_addresses(connection, entity.id)
+            entities.change(connection, entity.id, has_addresses=True)
         own = own_keys(connection, entity, system.guid_rule(entity.name), dict.fromkeys(keys))
         _rename(connection, system, entity, own)
         records = [replace(record, key=own[record.key]) if record.key in own else record for record in records]

@@ -72,35 +72,15 @@ def advance(connection: Connection, entity_id: int, changes: Counter[str]) -> No
 
 
 def set_key_fields(connection: Connection, entity_id: int, key_fields: Sequence[str]) -> None:
-    _set(connection, entity_id, key_fields=to_text(key_fields))
+    change(connection, entity_id, key_fields=to_text(key_fields))
 
 
 def set_parents(connection: Connection, entity_id: int, parents: Iterable[str]) -> None:
-    _set(connection, entity_id, parents=to_text(sorted(parents)))
-
-
-def set_guid_prefix(connection: Connection, entity_id: int, guid_prefix: str) -> None:
-    _set(connection, entity_id, guid_prefix=guid_prefix)
-
-
-def set_has_addresses(connection: Connection, entity_id: int) -> None:
-    _set(connection, entity_id, has_addresses=True)
-
-
-def set_has_matches(connection: Connection, entity_id: int) -> None:
-    _set(connection, entity_id, has_matches=True)
+    change(connection, entity_id, parents=to_text(sorted(parents)))
 
 
 def set_has_versions(connection: Connection, entity_id: int, list_columns: Sequence[str]) -> None:
-    _set(connection, entity_id, has_versions=True, list_columns=to_text(list_columns))
-
-
-def set_has_snapshots(connection: Connection, entity_id: int, has_snapshots: bool) -> None:
-    _set(connection, entity_id, has_snapshots=has_snapshots)
-
-
-def set_hashed_until(connection: Connection, entity_id: int, hashed_until: str) -> None:
-    _set(connection, entity_id, hashed_until=hashed_until)
+    change(connection, entity_id, has_versions=True, list_columns=to_text(list_columns))
 
 
 def with_stuck_records(connection: Connection) -> list[Entity]:
@@ -115,15 +95,7 @@ def remove(connection: Connection, entity_id: int) -> None:
     connection.execute(delete(entities).where(entities.c.id == entity_id))
 
 
-def set_history_marks(connection: Connection, entity_id: int, **marks: int) -> None:
-    _set(connection, entity_id, **marks)
-
-
-def clear_map(connection: Connection, entity_id: int) -> None:
-    _set(connection, entity_id, guid_prefix=None, mapped=0)
-
-
-def _set(connection: Connection, entity_id: int, **values: object) -> None:
+def change(connection: Connection, entity_id: int, **values: int | str | None) -> None:
     connection.execute(_SET, {"entity_id": entity_id, **values})
 
 

@@ -93,9 +93,9 @@ class MeadowWriter(Writer):
         )
         if writes:
             guid_map.save(connection, entity, [write.entry for write in writes], in_flight=True)
-            entities.set_guid_prefix(connection, entity.id, target.finder.rule.prefix)
+            entities.change(connection, entity.id, guid_prefix=target.finder.rule.prefix)
             if any(write.entry.is_matched for write in writes) and not entity.has_matches:
-                entities.set_has_matches(connection, entity.id)
+                entities.change(connection, entity.id, has_matches=True)
         if writes and self._recorder.request.takes_only_new and not target.options.hooks:  # A hook may take any time.
             unsent = {write.entry.key for write in writes if write.taken.is_buffered and not write.taken.sent}
             self._send_logs[entity.id].note_early(connection, unsent)

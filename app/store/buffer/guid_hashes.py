@@ -40,5 +40,5 @@ def keys_with(connection: Connection, entity: Entity, rule: GuidRule, hashes: It
         while page := connection.execute(_NEXT, wanted).all():
             connection.execute(_SET, [{"at": row.slot, "guid_hash": rule.hash_of(row.key)} for row in page])
             wanted["after"] = page[-1].position
-    entities.set_hashed_until(connection, entity.id, f"{entity.last_sequence} {rule.prefix}")
+    entities.change(connection, entity.id, hashed_until=f"{entity.last_sequence} {rule.prefix}")
     return list(connection.scalars(_WITH_HASHES, {"hashes": to_text(list(hashes)), "entity": entity.id}))

@@ -197,7 +197,7 @@ def clear_hashes(connection: Connection, outdated: Iterable[Holder]) -> None:
 
 
 def forget(connection: Connection, entity_id: int) -> int:
-    entities.clear_map(connection, entity_id)
+    entities.change(connection, entity_id, guid_prefix=None, mapped=0)
     return connection.execute(delete(guid_map).where(slots_of(guid_map, entity_id))).rowcount
 
 
@@ -206,5 +206,5 @@ def forget_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> 
     entities.advance(connection, entity_id, Counter(mapped=-connection.execute(_COUNT_LIVE, slots).scalar_one()))
     forgotten = connection.execute(delete(guid_map).where(_IN_SLOTS), slots).rowcount
     if connection.scalar(select(guid_map.c.slot).where(slots_of(guid_map, entity_id)).limit(1)) is None:
-        entities.clear_map(connection, entity_id)
+        entities.change(connection, entity_id, guid_prefix=None, mapped=0)
     return forgotten

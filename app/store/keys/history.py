@@ -160,7 +160,7 @@ def remove_some_content(connection: Connection, entity: Entity, limit: int) -> b
     if ids:
         with_content = update(history).where(history.c.id.in_(ids), history.c.sent.is_not(None))
         connection.execute(with_content.values(_NO_CONTENT))
-        entities.set_history_marks(connection, entity.id, history_blanked=ids[-1])
+        entities.change(connection, entity.id, history_blanked=ids[-1])
     return bool(ids)
 
 
@@ -169,7 +169,7 @@ def prune(connection: Connection, entity: Entity, older_than: float, limit: int)
     oldest = connection.execute(_oldest(entity, entity.history_pruned, limit).add_columns(history.c.at)).all()
     if last := max((row_id for row_id, at in oldest if at <= older_than), default=0):
         connection.execute(delete(history).where(history.c.entity_id == entity.id, history.c.id <= last))
-        entities.set_history_marks(connection, entity.id, history_pruned=last)
+        entities.change(connection, entity.id, history_pruned=last)
     return bool(last)
 
 

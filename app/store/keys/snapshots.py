@@ -29,7 +29,7 @@ def start(connection: Connection, entity_id: int, seconds: float) -> Snapshot:
         remove(connection, abandoned)
     snapshot = Snapshot(secrets.token_hex(8), entity_id, 0, 0, 0, now(connection) + seconds)
     connection.execute(insert(snapshots).values(snapshot._asdict()))
-    entities.set_has_snapshots(connection, entity_id, True)
+    entities.change(connection, entity_id, has_snapshots=True)
     return snapshot
 
 
@@ -76,7 +76,7 @@ def _unseen(
 def remove(connection: Connection, snapshot: Snapshot) -> None:
     connection.execute(delete(snapshot_keys).where(snapshot_keys.c.snapshot_id == snapshot.id))
     connection.execute(delete(snapshots).where(snapshots.c.id == snapshot.id))
-    entities.set_has_snapshots(connection, snapshot.entity_id, bool(of_entity(connection, snapshot.entity_id)))
+    entities.change(connection, snapshot.entity_id, has_snapshots=bool(of_entity(connection, snapshot.entity_id)))
 
 
 def remove_one_expired(connection: Connection, entity_id: int) -> bool:
