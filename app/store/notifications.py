@@ -1,4 +1,4 @@
-"""Notifications that have yet to arrive, and the troubles that each system has reported."""
+"""Notifications that have yet to arrive, and the alerts that each system has reported."""
 
 import secrets
 from collections.abc import Iterable
@@ -67,12 +67,12 @@ def remove_expired(connection: Connection) -> int:
 
 
 def reported(connection: Connection, system: str) -> str:
-    """The troubles are a JSON list."""
+    """The alerts are a JSON list."""
     return connection.scalar(select(reported_troubles.c.troubles).where(reported_troubles.c.system == system)) or "[]"
 
 
-def set_reported(connection: Connection, system: str, troubles: str) -> None:
-    bulk.upsert(connection, reported_troubles, ("system", "troubles"), [(system, troubles)], replace=("troubles",))
+def set_reported(connection: Connection, system: str, alerts: str) -> None:
+    bulk.upsert(connection, reported_troubles, ("system", "troubles"), [(system, alerts)], replace=("troubles",))
 
 
 def _expired(connection: Connection) -> ColumnElement[bool]:
