@@ -18,8 +18,11 @@ def unshared_guids(connection: Connection, system: System, entity: str, guids: C
     rules = {other.name: other.guid_rule(entity) for other in neighbours}
     systems_by_id = {found.id: name for name in rules if (found := entities.find(connection, name, entity))}
     systems_holding = defaultdict[str, list[str]](list)
-    for holder in holders(connection, entity, guids):
-        if holder.entity_id in systems_by_id and not holder.is_address:
+    held = [holder for holder in holders(connection, entity, guids) if holder.entity_id in systems_by_id]
+    # The owner decides whom a row is shared with, or else the first system in the configuration that has matched it.
+    order = list(systems_by_id)
+    for holder in sorted(held, key=lambda holder: (not holder.is_owner, order.index(holder.entity_id))):
+        if not holder.is_address:
             systems_holding[collation_key(holder.guid)].append(systems_by_id[holder.entity_id])
     unshared = set()
     for guid in guids:

@@ -46,7 +46,7 @@ class ShownProblem:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """`field` is the column concerned. `place` is text for a record that was merged from several rows."""
+    """`field` is the column concerned. `place` is text where rows were merged, or were read by a remote `push`."""
 
     code: Code
     detail: str
@@ -60,7 +60,7 @@ class Problem:
             object.__setattr__(self, "severity", "error" if self.code.code_class == "error" else "warning")
 
     def at(self, place: Place | str | None) -> Self:
-        return replace(self, place=place) if place else self
+        return replace(self, place=place) if place and not self.place else self
 
     @property
     def message(self) -> str:

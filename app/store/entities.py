@@ -16,6 +16,7 @@ _SET = update(entities).where(entities.c.id == bindparam("entity_id"))
 _ADVANCE = _SET.values({name: entities.c[name] + bindparam(f"more_{name}") for name in _COUNTERS})
 _ALL = select(entities)
 _OF_SYSTEM = select(entities).where(entities.c.system == bindparam("system")).order_by(entities.c.entity)
+_NAMED = _ALL.where(entities.c.entity == bindparam("entity"))
 _ONE = _OF_SYSTEM.where(entities.c.entity == bindparam("entity"))
 
 
@@ -58,6 +59,10 @@ def find(connection: Connection, system: str, name: str) -> Entity | None:
 
 def of_system(connection: Connection, system: str) -> list[Entity]:
     return [_entity(row) for row in connection.execute(_OF_SYSTEM, {"system": system})]
+
+
+def named(connection: Connection, name: str) -> list[Entity]:
+    return list(map(_entity, connection.execute(_NAMED, {"entity": name})))
 
 
 def create(connection: Connection, system: str, name: str, key_fields: Sequence[str]) -> Entity:

@@ -121,8 +121,8 @@ class ReferenceResolver:
             for link in links:
                 if link.sought:
                     by_value[link.reference][link.sought] = link
-                elif link.parent and not by_key.get(link.parent):
-                    by_key[link.parent] = record.taken.roundings
+                elif link.parent:
+                    by_key[link.parent] = {**by_key.get(link.parent, {}), **record.taken.roundings}
         found = dict[Parent | _Link, _ParentRow | Problem]((await self._by_keys(by_key)).items())
         for reference, links_by_value in by_value.items():
             found.update((await self._by_values(reference, links_by_value)).items())

@@ -36,15 +36,12 @@ def rows_written(results: Iterable[Result]) -> dict[str, RowWrite]:
 
 
 def may_be_shared(connection: Connection, name: str) -> bool:
-    return any(
-        entity.name == name and (entity.has_addresses or entity.has_matches)
-        for entity in entities.all_systems(connection)
-    )
+    return any(entity.has_addresses or entity.has_matches for entity in entities.named(connection, name))
 
 
 def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[Entity, list[str]]:
     """Find the keys of any system that hold the rows with those GUIDs, besides the given ones."""
-    by_id = {known.id: known for known in entities.all_systems(connection)}
+    by_id = {known.id: known for known in entities.named(connection, entity.name)}
     others: defaultdict[Entity, list[str]] = defaultdict(list)
     for holder in holders(connection, entity.name, own_keys):
         if holder.guid in own_keys and (holder.entity_id, holder.key) != (entity.id, own_keys[holder.guid]):

@@ -12,8 +12,11 @@ _LONGEST = 2000
 
 
 def with_origin_field(incoming: IncomingRecord) -> object:
-    record = incoming.record
-    return {**record, _FIELD: incoming.origin} if incoming.origin and isinstance(record, dict) else record
+    """The place travels as text, which a server of any release can read."""
+    record, origin = incoming.record, incoming.origin
+    if not (origin and isinstance(record, dict)):
+        return record
+    return {**record, _FIELD: replace(origin, place=str(origin.place) if origin.place else None)}
 
 
 def from_origin_field(incoming: IncomingRecord) -> IncomingRecord:
@@ -28,7 +31,7 @@ def from_origin_field(incoming: IncomingRecord) -> IncomingRecord:
         warning(given.code, _fit(given.detail), given.field and _fit(given.field))
         for given in sent.warnings[:MOST_WARNINGS]
     )
-    place = sent.place if _fit(str(sent.place)) == str(sent.place) else _fit(str(sent.place))
+    place = _fit(str(sent.place)) if sent.place else None
     return replace(incoming, origin=Origin(place, sent.table and _fit(sent.table), warnings))
 
 

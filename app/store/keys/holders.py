@@ -46,7 +46,7 @@ def holders(connection: Connection, entity_name: str, guids: Iterable[str]) -> l
     """Find the keys that hold one of `guids`, or a GUID that collides with one. Owners come first."""
     if not (collation_keys := set(map(collation_key, guids))):
         return []
-    namesakes = [entity for entity in entities.all_systems(connection) if entity.name == entity_name]
+    namesakes = entities.named(connection, entity_name)
     scopes = [entity_name]
     scopes += (_address_scope(entity.id) for entity in namesakes if entity.has_addresses)
     scopes += (_match_scope(entity.id) for entity in namesakes if entity.has_matches)

@@ -104,6 +104,19 @@ def test_a_confined_key_writes_its_own_rows_shared_rows_and_rows_of_no_system(se
     assert names(meadow) == {"typed in": "crm", "1": "crm", "CRM-E-Customer-1": "crm"}
 
 
+@pytest.mark.parametrize(("sharing", "status"), [("first", 202), ("second", 422)])
+def test_the_first_system_that_has_a_row_with_no_owner_says_whom_it_is_shared_with(serve, meadow, sharing, status):
+    httpx.put(f"{meadow.url}Customer/Upsert", json={"GUIDCustomer": "typed in"})
+    bridge = serve(APIKeys=KEYS, Systems={"first": {}, "second": {}, "crm": {}} | {sharing: {"SharedWith": ["crm"]}})
+    for admin in (with_key(bridge, "admin", system) for system in ("second", "first")):
+        admin.http.put(f"{admin.entity('Customer')}/guid-map", json=[{"key": 1, "guid": "typed in"}]).raise_for_status()
+    crm = with_key(bridge, "crm", "crm")
+
+    reply = crm.http.post(f"{crm.entity('Customer')}/records", json={"_GUIDCustomer": "typed in"})
+
+    assert reply.status_code == status
+
+
 def test_long_numbers_in_a_mapped_key_stay_apart(serve, meadow):
     bridge = serve(Mappings=SHOP)
     for number in (ROUNDED, FIRST, SECOND):
