@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 BAD = "?"  # No boolean or number column takes it.
 DELETE_FRACTION = 0.4  # Of customers.
+LINKS = {"customer": "Customer", "order": "Order"}  # The fields that hold a link, with the parent's entity.
 
 
 @dataclass
 class Post:
-    """`fields` is None for a delete. A link is the field `customer`, with a key or None."""
+    """`fields` is None for a delete. A link is a field of `LINKS`, with a key or None."""
 
     fields: dict | None
     held: bool = False
@@ -34,10 +35,12 @@ class Memory:
 
 
 class Model:
+    ENTITIES = ("Customer", "Order")  # Parents come first, as in a run.
+
     def __init__(self):
-        self.buffer = {"Customer": {}, "Order": {}}
-        self.rows = {"Customer": {}, "Order": {}}
-        self.kept = {"Customer": {}, "Order": {}}
+        self.buffer = {entity: {} for entity in self.ENTITIES}
+        self.rows = {entity: {} for entity in self.ENTITIES}
+        self.kept = {entity: {} for entity in self.ENTITIES}
         self._serials = itertools.count(1)
 
     def post(self, entity, key, fields):
@@ -74,12 +77,12 @@ class Model:
                 if not memory.deleted or (row and not row.deleted):
                     self._write(entity, key, memory.fields).deleted = memory.deleted
 
-    def snapshot(self):
+    def saved(self):
         return copy.deepcopy((self.rows, self.kept))
 
-    def revert_to(self, snapshot):
+    def revert_to(self, saved):
         """For the last run, with nothing done since. The rows that it created stay, deleted."""
-        rows, kept = snapshot
+        rows, kept = saved
         for entity in rows:
             for key, row in self.rows[entity].items():
                 if key not in rows[entity]:
@@ -93,18 +96,25 @@ class Model:
                 self.kept[entity][key].deleted = True
                 self.rows[entity].get(key, Row(0)).deleted = True
             return consent or not post.held
-        if BAD in post.fields.values() or post.fields.get("customer") not in (None, *self.live("Customer")):
+        if BAD in post.fields.values() or any(not self._is_live(*link) for link in _links(post.fields).items()):
             return False
         kept = self.kept[entity][key] = Memory(self.kept[entity].get(key, Memory()).fields | post.fields)
         # A row that was deleted while its parent got a new ID follows when it is restored.
-        link = {"customer": kept.fields["customer"]} if kept.fields.get("customer") in self.live("Customer") else {}
-        self._write(entity, key, link | post.fields)
+        links = {name: parent for name, parent in _links(kept.fields).items() if self._is_live(name, parent)}
+        self._write(entity, key, links | post.fields)
         return True
+
+    def _is_live(self, link_name, parent_key):
+        return parent_key in self.live(LINKS[link_name])
 
     def _write(self, entity, key, fields):
         row = self.rows[entity][key] = self.rows[entity].get(key) or Row(next(self._serials))
-        if fields.get("customer") is not None:
-            parent = self.rows["Customer"].get(fields["customer"])
-            fields = fields | {"customer": parent and parent.serial}
+        for name, parent_key in _links(fields).items():
+            parent = self.rows[LINKS[name]].get(parent_key)
+            fields = fields | {name: parent and parent.serial}
         row.fields, row.deleted = row.fields | fields, False
         return row
+
+
+def _links(fields):
+    return {name: fields[name] for name in LINKS if fields.get(name) is not None}

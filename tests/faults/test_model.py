@@ -1,21 +1,14 @@
-"""Seeded random use, compared with `model.py` after each step. A failure prints the steps that led to it."""
+"""Seeded random use, compared with a model after each step. A failure prints the steps that led to it."""
 
-import asyncio
-import random
-from collections import Counter
-
-import httpx
 import pytest
 
-from tests.faults.model import BAD, DELETE_FRACTION, Model
-from tests.lab.bridge import counts
-from tests.lab.processes import eventually
-from tests.lab.proxy import Hold, lose_reply
+from tests.faults.feed_model import FeedModel
+from tests.faults.feed_user import SYSTEMS, FeedUser
+from tests.faults.model import DELETE_FRACTION, Model
+from tests.faults.user import User
 
 pytestmark = pytest.mark.slow
 
-KEYS = {"Customer": list("abcdef"), "Order": list("123456")}
-BLANK = {"Customer": {"Name": "", "Email": "", "Active": 0}, "Order": {"Status": "", "Total": 0, "customer": None}}
 STEPS = {
     "post": 18,
     "delete": 4,
@@ -29,180 +22,40 @@ STEPS = {
     "repair": 1,
     "revert": 2,
 }
-
-
-def guid(entity, key):
-    return f"INTG-DEF-E-{entity}-{key}"
-
-
-def answer(status):
-    return lambda call: asyncio.sleep(0, httpx.Response(status))
-
-
-class User:
-    """Does each step to the bridge and to the model."""
-
-    def __init__(self, bridge, lab, proxy, seed):
-        self.bridge, self.lab, self.proxy = bridge, lab, proxy
-        self.model, self.pick, self.seen = Model(), random.Random(seed), Counter()
-        self._ids = {None: 0}
-
-    def post(self):
-        entity, key = self._any_key()
-        number = self.pick.randrange(3)
-        choices = {"Name": f"n{number}", "Email": f"e{number}", "Active": self.pick.choice([0, 1, 1, BAD])}
-        if entity == "Order":
-            customer = self.pick.choice([None, *KEYS["Customer"]])
-            choices = {"Status": f"s{number}", "Total": self.pick.choice([1, 2, 3, BAD]), "customer": customer}
-        fields = dict(self.pick.sample(sorted(choices.items()), self.pick.randint(1, 3)))
-        record = {name: value for name, value in fields.items() if name != "customer"}
-        if "customer" in fields:
-            by_guid = fields["customer"] and self.pick.random() < 0.3
-            record |= (
-                {"_GUIDCustomer": guid("Customer", fields["customer"])}
-                if by_guid
-                else {"GUIDCustomer": fields["customer"]}
-            )
-        self._post(entity, key, record, fields)
-
-    def delete(self):
-        entity, key = self._any_key()
-        for one in self.pick.choice([[key], [key], self.pick.sample(KEYS[entity], 3)]):
-            self._post(entity, one, {"Deleted": True}, None)
-
-    def discard(self):
-        entity, key = self._any_key()
-        assert sum(self._discard(entity, key).values()) == self.model.discard(entity, key)
-
-    def run(self, *, consent=False):
-        self.model.start_run(consent=consent)
-        self._finish(self.bridge.start(allow_deletes=consent), consent=consent)
-
-    def consent(self):
-        self.run(consent=True)
-
-    def dry_run(self):
-        self.bridge.run(dry_run=True, allow_deletes=True)
-
-    def fault(self):
-        fault = self.pick.choice([lose_reply, answer(503), answer(404), answer(502)])
-        nth = len(self.proxy.writes) + self.pick.randint(1, 3)
-        self.proxy.once(lambda call: len(self.proxy.writes) == nth, fault)
-        self.run()
-        self.seen["faults"] += self.proxy.fault is None
-        self.proxy.fault = None
-
-    def interrupt(self):
-        """While the run's first write is under way, cancel the run or discard a record."""
-        hold, (entity, key), cancel = Hold(), self._any_key(), self.pick.random() < 0.5
-        key = self.pick.choice([key, *self.model.buffer[entity]])
-        self.proxy.once(lambda call: call.is_write, hold)
-        self.model.start_run(consent=False)
-        run = self.bridge.start()
-        eventually(lambda: hold.reached.is_set() or self.bridge.get(f"/v1/runs/{run['id']}")["finished_at"])
-        if hold.reached.is_set() and cancel:
-            self.bridge.http.post(f"/v1/runs/{run['id']}/cancel")
-        elif hold.reached.is_set():
-            is_undelete = "Undelete" in self.proxy.writes[-1].path  # The record itself has not left then.
-            if not self._discard(entity, key)["in_flight"] or is_undelete:
-                self.model.discard(entity, key)
-        self.seen["cancels" if cancel else "discards in a run"] += hold.reached.is_set()
-        self.proxy.fault = None
-        hold.released.set()
-        self._finish(self.bridge.start() if self.bridge.wait(run)["state"] == "cancelled" else run)
-
-    def drift(self):
-        """Someone deletes or edits a row in SQL, and a reconcile finds out."""
-        self._damage(["delete", "edit"])
-        self.bridge.run(kind="reconcile", force=True)
-
-    def repair(self):
-        """Rows are damaged or lost with nobody noticing, and one repair mends all drift so far."""
-        self.consent()
-        for _ in range(3):
-            self._damage(["remove", "remove", "delete", "edit"])
-        run = self.bridge.repair(allow_deletes=True)
-        assert (run["state"], self.bridge.reconcile()) == ("succeeded", [])
-        self.seen["repairs"] += run["counts"]["total"] > run["counts"]["unchanged"]
-        self.model.repair()
-
-    def revert(self):
-        snapshot, run = self.model.snapshot(), self.bridge.start(allow_deletes=True)
-        self._finish(run, consent=True)
-        reverted = self.bridge.revert(run, allow_deletes=True, force=True)
-        assert reverted["state"] == "succeeded"
-        self.seen["reverts"] += reverted["counts"]["total"] > 0
-        self.model.revert_to(snapshot)
-
-    def _damage(self, changes):
-        entity, key = self._any_key()
-        if not (row := self.model.live(entity).get(key)) or self.model.kept[entity][key].deleted:
-            return
-        change, where, column = (
-            self.pick.choice(changes),
-            f"WHERE GUID{entity} = '{guid(entity, key)}'",
-            next(iter(BLANK[entity])),
-        )
-        print(change, entity, key)
-        if change == "remove":
-            self.lab.sql(f"DELETE FROM `{entity}` {where}")
-            del self.model.rows[entity][key]
-        elif change == "delete":
-            self.lab.sql(f"UPDATE `{entity}` SET Deleted = 1 {where}")
-            row.deleted = True
-        else:
-            self.lab.sql(f"UPDATE `{entity}` SET {column} = 'edited' {where}")
-            row.fields[column] = "edited"
-
-    def compare(self):
-        for entity, rows in self.model.rows.items():
-            stored = self.lab.rows(entity)
-            assert sorted(row[f"GUID{entity}"] for row in stored) == sorted(guid(entity, key) for key in rows)
-            for actual in stored:
-                row = rows[actual[f"GUID{entity}"][-1]]
-                expected = BLANK[entity] | row.fields | {"Deleted": row.deleted}
-                expected[f"ID{entity}"] = self._ids.setdefault(row.serial, actual[f"ID{entity}"])
-                if entity == "Order":
-                    expected["IDCustomer"] = self._ids[expected.pop("customer")]
-                assert {name: actual[name] for name in expected} == expected
-            assert sorted(item["key"][-1] for item in self.bridge.buffer(entity)) == sorted(self.model.buffer[entity])
-        self.seen["holds"] += any(post.held for post in self.model.buffer["Customer"].values())
-
-    def _any_key(self):
-        entity = self.pick.choice(list(KEYS))
-        return entity, self.pick.choice(KEYS[entity])
-
-    def _post(self, entity, key, record, fields):
-        # The map counts a row twice if it was made by GUID and then taken by its key, which would move the guard.
-        is_known = entity == "Order" or key in self.model.buffer[entity] or key in self.model.rows[entity]
-        by_guid = is_known and self.pick.random() < 0.3
-        record = ({f"_GUID{entity}": guid(entity, key)} if by_guid else {f"GUID{entity}": key}) | record
-        print(record)
-        self.bridge.post(entity, record)
-        self.model.post(entity, key, fields)
-
-    def _discard(self, entity, key):
-        print(entity, key)
-        keys = [key, f"_GUID:{guid(entity, key)}"]
-        return self.bridge.http.delete(f"{self.bridge.entity(entity)}/records", params={"key": keys}).json()
-
-    def _finish(self, run, *, consent=False):
-        run = self.bridge.wait(run)
-        assert run["state"] in ("succeeded", "partial"), run["error"]
-        self.seen.update(counts(run))
-        self.model.finish_run(consent=consent)
+FEED_STEPS = STEPS | {
+    "post": 10,
+    "delete": 2,
+    "discard": 2,
+    "run": 3,
+    "interrupt": 2,
+    "snapshot": 3,
+    "post_version": 12,
+    "post_list": 8,
+    "post_tier": 3,
+    "bill": 4,
+    "billing_snapshot": 1,
+}
+OUTCOMES = {"created", "updated", "deleted", "waiting", "failed"}
+MEADOW = {"Concurrency": 1, "SettleTime": 50}
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_meadow_holds_what_the_model_says_after_every_step(serve, lab, proxy, either_database, seed):
     guarded = {"default": {"Entities": {"Customer": {"MaxDeleteFraction": DELETE_FRACTION}}}}
-    bridge = serve(Systems=guarded, Meadow={"Concurrency": 1, "SettleTime": 50})
-    user = User(bridge, lab, proxy, seed)
+    user = User(serve(Systems=guarded, Meadow=MEADOW), lab, proxy, Model(), seed)
 
-    for step in user.pick.choices(list(STEPS), list(STEPS.values()), k=260):
-        print(step, end=" ")
-        getattr(user, step)()
-        user.compare()
+    user.take_steps(STEPS, 260)
 
-    outcomes = {"created", "updated", "deleted", "waiting", "failed"}
-    assert (+user.seen).keys() >= {*outcomes, "faults", "holds", "cancels", "discards in a run", "repairs", "reverts"}
+    assert (+user.seen).keys() >= {*OUTCOMES, "faults", "holds", "cancels", "discards in a run", "repairs", "reverts"}
+
+
+@pytest.mark.parametrize(("database_kind", "seed"), [("sqlite", 1), ("postgresql", 2)])
+def test_the_model_also_holds_with_snapshots_versions_lists_and_shared_rows(serve, lab, proxy, either_database, seed):
+    user = FeedUser(serve(Systems=SYSTEMS, Meadow=MEADOW), lab, proxy, FeedModel(), seed)
+
+    user.take_steps(FEED_STEPS, 260)
+
+    of_snapshots = {"removed by a snapshot", "held by a snapshot", "spared by a snapshot"}
+    of_versions = {"stale versions", "removed by a list", "stale lines"}
+    of_billing = {"billing updated", "billing waiting"}
+    assert (+user.seen).keys() >= {*OUTCOMES, "faults", "repairs", "reverts", *of_snapshots, *of_versions, *of_billing}
