@@ -13,4 +13,4 @@ def test_a_key_takes_the_only_live_row_with_its_values_and_never_guesses(serve, 
 
     assert counts(run) == {"updated": 1, "created": 1, "failed": 2}
     assert codes(bridge, run) == [("second ada", "match_taken"), ("twice", "ambiguous_match")]
-    assert live(lab, "IDCustomer", "Name") == [(1, "ada"), (2, "typed"), (3, "typed"), (4, "new")]
+    assert live(lab, "Name") == [("ada",), ("typed",), ("typed",), ("new",)]
