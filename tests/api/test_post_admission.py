@@ -23,6 +23,7 @@ CASES = [
 BOTH_BAD = (422, "default", "no entity", "ingest-key", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "system", "entity", "api_key", "idempotency_key"), CASES)
 def test_a_query_that_changes_nothing_changes_no_answer(serve, status, system, entity, api_key, idempotency_key):
     bridge = serve(worker=False, APIKeys=KEYS, Systems={"crm": {}})

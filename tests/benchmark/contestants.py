@@ -65,7 +65,7 @@ class Ours(BridgeProcess):
 
     def load(self, **records):
         """Seconds from the first POST to the end of the run."""
-        ready = {entity: bodies(some) for entity, some in records.items()}
+        ready = {entity: bodies(batch) for entity, batch in records.items()}
         started = time.perf_counter()
         for entity, payloads in ready.items():
             self.post(entity, payloads)

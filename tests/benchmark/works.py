@@ -78,7 +78,7 @@ def unindexed(arena):
         by_guid = arena.ready_made(meadow, second)
         check(meadow, second)
         row_ids = {row["GUIDBook"]: row["IDBook"] for row in meadow.sql("SELECT GUIDBook, IDBook FROM Book")}
-        by_id = arena.ready_made(meadow, [one | {"IDBook": row_ids[PREFIX + one["GUIDBook"]]} for one in third])
+        by_id = arena.ready_made(meadow, [item | {"IDBook": row_ids[PREFIX + item["GUIDBook"]]} for item in third])
         check(meadow, third)
         seconds = ours.load(Book=fourth)
     check(meadow, fourth)

@@ -105,6 +105,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_held_deletes_stay_held_whatever_else_changes(serve, meadow, change):
     bridge = serve(MaxDeleteFraction=0.5)
@@ -140,6 +141,7 @@ def test_deletes_are_held_even_if_their_run_never_reaches_them(serve, meadow, pr
     assert (counts(serve(MaxDeleteFraction=1).run()), deleted(meadow)) == ({"waiting": 3}, 0)
 
 
+@pytest.mark.slow
 def test_deletes_that_were_noted_ahead_count_as_unsent_again_once_meadow_stalls(serve, meadow, proxy, monkeypatch):
     monkeypatch.setattr(send_log, "_AHEAD_SECONDS", 2)  # So that any machine is quick enough to note ahead.
     bridge, hold = serve(RecordThresholdForBulkUpsert=0), Hold()

@@ -28,6 +28,7 @@ def test_a_full_buffer_takes_the_parents_and_corrections_that_empty_it(serve, me
     assert (counts(bridge.run()), len(meadow.rows("Order"))) == ({"created": 6}, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["Order/Schema", "Customer/Schema", "Customers/", "Orders/", "Order/Upsert"])
 @pytest.mark.parametrize("lasts", [3, 1000])
 def test_a_gateway_that_answers_404_to_everything_is_an_outage(serve, meadow, proxy, start, lasts):
@@ -73,6 +74,7 @@ def small_packets(lab):
     set_limit("DEFAULT")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0, 1000])
 def test_a_record_over_the_databases_packet_size_fails_alone(serve, lab, small_packets, threshold):
     bridge, huge = serve(RecordThresholdForBulkUpsert=threshold), {"Preferences": {"blob": "x" * 4_000_000}}
@@ -89,6 +91,7 @@ def test_a_record_over_the_databases_packet_size_fails_alone(serve, lab, small_p
     assert ["max_allowed_packet" in problem["detail"] for problem in bridge.problems(run)] == [True] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "outcome"), [(5000, "failed"), (5, "remaining")])
 def test_a_database_that_hangs_up_on_one_record_is_the_records_fault_only_if_it_is_large(
     serve, meadow, proxy, size, outcome
@@ -102,6 +105,7 @@ def test_a_database_that_hangs_up_on_one_record_is_the_records_fault_only_if_it_
     assert counts(run) == {"created": 1, outcome: 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_between", [True, False])
 @pytest.mark.parametrize(
     ("named", "column"), [({"_Dest_GUIDCustomer": "IDBillingCustomer"}, "IDBillingCustomer"), ({}, "IDCustomer")]

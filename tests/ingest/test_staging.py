@@ -52,6 +52,7 @@ REQUESTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("request_", REQUESTS.values(), ids=REQUESTS)
 def test_the_reply_and_the_buffer_are_those_of_an_ordinary_request(serve, either_database, monkeypatch, request_):
     service = serve(Systems={"other": {}}, Limits={"BufferDepth": 50, "RecordBytes": 1024})

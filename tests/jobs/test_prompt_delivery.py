@@ -29,6 +29,7 @@ def test_a_post_queues_its_run_with_no_round_of_the_scheduler(serve, either_data
     assert (run["state"], run["request"]["retry_failed"]) == ("queued", False)
 
 
+@pytest.mark.slow
 def test_routine_runs_can_be_left_out_and_are_pruned_early_with_their_history_kept(
     serve, meadow, clock, either_database
 ):

@@ -22,7 +22,7 @@ def leave_three_causes(bridge, lab, each=3):
 
 def groups(bridge, entity, **filters):
     found = bridge.items(f"{bridge.entity(entity)}/problem-groups", **filters)
-    return [(one["state"], one["code"], one["field"], one["count"]) for one in found]
+    return [(item["state"], item["code"], item["field"], item["count"]) for item in found]
 
 
 class Receiver:

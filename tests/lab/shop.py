@@ -40,8 +40,8 @@ def dump(lab):
 
 
 def post_all(bridge, **records):
-    for entity, some in records.items():
-        bridge.post(entity, some)
+    for entity, batch in records.items():
+        bridge.post(entity, batch)
 
 
 def monday(bridge):

@@ -25,7 +25,7 @@ def live(meadow, *columns, entity="Customer"):
 
 
 def codes(bridge, run):
-    return sorted((one["key"], one["code"]) for one in bridge.problems(run))
+    return sorted((problem["key"], problem["code"]) for problem in bridge.problems(run))
 
 
 def ids(bridge, entity="Customer"):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,6 +65,7 @@ KEYS = {
 mappings = st.fixed_dictionaries({}, optional=KEYS) | st.dictionaries(st.sampled_from(["Entity", *KEYS]), values)
 
 
+@pytest.mark.slow
 @thorough
 @given(mappings, rows, st.sampled_from(".,"))
 def test_any_mapping_over_any_rows(configuration, given_rows, separator):
@@ -118,6 +120,7 @@ def comprehension_records(document):
     return read_comprehension(Source(io.BytesIO(as_json(document).encode()), "json"))
 
 
+@pytest.mark.slow
 @thorough
 @given(values | st.dictionaries(names, rows | st.dictionaries(names, values)))
 def test_any_document_as_a_comprehension(document):

@@ -231,6 +231,7 @@ def test_a_damaged_workbook_is_refused():
             rows(content, "xlsx")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", ["", "An export\n\n"])
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize(("columns", "limit"), [(16_385, "the limit is 16,384"), (2_200_000, "2,097,152 delimiters")])

@@ -73,6 +73,7 @@ def test_held_deletes_are_told_and_a_discard_ends_the_alert(serve, meadow, recei
     assert receiver.types == ["held", "recovered"]
 
 
+@pytest.mark.slow
 def test_posting_a_failed_record_again_is_neither_a_recovery_nor_a_stall(serve, meadow, receiver, clock):
     config = {"Notify": receiver.config(), "AutoRun": {"IntervalSeconds": 10}}
     serve(**config).deliver("Customer", BAD)
@@ -98,6 +99,7 @@ def test_a_run_with_nothing_to_do_does_not_end_an_outage(serve, receiver):
     assert receiver.types == ["failed"]
 
 
+@pytest.mark.slow
 def test_a_recovery_does_not_overtake_its_alert(serve, meadow, receiver):
     bridge, receiver.status = serve(Notify=receiver.config()), 503
     bridge.deliver("Customer", BAD)
@@ -121,6 +123,7 @@ def test_automatic_runs_that_change_nothing_are_no_news(serve, meadow, receiver)
     assert receiver.types == ["succeeded"]
 
 
+@pytest.mark.slow
 def test_a_service_without_a_worker_tells_of_the_stall_and_then_of_its_end(serve, meadow, receiver, clock):
     run = serve(worker=False, Notify=receiver.config()).post("Customer", {"GUIDCustomer": 1}, run=True)["run"]
     clock.advance(901)
@@ -132,6 +135,7 @@ def test_a_service_without_a_worker_tells_of_the_stall_and_then_of_its_end(serve
     assert receiver.awaited("recovered")["recovered_from"] == ["stalled"]
 
 
+@pytest.mark.slow
 def test_paused_automatic_runs_are_a_stall(serve, meadow, receiver, clock):
     bridge = serve(worker=False, Notify=receiver.config(), AutoRun={"IntervalSeconds": 10})
     run = bridge.post("Customer", {"GUIDCustomer": 1}, run=True)["run"]

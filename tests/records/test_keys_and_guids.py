@@ -30,10 +30,10 @@ def test_what_cannot_be_a_key_is_refused(value):
 
 @given(st.tuples(parts, parts), st.tuples(parts, parts))
 def test_composite_keys_are_equal_only_for_equal_parts(first, second):
-    one, other = (composite_key({"b": b, "a": {"id": a}}, ["b", "a.id"])[0] for a, b in (first, second))
-    assert (one == other) == (list(map(str, first)) == list(map(str, second)))
-    assert list(json.loads(one)) == ["a.id", "b"]
-    assert reference_key(one, ["a.id", "b"], "f") == one
+    key, other = (composite_key({"b": b, "a": {"id": a}}, ["b", "a.id"])[0] for a, b in (first, second))
+    assert (key == other) == (list(map(str, first)) == list(map(str, second)))
+    assert list(json.loads(key)) == ["a.id", "b"]
+    assert reference_key(key, ["a.id", "b"], "f") == key
 
 
 def test_a_composite_key_fills_in_its_parts_and_must_agree_with_them():

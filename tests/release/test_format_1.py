@@ -93,7 +93,7 @@ def test_a_key_gains_its_record_when_it_is_next_posted_and_says_so_until_then(re
     assert bridge.find("Book", 0)["kept"] == record
     lab.sql("DELETE FROM Book")
     run = bridge.repair(entities=["Book"])
-    assert {(one["key"], one["code"]) for one in bridge.problems(run)} == {
+    assert {(problem["key"], problem["code"]) for problem in bridge.problems(run)} == {
         ("0", "row_gone"),
         ("1", "not_kept"),
         ("2", "not_kept"),

@@ -47,7 +47,7 @@ def test_a_missing_row_that_a_run_meets_first_is_reported(serve, lab):
 
     run = bridge.deliver("Customer", {"GUIDCustomer": "posted", "Name": "again"})
 
-    assert {(one["key"], one["code"]) for one in bridge.problems(run)} == {
+    assert {(problem["key"], problem["code"]) for problem in bridge.problems(run)} == {
         ("posted", "row_gone"),
         ("1", "missing_reference"),
     }
@@ -68,7 +68,9 @@ def test_what_a_column_does_to_a_value_is_no_drift(serve, start_lab, bare):
     bridge.post(
         "Customer",
         "["
-        + ",".join(f'{{"GUIDCustomer": {n}, "Preferences": {one}, {values}}}' for n, one in enumerate(documents))
+        + ",".join(
+            f'{{"GUIDCustomer": {n}, "Preferences": {document}, {values}}}' for n, document in enumerate(documents)
+        )
         + "]",
     )
     assert counts(bridge.run()) == {"created": 11}

@@ -91,7 +91,7 @@ def test_a_child_is_not_made_again_without_its_parent(serve, lab):
 
     run = bridge.repair(entities=["Order"])
 
-    assert (run["state"], [one["code"] for one in bridge.problems(run)], live_rows(lab)) == (
+    assert (run["state"], [problem["code"] for problem in bridge.problems(run)], live_rows(lab)) == (
         "partial",
         ["link_broken"],
         {},

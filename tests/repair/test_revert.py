@@ -71,7 +71,7 @@ def test_a_row_that_has_changed_since_needs_force_and_other_columns_do_not_count
 
     reverted = bridge.revert(run)
 
-    assert {one["key"]: (one["code"], one["field"]) for one in bridge.problems(reverted)} == {
+    assert {problem["key"]: (problem["code"], problem["field"]) for problem in bridge.problems(reverted)} == {
         "typed": ("changed_since", "Name"),
         "posted": ("changed_since", "Name"),
         "deleted": ("changed_since", None),
@@ -98,7 +98,7 @@ def test_a_created_row_stays_while_a_later_record_links_to_it_and_so_does_its_pa
     reverted = bridge.revert(run, dry_run=dry_run)
 
     assert counts(reverted) == {"deleted": 2, "failed": 2}
-    assert {one["key"]: one["detail"].partition(" links")[0] for one in bridge.problems(reverted)} == {
+    assert {problem["key"]: problem["detail"].partition(" links")[0] for problem in bridge.problems(reverted)} == {
         "b": 'Product "1"',
         "a": 'Category "b"',
     }
@@ -162,7 +162,10 @@ def test_what_cannot_be_reverted_is_refused_or_said(serve, lab):
 
     bridge.http.delete(f"{bridge.entity('Book')}/history?key=1")
 
-    assert ([one["code"] for one in bridge.problems(bridge.revert(run, force=True))], lab.rows("Book")[0]["Title"]) == (
+    assert (
+        [problem["code"] for problem in bridge.problems(bridge.revert(run, force=True))],
+        lab.rows("Book")[0]["Title"],
+    ) == (
         ["not_kept"],
         "b",
     )

@@ -64,6 +64,8 @@ def identify(located: Sequence[Located], target: Target, owners: Owners, guard: 
 
 def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
     """The lookup must read these columns, so that the history has what they held."""
+    if target.options.request.dry_run:  # It must work out the values by which a row can be found after a write.
+        return {column.name for columns in target.match_column_sets for column in columns}
     if not target.options.keeps_before:
         return set()
     schema, columns = target.finder.schema, set[str]()

@@ -12,6 +12,7 @@ from app.records.jsonio import Record
 from app.records.problems import Parent, Problem, quoted
 from app.records.schema import Column, Schema
 from app.records.values.matching import Sought, columns_among
+from app.records.values.stored_values import as_sendable
 from app.store.keys.guid_map import Entry
 from app.systems import System
 
@@ -49,10 +50,12 @@ class ValueFinder:
             for sought in wanted
         }
 
-    def assume(self, entity: str, column_sets: Iterable[Columns], entry: Entry, values: Record) -> None:
-        row = MeadowRow(entry.id or 0, entry.guid, entry.deleted)
+    def assume(self, entity: str, column_sets: Iterable[Columns], entry: Entry, sent: Record, old: MeadowRow) -> None:
+        """A write changes how a row is found if it deletes it, restores it, or sets one of the columns."""
+        row, stored = MeadowRow(entry.id or 0, entry.guid, entry.deleted), old.values or {}
         for columns in column_sets:
-            if row.deleted or all(column.name in values for column in columns):
+            if row.deleted or old.deleted or any(column.name in sent for column in columns):
+                values = {column.name: as_sendable(column, stored.get(column.name)) for column in columns} | sent
                 if earlier := self._rewritten.get((entity, columns, row.id)):
                     del self._assumed[earlier][row.id]
                 sought = None if row.deleted else Sought.of(columns, values)

@@ -55,7 +55,7 @@ class DryRunWriter(Writer):
             entry = remembering.after_write(write.entry, write.record, row, self._run_id, time.time())
             result = write.confirmed(entry, was_new=write.entry.is_new)
             results.append(replace_fields(result, warnings=[*result.warnings, *_match_warning(write)]))
-            self._values.assume(target.entity.name, target.match_column_sets, entry, write.record.values)
+            self._values.assume(target.entity.name, target.match_column_sets, entry, write.record.values, row)
             if target.is_parent:
                 self._resolver.assume(target.entity.name, entry)
             if not write.record.linked.needs_patch:

@@ -55,7 +55,7 @@ def test_one_bad_binding_stores_nothing_and_each_names_its_cause(serve):
     refused = bind(bridge, bindings)
 
     assert (refused.status_code, ids(bridge)) == (422, {"holder": 3})
-    assert [one["code"] for one in refused.json()["rejected"]] == [code for _, code in bad]
+    assert [rejection["code"] for rejection in refused.json()["rejected"]] == [code for _, code in bad]
     assert bind(bridge, bindings, params={"partial": True}).json()["bound"] == 1
     assert ids(bridge) == {"good": 1, "holder": 3}
 
@@ -109,7 +109,7 @@ def test_a_composite_key_binds_too_and_a_new_row_gets_the_guid_that_it_names(ser
 
     bridge.deliver("Customer", [{"shop": "s", "number": n, "_GUIDCustomer": f"typed-{n}"} for n in (1, 9)])
 
-    assert {key: one["guid"] for key, one in bridge.guid_map("Customer").items()} == {
+    assert {key: entry["guid"] for key, entry in bridge.guid_map("Customer").items()} == {
         f'{{"number":{n},"shop":"s"}}': f"typed-{n}" for n in (1, 9)
     }
     assert len(meadow.rows("Customer")) == 7
@@ -126,7 +126,7 @@ def test_a_confined_key_reaches_another_systems_row_only_through_the_settings(se
     for guid in ("typed-1", "INTG-DEF-E-Customer-2"):
         posted = billing.post("Customer", [customer("x", _GUIDCustomer=guid), {"_GUIDCustomer": guid}], partial=True)
         rejected = posted["rejected"] + bind(billing, {"key": "x", "guid": guid}).json()["rejected"]
-        assert [one["code"] for one in rejected] == ["not_shared"] * 3
+        assert [rejection["code"] for rejection in rejected] == ["not_shared"] * 3
     billing.deliver("Customer", customer(1, Tier="gold"))
     billing.deliver("Customer", {"_GUIDCustomer": "typed-1", "Name": "overwritten"})
 
@@ -154,4 +154,7 @@ def test_a_confined_admin_does_not_learn_the_guid_of_another_systems_row(serve, 
 
     refusal = bind(Bridge(address, "shop", {"Authorization": "Bearer own"}), {"key": "x", "id": 7})
 
-    assert ([one["code"] for one in refusal.json()["rejected"]], "hush" in refusal.text) == (["not_shared"], False)
+    assert ([rejection["code"] for rejection in refusal.json()["rejected"]], "hush" in refusal.text) == (
+        ["not_shared"],
+        False,
+    )

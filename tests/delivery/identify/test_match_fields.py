@@ -89,8 +89,8 @@ def test_the_database_says_what_is_equal(serve, meadow, collation, stored, expec
 
     found = ids(bridge)
     assert (found["3"] == 2) == (collation == "general_ci")
-    assert [found.get(key, 0) == 1 for key in "012"] == [one == 1 for one in expected]
-    assert [key in found for key in "012"] == [one is not None for one in expected]
+    assert [found.get(key, 0) == 1 for key in "012"] == [item == 1 for item in expected]
+    assert [key in found for key in "012"] == [item is not None for item in expected]
 
 
 def test_several_fields_of_any_kind_must_all_match_and_a_posted_zero_is_no_blank(serve, meadow):
@@ -101,7 +101,9 @@ def test_several_fields_of_any_kind_must_all_match_and_a_posted_zero_is_no_blank
     posted = [("12.5", "2024-03-01T11:00:00+01:00", "7"), (0, "2024-03-02", 0), (0, at, ""), (13, at, 7)]
 
     fields = ("Total", "PlacedAt", "IDCustomer")
-    bridge.deliver("Order", [{"GUIDOrder": n, **dict(zip(fields, one, strict=True))} for n, one in enumerate(posted)])
+    bridge.deliver(
+        "Order", [{"GUIDOrder": n, **dict(zip(fields, record, strict=True))} for n, record in enumerate(posted)]
+    )
 
     found = ids(bridge, "Order")
     assert (found["0"], found["1"], {found["2"], found["3"]}) == (2, 7, {9, 10})
@@ -261,7 +263,7 @@ def test_a_dry_run_foresees_the_real_one_and_lists_every_match(serve, meadow, pr
     dry = bridge.run(dry_run=True)
 
     assert (proxy.writes, ids(bridge)) == ([], {})
-    matches = {one["key"]: one["detail"] for one in bridge.problems(dry) if one["code"] == "matched"}
+    matches = {problem["key"]: problem["detail"] for problem in bridge.problems(dry) if problem["code"] == "matched"}
     assert all(f"ID {n + 1} " in matches[str(n)] for n in range(150))
     assert dry["entities"][0]["samples"][0]["IDCustomer"] == 1
     groups = {group["code"]: group["count"] for group in previewed["problems"]}

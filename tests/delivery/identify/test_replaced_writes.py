@@ -69,4 +69,4 @@ def test_the_values_of_a_row_that_the_key_matches_instead_are_not_taken_for_ours
 
     newest = api.history("Book", 1)[0]
     assert (newest["guid"], newest["sent"]) == ("typed", {"Genre": "new"})
-    assert "unconfirmed_writes" not in [one["code"] for one in api.problems(run)]
+    assert "unconfirmed_writes" not in [problem["code"] for problem in api.problems(run)]

@@ -172,7 +172,7 @@ def test_in_any_order_each_column_holds_its_own_systems_last_value(start, meadow
             system, field = (crm, "Name") if step == 5 else (billing, "Tier")
             assert system.revert(system.deliver("Customer", customer(key, **{field: "bad"})))["state"] == "succeeded"
         billing.run()
-        left = {int(one["key"]) for one in billing.buffer("Customer")}
+        left = {int(buffered["key"]) for buffered in billing.buffer("Customer")}
         assert left <= deleted
         tiers |= {key: waiting.pop(key) for key in list(waiting) if key not in left}
         expected = [(f"{n}@x", names[n], tiers[n]) for n in range(5) if n not in deleted]

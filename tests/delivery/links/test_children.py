@@ -74,7 +74,7 @@ def test_an_automatic_run_looks_only_at_the_children_of_its_parents_and_counts_a
     [run, _] = eventually(lambda: (runs := bridge.items("/v1/runs"))[1:] and runs)
     assert counts(bridge.wait(run)) == {"created": 3, "waiting": 1499}
     assert not any("c8" in call.path for call in proxy.calls)
-    assert [one["code"] for one in bridge.problems(run)] == ["still_waiting"]
+    assert [problem["code"] for problem in bridge.problems(run)] == ["still_waiting"]
     assert (bridge.overview("Order")["waiting"], bridge.overview("Order")["pending"]) == (1499, 0)
 
 

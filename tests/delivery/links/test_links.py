@@ -97,6 +97,7 @@ def test_trees_and_cycles_are_linked_in_one_run(serve, meadow, threshold):
     assert counts(bridge.deliver("Category", categories(**parents))) == {"unchanged": 7}
 
 
+@pytest.mark.slow
 def test_a_tree_larger_than_a_page_is_linked_children_first(serve, meadow):
     parents = {f"n{n}": f"n{n // 3}" if n else None for n in reversed(range(1300))}
     assert counts(serve(**TREE).deliver("Category", categories(**parents))) == {"created": 1300}

@@ -75,3 +75,13 @@ def test_a_repeated_line_is_linked_afresh(serve, meadow):
     meadow.sql("UPDATE Product SET Name = IF(Name = 'A-1', 'old', 'A-1')")
 
     assert (counts(bridge.deliver("OrderLine", lines("A-1"))), products(meadow)) == ({"updated": 1}, [2])
+
+
+def test_a_dry_run_finds_a_parent_by_the_value_that_it_is_restored_with(serve, meadow):
+    bridge = serve(References=SKU)
+    for change in ({"Name": "saw"}, {"Deleted": True}):
+        bridge.deliver("Product", {"GUIDProduct": "p", **change})
+    bridge.post("Product", {"GUIDProduct": "p", "Stock": 1})
+    bridge.post("OrderLine", lines("saw"))
+
+    assert counts(bridge.run(dry_run=True)) == counts(bridge.run()) == {"updated": 1, "created": 1}

@@ -31,6 +31,7 @@ def names(meadow):
     return {row["GUIDCustomer"].removeprefix(PREFIX): row["Name"] for row in meadow.rows("Customer")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", GUIDS, ids=["plain", "hashed"])
 @pytest.mark.parametrize("order", ["key guid key", "guid key guid"])
 @pytest.mark.parametrize("together", [True, False])
@@ -75,7 +76,9 @@ def test_a_confined_key_cannot_write_another_systems_row(serve, meadow, guid):
     ]
 
     assert [reply.status_code for reply in replies] == [422] * 3
-    assert [(one["index"], one["code"]) for one in replies[0].json()["rejected"]] == [(1, "not_shared")]
+    assert [(rejection["index"], rejection["code"]) for rejection in replies[0].json()["rejected"]] == [
+        (1, "not_shared")
+    ]
     assert (crm.post("Customer", records, partial=True)["accepted"], counts(crm.run())) == (1, {"created": 1})
     assert [row["Deleted"] for row in meadow.rows("Customer")] == [0, 0]
 

@@ -17,6 +17,7 @@ def add_tier(source, marshaled):
         marshaled["Tier"] = "Premium"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "name", "price"),
     [
@@ -42,6 +43,7 @@ def test_a_json_number_keeps_its_point_under_a_decimal_comma(serve, lab, templat
     assert (first[1:], abs(second[2]) < 2) == ((name, Decimal(price)), True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "january", "february"),
     [

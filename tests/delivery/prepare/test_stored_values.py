@@ -63,7 +63,7 @@ def test_nul_and_lone_surrogates_get_a_clear_outcome(serve, meadow):
 
     answer = bridge.post("Customer", body, partial=True, run=True)
 
-    assert [(one["index"], one["code"], one["field"]) for one in answer["rejected"]] == [
+    assert [(rejection["index"], rejection["code"], rejection["field"]) for rejection in answer["rejected"]] == [
         (1, "invalid_text", "Name"),
         (2, "invalid_key", "GUIDCustomer"),
     ]

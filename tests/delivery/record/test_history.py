@@ -32,7 +32,7 @@ def test_each_write_shows_what_was_sent_and_what_meadow_held(serve, lab):
     ]
     oldest = bridge.history("Order", 100)[-1]
     assert (oldest["run_id"], oldest["guid"], oldest["id"]) == (first["id"], guid("Order", 100), 1)
-    assert [(one["code"], one["field"]) for one in oldest["warnings"]] == [("truncated", "Status")]
+    assert [(warning["code"], warning["field"]) for warning in oldest["warnings"]] == [("truncated", "Status")]
     assert bridge.find("Order", 100)["kept"] == {"GUIDOrder": 100, "Total": 9, "Status": "back"}
 
 
@@ -104,7 +104,7 @@ def test_changes_resume_from_their_cursor_and_hold_no_content(serve, meadow):
     assert [item["entity"] for item in seen] == ["Book"] * 3 + ["Author"] * 3 + ["Book"] * 3
     assert set(seen[0]) == {"entity", "key", "guid", "id", "run_id", "at", "outcome", "matched_by"}
     assert {item["key"]: item["id"] for item in seen[3:6]} == {
-        key: one["id"] for key, one in bridge.guid_map("Author").items()
+        key: entry["id"] for key, entry in bridge.guid_map("Author").items()
     }
 
 
@@ -135,7 +135,7 @@ def test_no_days_of_history_keep_none_and_repair_still_works(serve, lab):
 
     assert (told(bridge, "Book", 1), counts(bridge.repair())) == ([], {"created": 1})
     reverted = bridge.revert(run)
-    assert (reverted["state"], [one["code"] for one in bridge.problems(reverted)]) == ("partial", ["not_kept"])
+    assert (reverted["state"], [problem["code"] for problem in bridge.problems(reverted)]) == ("partial", ["not_kept"])
 
 
 def leave_traces(bridge, lab, key, secret):
@@ -209,7 +209,7 @@ def test_without_keep_records_no_content_stays(serve, lab, from_the_start):
         None,
     )
     lab.sql("DELETE FROM `Order`")
-    assert [one["code"] for one in bridge.problems(bridge.repair())] == ["not_kept"]
+    assert [problem["code"] for problem in bridge.problems(bridge.repair())] == ["not_kept"]
 
 
 def test_a_confined_key_sees_and_reverts_only_its_own_system(serve, meadow):

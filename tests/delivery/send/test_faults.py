@@ -27,6 +27,7 @@ def answering(status, **options):
     return fault
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0, 1000])
 @pytest.mark.parametrize("change", [{"Name": "B"}, {"Deleted": True}])
 def test_a_database_that_goes_down_after_the_lookup_fails_no_record(serve, lab, proxy, threshold, change):
@@ -155,6 +156,7 @@ def test_no_batch_starts_once_the_runs_own_process_has_accepted_a_cancel(serve, 
     assert (len(meadow.rows("Customer")), len(bridge.buffer("Customer", state="pending"))) == (10, 50)
 
 
+@pytest.mark.slow
 def test_a_cancel_does_not_wait_for_a_request_that_hangs(serve, proxy):
     bridge, hold = serve(), Hold()
     proxy.once(is_write, hold)

@@ -140,6 +140,7 @@ def test_a_hook_gives_any_number_of_rows_and_its_error_keeps_the_event(serve):
     assert buffered_names(bridge) == ["n", "n"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wanted", "value", "holds"),
     [

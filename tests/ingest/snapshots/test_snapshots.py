@@ -65,7 +65,7 @@ def test_a_row_that_is_only_shared_stays(serve, meadow):
     reply = bridge.of("billing").post("Customer", customers([1], Tier="gold"), snapshot=True)
     bridge.of("billing").run()
 
-    assert ([one["code"] for one in reply["warnings"]], live_keys(meadow)) == (["not_removed"], [1, 2])
+    assert ([warning["code"] for warning in reply["warnings"]], live_keys(meadow)) == (["not_removed"], [1, 2])
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_a_repeated_key_is_still_told_beyond_what_memory_holds(serve, monkeypatc
 
     reply = serve().post("Customer", "GUIDCustomer,Name\n1,a\n2,b\n3,c\n4,d\n3,c\n4,other\n1,other\n", format="csv")
 
-    assert [(one["code"], one["count"]) for one in reply["warnings"]] == [("repeated_key", 2)]
+    assert [(warning["code"], warning["count"]) for warning in reply["warnings"]] == [("repeated_key", 2)]
 
 
 def test_a_part_that_is_refused_for_its_query_stops_the_close(serve, meadow):
@@ -204,7 +204,7 @@ def test_a_cut_snapshot_drops_no_undelivered_records(serve, meadow):
 
     reply = bridge.post("Customer", customers(range(5)), snapshot=True)
 
-    assert [(one["code"], one["count"]) for one in reply["warnings"]] == [("still_buffered", 45)]
+    assert [(warning["code"], warning["count"]) for warning in reply["warnings"]] == [("still_buffered", 45)]
     assert len(bridge.buffer("Customer")) == 50
     assert bridge.post("Customer", customers(range(5)), snapshot=True, allow_deletes=True)["removed"] == 45
 
@@ -218,6 +218,6 @@ def test_a_row_that_was_only_addressed_stays_and_deletes_that_are_off_are_told(s
     for system, code in [("default", "not_removed"), ("careful", "deletes_off")]:
         reply = bridge.of(system).post("Customer", [], snapshot=True, expect=0)
         bridge.of(system).run()
-        assert ([one["code"] for one in reply["warnings"]], reply["removed"]) == ([code], 0)
+        assert ([warning["code"] for warning in reply["warnings"]], reply["removed"]) == ([code], 0)
 
     assert live(meadow, "Name") == [("typed",), ("N2",)]

@@ -84,17 +84,17 @@ def applied_in_order(events):
                 gone.discard(line["id"])
     return (
         {
-            key: tuple(one.get(name, "") for name in ("Name", "Email", "Tier"))
-            for key, one in customers.items()
+            key: tuple(fields.get(name, "") for name in ("Name", "Email", "Tier"))
+            for key, fields in customers.items()
             if key not in gone
         },
-        {key: (str(one["order"]), one.get("n", 0)) for key, one in lines.items() if key not in gone},
+        {key: (str(line["order"]), line.get("n", 0)) for key, line in lines.items() if key not in gone},
     )
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_order_and_repetition_with_or_without_runs_ends_as_the_events_in_order_do(serve, meadow, seed):
-    chance, bridge = random.Random(seed), serve(Events=[one | VERSION for one in (CUSTOMERS, LINES, JOINS)])
+    chance, bridge = random.Random(seed), serve(Events=[mapping | VERSION for mapping in (CUSTOMERS, LINES, JOINS)])
     for entity, keys in [("Order", range(4)), ("Book", range(4)), ("Author", range(1, 9))]:
         bridge.post(entity, [{f"GUID{entity}": key} for key in keys])
     events = made_up_events(chance)
