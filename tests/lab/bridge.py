@@ -12,7 +12,7 @@ import httpx
 import psycopg
 
 from app.jobs import schedule
-from app.store.tables import buffer, metadata
+from app.store.tables import buffer, metadata, notifications
 from tests.lab.processes import free_port, spawn
 from tests.lab.run_evidence import check_counts
 
@@ -141,6 +141,11 @@ class ServedBridge(Bridge):
     def count_noted_as_sent(self):
         with self._bridge.database.reading() as connection:
             return len(connection.execute(buffer.select().where(buffer.c.sent)).all())
+
+    def postponed_attempts(self):
+        """How often each notification has been tried, of those whose next try has been scheduled."""
+        with self._bridge.database.reading() as connection:
+            return [row.attempts for row in connection.execute(notifications.select()) if not row.leased_until]
 
     def start_due_runs(self):
         """One round of the scheduler, now, so that a test can tell that nothing starts."""

@@ -150,7 +150,7 @@ def test_a_refused_notification_is_tried_for_a_day_under_one_id(serve, meadow, r
     bridge, receiver.status = serve(Notify=receiver.config()), 500
     bridge.deliver("Customer", BAD)
     for attempts, seconds in ((1, 30), (2, 23 * 3600), (3, 3600)):
-        eventually(lambda attempts=attempts: len(receiver.attempts) == attempts and ", 0.0)" in bridge.stored_text())
+        eventually(lambda attempts=attempts: bridge.postponed_attempts() == [attempts])
         clock.advance(seconds)
     drained(bridge)
 

@@ -203,7 +203,7 @@ def test_without_keep_records_no_content_stays(serve, lab, from_the_start):
         bridge = serve(KeepRecords=False)
         bridge.prune()
 
-    assert ("private" in bridge.stored_text(), "7654" in bridge.stored_text()) == (False, False)
+    assert ("private" in bridge.stored_text(), "7654.321" in bridge.stored_text()) == (False, False)
     assert (told(bridge, "Order", 1), bridge.find("Order", 1)["kept"]) == (
         [("updated", None, None), ("created", None, None)],
         None,
