@@ -10,7 +10,6 @@ from app.ingest.batch import IngestBatch
 from app.ingest.outcomes import RecordResult
 from app.ingest.refusals import Rejection
 from app.ingest.submission import Submission
-from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
 from app.records.problems import Problem
 from app.store.runs.problems import ProblemGroup
@@ -53,6 +52,7 @@ class Requested:
     dry_run: bool
     force: bool
     retry_failed: bool
+    allow: list[str]
     allow_deletes: bool
     retry_waiting: bool
     repair: bool
@@ -118,7 +118,7 @@ class Accepted:
     """`run` comes with `?run=true`, `results` with `wait`, and `problems` with `?dry_run=true`.
 
     `ignored` rows come with a mapping's Where, and `stale` records with versions. `removed` keys come with a snapshot
-    or Within; `held` of them need consent, and a dry run lists them by entity in `removed_keys`.
+    or Within, and a dry run lists them by entity in `removed_keys`. `held` records and deletes need consent.
     """
 
     accepted: int
@@ -139,11 +139,11 @@ class Accepted:
             batch.accepted,
             batch.rejected,
             run,
-            combined(submission.file_warnings(), batch.warnings),
+            batch.warnings_with(submission.file_warnings()),
             ignored=submission.ignored(),
             stale=batch.stale,
             removed=batch.removal.count if batch.removal else None,
-            held=(batch.removal.held or None) if batch.removal else None,
+            held=batch.held or None,
         )
 
     @classmethod

@@ -16,7 +16,8 @@ from app.errors import BridgeError
 from app.ingest.refusals import Rejection
 from app.mapping.reports import MappingWarning
 from app.records.jsonio import to_text
-from app.store.runs.problems import ProblemGroup
+from app.records.problems import HELD
+from app.store.runs.problems import Example, ProblemGroup
 from app.store.runs.progress import Counts
 from app.store.runs.runs import OPEN_STATES
 
@@ -106,15 +107,28 @@ def show_run(run: RunView, groups: Sequence[ProblemGroup], *, as_json: bool = Fa
         for sample in step.samples:
             say(f"would send {step.entity} {to_text(sample)}", console)
     for group in groups:
-        example = group.examples[0]
-        subject = f"key {example.key}: " if example.key is not None else ""
-        say(f"{group.severity}: {group.entity} {group.code} ({group.count:,}): {subject}{example.detail}", console)
+        show_cause(
+            "held" if group.is_held else group.severity, group.entity, group.code, group.count, group.examples, console
+        )
     if run.retries:
         say(f"retries: {run.retries:,} requests to Meadow were repeated", console)
     if run.in_flight:
         say(f"in flight: {run.in_flight:,} of the remaining had been sent with no answer, and may have landed", console)
     cause = run.error or run.trouble
     say(f"{'Dry run' if run.dry_run else 'Run'} {run.id}: {run.state}" + (f". {cause}" if cause else ""), console)
+
+
+def show_cause(
+    kind: str, entity: str, code: str, count: int, examples: Sequence[Example], console: Console = output
+) -> None:
+    """Held records get several examples, and then once the command that allows them."""
+    first, *others = ("" if example.key is None else f"key {example.key}: " for example in examples)
+    if kind != "held":
+        return say(f"{kind}: {entity} {code} ({count:,}): {first}{examples[0].detail}", console)
+    say(f"held: {entity} {code} ({count:,}), not written:", console)
+    for subject, example in zip((first, *others), examples, strict=True):
+        say(f"  {subject}{example.detail.partition(HELD)[0].strip()}", console)
+    return say(f"  {examples[0].detail.partition(HELD)[2].strip()}", console)
 
 
 def show_rejections(rejected: Sequence[Rejection]) -> None:
@@ -132,8 +146,8 @@ def show_left_out(answer: Accepted) -> None:
         say(f"ignored: {answer.ignored:,} rows, which no mapping's Where wants")
     if answer.stale:
         say(f"stale: {answer.stale:,} records, for which a newer version is known")
-    if answer.held:
-        say(f"missing from the source: {answer.removed:,} keys; {answer.held:,} of these deletes are held")
+    if answer.held and answer.removed:
+        say(f"missing from the source: {answer.removed:,} keys")
     elif answer.removed is not None:
         say(f"removed: {answer.removed:,} keys, which the source has no more")
 

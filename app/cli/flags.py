@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import ValidationError
 from typer import Option
 
+from app.api.http.errors import describe_invalid
+from app.cli.display import CommandError
 from app.settings import Settings, load_settings
+from app.store.runs.runs import RunRequest
 
 Config = Annotated[Path | None, Option(help="The configuration file. Default: .meadow.config.json.")]
 Server = Annotated[str | None, Option(help="Go through the Meadow Bridge running at this URL.")]
@@ -16,7 +20,8 @@ OperatedServer = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 System = Annotated[str | None, Option(help="Default: the only one that has such records.")]
-AllowDeletes = Annotated[bool, Option("--allow-deletes", help="Consent to more deletes than MaxDeleteFraction allows.")]
+AllowDeletes = Annotated[bool, Option("--allow-deletes", help="Consent for what is held because of deletes.")]
+Allow = Annotated[list[str] | None, Option(metavar="CODE", help="Consent for what is held with this code. Repeatable.")]
 ApiKey = Annotated[str | None, Option(envvar="BRIDGE_API_KEY", help="For --server.")]
 MappingFiles = Annotated[
     list[Path] | None, Option("--mapping", "-m", help="A mapping file, or a configured name. Repeatable.")
@@ -37,6 +42,16 @@ DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]
 def both_spellings(name: str, short: str, text: str, **options: Any) -> Any:
     """meadow-integration spells its flags with underscores, so those spellings work beside ours."""
     return Option(f"--{name.replace('_', '-')}", f"--{name}", short, help=text, **options)
+
+
+def run_request(**fields: Any) -> RunRequest:
+    try:
+        request = RunRequest(**fields)
+    except ValidationError as invalid:
+        raise CommandError(describe_invalid(invalid.errors())) from None
+    if request.contradiction:
+        raise CommandError(request.contradiction)
+    return request
 
 
 def settings_with(

@@ -93,7 +93,9 @@ class OtherRuns:
         self._add_group(ProblemGroup(entity, "warning", warning["code"], warning["field"], 1, [example]))
 
     def _add_group(self, group: ProblemGroup) -> None:
-        earlier = self._groups.get(kind := (group.entity, group.severity, group.code, group.field))
+        earlier = self._groups.get(
+            kind := (group.entity, "held" if group.is_held else group.severity, group.code, group.field)
+        )
         self._groups[kind] = replace(earlier, count=earlier.count + group.count) if earlier else group
 
     async def _deliveries(self) -> AsyncIterator[RunView]:

@@ -34,6 +34,7 @@ _FOR_READING = (
     "ThousandsSeparator",
     "Currency",
     "OnBlank",
+    "NullValues",
     "Formats",
     "KeyFields",
     "VersionField",
@@ -66,7 +67,11 @@ class Remote:
         systems = (await self.client.get("/v1/systems", Page[SystemView])).items
         others = next(view.options for view in systems if view.system == self._name)
         return lambda entity: AdapterOptions.model_validate(
-            {name: value for name, value in shown.get(entity, others).items() if name in _FOR_READING}
+            {
+                name: value
+                for name, value in shown.get(entity, others).items()
+                if name in _FOR_READING and (name, value) != ("DecimalSeparator", ".")
+            }
         )
 
     async def post(self, submission: Submission) -> Accepted:
@@ -81,13 +86,15 @@ class Remote:
         push = await self._read_all(submission)
         if len(push.parts) > 1:
             raise CommandError(f"A dry run through --server takes {_MOST_RECORDS:,} records. Try it without --server.")
-        asked = {"dry_run": True, "force": request.force, "allow_deletes": request.allow_deletes}
+        asked = {"dry_run": True, "force": request.force}
         answer = await self._post_whole(submission, push, _parameters(submission) | asked)
         return replace(answer, rejected=[*push.rejected, *answer.rejected])
 
     async def _post_whole(self, submission: Submission, push: _Push, parameters: dict[str, Any]) -> Accepted:
         if snapshot := submission.snapshot:
-            parameters = parameters | {"snapshot": True, "allow_deletes": snapshot.allow_deletes}
+            parameters = (
+                parameters | {"snapshot": True} | ({} if snapshot.expect is None else {"expect": push.counts.total()})
+            )
         if push.counts or not snapshot:
             return await self._post(next(push.parts.chunks(), []), parameters)
         # A comprehension without records names no entity.
@@ -107,7 +114,8 @@ class Remote:
         )
         answers = [await self._post_each(requests, [])]
         for name, count in push.counts.items():
-            closing = {"expect": count, "allow_deletes": snapshot.allow_deletes}
+            closing = {name: value for name, value in parameters.items() if name == "allow"}
+            closing |= {} if snapshot.expect is None else {"expect": count}
             answers.append(await self.client.call("POST", f"{paths[name]}/{ids[name]}/close", Accepted, closing))
         return _added(answers)
 
@@ -165,7 +173,8 @@ class Remote:
 
 
 def _parameters(submission: Submission) -> dict[str, Any]:
-    return {"partial": submission.partial} | ({"strict": True} if submission.strict else {})
+    given = {"partial": submission.partial, "strict": submission.strict, "allow": sorted(submission.allowed)}
+    return {name: value for name, value in given.items() if value}
 
 
 def _encoded(submission: Submission, rejected: list[Rejection]) -> Iterator[_Encoded]:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from app.cli.client import Client, Query, path_of
 from app.cli.display import CommandError
 from app.records.jsonio import Record
-from app.store.buffer.buffer import BufferState
+from app.store.tables import BufferState
 
 AnyEntity = Annotated[str | None, Argument(help="Default: all.")]
 State = Annotated[BufferState | None, Option(help="Only the records in this state.")]

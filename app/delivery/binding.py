@@ -20,7 +20,7 @@ from app.records.fields import plain_name
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid, canonical_key, reference_key
 from app.records.options import LONGEST_GUID
 from app.records.problems import BadRecord, Problem, quoted
-from app.records.values.conversion import is_blank
+from app.records.values.nulls import is_blank
 from app.store import Connection, entities
 from app.store.entities import Entity
 from app.store.keys import guid_map, wakeups

@@ -18,7 +18,7 @@ from app.delivery.model.values import Marshaled, Result, Write
 from app.delivery.model.writer import Report, Writer
 from app.delivery.ordering import in_turns
 from app.delivery.prepare.marshal import PageMarshaler
-from app.delivery.prepare.take import take
+from app.delivery.prepare.take import hold_doubtful, take
 from app.delivery.record.keeping import without_content
 from app.delivery.record.results import ResultLog
 from app.delivery.send.request_queue import RequestQueue, spread_batch_size
@@ -46,7 +46,7 @@ class EntityLoader:
         self.target = target
         self.awaiting_patch: set[str] = set()
         self._run = run
-        self._marshaler = PageMarshaler(finder, options.adapter, target.rules, options.hooks)
+        self._marshaler = PageMarshaler(finder, options.adapter, target.rules, options.hooks, target.match_column_sets)
         matcher = RowMatcher(run.system, target, run.locator)
         self._identifier = Identifier(run.recorder, run.writer, target, matcher, self.drain)
         self._requests = RequestQueue(finder.session.settings.concurrency, run.recorder.cancellation)
@@ -104,8 +104,10 @@ class EntityLoader:
         linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)
         marshaled, refused_by_hook = await self._marshaler.finish(linked)
         changed, unchanged = (marshaled, []) if target.options.sends_unchanged else skip_unchanged(marshaled)
-        ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged
-        async for identified in self._identifier.rounds(changed, self._defer if this_pass is Pass.FIRST else None):
+        sound, held = hold_doubtful(target, changed)
+        sound = await in_thread(self._marshaler.with_blanks, sound)
+        ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged + held
+        async for identified in self._identifier.rounds(sound, self._defer if this_pass is Pass.FIRST else None):
             writes, refused_with_guid = await self._show_hooks_final_guids(identified.writes)
             self._record(
                 sorted(ended + identified.results + refused_with_guid, key=lambda result: result.taken.position)

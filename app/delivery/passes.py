@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from app.delivery.links.deferral import Pass
 from app.delivery.loader import EntityLoader
 from app.delivery.model.options import Overrides
-from app.delivery.planning import cause_taken, plan_delivery, states_taken
+from app.delivery.planning import cause_taken, plan_delivery
 from app.delivery.prepare.take import as_taken
 from app.delivery.run import Delivery
 from app.meadow.errors import MeadowFailure
@@ -14,7 +14,7 @@ from app.records.fields import plain_name
 from app.records.problems import BadRecord, Problem
 from app.runs.recorder import RunRecorder
 from app.store.buffer import buffer
-from app.store.buffer.buffer import Buffered
+from app.store.buffer.buffer import Buffered, Selection
 from app.store.entities import Entity
 from app.store.runs.progress import EntityProgress
 from app.systems import System
@@ -69,6 +69,8 @@ class _Passes:
             await self._fail_all(entity, step, unusable.problem)
             return
         await loader.begin(drop_repeats=step.counts.remaining > _FEW)
+        if self._overrides.keys is None:  # A program's own keys have been through a dry run of the whole buffer.
+            await self._delivery.surveyor.survey(entity.id)
         deferred = self._state.missing_parents.deferred
         async for page in self._pages(entity, step, loader.drain):
             await loader.load([record for record in page if not deferred.holds((entity.name, record.key))], Pass.FIRST)
@@ -104,8 +106,8 @@ class _Passes:
                 yield await read(buffer.fetch, entity.id, keys)
             await drain()
             return
-        for state in states_taken(self._recorder.request):
-            after, cause = 0, cause_taken(self._recorder.request, state)
+        for state in self._recorder.request.states:
+            after, cause = 0, buffer.of_cause(cause_taken(self._recorder.request, state) or Selection())
             while after < last and (
                 page := await read(buffer.page, entity.id, state, after, size, last, run_id, cause)
             ):

@@ -12,29 +12,19 @@ from app.runs.planning import Plan, plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection, entities
 from app.store.buffer import causes
-from app.store.buffer.buffer import BufferState, Selection
+from app.store.buffer.buffer import Selection
 from app.store.engine.clock import now
 from app.store.entities import Entity
 from app.store.runs import problems
 from app.store.runs.progress import Counts, EntityProgress
 from app.store.runs.runs import RunRequest
+from app.store.tables import BufferState
 from app.systems import System
 
 _STILL_WAITING = (
     "{:,} records go on waiting, and were not looked at, since none of their parents has arrived. "
     "The buffer lists each with its reason."
 )
-
-
-def states_taken(request: RunRequest) -> list[BufferState]:
-    """Pending comes last, since a record that is posted again during the run moves there."""
-    # Only a real run can single out the waiting records whose parent has arrived, so a dry one takes them all.
-    taken: dict[BufferState, bool] = {
-        "failed": request.retry_failed,
-        "waiting": request.retry_waiting or request.dry_run,
-        "pending": True,
-    }
-    return [state for state in taken if taken[state]]
 
 
 def cause_taken(request: RunRequest, state: BufferState) -> Selection | None:
@@ -54,7 +44,7 @@ def plan_delivery(connection: Connection, system: System, recorder: RunRecorder,
 def _steps(
     system: System, recorder: RunRecorder, keys: Collection[str] | None, connection: Connection, asked: list[Entity]
 ) -> list[EntityProgress]:
-    request, states = recorder.request, states_taken(recorder.request)
+    request, states = recorder.request, recorder.request.states
     if not request.dry_run and any(entity.waiting for entity in asked):
         wake_children(connection, asked, of_pending_too="waiting" not in states or request.code is not None)
         asked = [entity for entity in entities.of_system(connection, system.name) if request.covers(entity.name)]

@@ -1,6 +1,7 @@
 """What every run that may write to Meadow is made of: a writer, a loader for each entity, and an orderly end."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
 from app.delivery.following import follow_parents
 from app.delivery.links.missing_parents import MissingParentPolicy
@@ -12,7 +13,8 @@ from app.delivery.model.options import LoadOptions, Overrides, Target
 from app.delivery.model.writer import Writer
 from app.delivery.record.results import ResultLog
 from app.delivery.send.dry_run import DryRunWriter
-from app.delivery.send.meadow_writer import MeadowWriter
+from app.delivery.send.meadow_writer import MeadowWriter, correct_map
+from app.delivery.survey.surveyor import Surveyor
 from app.errors import OutdatedSettings
 from app.ingest.identity import identity_change
 from app.meadow.errors import MeadowFailure
@@ -40,7 +42,8 @@ class Delivery:
         self, system: System, recorder: RunRecorder, plan: Plan, overrides: Overrides, upcoming: Iterable[str] = ()
     ) -> None:
         self.system, self.recorder, self.plan, self.overrides = system, recorder, plan, overrides
-        locator = Locator(system, recorder.cancellation, reuses_schemas=recorder.request.takes_only_new)
+        on_lookup = None if recorder.request.dry_run else partial(correct_map, recorder)
+        locator = Locator(system, recorder.cancellation, on_lookup, reuses_schemas=recorder.request.takes_only_new)
         resolver = ReferenceResolver(system, locator)
         writer: Writer
         if recorder.request.dry_run:
@@ -49,6 +52,7 @@ class Delivery:
             writer = MeadowWriter(system, recorder, locator)
         missing_parents, results = MissingParentPolicy(system.name, upcoming), ResultLog(recorder, writer)
         self.state = DeliveryState(system, recorder, locator, resolver, missing_parents, writer, results)
+        self.surveyor = Surveyor(system, recorder, plan, locator)
         self._loaders: list[EntityLoader] = []
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -106,6 +110,7 @@ class Delivery:
             MatchRules.of(finder.schema, options, entity.system),
             is_parent=any(plain_name(entity.name) in other.parents for other, _ in self.plan),
             match_column_sets=match_column_sets(self.system, finder.schema),
+            surveyed=scope.found if (scope := self.surveyor.scopes.get(entity.id)) else {},
         )
         self._loaders.append(EntityLoader(self.state, target))
         return self._loaders[-1]

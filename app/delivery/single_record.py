@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from app.delivery.links.references import ReferenceResolver
 from app.delivery.locate.locator import Locator
+from app.delivery.locate.value_finder import match_column_sets
 from app.delivery.model.hooks import Hooks
 from app.delivery.model.values import Result, Taken
 from app.delivery.prepare.marshal import PageMarshaler
@@ -25,7 +26,13 @@ async def marshal_one(system: System, entity: str, record: object, hooks: Hooks)
     finder = await locator.finder(system.name, entity)
     stored = await system.database.read(entities.find, system.name, entity)
     entry = (await system.database.read(guid_map.by_keys, stored.id, [valid.key])).get(valid.key) if stored else None
-    marshaler = PageMarshaler(finder, options, MatchRules.of(finder.schema, options, system.name), hooks)
+    marshaler = PageMarshaler(
+        finder,
+        options,
+        MatchRules.of(finder.schema, options, system.name),
+        hooks,
+        match_column_sets(system, finder.schema),
+    )
     taken = Taken(valid.key, valid.text, entry, roundings(decode(valid.text)))
     drafted = _only(*marshaler.draft([taken]))
     linked = _only(*await ReferenceResolver(system, locator).resolve([drafted]))

@@ -20,6 +20,7 @@ _MOST_DELIMITERS = 1 << 21  # This bounds one row, whether they are quoted or no
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+_WRAPPED = re.compile(r'="((?:[^"]|"")*+)"')
 _QUOTING = 'Enclose such a cell in quotes and double the quotes inside it, as in "5"" nail".'
 
 
@@ -128,7 +129,16 @@ def _lines(text: Iterable[str], delimiter: str, limit: RowLimit, is_spaced: bool
                 raise InputTooLarge(f"Line {number} has {len(cells):,} columns; the limit is {MOST_COLUMNS:,}.")
             written = "".join(raw)
             respelled = _respelled(cells, written, is_spaced) if is_spaced or '"' in written else None
+            if '="' in written:
+                cells, respelled = _unwrapped(cells, respelled or {})
             yield Line(number, cells, None, respelled, written.endswith(("\n", "\r")))
+
+
+def _unwrapped(cells: list[str], respelled: dict[int, str]) -> tuple[list[str], dict[int, str]]:
+    """Exports write ="00417", so that a spreadsheet keeps the cell as text."""
+    texts = {at: found[1].replace('""', '"') for at, cell in enumerate(cells) if (found := _WRAPPED.fullmatch(cell))}
+    others = {at: text for at, text in respelled.items() if at not in texts}
+    return [texts.get(at, cell) for at, cell in enumerate(cells)], others
 
 
 def _quoting_problem(error: str, first: int, last: int) -> Problem:

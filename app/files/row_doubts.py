@@ -1,7 +1,7 @@
-"""What makes a table's row doubtful, whatever is made of it."""
+"""What makes a table's row doubtful, or no record at all, whatever is made of it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from app.records.codes import Code
@@ -16,7 +16,9 @@ _ERROR = re.compile(
 
 _TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|(gesamt)?summe|gesamt)\s*(:|\(.*\))?\s*", re.IGNORECASE)
 _TOTAL_OF = re.compile(r"\s*(total .*|.* total)\s*", re.IGNORECASE)  # A real name can match, but its row is full.
-_NOTE = re.compile(r"\s*(#|//|\*|\d+ \w)|.*\S\s+\S+\s+\S|.*:\s")  # It finds a comment, count, sentence or label.
+_NOTE = re.compile(r"\s*(#(?![0-9])|//|\*|\d+ \w)|.*\S\s+\S+\s+\S|.*:\s")  # It finds a comment, count or sentence.
+_WORD = re.compile(r"[^\W\d_]{4}|^\W*[^\W\d_]+\W*$")  # An amount has no more letters than a currency's code.
+_DIGIT = re.compile("[0-9]")
 _RULE_OR_LABEL = re.compile(r"\s*([-=_]{3,}|[^\W\d][\w ]*:)\s*")
 
 
@@ -24,28 +26,55 @@ def is_error(cell: object) -> bool:
     return isinstance(cell, str) and ("#" in cell or "Err:" in cell) and _ERROR.fullmatch(cell) is not None
 
 
-def total_row(first_cell: object, *, has_empty_cells: bool = False) -> Problem | None:
-    if not isinstance(first_cell, str) or len(first_cell) > _LONGEST_LABEL:
+class FirstColumn:
+    """Tells totals and notes from records, by how the records so far have started."""
+
+    def __init__(self) -> None:
+        self._has_records = self._has_phrases = self._has_words = False
+
+    def odd_row(self, cells: Sequence[Any], named_width: int) -> Problem | None:
+        """The problem is a note if the row is surely no record, and a doubt if it may be one."""
+        first = cells[0] if cells[0] != "" else next(cell for cell in cells if cell != "")
+        start, is_alone = str(first)[:_LONGEST_LABEL], cells.count("") == len(cells) - 1
+        stands_out = self._has_records and not self._has_phrases and cells[0] != ""
+        has_gaps = "" in cells[:named_width] or len(cells) < named_width
+        if (is_label := _TOTAL.fullmatch(start)) or (has_gaps and _TOTAL_OF.fullmatch(start)):
+            has_words = any(_WORD.search(str(cell)) for cell in cells if cell is not first)
+            if has_words and not has_gaps and (self._has_words or not self._has_records):
+                return None
+            is_sure = (is_label or stands_out) and not (has_words and (self._has_words or not stands_out))
+            return _no_record(first, Code.TOTAL_ROW if is_sure else Code.DOUBTFUL_ROW, "a sum")
+        if named_width > 1 and ((is_alone and _NOTE.match(start)) or _RULE_OR_LABEL.fullmatch(start)):
+            is_sure = (stands_out and is_alone) or _RULE_OR_LABEL.fullmatch(start) or start.startswith(("# ", "//"))
+            return _no_record(first, Code.NOTE_ROW if is_sure else Code.DOUBTFUL_ROW, "a note")
+        self._has_records = True
+        self._has_phrases = self._has_phrases or " " in start.strip()
+        self._has_words = self._has_words or not _DIGIT.search(start)
         return None
-    if _TOTAL.fullmatch(first_cell) or (has_empty_cells and _TOTAL_OF.fullmatch(first_cell)):
-        detail = f"The row starts with {quoted(first_cell)}. If it is a sum and no record, remove it."
-        return Problem(Code.TOTAL_ROW, detail)
-    return None
+
+
+def _no_record(first: object, code: Code, kind: str) -> Problem:
+    if code.is_doubt:
+        return Problem(code, f"The row starts with {quoted(first)}. If it is {kind} and no record, remove it.")
+    return Problem(code, f"The row starts with {quoted(first)}, so it is {kind}, and was left out.")
+
+
+def doubtful_total(values: Iterable[object]) -> Problem | None:
+    """JSON has no totals of its own, but may be made from a table. A word in small letters is rather a type."""
+    first = next(others := iter(values), None)
+    if not isinstance(first, str) or first.islower() or not _TOTAL.fullmatch(first[:_LONGEST_LABEL]):
+        return None
+    has_words = any(isinstance(value, str) and _WORD.search(value) for value in others)
+    return None if has_words else _no_record(first, Code.DOUBTFUL_ROW, "a sum")
 
 
 def row_doubts(cells: Sequence[Any], names: Sequence[str], named_width: int) -> Iterator[Problem]:
     """`names` has one for each cell that the header has. Those after the first `named_width` are made up."""
-    first = cells[0] if cells[0] != "" else next(cell for cell in cells if cell != "")
-    empty, start = cells.count(""), str(first)[:_LONGEST_LABEL]
-    if total := total_row(first, has_empty_cells="" in cells[:named_width]):
-        yield total
-    elif named_width > 1 and ((empty == len(cells) - 1 and _NOTE.match(start)) or _RULE_OR_LABEL.fullmatch(start)):
-        yield Problem(Code.NOTE_ROW, f"The row starts with {quoted(first)}. If it is a note and no record, remove it.")
-    elif len(cells) < named_width:
-        lacked = quoted(names[len(cells)])
-        detail = f"The row has {len(cells)} of the header's {named_width} cells, so it lacks {lacked}."
-        remedy = 'Complete it. A mapping takes what is lacking for blank, which clears unless OnBlank is "keep".'
-        yield Problem(Code.SHORT_ROW, f"{detail} {remedy}")
+    if len(cells) < named_width:
+        detail = (
+            f"The row has {len(cells)} of the header's {named_width} cells, so it lacks {quoted(names[len(cells)])}"
+        )
+        yield Problem(Code.SHORT_ROW, f"{detail}, and its values may be in the wrong columns. Complete it.")
     for name, cell in zip(names, cells, strict=False):
         if is_error(cell):
             detail = f"{name} is {cell}, a spreadsheet's error. Mend its formula, or clear it."

@@ -97,6 +97,12 @@ class Row(msgspec.Struct, frozen=True):
     problem: Problem | None = None
     place: Place | None = None
     doubts: tuple[Problem, ...] = ()
+    has_line_end: bool = True
+
+    @property
+    def is_left_out(self) -> bool:
+        """A total or a note is no record, and no bad row either."""
+        return self.problem is not None and self.problem.severity == "warning"
 
     def as_record(self, entity: str) -> IncomingRecord:
         """Take the row for a record as it is, with no mapping."""

@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from app.files.errors import UnreadableInput
-from app.files.row_doubts import leading_blanks, row_doubts
+from app.files.row_doubts import FirstColumn, leading_blanks, row_doubts
 from app.files.sources import Row
 from app.records.codes import Code
 from app.records.fields import plain_name
@@ -89,11 +89,15 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
     _refuse_repeats(keys, header, unit)
     named_width = max(index for index, name in enumerate(names, 1) if name)
     least_width = 0  # This is the width of the narrowest row so far.
+    first_column = FirstColumn()
     is_header_spaced = len(names) > 1 and all(str(cell).startswith(" ") for cell in header.cells[1:])
     for position, line in enumerate(body):
         place, cells = Place(unit, line.number), _with_merged(line, header) if line.merged else line.cells
         problem = line.problem or _misfit(line, names, header, unit)
-        if not problem:
+        odd = None if problem else first_column.odd_row(cells, named_width)
+        if odd and not odd.code.is_doubt:
+            problem = odd
+        elif not problem:
             usual_width = min(least_width or named_width, len(names))
             if not line.has_line_end and len(cells) < usual_width >= named_width:
                 problem = _cut_short(line, usual_width)
@@ -101,7 +105,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
         if problem:
             yield Row(position, None, problem, place)
             continue
-        doubts = list(row_doubts(cells, keys, named_width))
+        doubts = [*([odd] if odd else ()), *row_doubts(cells, keys, named_width)]
         doubts += (replace(doubt, field=keys[at]) for at, doubt in (line.doubts or {}).items() if at < len(keys))
         doubts += leading_blanks(cells, keys) if is_header_spaced else ()
         row = TableRow(zip(keys, cells, strict=False))
@@ -110,7 +114,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
                 del row[keys[index]]
         row.columns = columns
         row.respelled = {keys[at]: text for at, text in (line.respelled or {}).items() if at < len(keys)}
-        yield Row(position, row, None, place, tuple(doubts))
+        yield Row(position, row, None, place, tuple(doubts), line.has_line_end)
 
 
 def _with_merged(line: Line, header: Line) -> list[Any]:

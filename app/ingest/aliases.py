@@ -1,4 +1,4 @@
-"""An alias is another spelling of a key: its row's GUID, or the rounded number that meadow-integration made of it.
+"""An alias is another spelling of a key: its row's GUID, its accents composed otherwise, or its rounded number.
 
 A post under an alias shares its key's place in the buffer, so that the newer value wins.
 """
@@ -15,7 +15,7 @@ from app.records.incoming import ValidatedRecord
 from app.store import Connection, entities
 from app.store.buffer import buffer, guid_hashes
 from app.store.entities import Entity
-from app.store.keys import guid_map
+from app.store.keys import guid_map, known_keys
 from app.store.keys.holders import holders
 from app.store.keys.key_sets import rounded_keys
 from app.systems import System
@@ -25,6 +25,7 @@ def under_own_keys(
     connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]
 ) -> list[ValidatedRecord]:
     """Give the posted records, and those buffered for the same rows, the keys that their aliases stand for."""
+    records = _with_stored_accents(connection, entity, records)
     keys = [record.key for record in records if not record.children]
     all_keys = " ".join(keys)  # One search of it tells that most requests have no key that needs more work.
     if MAY_BE_ROUNDED.search(all_keys):  # A key that is posted as it stands is exact, whatever it looks like.
@@ -41,6 +42,20 @@ def under_own_keys(
         mapped = guid_map.by_keys(connection, entity.id, exact.values())
         _rename(connection, system, entity, {key: exact[key] for key in stored if exact[key] not in mapped})
     return records
+
+
+def _with_stored_accents(
+    connection: Connection, entity: Entity, records: list[ValidatedRecord]
+) -> list[ValidatedRecord]:
+    keys = (key for record in records for key in (record.children.keys if record.children else (record.key,)))
+    if not (own := known_keys.respelled_keys(connection, entity.id, keys)):
+        return records
+    return [
+        replace(record, children=replace(listed, keys=[own.get(key, key) for key in listed.keys]))
+        if (listed := record.children)
+        else replace(record, key=own.get(record.key, record.key))
+        for record in records
+    ]
 
 
 def own_keys(connection: Connection, entity: Entity, rule: GuidRule, keys: Collection[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Incoming records enter a system's buffers, all or nothing."""
 
+import dataclasses
 import re
 import sys
 from collections import Counter, defaultdict
@@ -13,20 +14,24 @@ from msgspec.structs import replace
 
 from app.ingest import buffering
 from app.ingest.addresses import not_shared, unshared_guids
+from app.ingest.files.implicit_keys import under_other_file_names
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused, Rejection
+from app.ingest.snapshots.endings import KEYS_COMPARED
+from app.ingest.snapshots.parts import with_repeats_doubted
 from app.ingest.snapshots.removal import Removal
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
 from app.ingest.staged_records import StagedRecords
-from app.ingest.warnings import RequestWarnings
+from app.ingest.warnings import RequestWarnings, combined
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.fields import plain_name
-from app.records.incoming import IncomingRecord, Origin, ValidatedRecord
+from app.records.holds import how_to_allow
+from app.records.incoming import NO_ORIGIN, IncomingRecord, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
-from app.records.problems import BadRecord, Problem, quoted, strictly
+from app.records.problems import HELD, BadRecord, Problem, quoted, strictly
 from app.store import Connection, entities
 from app.store.buffer import staging
 from app.store.entities import Entity
@@ -48,7 +53,7 @@ class IngestBatch:
     """Making a batch reads and checks all of `incoming`, so that `store` holds the write lock only for SQL.
 
     A `confined` sender may write only its own system's rows, and those that belong to no system. With `strict`,
-    a record is rejected for any warning, and fails for any that its delivery gives.
+    a record is rejected for any warning, and fails for any that its delivery gives. The `allowed` codes hold none.
     """
 
     system: System
@@ -59,6 +64,7 @@ class IngestBatch:
     strict: bool = False
     snapshot: SnapshotUpload | None = None
     most_rows: int = sys.maxsize
+    allowed: frozenset[str] = frozenset()
     accepted: int = 0
     stale: int | None = None  # It stays None unless there are versions.
     removal: Removal | None = None  # It stays None unless there is a snapshot or a list of children.
@@ -73,10 +79,14 @@ class IngestBatch:
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
+        self._last_keys: dict[str, list[str]] = {}
         for chunk, chunk_size in self._validated_chunks():
             size += chunk_size
             for name, records in chunk.items():
                 self.counts[name] += len(records)
+                if self.snapshot:
+                    keys = [*self._last_keys.get(name, ()), *(record.key for record in records if not record.children)]
+                    self._last_keys[name] = list(dict.fromkeys(reversed(keys)))[KEYS_COMPARED - 1 :: -1]
             if self.most_bytes and size > self.most_bytes:
                 detail = f"As records, each with the names of its fields, the input exceeds {self.most_bytes:,} bytes."
                 raise IngestRefused("too_many_records", f"{detail} Shorten its header, or send it in parts.")
@@ -89,10 +99,25 @@ class IngestBatch:
         """The warnings are complete only once the records are stored."""
         return self._warnings.summary() + (self.removal.warnings if self.removal else [])
 
+    def warnings_with(self, of_files: Iterable[MappingWarning]) -> list[MappingWarning]:
+        """Each doubt that holds records says how to allow them."""
+        found = combined(of_files, self.warnings)
+        for at, warning in enumerate(found if self.held else ()):
+            allowed = self.allowed.union(self.system.options_for(warning.entity).allow)
+            if Code(warning.code).is_doubt and warning.code not in allowed:
+                command = how_to_allow([warning.code], self.system.name, warning.entity)
+                found[at] = dataclasses.replace(warning, detail=f"{warning.detail} {HELD} {command}")
+        return found
+
+    @property
+    def held(self) -> int:
+        """A run may hold more, since only it sees all posts and Meadow."""
+        return self._warnings.held + (self.removal.held if self.removal else 0)
+
     @cached_property
     def plain_records(self) -> _Chunk | None:
         """Records are plain if they are few, and the reply need only say that they were accepted."""
-        if self.rejected or self.strict or self.snapshot or len(self._spool) != 1:
+        if self.rejected or self.strict or self.allowed or self.snapshot or len(self._spool) != 1:
             return None
         chunk = next(self._spool.chunks())
         records = chain.from_iterable(chunk.values())
@@ -113,7 +138,7 @@ class IngestBatch:
 
     def store(self, connection: Connection) -> None:
         self._refuse_rejected()
-        opened = self.snapshot.begin(connection, self.system, self.counts) if self.snapshot else {}
+        opened = self.snapshot.begin(connection, self.system, self.counts, self._last_keys) if self.snapshot else {}
         known = {entity.name: entity for entity in entities.of_system(connection, self.system.name)}
         depth = sum(entity.buffered for entity in known.values())
         if self._staged:
@@ -125,7 +150,7 @@ class IngestBatch:
             self._check_depth(connection, depth + new_keys)
         if self.snapshot and self.snapshot.closes:
             self.removal = self.removal or Removal()
-            self.snapshot.close(connection, self.system, opened, self.removal)
+            self.snapshot.close(connection, self.system, opened, self.removal, self.allowed)
             self.entities.update(opened)
 
     def _validated_chunks(self) -> Iterator[tuple[_Chunk, int]]:
@@ -160,7 +185,8 @@ class IngestBatch:
             yield chunk, size
 
     def _fill_staging_table(self, connection: Connection) -> None:
-        if staging.is_allowed(connection):
+        is_table_part = self._has_origins and self.snapshot and self.snapshot.id  # Its rows must meet the other parts'.
+        if staging.is_allowed(connection) and not is_table_part:
             self._staged = StagedRecords(connection, self._parts())
 
     def _parts(self) -> Iterator[tuple[str, list[ValidatedRecord]]]:
@@ -170,18 +196,19 @@ class IngestBatch:
                     yield name, passed
 
     def _with_warnings(self, name: str, records: list[ValidatedRecord]) -> list[ValidatedRecord]:
-        if not (self.strict or self._has_origins):
+        if not (self.strict or self.allowed or self._has_origins):
             return records
-        is_strict, passed = self.strict or self.system.options_for(name).strict, []
+        options, passed = self.system.options_for(name), []
+        allowed = self.allowed.union(options.allow)
         for record in records:
-            warnings = self._warnings.of(name, record, record.origin) if record.origin else ()
-            if warnings and is_strict:
-                self._reject(name, record, strictly(warnings[0]))
-            elif warnings or self.strict:
-                origin = Origin(record.origin.place if record.origin else None, None, warnings, self.strict)
-                passed.append(replace(record, origin=origin))
-            else:
-                passed.append(record)
+            origin = self._warnings.completed(name, record, record.origin or NO_ORIGIN)
+            refusable = (warning for warning in origin.warnings if warning.code not in allowed)
+            if origin.warnings and (self.strict or options.strict) and (warning := next(refusable, None)):
+                self._reject(name, record, strictly(warning))
+                continue
+            if self.strict or self.allowed or origin.warnings:
+                origin = replace(origin, strict=self.strict, allowed=allowed)
+            passed.append(record if origin in (record.origin, NO_ORIGIN) else replace(record, origin=origin))
         return passed
 
     def _reject(self, name: str, record: ValidatedRecord, problem: Problem) -> None:
@@ -230,7 +257,18 @@ class IngestBatch:
         if not (records := self._permitted(connection, name, records)):
             return 0
         entity = self._entity(connection, name, known, lambda: records)
-        added = buffering.add(connection, self.system, entity, records, in_snapshot=self.snapshot is not None)
+        if Code.ALREADY_THERE not in (*self.allowed, *self.system.options_for(name).allow):
+            twins = under_other_file_names(connection, entity, records) if self._has_origins else {}
+            for record in (record for record in records if record.key in twins):
+                self._reject(name, record, twins[record.key])
+            records = [record for record in records if record.key not in twins] if twins else records
+        if self.snapshot and self.snapshot.id:
+            records = with_repeats_doubted(connection, self.snapshot.id, entity, records)
+        in_snapshot = self.snapshot is not None
+        added = buffering.add(connection, self.system, entity, records, in_snapshot=in_snapshot, allowed=self.allowed)
+        self._warnings.note_held(
+            name, added.held, {post.key for post in added.posts} - added.held.keys() if self._warnings.held else ()
+        )
         for record, problem in added.refused:
             self._reject(entity.name, record, problem)
         if self.keys is not None:

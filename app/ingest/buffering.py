@@ -1,18 +1,20 @@
 """Checked records enter one entity's buffer, merged over whatever it holds for their keys."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from app.ingest.aliases import under_own_keys
 from app.ingest.merging import merge
 from app.ingest.versions.versioning import Versioning, is_needed
 from app.records.batches import PAGE_BYTES, batches
 from app.records.codes import Code
-from app.records.incoming import MergedRecord, ValidatedRecord
+from app.records.incoming import MergedRecord, Origin, ValidatedRecord
 from app.records.problems import Problem
 from app.store import Connection, entities, key_tables
-from app.store.buffer import buffer
+from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Head, Selection
 from app.store.entities import Entity
 from app.store.keys import snapshots, versions
@@ -23,7 +25,7 @@ from app.systems import System
 class Added:
     """`corrects` tells that a waiting or failed record was posted again. `removed` are keys that a list left out.
 
-    `posts` are the records under the keys that they were stored with.
+    `posts` are the records under the keys that they were stored with, and `held` has the doubts of each held key.
     """
 
     accepted: int
@@ -33,17 +35,24 @@ class Added:
     posts: Sequence[ValidatedRecord]
     stale: int | None = None
     removed: list[str] | None = None
+    held: dict[str, list[Problem]] = field(default_factory=dict)
 
 
 def add(
-    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord], *, in_snapshot: bool
+    connection: Connection,
+    system: System,
+    entity: Entity,
+    records: list[ValidatedRecord],
+    *,
+    in_snapshot: bool,
+    allowed: frozenset[str] = frozenset(),
 ) -> Added:
     records = under_own_keys(connection, system, entity, records)
     if entity.has_snapshots:
         snapshots.note_keys(connection, entity.id, (record.key for record in records if not record.children))
     if not is_needed(entity, records):
         return _buffer(connection, system, entity, records)
-    versioning = Versioning(connection, system, entity)
+    versioning = Versioning(connection, system, entity, allowed.union(system.options_for(entity.name).allow))
     added = _buffer(connection, system, entity, versioning.posts_for(records, in_snapshot=in_snapshot))
     versioning.save(but_for={record.key for record, _ in added.refused})
     added.accepted -= len(versioning.removed)
@@ -54,10 +63,12 @@ def add(
     return added
 
 
-def remove(connection: Connection, system: System, entity: Entity, keys: list[str], *, are_mapped: bool) -> None:
+def remove(
+    connection: Connection, system: System, entity: Entity, origins: dict[str, Origin], *, are_mapped: bool
+) -> None:
     """Delete the keys that a snapshot lacks."""
-    versioning = Versioning(connection, system, entity)
-    deletes = versioning.deletes_for(keys)
+    versioning, keys = Versioning(connection, system, entity, frozenset()), list(origins)
+    deletes = [replace(delete, origin=origins[delete.key]) for delete in versioning.deletes_for(keys)]
     versioning.save(but_for=())
     if are_mapped:
         _buffer(connection, system, entity, deletes)
@@ -72,18 +83,27 @@ def _buffer(connection: Connection, system: System, entity: Entity, records: lis
     sequence, too_large = entity.last_sequence + 1, list[ValidatedRecord]()
     if not heads and len(keys) == len(records):
         buffer.insert(connection, entity.id, sequence, records)
-        changes = Counter(pending=len(records))
+        changes, held = Counter(pending=len(records)), _hold(connection, entity, records)
     else:
-        changes = Counter()
+        changes, held = Counter(), {}
         for merges in _merges(connection, system, entity, records, heads, too_large):
             buffer.replace(connection, entity.id, sequence, merges)
+            held |= _hold(connection, entity, (merged.record for merged in merges))
             sequence += len(merges)
             changes["pending"] += len(merges)
             changes.subtract(heads[merged.record.key].state for merged in merges if merged.record.key in heads)
     entities.advance(connection, entity.id, Counter({**changes, "last_sequence": len(records)}))
     refused = [(record, _too_large(system)) for record in too_large]
     corrects = changes["waiting"] + changes["failed"] < 0
-    return Added(len(records) - len(refused), len(keys) - len(heads), corrects, refused, records)
+    return Added(len(records) - len(refused), len(keys) - len(heads), corrects, refused, records, held=held)
+
+
+def _hold(connection: Connection, entity: Entity, records: Iterable[ValidatedRecord]) -> dict[str, list[Problem]]:
+    origins = {
+        record.key: origin for record in records if (origin := record.origin) and origin.warnings and origin.doubts
+    }
+    holds.save(connection, entity, origins)
+    return {key: origin.doubts for key, origin in origins.items()}
 
 
 def _too_large(system: System) -> Problem:
@@ -110,7 +130,7 @@ def _merges(
     for keys in batches(by_key, len(by_key), PAGE_BYTES, lambda key: heads[key].size if key in heads else 0):
         buffered = {
             row.key: MergedRecord(
-                ValidatedRecord.of(row.key, row.text.encode(), row.is_delete, row.origin), row.held, row.inherited
+                ValidatedRecord.of(row.key, row.text.encode(), row.is_delete, row.origin), row.inherited
             )
             for row in buffer.fetch(connection, entity.id, filter(heads.__contains__, keys))
         }

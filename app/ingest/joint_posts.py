@@ -64,5 +64,5 @@ def _store_all(connection: Connection, system: System, posts: Sequence[IngestBat
         entity = entity_for(connection, system, name, known.get(name))
         added = buffering.add(connection, system, entity, records, in_snapshot=False)
         depth += added.new_keys
-        if added.refused or added.accepted != len(records) or depth > system.limits.buffer_depth:
+        if added.refused or added.held or added.accepted != len(records) or depth > system.limits.buffer_depth:
             raise _NeedsOwnAnswer

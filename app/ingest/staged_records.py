@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from app.ingest.spool import Spool
-from app.records.identity.keys import ADDRESS_MARK
+from app.records.identity.keys import ADDRESS_MARK, spellings
 from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import ValidatedRecord
 from app.store import Connection, entities
@@ -56,7 +56,10 @@ class StagedRecords:
         for index, (entity, records) in enumerate(chunks):
             self._spool.add(records)
             all_keys = " ".join(record.key for record in records)
-            is_plain = ADDRESS_MARK not in all_keys and _need_only_an_insert(records)
+            has_no_alias = (
+                ADDRESS_MARK not in all_keys and "GUID-" not in all_keys and len(spellings(f" {all_keys}")) == 1
+            )
+            is_plain = has_no_alias and _need_only_an_insert(records)
             numbers = staging.add(connection, start, records) if is_plain else None
             start += len(records)
             yield Part(entity, index, numbers, bool(MAY_BE_ROUNDED.search(all_keys)))
@@ -66,5 +69,7 @@ def _need_only_an_insert(records: list[ValidatedRecord]) -> bool:
     if any(
         record.children or record.row_guid or record.rounded_key or record.version is not None for record in records
     ):
+        return False
+    if any(record.origin and record.origin.warnings and record.origin.doubts for record in records):
         return False
     return len({record.key for record in records}) == len(records)

@@ -21,6 +21,8 @@ from app.store.runs import problems, runs
 from app.store.runs.runs import Run, RunRequest
 from app.systems import System
 
+_RECORDLESS = (Code.NO_ROWS, Code.NO_ITEMS, Code.TOTAL_ROW, Code.NOTE_ROW)
+
 
 class Idempotency(NamedTuple):
     key: str
@@ -47,6 +49,7 @@ class Submission:
     snapshot: SnapshotUpload | None = None
     wants_results: bool = False
     most_rows: int = sys.maxsize
+    allowed: frozenset[str] = frozenset()
 
     async def validated(self, system: System) -> IngestBatch:
         def read() -> IngestBatch:
@@ -59,6 +62,7 @@ class Submission:
                 self.strict,
                 self.snapshot,
                 self.most_rows,
+                self.allowed,
             )
 
         batch = read() if self.small else await asyncio.to_thread(read)
@@ -67,12 +71,12 @@ class Submission:
 
     def refuse_recordless(self, is_strict: Callable[[str], bool]) -> None:
         for warning in self.recordless_warnings():
-            if self.strict or is_strict(warning.entity):
+            if (self.strict or is_strict(warning.entity)) and warning.code not in self.allowed:
                 raise IngestRefused("invalid_records", strictly(Problem(Code(warning.code), warning.detail)).detail)
 
     def recordless_warnings(self) -> list[MappingWarning]:
         """Warnings about rows that are missing, or that gave no record, have no record to carry them."""
-        return [warning for warning in self.file_warnings() if warning.code in (Code.NO_ROWS, Code.NO_ITEMS)]
+        return [warning for warning in self.file_warnings() if warning.code in _RECORDLESS]
 
 
 async def ingest(
@@ -91,8 +95,8 @@ async def ingest(
         batch.keys = {} if submission.wants_results and batch.record_count <= MOST_RESULTS else None
         batch.store(connection)
         run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
-        for warning in submission.file_warnings() if not batch.accepted else ():
-            if run:
+        for warning in submission.file_warnings():
+            if run and (not batch.accepted or warning.code in (Code.TOTAL_ROW, Code.NOTE_ROW)):
                 problems.add(connection, run.id, warning.entity, [(None, Problem(Code(warning.code), warning.detail))])
         return reply(batch, run, None if batch.keys is None else as_posted(connection, system.name, batch.keys))
 

@@ -76,17 +76,17 @@ class Rules:
         fields = () if self.omits_missing else (field.template for field in self.fields)
         return [self.guid, *fields, *([self.version] if self.version else ())]
 
-    def needs(self) -> list[Need]:
-        needs = _needs(self.needed_templates, self.solvers)
-        return [Need(self.each.columns), *needs] if self.each and not self.omits_missing else needs
+    def needs(self, *, with_conditions: bool = False, optional_too: bool = False) -> list[Need]:
+        """The optional ones are those that OmitMissing lets a row lack."""
+        addresses = [condition.address for condition in (*self.where, *self.delete_when) if with_conditions]
+        addresses += [self.each] if self.each and (optional_too or not self.omits_missing) else []
+        templates = [*self.needed_templates, *(field.template for field in self.fields if optional_too)]
+        needs = [Need(address.columns) for address in addresses if address.columns[0] not in (ITEM, HEADERS)]
+        return needs + _needs(templates, self.solvers)
 
     def columns(self) -> list[str]:
         """List every column that the rules read, including those that a row may lack."""
-        addresses = [condition.address for condition in (*self.where, *self.delete_when)]
-        addresses += [self.each] if self.each else []
-        needs = [*self.needs(), *_needs([field.template for field in self.fields], self.solvers)]
-        names = [name for need in needs for name in need.names]
-        names += (name for address in addresses for name in address.columns)
+        names = (name for need in self.needs(with_conditions=True, optional_too=True) for name in need.names)
         return [name for name in dict.fromkeys(names) if not name.startswith((ITEM, HEADERS))]
 
     def header_names(self) -> frozenset[str]:
@@ -151,13 +151,6 @@ def compile_mapping(
     return Mapping(layers, templates, before, after, tuple(rules.columns()), rules.header_names())
 
 
-def guid_needs(rules: Rules) -> list[Need]:
-    """A GUID needs no column if a solver, an item or a header supplies any of its tags."""
-    solved = {solver.target for solver in rules.solvers if solver.sets_column}
-    is_solved = any(map(rules.guid.reads, (UNIQUENESS, ITEM, HEADERS, *solved)))
-    return [] if is_solved else _needs([rules.guid], ())
-
-
 def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Need]:
     needs = []
     supplied = {UNIQUENESS, ITEM, HEADERS}
@@ -171,7 +164,7 @@ def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Nee
         if isinstance(tag, Data) and tag.name_with_colon:
             needs.append(Need((tag.name_with_colon, *names), has_default=True))
         else:
-            needs.append(Need(names))
+            needs.append(Need(names, has_default=isinstance(tag, Data) and bool(tag.default)))
         if isinstance(tag, Rounded) and isinstance(tag.places, Operand):
             needs.append(Need(tag.places.address.columns))
     return [need for need in dict.fromkeys(needs) if not supplied & set(need.names)]

@@ -19,6 +19,10 @@ class Condition(NamedTuple):
     def reads_item(self) -> bool:
         return ITEM in self.address.columns
 
+    def deletes(self, row: Record) -> bool:
+        """A row that lacks the address says nothing of it, unless the condition asks for null."""
+        return self.holds(row) and not (self.is_negated and self.address.is_absent(row))
+
     def holds(self, row: Record) -> bool:
         value = self.address.read(row)
         try:

@@ -5,25 +5,25 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.files.errors import UnreadableInput
-from app.files.row_doubts import total_row
+from app.files.row_doubts import doubtful_total
 from app.files.sources import Row
 from app.files.tables import TableRow
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, write
-from app.mapping.cascade import Field, Mapping, Need, guid_needs, holds_guid
+from app.mapping.cascade import Field, Mapping, Need, holds_guid
 from app.mapping.errors import BadMapping
+from app.mapping.headers import check_header, listed, unmet
 from app.mapping.original.javascript import DamagedText, js_text, right_text, with_rounded_numbers
 from app.mapping.original.solvers import ITEMS, solve
 from app.mapping.reports import MappingWarning, Notes
 from app.records.codes import Code
-from app.records.fields import plain_name
-from app.records.identity.keys import identity_names
+from app.records.fields import Fields, plain_name
 from app.records.identity.rounded_keys import MARK, MAY_BE_ROUNDED
 from app.records.incoming import VERSION_FIELD
 from app.records.jsonio import Record, encode
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, Place, Problem, half_a_character, quoted, storable
 from app.records.values.doubts import is_settled
+from app.records.values.nulls import null_key
 from app.records.versions import NOT_STATED
 
 
@@ -52,7 +52,7 @@ class Mapper:
         options = options_for(rules.entity)
         self.rules = rules
         self.notes = Notes(rules.entity, options)
-        self.key_names = identity_names(rules.entity, options.key_fields)
+        self.key_names = Fields(rules.entity, options).identity
         self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
         self._unmet = rules.needs()
@@ -79,21 +79,9 @@ class Mapper:
         self._guid_fields = list(dict.fromkeys([rules.guid_name, *filter(holds_guid, named)]))
 
     def begin_table(self) -> None:
-        """A table's header tells at once whether every row would get the same GUID."""
         self.notes.is_table = True
-        needs = guid_needs(self.rules)
-        if needs and _unmet(needs, self._columns) == needs and not any(need.has_default for need in needs):
-            raise UnreadableInput(
-                f"The GUIDs of {self.rules.entity} are made from the column {quoted(needs[0].names[-1])}, but the "
-                f"header has {self._listed_columns()}. Correct the mapping or the header, or give the option "
-                "header_row, delimiter or sheet."
-            )
-        for condition in (*self.rules.where, *self.rules.delete_when):
-            names = condition.address.columns
-            if names[0] in self._read and _unmet([Need(names)], self._columns):
-                detail = f"Where or DeleteWhen reads the column {quoted(names[-1])}, and the header has"
-                self.notes.place, self.notes.field = "the header", storable(names[-1])
-                self.notes.warn(Code.MISSING_COLUMN, f"{detail} {self._listed_columns()}.")
+        check_header(self.rules, self._columns)
+        self._unmet = []
 
     def wants(self, row: Record) -> bool:
         """Conditions that read an item do not count here. They choose among the row's items later."""
@@ -124,7 +112,7 @@ class Mapper:
 
         A field within an object counts only if some row has that object, since a whole object is often left out.
         """
-        rules, unmet, lacked = self.rules, self.rules.needs(), set[Address]()
+        rules, needs, lacked = self.rules, self.rules.needs(), set[Address]()
         tags = (tag for template in rules.needed_templates for tag in template.tags if not getattr(tag, "default", ""))
         nested = {tag.operand.address for tag in tags if len(tag.operand.address.path) > 1}
         if rules.each and len(rules.each.path) > 1 and not rules.omits_missing:
@@ -133,14 +121,14 @@ class Mapper:
         for row in map(self._as_the_mapping_spells, filter(self.wants, rows)):
             if self._deletes_all(row):
                 continue
-            unmet, items = _unmet(unmet, list(row)), rules.each and rules.each.read(row)
+            needs, items = unmet(needs, list(row)), rules.each and rules.each.read(row)
             for scope in [row | {ITEM: item} for item in items] if isinstance(items, list) and items else [row]:
                 nested = {address for address in nested if address.read(scope) is None and not address.is_null(scope)}
                 lacked.update(address for address in nested if isinstance(address.holder(scope), dict))
-            if not (unmet or nested):
+            if not (needs or nested):
                 break
         names = (address.name.replace(ITEM, "Item", 1).replace(HEADERS, "Headers", 1) for address in nested & lacked)
-        return [self._missing(need) for need in (*unmet, *(Need((name,)) for name in sorted(names)))]
+        return [self._missing(need) for need in (*needs, *(Need((name,)) for name in sorted(names)))]
 
     def records(self, row: Record, position: int, place: Place) -> Iterator[Made]:
         notes, given, row = self.notes, row, self._as_the_mapping_spells(row)
@@ -154,7 +142,7 @@ class Mapper:
 
     def _deletes_all(self, row: Record) -> bool:
         conditions = self.rules.delete_when
-        return bool(conditions) and all(not condition.reads_item and condition.holds(row) for condition in conditions)
+        return bool(conditions) and all(not condition.reads_item and condition.deletes(row) for condition in conditions)
 
     def _with_roundings(self, records: Iterator[Made], row: Record, position: int) -> Iterator[Made]:
         """Beside each GUID that JavaScript's numbers would have changed, note what it would have been."""
@@ -192,16 +180,19 @@ class Mapper:
         except BadRecord as bad:
             yield bad.problem
             return
+        doubts = notes.take_doubts()
         if rules.each:
             yield from self._item_records(rules.each, row, prototype, notes)
         elif not rules.is_multiple:
+            notes.put_back(doubts)
             yield self._record(row, prototype, notes)
         elif not items:
             notes.warn(Code.NO_ITEMS, f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
-        else:
-            for item in items:
-                row[UNIQUENESS] = item  # `solve` gave a copy.
-                yield self._record(row, prototype, notes)
+        for number, item in enumerate(items if rules.is_multiple else (), 1):
+            row[UNIQUENESS] = item  # `solve` gave a copy.
+            # What was left unsplit is all in the last item.
+            notes.put_back(doubt for doubt in doubts if doubt.code != Code.UNSPLIT or number == len(items))
+            yield self._record(row, prototype, notes)
 
     def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Made]:
         items = each.read(row)
@@ -223,7 +214,7 @@ class Mapper:
         quiet = Notes(notes.entity, notes.options)  # The items have had these warnings.
         is_delete = self._deletes_all(row)
         try:
-            parent = within.template.guid(row, quiet).text if within.holds_guid else within.template.text(row, quiet)
+            parent = within.template.reference(row, quiet) if within.holds_guid else within.template.text(row, quiet)
             version = self._version_of(row, is_delete, quiet) if self._version or is_delete else None
         except BadRecord as bad:
             return bad.problem
@@ -241,15 +232,12 @@ class Mapper:
 
     def warnings(self) -> list[MappingWarning]:
         missing = map(self._missing, self._unmet[:100] if self._rows else ())
-        entity, count = self.rules.entity, self._rows
-        found = [MappingWarning(entity, problem.code, problem.field, problem.detail, count) for problem in missing]
-        return found + self.notes.warnings()
+        return [MappingWarning.of(self.rules.entity, found, self._rows) for found in missing] + self.notes.warnings()
 
     def _missing(self, need: Need) -> Problem:
-        detail = (
-            f"The mapping reads the column {quoted(need.names[-1])}, which no row has. It counts as empty, so a field "
-            f'made from it is cleared, unless OnBlank is "keep". The input has {self._listed_columns()}.'
-        )
+        result = "counts as empty" if self.notes.fills_absent or need.has_default else "leaves its field alone"
+        detail = f"The mapping reads {quoted(need.names[-1])}, which no row has, and which so {result}."
+        detail += f" The input has {listed(self._columns)}."
         return Problem(Code.MISSING_COLUMN, detail, storable(need.names[-1]))
 
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
@@ -257,25 +245,29 @@ class Mapper:
         try:
             record = {name: self._seeded(name, value, notes) for name, value in prototype.items()}
             notes.field = rules.guid_name
+            if mark := rules.guid.null_mark(row, notes):
+                raise null_key(rules.guid_name, mark)
             guid = rules.guid.guid(row, notes)
             if not guid.text:
                 detail = f"{rules.guid_name} comes out empty. Fill in the values that its template reads."
                 return Problem(Code.MISSING_KEY, detail, rules.guid_name)
             record[rules.guid_name] = guid.text
-            is_delete = bool(rules.delete_when) and all(condition.holds(row) for condition in rules.delete_when)
+            is_delete = bool(rules.delete_when) and all(condition.deletes(row) for condition in rules.delete_when)
             for notes.field, address in () if is_delete else self._nested:
                 if address.runs_into_a_value(row):
                     notes.warn(Code.UNEXPECTED_SHAPE, f"{quoted(address.name)} reads within a value that is no object.")
+            is_whole = notes.is_table and row.keys() >= self._read  # That spares a look at each address.
+            omits_absent = rules.omits_missing or (not is_whole and (notes.is_table or not notes.fills_absent))
             for name, path, template, is_guid in rules.fields:
                 notes.field = name
                 is_key = name in self._key_fields
                 if is_delete and not is_key:
                     continue
-                if rules.omits_missing and (absent := template.absent(row)):
+                if omits_absent and (absent := template.absent(row)):
                     if len(absent) < len(template.tags):
                         notes.warn(Code.OMITTED_FIELD, f"{name} is left out, since {quoted(absent[0].name)} is absent.")
                     continue
-                text = template.guid(row, notes).text if is_guid else template.value(row, notes, is_key=is_key)
+                text = template.reference(row, notes) if is_guid else template.value(row, notes, is_key=is_key)
                 if len(path) == 1:
                     # Blank text would leave the column alone, and a null must clear it.
                     is_null = text == "" and notes.format.on_blank == "keep" and template.is_null(row)
@@ -313,25 +305,14 @@ class Mapper:
 
     def _note_columns(self, row: Record) -> None:
         self._rows += 1
-        first = next(iter(row.values()), None)
-        # A table's reader tells of these itself. In JSON, a word in small letters is rather the type of an event.
-        if not self.notes.is_table and isinstance(first, str) and not first.islower() and (total := total_row(first)):
+        if not self.notes.is_table and (total := doubtful_total(row.values())):  # A table's reader tells of its own.
             self.notes.field = None
             self.notes.warn(total.code, total.detail)
         if self._unmet:
-            self._unmet = _unmet(self._unmet, list(row))
+            self._unmet = unmet(self._unmet, list(row))
         if self._implicit_columns is not None and list(row) != self._columns:
             for name in row:
                 if plain_name(name) not in self._implicit_columns:
                     self.notes.field = name
                     detail = f"{quoted(name)} is left out, since the first row lacks it. List the fields in Mappings."
                     self.notes.warn(Code.UNMAPPED_FIELD, detail)
-
-    def _listed_columns(self) -> str:
-        listed = ", ".join(map(quoted, self._columns[:30])) or "no columns"
-        return listed if len(self._columns) <= 30 else f"{listed} and more"
-
-
-def _unmet(needs: list[Need], columns: Sequence[str]) -> list[Need]:
-    present = set(map(plain_name, columns))
-    return [need for need in needs if present.isdisjoint(map(plain_name, need.names))]

@@ -1,12 +1,19 @@
 """What a transform has to tell: the rows it could not use, and warnings."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
+from typing import Self
 
 from app.files.large_dict import LargeDict
+from app.files.sources import Row
 from app.records.codes import Code
+from app.records.holds import doubts_among
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Place, Problem, quoted, storable, warning
+from app.records.values.doubts import gist
 
 _MOST_WARNINGS = 200
 
@@ -29,6 +36,29 @@ class MappingWarning:
     detail: str
     count: int
 
+    @classmethod
+    def of(cls, entity: str, problem: Problem, count: int = 1) -> Self:
+        return cls(entity, problem.code, problem.field, problem.message, count)
+
+
+class LeftOutRows:
+    """Takes a table's totals and notes out of its rows, and tells of them."""
+
+    def __init__(self) -> None:
+        self._first: dict[Code, Problem] = {}
+        self._counts = Counter[Code]()
+
+    def records_among(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            if row.problem and row.is_left_out:
+                self._first.setdefault(row.problem.code, row.problem.at(row.place))
+                self._counts[row.problem.code] += 1
+            else:
+                yield row
+
+    def warnings(self, entity: str) -> list[MappingWarning]:
+        return [MappingWarning.of(entity, first, self._counts[code]) for code, first in self._first.items()]
+
 
 class Notes:
     """One mapping's warnings over one input. The caller keeps `place` and `field` at what is being mapped."""
@@ -38,6 +68,7 @@ class Notes:
         self.place: Place | str = ""
         self.field: str | None = None
         self.is_table = False
+        self.fills_absent = False  # In a comprehension, as in meadow-integration's, what a JSON row lacks is empty.
         self._format_of = lru_cache(maxsize=1024)(options.format_of)
         self._untaken: list[Problem] = []
         self._first: dict[tuple[Code, str | None], MappingWarning] = {}
@@ -53,6 +84,15 @@ class Notes:
         """Return the warnings since the last call, which all belong to one record."""
         taken, self._untaken = self._untaken, []
         return taken
+
+    def take_doubts(self) -> list[Problem]:
+        """A row's doubts belong to each of its records, and to no other row's."""
+        doubts = doubts_among(self._untaken, ())
+        self._untaken = [note for note in self._untaken if not note.code.is_doubt]
+        return doubts
+
+    def put_back(self, doubts: Iterable[Problem]) -> None:
+        self._untaken += doubts
 
     def add_to_record(self, code: Code, detail: str, field: str | None) -> None:
         self._untaken.append(warning(code, storable(detail), field and storable(field)))
@@ -71,9 +111,10 @@ class Notes:
         first = self._origins.get(hash(guid), ())
         if not first:
             self._origins[hash(guid)] = origin
-        elif first != origin:
-            self._collapsed.setdefault(guid, {first: None})[origin] = None
-            self.add_to_record(Code.GUID_COLLAPSE, _collapse(guid, [first, origin]), field)
+        elif (first != origin and list(map(gist, first)) != list(map(gist, origin))) or guid in self._collapsed:
+            origins = self._collapsed.setdefault(guid, {first: None})
+            origins[origin] = None
+            self.add_to_record(Code.GUID_COLLAPSE, _collapse(guid, list(islice(origins, 2))), field)
 
     def warnings(self) -> list[MappingWarning]:
         return [replace(first, count=self._counts[kind]) for kind, first in self._first.items()]
@@ -94,5 +135,5 @@ def _collapse(guid: str, origins: list[tuple[str, ...]]) -> str:
     first, second = (" + ".join(map(quoted, origin)) for origin in origins[:2])
     return (
         f"{len(origins):,} different values, such as {first} and {second}, share the GUID {quoted(guid)} "
-        "and become one record. If they should not, build GUIDTemplate from values that tell them apart."
+        "and would become one record. If they should not, build GUIDTemplate from values that tell them apart."
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.mapping.addresses import UNIQUENESS, Address
 from app.mapping.errors import BadMapping
-from app.mapping.original.javascript import PLAIN_DECIMAL
+from app.mapping.original.javascript import PLAIN_DECIMAL, right_text
 from app.mapping.original.rounding import read_decimal
 from app.mapping.reports import Notes
 from app.mapping.tags import Data, Operand, PascalCase, Tag, parse_data, parse_operand
@@ -15,6 +15,7 @@ from app.records.codes import Code
 from app.records.jsonio import Record
 from app.records.problems import quoted
 from app.records.values.doubts import key_damage
+from app.records.values.nulls import NULL_WORD, null_marks
 
 _NAMES = ("D", "Data", "PascalCaseIdentifier")
 _TAG = re.compile(r"\{~(\w*):((?:(?!\{~).)*?)~\}", re.DOTALL)
@@ -51,7 +52,8 @@ class Template:
     def value(self, row: Record, notes: Notes, *, is_key: bool = False) -> str | Decimal:
         """Return text, or a number where the field's decimal comma would misread the number's point."""
         texts = [tag.text(row, notes) for tag in self.tags]
-        text = self._joined(texts)
+        if (text := self._joined(texts)) not in texts:  # A whole cell is left to its column, whose type decides.
+            text = self._joined(texts := [_without_null(part, notes) for part in texts])
         if "." not in text or notes.format.decimal_mark == ".":
             return text
         pairs = zip(self.tags, texts, strict=True)
@@ -61,6 +63,20 @@ class Template:
         number = read_decimal(with_comma, notes.format)
         is_misread = read_decimal(text, notes.format) not in (None, number)
         return number if number is not None and (is_misread or PLAIN_DECIMAL.fullmatch(text)) else text
+
+    def null_mark(self, row: Record, notes: Notes) -> str | None:
+        """Return the first value that is a mark for null, such as NULL."""
+        values, marks = (tag.operand.address.read(row) for tag in self.tags), null_marks(notes.format)
+        return next((value for value in values if type(value) is str and value.strip() in marks), None)
+
+    def reference(self, row: Record, notes: Notes) -> str:
+        """A reference with no values links to nothing, whatever text stands around them."""
+        if self.tags and not notes.fills_absent:
+            is_blank = all(not right_text(tag.operand.address.read(row)).strip() for tag in self.tags)
+            has_default = any(isinstance(tag, Data) and tag.has_other_value(row) for tag in self.tags)
+            if (is_blank and not has_default) or self.null_mark(row, notes):
+                return ""
+        return self.guid(row, notes).text
 
     def is_null(self, row: Record) -> bool:
         return any(tag.operand.address.is_null(row) for tag in self.tags)
@@ -91,8 +107,8 @@ class Template:
             if is_cell and (damage := key_damage(tag.operand.address.name, piece.right, notes.format)):
                 notes.warn(Code.DOUBTFUL_KEY, damage)
         origin = tuple(piece.source.strip() for piece in pieces)
-        if text and pieces and not any(origin):
-            notes.warn(Code.EMPTY_KEY, f"The values for the GUID are empty, so all such rows share {quoted(text)}.")
+        if text and pieces and not any(piece.right.strip() for piece in pieces):
+            notes.warn(Code.EMPTY_KEY, f"The GUID's tags come out empty, so all such rows would share {quoted(text)}.")
         is_plain = len(pieces) == 1 and isinstance(self.tags[0], Data) and text == right
         return Guid(text, None if is_plain else origin)
 
@@ -105,6 +121,15 @@ class Template:
     def _remedy(self) -> str:
         bare = next((tag.operand.address.name for tag in self.tags if not tag.operand.is_rooted), None)
         return f" To use the column, write {quoted(f'Record.{bare}')} in the tag." if bare else ""
+
+
+def _without_null(part: str, notes: Notes) -> str:
+    if part in null_marks(notes.format, in_text=True):
+        return ""
+    if part in null_marks(notes.format):
+        detail = f"{notes.field} would have the word {NULL_WORD} in it. If that means no value, set NullValues."
+        notes.warn(Code.NULL_TEXT, detail)
+    return part
 
 
 def column_template(prefix: str, name: str) -> Template:

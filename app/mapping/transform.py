@@ -14,7 +14,7 @@ from app.mapping.cascade import Mapping, compile_mapping
 from app.mapping.mapper import Mapper, WholeList
 from app.mapping.original.comprehensions import keyed_entities, ordered
 from app.mapping.original.javascript import DamagedText, pascal_case
-from app.mapping.reports import BadRow, MappingWarning
+from app.mapping.reports import BadRow, LeftOutRows, MappingWarning
 from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, IncomingRecord, Origin
@@ -54,7 +54,8 @@ class Transform:
         self._entity = storable(entity or self._name)
         self._options_for = options_for or (lambda _: AdapterOptions(decimal_separator=decimal_separator))
         self._all_rows, self._headers = all_rows, headers or {}
-        self._unapplied: list[MappingWarning] = []
+        self._others: list[MappingWarning] = []
+        self._is_comprehension = False
         self._absent: dict[Mapper, list[Problem]] = {}
         self._mappers: list[Mapper] = []
         self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
@@ -66,7 +67,7 @@ class Transform:
         """Collapses come first, since they lose records."""
         collapses = [found for mapper in self._mappers for found in mapper.notes.collapses(mapper.rules.guid_name)]
         others = [found for mapper in self._mappers for found in mapper.warnings()]
-        return sorted(collapses, key=lambda collapse: -collapse.count) + others + self._unapplied
+        return sorted(collapses, key=lambda collapse: -collapse.count) + others + self._others
 
     @property
     def header_names(self) -> set[str]:
@@ -109,8 +110,8 @@ class Transform:
     def comprehension(self, rows: Iterable[Row], start: object = None) -> dict[str, dict[str, Record]]:
         entities = keyed_entities({} if start is None else start)
         made: dict[str, dict[str, Record]] = {}
-        size = 0
-        for incoming, guid_name in (pair for row in rows for pair in self._mapped(row)):
+        size, self._is_comprehension, left_out = 0, True, LeftOutRows()
+        for incoming, guid_name in (pair for row in left_out.records_among(rows) for pair in self._mapped(row)):
             if isinstance(incoming.record, dict):
                 if self._most_bytes and (size := size + len(repr(incoming.record))) > self._most_bytes:
                     raise InputTooLarge(f"The result would exceed {self._most_bytes:,} bytes. Send fewer rows at once.")
@@ -118,7 +119,7 @@ class Transform:
                 if record.get("Deleted") is True:  # DeleteWhen gave it, and a later record takes its place.
                     record.clear()
                 record.update(incoming.record)
-        self._unapplied = [
+        self._others = left_out.warnings(self._entity) + [
             MappingWarning(mapper.rules.entity, Code.NOT_APPLIED, None, _NOT_APPLIED, 1)
             for mapper in self._mappers
             if mapper.rules.within or mapper.rules.version
@@ -142,26 +143,32 @@ class Transform:
         self.ignored += not wanting
         for mapper in wanting:
             entity, error = mapper.rules.entity, mapper.note_doubts(row, place) if row.doubts else None
+            doubts = mapper.notes.take_doubts() if row.doubts else ()
             for record in [error] if error else mapper.records(values, row.position, place):
                 if isinstance(record, WholeList):
                     yield IncomingRecord(row.position, entity, record, None, row.place), ""
                     continue
                 is_delete = isinstance(record, dict) and record.get("Deleted") is True
-                # The warnings of a row that gave no record go with the mapping's next one.
-                warnings = (*(() if is_delete else self._absent_columns(mapper, row.value)), *mapper.notes.take())
+                # The notes of a row that gave no record go with the mapping's next one.
+                absent = () if is_delete else self._absent_columns(mapper, row.value)
+                warnings = (*doubts, *absent, *mapper.notes.take())
                 if isinstance(record, Problem):
                     yield self._refused(row, entity, record), ""
                 else:
-                    origin = Origin(warnings=warnings) if warnings else None
+                    is_noted = warnings or is_delete or not row.has_line_end
+                    origin = (
+                        Origin(warnings=warnings, inferred=is_delete, may_be_cut=not row.has_line_end)
+                        if is_noted
+                        else None
+                    )
                     yield IncomingRecord(row.position, entity, record, None, row.place, origin), mapper.rules.guid_name
 
     def _absent_columns(self, mapper: Mapper, row: Record) -> list[Problem]:
+        if isinstance(row, TableRow):  # Its header has been checked.
+            return []
         if mapper not in self._absent:
-            if isinstance(row, TableRow):
-                self._absent[mapper] = mapper.absent_columns([dict.fromkeys(row.columns) | row])
-            else:
-                with self._all_rows() if self._all_rows else nullcontext(()) as rows:
-                    self._absent[mapper] = mapper.absent_columns(rows)
+            with self._all_rows() if self._all_rows else nullcontext(()) as rows:
+                self._absent[mapper] = mapper.absent_columns(rows)
         return self._absent[mapper]
 
     def _started(self, row: Row) -> list[Mapper]:
@@ -175,10 +182,13 @@ class Transform:
 
     def _resolved(self, columns: Iterable[str]) -> list[Mapper]:
         names = list(columns)
-        return [
+        mappers = [
             Mapper(mapping, self._name, self._entity, names, self._options_for, self._headers)
             for mapping in self._mappings
         ]
+        for mapper in mappers:
+            mapper.notes.fills_absent = self._is_comprehension
+        return mappers
 
     def _refused(self, row: Row, entity: str, problem: Problem) -> IncomingRecord:
         self.bad_rows.append(BadRow(row.position, row.place, entity, problem))
@@ -191,7 +201,7 @@ def _data_set(file_name: str) -> str:
 
 
 def _values(row: Record) -> Record:
-    if not isinstance(row, TableRow) or (len(row) == len(row.columns) and not row.respelled):
+    if not isinstance(row, TableRow) or not row.respelled:
         return row
     damaged = {name: DamagedText(row[name], js) for name, js in row.respelled.items() if name in row}
-    return dict.fromkeys(row.columns, "") | row | damaged
+    return row | damaged

@@ -16,7 +16,7 @@ from app.store.runs.runs import Run
 
 STALLED = Alert("stalled")
 
-_REASONS_TO_WAIT = (Code.DELETES_HELD, Code.MISSING_REFERENCE, Code.NO_MATCH, Code.MATCH_PENDING)
+_REASONS_TO_WAIT = (Code.MISSING_REFERENCE, Code.NO_MATCH, Code.MATCH_PENDING)
 
 
 def undelivered(connection: Connection, run: Run) -> list[ProblemGroup]:
@@ -25,7 +25,7 @@ def undelivered(connection: Connection, run: Run) -> list[ProblemGroup]:
     return [
         group
         for group in groups
-        if group.severity == "error" or (run.counts.waiting and group.code in _REASONS_TO_WAIT)
+        if group.severity == "error" or group.is_held or (run.counts.waiting and group.code in _REASONS_TO_WAIT)
     ]
 
 
@@ -40,8 +40,8 @@ def of_run(connection: Connection, run: Run) -> list[Alert]:
         # Without a cause in a buffer, as after a reconcile, the alert lasts until a run of that kind no longer has it.
         lasting = (group for group in groups if group.severity == "error" or not run.request.delivers)
         found = [Alert("partial", kind, f"{group.entity} {group.code}") for group in lasting]
-    holding = (alert for alert in found if alert.code and Code.DELETES_HELD in alert.code)
-    held = (Alert("held", kind, alert.code, alert.entity) for alert in holding)
+    holding = {name for group in groups if group.is_held for name in (group.code, f"{group.entity} {group.code}")}
+    held = (Alert("held", kind, alert.code, alert.entity) for alert in found if alert.code in holding)
     return [*found, *held]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from app.api.views import RunView, moment
 from app.notify.receivers import AlertKind, EventName
+from app.records.holds import allow_command
 from app.records.jsonio import Record, to_text
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import Run
@@ -14,7 +15,7 @@ _MOST_CAUSES = 20
 _HEADLINES: dict[EventName, str] = {
     "failed": "a run failed",
     "partial": "some records failed or wait",
-    "held": "deletes are held",
+    "held": "records are held",
     "stalled": "delivery has stalled",
     "recovered": "recovered",
     "succeeded": "a run succeeded",
@@ -22,7 +23,7 @@ _HEADLINES: dict[EventName, str] = {
 _ENDINGS: dict[AlertKind, str] = {
     "failed": "Runs get through again.",
     "partial": "The records that failed or waited are delivered or discarded.",
-    "held": "No delete is held any more.",
+    "held": "No record is held any more.",
     "stalled": "Delivery is no longer stalled.",
 }
 
@@ -31,7 +32,13 @@ def describe(system: str, run: Run | None, groups: Sequence[ProblemGroup], publi
     """A message has the run as the API shows it, less its samples, and its causes and address on the status page."""
     view = RunView.of(replace(run, entities=[replace(step, samples=[]) for step in run.entities])) if run else None
     causes = [
-        {"entity": group.entity, "code": group.code, "field": group.field, "count": group.count} for group in groups
+        {"entity": group.entity, "code": group.code, "field": group.field, "count": group.count}
+        | (
+            {"allow": allow_command([group.code], system, group.entity)}
+            if group.is_held and run and run.request.delivers
+            else {}
+        )
+        for group in groups
     ]
     url = public_url and f"{public_url}#/{f'runs/{run.id}' if run else ''}"
     return {**(vars(view) if view else {"system": system}), "causes": causes[:_MOST_CAUSES], "url": url}
@@ -61,4 +68,5 @@ def in_words(message: Record) -> tuple[str, str]:
 def _cause_in_words(cause: Record) -> str:
     # A sender chooses its field names, and a chat would read @, < and the like as mentions or links.
     field = re.sub(r"[^\w ]", "?", cause["field"] or "")
-    return f"{cause['entity']}: {cause['count']:,} {cause['code']} {field}".strip()
+    line = f"{cause['entity']}: {cause['count']:,} {cause['code']} {field}".strip()
+    return f"{line}. See `meadow-bridge problems`. If they are right: {cause['allow']}" if "allow" in cause else line

@@ -12,7 +12,6 @@ from app.notify import alerts, messages, sending
 from app.notify.news import News, Reported, news
 from app.notify.receivers import EventName, NotifyRules, Receiver
 from app.notify.sending import NotSent
-from app.records.codes import Code
 from app.records.jsonio import decode, to_text
 from app.store import Connection, Database, notifications
 from app.store.engine.clock import now
@@ -171,7 +170,7 @@ def _write(
         groups = alerts.undelivered(connection, run) if run and event in ("failed", "partial", "held") else []
         ended = found.ended if event == "recovered" else []
         data = messages.describe(system, run, groups, rules.public_url)
-        only_held = all(group.code == Code.DELETES_HELD for group in groups)
+        only_held = all(group.is_held for group in groups)
         repeats_held = event == "partial" and "held" in events and only_held
         wanting = (receiver for receiver in rules.receivers if receiver.wants(event, ended))
         receivers = [receiver.name_in(system) for receiver in wanting if not (repeats_held and "held" in receiver.on)]

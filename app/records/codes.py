@@ -7,7 +7,7 @@ CodeClass = Literal["error", "doubt", "note"]
 
 
 class Code(StrEnum):
-    """An error cannot be written. A doubt can, but may spoil data. A note tells of a result that is right."""
+    """An error cannot be written. A doubt may spoil data, so its record is held. A note tells of a right result."""
 
     code_class: CodeClass
     remedy: str
@@ -21,6 +21,10 @@ class Code(StrEnum):
     def _missing_(cls, value: object) -> "Code":
         return cls.OTHER
 
+    @property
+    def is_doubt(self) -> bool:
+        return self.code_class == "doubt"
+
     # Files and events
     BAD_QUOTING = "bad_quoting", "error", "Quote the whole cell, and double the quotes in it"
     CUT_SHORT = "cut_short", "error", "Send the whole file, or end its last line"
@@ -31,6 +35,7 @@ class Code(StrEnum):
     REPEATED_HEADER = "repeated_header", "error", "Remove the row"
     SURPLUS_CELLS = "surplus_cells", "error", "Quote cells that hold the delimiter"
     UNREADABLE_INPUT = "unreadable_input", "error", "Correct the sender's format"
+    DOUBTFUL_ROW = "doubtful_row", "doubt", "Remove the row"
     LONG_NUMBER = "long_number", "doubt", "Store the column as text"
     PERCENT_CELL = "percent_cell", "doubt", "Set Divide to 0.01 or 1"
     SHORT_ROW = "short_row", "doubt", "Complete the row"
@@ -44,18 +49,18 @@ class Code(StrEnum):
     # Mappings
     EMPTY_KEY = "empty_key", "doubt", "Use another GUIDTemplate"
     GUID_COLLAPSE = "guid_collapse", "doubt", "Use another GUIDTemplate"
-    MISSING_COLUMN = "missing_column", "doubt", "Correct the header or the mapping"
     NOT_A_NUMBER = "not_a_number", "doubt", "Correct the value, or the options for numbers"
+    OBJECT_ITEMS = "object_items", "doubt", "Read them with Each"
     UNEXPECTED_SHAPE = "unexpected_shape", "doubt", "Correct the template"
+    UNSPLIT = "unsplit", "doubt", "Take the quote or apostrophe out of the value"
     DAMAGED_GUID = "damaged_guid", "note", "Use a key that both read alike"
     JSON_TEXT = "json_text", "note", "Read one of its members"
+    MISSING_COLUMN = "missing_column", "note", "Correct the sender or the mapping"
     NO_ITEMS = "no_items", "note", "Check the row's list"
     NOT_APPLIED = "not_applied", "note", "Push the file with its mapping"
-    OBJECT_ITEMS = "object_items", "note", "Read them with Each"
     OMITTED_FIELD = "omitted_field", "note", "Send the value, or give a default"
     REPAIRED_GUID = "repaired_guid", "note", "Check the row that meadow-integration made"
     UNMAPPED_FIELD = "unmapped_field", "note", "Map the field"
-    UNSPLIT = "unsplit", "note", "Check the quotes and brackets in the value"
 
     # Records and values
     HOOK_ERROR = "hook_error", "error", "Correct the hook"
@@ -73,10 +78,14 @@ class Code(StrEnum):
     TOO_LONG = "too_long", "error", "Shorten it, or widen the column"
     UNKNOWN_COLUMN = "unknown_column", "error", "Correct the name"
     DECIMAL_POINT = "decimal_point", "doubt", "Correct the value, or DecimalSeparator"
+    DOUBTFUL_CHANGE = "doubtful_change", "doubt", "Export the file again"
     DOUBTFUL_DATE = "doubtful_date", "doubt", "Set DateFormat, or send the offset"
     DOUBTFUL_KEY = "doubtful_key", "doubt", "Correct it, and keep the column as text"
     DOUBTFUL_NUMBER = "doubtful_number", "doubt", "Set DecimalSeparator"
+    MASS_CLEAR = "mass_clear", "doubt", "Send the values"
+    NULL_TEXT = "null_text", "doubt", "Set NullValues"
     REPEATED_KEY = "repeated_key", "doubt", "Give each row its own key, or set OnBlank"
+    UNVERSIONED = "unversioned", "doubt", "Send it with its version"
     DUPLICATE_FIELD = "duplicate_field", "note", "Send only one of them"
     RAW_ID = "raw_id", "note", "Send the parent's key"
     ROUNDED = "rounded", "note", "Round it, or widen the column"
@@ -96,6 +105,8 @@ class Code(StrEnum):
     UNKNOWN_ENTITY = "unknown_entity", "error", "Correct the name, whose case matters"
     UNKNOWN_SYSTEM = "unknown_system", "error", "Correct the option"
     UNUSABLE_GUID = "unusable_guid", "error", "Give the row a GUID of its own"
+    ALREADY_THERE = "already_there", "doubt", "Set MatchFields"
+    RENUMBERED = "renumbered", "doubt", "Send the old keys"
     GUID_CHANGED = "guid_changed", "note", "Check the rows that link to the old one"
     GUID_NOT_BOUND = "guid_not_bound", "note", "Bind the key"
     MATCH_MOVED = "match_moved", "note", "To follow it, forget the key and post again"
@@ -108,7 +119,10 @@ class Code(StrEnum):
     HIDDEN_ROW = "hidden_row", "error", "Give our user the right to read it"
     REFUSED = "refused", "error", "Correct the record"
     UNMATCHED_REPLY = "unmatched_reply", "error", "Retry"
-    DELETES_HELD = "deletes_held", "doubt", "Run with allow_deletes, or discard them"
+    DELETES_HELD = "deletes_held", "doubt", "Send all of the source's records"
+    HAS_CHILDREN = "has_children", "doubt", "Delete its children, or link them to another parent"
+    SNAPSHOT_CUT = "snapshot_cut", "doubt", "Send the whole file, or give expect"
+    CHILDREN_LEFT = "children_left", "note", "Delete them, or link them to another parent"
     DELETES_OFF = "deletes_off", "note", "Set PerformDeletes"
     NOT_REMOVED = "not_removed", "note", "Delete or forget those keys"
     STILL_BUFFERED = "still_buffered", "note", "Send it with allow_deletes"

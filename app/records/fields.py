@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from app.records.jsonio import Record
-from app.records.options import ENTITY_PATTERN, AdapterOptions
+from app.records.options import ENTITY_PATTERN, AdapterOptions, loose_name
 
+COMPOSITE_FIELD = "$compositeKey"
 _DESTINED = re.compile(r"_Dest_IDEntity_(?P<column>.+?)_Via_(?P<kind>GUID|Key)(?P<entity>.+)", re.IGNORECASE)
 _PLAIN = re.compile(r"(?P<mark>_?)GUID(?P<entity>.+)", re.IGNORECASE)
 _REDIRECT = re.compile(r"_Dest_(?P<field>(?P<mark>_?)GUID(?P<entity>.+))", re.IGNORECASE)
@@ -43,7 +44,14 @@ class Fields:
     def __init__(self, entity: str, options: AdapterOptions) -> None:
         self._own = plain_name(entity)
         self._configured = {plain_name(name): option for name, option in options.references.items()}
+        heads = (path.partition(".")[0] for path in options.key_fields)
+        # These are the plain names of the fields that a record's key can come from.
+        self.identity = set(
+            map(plain_name, (f"GUID{entity}", f"_GUID{entity}", COMPOSITE_FIELD, *options.key_fields, *heads))
+        )
         self.target = lru_cache(maxsize=1024)(self._target)
+        self.loose_target = lru_cache(maxsize=1024)(lambda name: loose_name(self.target(name)))
+        self.is_identity = frozenset(map(self.target, self.identity)).__contains__  # It takes a target.
 
     def reference(self, name: str) -> Reference | None:
         plain = plain_name(name)

@@ -1,14 +1,17 @@
 """A record on its way into a buffer: as it came, once validated, and merged with earlier posts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
 
+from app.records.holds import doubts_among
 from app.records.jsonio import digest
 from app.records.problems import Place, Problem
+from app.records.values.habits import Habit
 
-MOST_WARNINGS = 10  # One record carries no more than this.
+_MOST_NOTES = 10  # One record carries no more than this.
 
 # What a mapping adds to its records travels in these fields, so that it also reaches a server from `push --server`.
 VERSION_FIELD, CHILDREN_FIELD = "$sourceVersion", "$children"
@@ -40,6 +43,24 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     table: str | None = None
     warnings: tuple[Problem, ...] = ()
     strict: bool = False
+    allowed: frozenset[str] = frozenset()  # Someone has consented to these codes for this record.
+    inferred: bool = False  # It is a delete that no one has stated, but that a snapshot or a mapping has made.
+    may_be_cut: bool = False  # It is from a file's last row, which has no line end.
+    habits: dict[str, Habit] = {}  # What its table has shown of each field that has ambiguous values.
+
+    @property
+    def doubts(self) -> list[Problem]:
+        """These doubts have no consent, and so hold the record."""
+        return doubts_among(self.warnings, self.allowed)
+
+    def with_warnings(self, more: Iterable[Problem]) -> "Origin":
+        """Doubts come first, and none is dropped, since each holds the record."""
+        warnings = dict.fromkeys((*self.warnings, *more))
+        notes = [warning for warning in warnings if not warning.code.is_doubt][-_MOST_NOTES:]
+        return msgspec.structs.replace(self, warnings=(*doubts_among(warnings, ()), *notes))
+
+
+NO_ORIGIN = Origin()
 
 
 class IncomingRecord(msgspec.Struct, frozen=True):
@@ -88,5 +109,4 @@ class MergedRecord:
     """`inherited` counts the record's first fields, which came with earlier posts than the last."""
 
     record: ValidatedRecord
-    held: bool = False
     inherited: int = 0

@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_pascal
 
+from app.records.holds import KnownCodes
 from app.records.jsonio import Record
 
 ENTITY_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
@@ -39,6 +40,11 @@ _ColumnName = Annotated[str, StringConstraints(strip_whitespace=True, min_length
 
 # meadow-integration's configuration files write `false` for "not set".
 FalseIsUnset = BeforeValidator(lambda value: None if value is False else value)
+
+
+def loose_name(name: str) -> str:
+    """`Placed At`, `placed_at` and `PlacedAt` have one loose name."""
+    return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _usable_prefix(prefix: str | None) -> str | None:
@@ -100,6 +106,7 @@ class _ValueOptions(Configuration):
 
     on_overflow: Literal["truncate", "fail"] = "truncate"
     on_blank: Literal["clear", "keep"] = "clear"
+    null_values: tuple[Annotated[str, StringConstraints(strip_whitespace=True)], ...] | None = None
     date_format: str | None = None
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
     decimal_separator: DecimalSeparator = "."
@@ -153,6 +160,7 @@ class AdapterOptions(_ValueOptions):
     date_fields: tuple[str, ...] = ()
     formats: dict[_ColumnName, ColumnFormat] = {}
     strict: bool = False
+    allow: KnownCodes = []
     extra_fields: tuple[_ColumnName, ...] = ()
     perform_upserts: bool = True
     perform_deletes: bool = True
@@ -176,7 +184,7 @@ class AdapterOptions(_ValueOptions):
     def format_of(self, column: str) -> ColumnFormat:
         given = {name: getattr(self, name) for name in self.model_fields_set & _ValueOptions.model_fields.keys()}
         for name, own in self.formats.items():
-            if name.casefold() == column.strip().casefold():
+            if loose_name(name) == loose_name(column):
                 given |= {option: getattr(own, option) for option in own.model_fields_set}
         return ColumnFormat.model_construct(**given)
 

@@ -10,6 +10,7 @@ from app.records.codes import Code
 from app.records.jsonio import to_text
 
 Severity = Literal["error", "warning"]
+HELD = "It is held."  # In a message, this stands between a doubt and the way to allow it.
 _BY_CLASS: Any = object()
 
 
@@ -54,6 +55,7 @@ class Problem:
     severity: Severity = _BY_CLASS
     parent: Parent | None = None  # The parent that the record waits for.
     place: Place | str | None = None
+    how_to_allow: str | None = None  # It is set on the doubt that holds a record.
 
     def __post_init__(self) -> None:
         if self.severity is _BY_CLASS:
@@ -63,8 +65,13 @@ class Problem:
         return replace(self, place=place) if place and not self.place else self
 
     @property
+    def holds(self) -> bool:
+        return self.how_to_allow is not None
+
+    @property
     def message(self) -> str:
-        return f"At {self.place}: {self.detail}" if self.place else self.detail
+        detail = f"{self.detail} {HELD} {self.how_to_allow}" if self.holds else self.detail
+        return f"At {self.place}: {detail}" if self.place else detail
 
     def shown(self) -> ShownProblem:
         return ShownProblem(self.code, self.message, self.field, self.severity, self.parent)

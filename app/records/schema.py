@@ -37,6 +37,7 @@ class Column:
     size: int | None = None
     scale: int | None = None
     is_typed: bool = False  # The schema gives Meadow's own type for it, which tells a date from text.
+    is_unique: bool = False  # Its values tell rows apart: the schema says so, or something is matched on it.
 
     @classmethod
     def sized(cls, name: str, kind: ColumnKind, stated: object) -> Self:
@@ -104,4 +105,5 @@ def _column(name: str, described: dict[str, Any], stated: dict[str, Any], is_dat
     kind = "decimal" if meadow_type == "Decimal" else _JSON_KINDS.get(str(described.get("type")), "text")
     if kind not in ("text", "decimal"):
         return Column(name, kind)
-    return replace(Column.sized(name, kind, described.get("size") or stated.get("Size")), is_typed=bool(meadow_type))
+    column = Column.sized(name, kind, described.get("size") or stated.get("Size"))
+    return replace(column, is_typed=bool(meadow_type), is_unique=bool(stated.get("Unique")))

@@ -1,5 +1,6 @@
 """The checks that a record passes to enter a buffer. None of them needs Meadow."""
 
+import re
 from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,10 +26,13 @@ from app.records.jsonio import Record, digest, encode
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import BadRecord, Place, half_a_character, not_an_object, quoted, storable
-from app.records.values.conversion import is_blank, to_boolean
+from app.records.values.conversion import to_boolean
+from app.records.values.nulls import is_blank, is_null, null_key, null_marks
 from app.records.versions import NOT_STATED, read_version
 
 _BRACE, _BRACKET = b"{["
+# Debezium sends this, for bytes in Base64, in place of a long value that has not changed.
+_UNAVAILABLE = re.compile(rb"__debezium_unavailable_value|X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ")
 _MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
 
 
@@ -54,6 +58,10 @@ class RecordValidator:
         self._version_field = options.version_field
         self.may_keep_blanks = any(column.on_blank == "keep" for column in (options, *options.formats.values()))
         self.format_of = lru_cache(maxsize=1024)(self._format_of)
+        self._null_keys = {
+            start + mark for mark in null_marks(self.format_of(self._key_name)) for start in ("", ADDRESS_MARK)
+        }
+        self._null_key_parts = [(path, null_marks(self.format_of(path))) for path in self.key_fields]
         self._shape = lru_cache(maxsize=256)(self._read_shape)
 
     def validate(
@@ -68,12 +76,15 @@ class RecordValidator:
             stated = record.get(VERSION_FIELD)
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
+        if b"_debezium_" in encoded or b"X19kZWJ" in encoded:  # The pattern alone would take much longer.
+            record = {name: value for name, value in record.items() if not _UNAVAILABLE.search(encode(value))}
+            encoded = encode(record)
         shape = self._shape(tuple(record))
         key, completed = self._identified(record, shape)
         if completed is not record:
             self._shape(tuple(completed))
             encoded = encode(completed)
-        is_delete = shape.deleted is not None and to_boolean(record[shape.deleted], "Deleted")
+        is_delete = shape.deleted is not None and self._says_deleted(record[shape.deleted])
         rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
         row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
         is_versioned = stated is not None or self._version_field
@@ -105,14 +116,22 @@ class RecordValidator:
             key = ADDRESS_MARK + canonical_key(record[shape.addresses[-1]], f"_{self._key_name}")
         elif self.key_fields:
             key, record = composite_key(record, self.key_fields)
+            for path, marks in self._null_key_parts:
+                if (part := value_at(record, path)) in marks:
+                    raise null_key(path, str(part))
         elif len(shape.keys) == 1:
             key = simple_key(record[shape.keys[0]], self._key_name)
         else:
             key = self._agreed_key(record, shape)
+        if key in self._null_keys:
+            raise null_key(self._key_name, key.removeprefix(ADDRESS_MARK))
         if len(key) > self._key_length:
             detail = f"The key has {len(key):,} characters; the limit is {self._key_length:,}."
             raise BadRecord(Code.KEY_TOO_LONG, detail, self._key_name)
         return key, record
+
+    def _says_deleted(self, value: object) -> bool:
+        return not is_null(value, self.format_of("Deleted")) and to_boolean(value, "Deleted")
 
     def _version(self, record: Record, stated: object, is_delete: bool) -> str:
         """`stated` is what a mapping's Version gave."""

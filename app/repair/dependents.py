@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from itertools import chain
 
 from app.records.codes import Code
+from app.records.identity.keys import addressed_guid
 from app.records.problems import Problem, quoted
 from app.repair.reversal import FORCE, Reversal
 from app.store import Connection, entities
@@ -29,7 +30,10 @@ def still_linked(
 
     `not_reverted` has the entity and key of the rows that the revert has left alone so far.
     """
-    names = {entry: names_of(entity, entry.key, entry.guid)[: 1 if by_key_only else None] for entry in going}
+    names = {
+        entry: names_of(entity, entry.key, entry.guid)[by_key_only and not addressed_guid(entry.key) :]
+        for entry in going
+    }
     linked = kept.with_children(connection, chain(*names.values()))
     if not (unsure := [entry for entry in going if not linked.isdisjoint(names[entry])]):
         return {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from app.delivery.model import remembering
 from app.meadow.reads import GuidLookup, MeadowRow
 from app.records.codes import Code
+from app.records.fields import plain_name
 from app.records.identity.keys import addressed_guid
 from app.records.jsonio import Record
 from app.records.kept import Kept
@@ -86,6 +87,17 @@ def compare(
     return Comparison(entry, seen, kept, wanted, missing, problems)
 
 
+def with_whole_texts(schema: Schema, kept: Kept) -> Kept:
+    """Text that was cut for its column is wanted whole once the column is wider."""
+    whole = {}
+    for name, posted in kept.record.items():
+        column = schema.columns.get(plain_name(name))
+        if column and column.kind == "text" and isinstance(posted, str) and (sent := kept.values.get(column.name)):
+            is_cut = posted.startswith(sent) and posted[len(sent) : column.size].strip()
+            whole[column.name] = posted[: column.size] if is_cut else sent
+    return kept.with_values(whole, {})
+
+
 def _wanted(schema: Schema, kept: Kept, row: MeadowRow | None, parents: Parents) -> tuple[Record, dict[str, Parent]]:
     writable, missing = schema.writable, {}
     wanted = {column: value for column, value in kept.values.items() if column in writable}
@@ -121,7 +133,7 @@ def _edits(
             yield Problem(Code.LINK_BROKEN, f"{detail} {_REMEDY}", column)
         else:
             yield Problem(
-                Code.ROW_EDITED, f"{subject} {column} is {found}, and we delivered {quoted(value)}. {_REMEDY}", column
+                Code.ROW_EDITED, f"{subject} {column} is {found}, and our record has {quoted(value)}. {_REMEDY}", column
             )
 
 

@@ -43,6 +43,8 @@ async def repair(system: System, recorder: RunRecorder) -> None:
             except BadRecord as unusable:
                 raise RunFailure(unusable.problem.detail) from None
             await loader.begin(drop_repeats=False)
+            if entity.pending:  # A repair delivers the pending records of rows that differ.
+                await delivery.surveyor.survey(entity.id)
             await _EntityRepair(delivery, loader, {later.id for later, _ in covered[position:]}).run(step.cursor)
 
     await delivery.run(work)

@@ -200,7 +200,8 @@ def _steps(system: System, recorder: RunRecorder, connection: Connection, asked:
             detail = f"Up to {unconfirmed:,} writes were under way when the run ended, and are not undone."
             found.append((None, Problem(Code.UNCONFIRMED_WRITES, detail)))
         problems.add(connection, recorder.run_id, entity.name, found)
-        share = delete_share(entity, system.options_for(entity.name), request)
+        options = system.options_for(entity.name)
+        share = None if options.max_delete_fraction is None else delete_share(entity, options, request)
         budget = 0 if share is not None and created.get(entity.id, 0) > share else share
         if keys or found:
             steps.append(EntityProgress(entity.name, Counts(total=keys + lost, failed=lost), delete_budget=budget))

@@ -9,7 +9,7 @@ from app.delivery.model.remembering import after_other_write
 from app.delivery.record.shared_rows import deletes_of_others
 from app.meadow.reads import GuidLookup
 from app.records.values.matching import MatchRules
-from app.repair.drift import Comparison, Parents, compare
+from app.repair.drift import Comparison, Parents, compare, with_whole_texts
 from app.store.entities import Entity
 from app.store.keys import guid_map, kept
 from app.store.keys.guid_map import Entry
@@ -22,6 +22,7 @@ class Survey:
     def __init__(self, system: System, entity: Entity, finder: RowFinder, resolver: ReferenceResolver) -> None:
         self._read, self._entity, self._finder, self._resolver = system.database.read, entity, finder, resolver
         self._rules = MatchRules.of(finder.schema, system.options_for(entity.name), system.name)
+        self._has_hook = system.options_for(entity.name).marshal_hook is not None
 
     async def pages(self, cursor: str | None) -> AsyncIterator[list[str]]:
         """Yield the keys after `cursor` that have or should have a row."""
@@ -32,6 +33,8 @@ class Survey:
 
     async def compare(self, keys: list[str]) -> list[Comparison]:
         records = await self._read(kept.by_keys, self._entity.id, keys)
+        if not self._has_hook:  # A hook may have shortened a text on purpose.
+            records = {key: with_whole_texts(self._finder.schema, record) for key, record in records.items()}
         entries = await self._read(guid_map.by_keys, self._entity.id, keys)
         linked = {parent for record in records.values() for parent in record.links.values()}
         ids = await self._resolver.row_ids(linked)

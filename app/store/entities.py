@@ -42,6 +42,7 @@ class Entity:
     list_columns: Sequence[str] = ()
     discards: int = 0
     hashed_until: str | None = None
+    snapshot_ends: str = "[]"
 
     @property
     def buffered(self) -> int:
@@ -105,6 +106,6 @@ def change(connection: Connection, entity_id: int, **values: int | str | None) -
 
 
 def _entity(row: Sequence[Any]) -> Entity:
-    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns, discards, hashed_until = row
-    values = (*plain, decode(list_columns), discards, hashed_until)
+    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns, discards, hashed_until, ends = row
+    values = (*plain, decode(list_columns), discards, hashed_until, ends)
     return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *values)

@@ -17,7 +17,7 @@ from app.store import entities, receipts, rejected_events, tables
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Discarded, Selection
 from app.store.entities import Entity
-from app.store.keys import guid_map, history, kept, versions, wakeups
+from app.store.keys import guid_map, history, kept, known_keys, versions, wakeups
 from app.store.keys.key_sets import erased_keys, rounded_keys, skipped
 from app.store.runs import problems, progress
 
@@ -127,6 +127,7 @@ def stored_keys(connection: Connection, entity: Entity, spellings: Iterable[str]
         if (guid := addressed_guid(key)) is None:
             with suppress(BadRecord):
                 key = reference_key(key, entity.key_fields, "key")
+            key = known_keys.respelled_keys(connection, entity.id, [key]).get(key, key)
         elif not buffer.heads(connection, entity.id, [key]):
             holders = [entry.key for entry in guid_map.by_guid(connection, entity, guid)]
             key = key if key in holders else next(iter(holders), key)

@@ -81,8 +81,11 @@ entities = Table(
     Column("list_columns", Text, nullable=False, server_default="[]"),  # The references that some Within has named.
     Column("discards", BigInteger, nullable=False, server_default="0"),  # How many records were ever discarded.
     Column("hashed_until", Text),  # The position up to which its buffer has `guid_hash`, a blank, and the prefix used.
+    Column("snapshot_ends", Text, nullable=False, server_default="[]"),  # Digests of the last snapshots' last keys.
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
+
+BufferState = Literal["pending", "waiting", "failed"]
 
 buffer = Table(
     "buffer",
@@ -101,7 +104,7 @@ buffer = Table(
     Column("problem", Text),
     Column("problem_code", Text),
     Column("problem_field", Text),
-    _flag("held"),  # A delete that needs consent.
+    _flag("held"),  # Its problem is a doubt, which needs consent.
     _flag("sent"),  # A request with this record may have reached Meadow, and its outcome is not recorded.
     Column("inherited", Integer, nullable=False, server_default="0"),  # How many fields came with earlier posts.
     Column("awaits", _Bytewise),  # The `parent_slot` of the parent that it waits for.
@@ -117,6 +120,7 @@ buffer = Table(
         sqlite_where=text("is_delete = 1"),  # SQLite uses it only for a query that spells the condition alike.
         postgresql_where=text("is_delete"),
     ),
+    Index("buffer_held", "held", "entity_id", "state", sqlite_where=text("held = 1"), postgresql_where=text("held")),
 )
 
 # How a key came by its row: it made the row, found it under its own GUID, matched it by values or by another
@@ -232,6 +236,7 @@ snapshots = Table(
     *(Column(name, BigInteger, nullable=False) for name in ("row_count", "record_count")),
     Column("unfinished", Integer, nullable=False),  # How many parts were begun and not stored.
     Column("expires_at", Double, nullable=False),
+    Column("ending", Text),  # How its last part ended.
 )
 
 # The keys that were posted while a snapshot was open.
@@ -240,6 +245,7 @@ snapshot_keys = Table(
     metadata,
     Column("snapshot_id", _Bytewise, primary_key=True),
     Column("slot", _Bytewise, primary_key=True),
+    Column("row_hashes", Text),  # For a table's row in a part: a digest of its field names, and one of its values.
     sqlite_with_rowid=False,
 )
 

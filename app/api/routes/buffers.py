@@ -13,22 +13,22 @@ from app.api.http.exports import Export, ForSpreadsheet
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.routes.parent_states import ParentState, ParentStates
 from app.api.views import WarningView, moment
-from app.records.codes import Code
 from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.problems import ShownProblem
 from app.store import Connection, entities, key_tables, unused_entities
 from app.store.buffer import buffer, causes
-from app.store.buffer.buffer import Buffered, BufferState, Discarded, Selection
+from app.store.buffer.buffer import Buffered, Discarded, Selection
 from app.store.buffer.causes import BufferGroup
 from app.store.entities import Entity
+from app.store.tables import BufferState
 
 router = APIRouter(prefix="/v1/systems/{system}/entities/{entity}", tags=["Records"])
 
 
 @dataclass(frozen=True)
 class BufferedRecord:
-    """`held` is a delete that needs consent. `parent_state` is that of the parent which `problem` names."""
+    """A record that is `held` needs consent. `parent_state` is that of the parent which `problem` names."""
 
     key: str
     state: BufferState
@@ -75,8 +75,7 @@ class _CsvRow:
 
     @classmethod
     def of(cls, row: BufferedRecord) -> Self:
-        cause = (row.problem.code, row.problem.field, row.problem.detail) if row.problem else None
-        code, field, detail = cause or (Code.DELETES_HELD if row.held else None, None, None)
+        code, field, detail = (row.problem.code, row.problem.field, row.problem.detail) if row.problem else [None] * 3
         return cls(
             row.key, row.state, code, field, detail, row.is_delete, row.place, row.received_at, row.warnings, row.record
         )

@@ -42,7 +42,7 @@ _EXAMPLE = {"type": "customer.updated", "data": {"id": "cus_1", "name": "Ada Exa
 
 @dataclass
 class EventsTaken(EventCounts):
-    """`accepted`, `stale` and `removed` count records, and `ignored` counts events."""
+    """`accepted`, `stale`, `removed` and `held` count records, and `ignored` counts events."""
 
     run: RunView | None = None
 

@@ -35,6 +35,7 @@ from app.ingest.snapshots import snapshots
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.submission import Submission, ingest, only_once
 from app.mapping.original.comprehensions import read_comprehension
+from app.records.holds import consent
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import to_text
 from app.store import Connection
@@ -157,7 +158,7 @@ async def close_snapshot(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """The keys that have not been posted since it was opened become deletes."""
-    upload = SnapshotUpload([entity], int, options.expect, snapshot_id, allow_deletes=options.allow_deletes)
+    upload = SnapshotUpload([entity], int, options.expect, snapshot_id)
     async with posted_body(request, system, FileOptions()) as body:
         body.refuse_content(_NO_BODY)
         return await _accept(request, system, body, Submission((), snapshot=upload), options, idempotency_key)
@@ -178,6 +179,7 @@ async def _accept(
         confined=is_confined(request),
         most_bytes=most_record_bytes(system.limits, body),
         run=options.run_request() if options.run else None,
+        allowed=consent(options.allow, options.allow_deletes),
         idempotency=idempotency,
         small=body.size <= _SMALL_BYTES and body.source.format != "xlsx",
         wants_results=options.wait > 0,

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from app.api.http.bodies import FileOptions
 from app.api.http.errors import invalid_request
 from app.ingest.snapshots.snapshots import SnapshotUpload
+from app.records.holds import KnownCodes
 from app.store.runs.runs import RunRequest
 
 SNAPSHOT_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
@@ -23,6 +24,7 @@ class CloseOptions(BaseModel):
         default=False, description="Store nothing, and answer with what a run of these records would do."
     )
     force: bool = Field(default=False, description="As for a run; it goes with `run` or `dry_run`.")
+    allow: KnownCodes = Field(default=[], max_length=200, description="Consent, for these records and the run.")
     allow_deletes: bool = Field(default=False, description="As for a run; it goes with `run`, `dry_run` or a snapshot.")
     retry_failed: bool = Field(default=True, description="As for a run; it goes with `run` or `dry_run`.")
     wait: float = Field(
@@ -47,7 +49,9 @@ class CloseOptions(BaseModel):
         return self
 
     def run_request(self) -> RunRequest:
-        return RunRequest(force=self.force, retry_failed=self.retry_failed, allow_deletes=self.allow_deletes)
+        return RunRequest(
+            force=self.force, retry_failed=self.retry_failed, allow=self.allow, allow_deletes=self.allow_deletes
+        )
 
 
 class IngestOptions(CloseOptions):
@@ -72,7 +76,7 @@ class IngestOptions(CloseOptions):
             detail = "A snapshot cannot be partial, since the key of a bad row would be deleted. Nothing was stored."
             raise invalid_request(detail)
         part_of = None if self.closes_snapshot else self.snapshot
-        return SnapshotUpload(entities, rows, self.expect, part_of, self.closes_snapshot, self.allow_deletes)
+        return SnapshotUpload(entities, rows, self.expect, part_of, self.closes_snapshot)
 
 
 class RecordOptions(IngestOptions, FileOptions):

@@ -9,7 +9,7 @@ from app.delivery.links.parents import mapped_parents
 from app.records.problems import Parent, Problem
 from app.store import Connection, entities
 from app.store.buffer import buffer
-from app.store.buffer.buffer import BufferState
+from app.store.tables import BufferState
 
 ParentState = Literal[BufferState, "delivered"]
 

@@ -22,11 +22,11 @@ from app.records.problems import ShownProblem
 from app.repair.drift import described
 from app.store import Connection, entities, key_tables
 from app.store.buffer import buffer
-from app.store.buffer.buffer import BufferState
 from app.store.entities import Entity
 from app.store.keys import guid_map, history, kept
 from app.store.keys.guid_map import Entry
 from app.store.keys.key_sets import skipped
+from app.store.tables import BufferState
 from app.systems import System
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])

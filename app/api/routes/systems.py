@@ -19,7 +19,7 @@ from app.records.fields import plain_name
 from app.records.identity import guids
 from app.records.options import AdapterOptions
 from app.store import Connection, entities, rejected_events
-from app.store.buffer import buffer, causes
+from app.store.buffer import buffer, causes, holds
 from app.store.entities import Entity
 from app.systems import System
 
@@ -28,7 +28,7 @@ router = APIRouter(prefix="/v1", tags=["Systems"])
 
 @dataclass(frozen=True)
 class EntityView:
-    """`deletes` of the buffered records are deletes, and `held` of those need consent.
+    """`deletes` of the buffered records are deletes, and the `held` ones need consent.
 
     `ancestors` are the system's entities that its records refer to, directly or through others.
     """
@@ -121,9 +121,11 @@ def _entity_views(connection: Connection, system: System) -> list[EntityView]:
         counts = (entity.pending, entity.waiting, entity.failed, entity.mapped) if entity else (0, 0, 0, 0)
         oldest = buffer.oldest_by_state(connection, entity) if entity else {}
         ages = moment(oldest.get("pending")), moment(min(oldest.values(), default=None))
-        deletes = causes.deletes(connection, entity) if entity else causes.Deletes()
+        deletes, held = (
+            (causes.deletes(connection, entity), holds.counts(connection, entity).total()) if entity else (0, 0)
+        )
         ancestors = _ancestors(entity, known.values()) if entity else []
-        views.append(EntityView(name, *counts, *ages, in_force, deletes.count, deletes.held, ancestors))
+        views.append(EntityView(name, *counts, *ages, in_force, deletes, held, ancestors))
     return views
 
 

@@ -2,19 +2,19 @@
 
 import sys
 from collections import Counter
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 from typer import Argument, Option
 
-from app.api.http.errors import describe_invalid
 from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, path_of, read, run_path
 from app.cli.display import CommandError, counted, errors, say, show_json, show_run
 from app.cli.targets import through
 from app.records.codes import Code
+from app.records.holds import DELETE_DOUBTS
 from app.records.jsonio import Record
 from app.store.buffer.buffer import Discarded
 from app.store.runs.runs import RunRequest
@@ -28,7 +28,8 @@ def retry(
     system: flags.System = None,
     code: selecting.Code = None,
     field: selecting.Field = None,
-    allow_deletes: Annotated[bool, Option("--allow-deletes", help="Send held deletes too. It asks first.")] = False,
+    allow: flags.Allow = None,
+    allow_deletes: flags.AllowDeletes = False,
     dry_run: _DryRun = False,
     yes: _Yes = False,
     server: flags.OperatedServer = None,
@@ -36,26 +37,25 @@ def retry(
     config: flags.Config = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Try failed and waiting records again. Pending ones go too. Exits with 1 unless all of them arrived."""
+    """Try failed, waiting and pending records. It asks before it allows. Exits with 1 if any is left."""
 
     async def work(client: Client) -> None:
         meant = await selecting.system_meant(client, system, entity)
         views = await selecting.entities_of(client, meant, entity)
         # Consent is for the entity that was named, so its parents then stay out of the run.
-        entities = entity and [entity, *(() if allow_deletes else views[0]["ancestors"])]
-        request = _request(entities=entities, code=code, field=field, allow_deletes=allow_deletes, dry_run=dry_run)
+        entities = entity and [entity, *(() if asked.allowed else views[0]["ancestors"])]
         if code and not await selecting.groups_of(client, meant, views, {"code": code, "field": field}):
             raise CommandError("No buffered record has that cause. `problems` lists the causes.")
-        deleting = [
-            f"{view['deletes']:,} of {counted(view['mapped'], view['entity'] + ' row')}"
-            for view in views
-            if view["deletes"]
-        ]
-        if allow_deletes and deleting and not dry_run:
-            _confirm(f"Delete {' and '.join(deleting)} from Meadow?", yes)
-        await _run(client, meant, request, as_json)
+        groups = await selecting.groups_of(client, meant, views, {}) if asked.allowed and not dry_run else []
+        if allowed := list(_consented_to(asked, views, groups)):
+            _confirm(f"{' and '.join(allowed)}?", yes)
+        await _run(client, meant, asked.model_copy(update={"entities": entities}), as_json)
 
-    if code == Code.DELETES_HELD and not allow_deletes:
+    named = entity and [entity]
+    asked = flags.run_request(
+        entities=named, code=code, field=field, allow=allow or [], allow_deletes=allow_deletes, dry_run=dry_run
+    )
+    if code == Code.DELETES_HELD and code not in asked.allowed:
         raise CommandError("Held deletes stay held without consent. Add --allow-deletes, or discard them.")
     through(server, api_key, config, work)
 
@@ -106,7 +106,7 @@ def reconcile(
 ) -> None:
     """Compare Meadow with what was delivered. Exits with 1 if a difference remains."""
     options = {"repair": repair, "force": force, "allow_deletes": allow_deletes, "dry_run": dry_run}
-    request = _request(kind="reconcile", entities=entities or None, **options)
+    request = flags.run_request(kind="reconcile", entities=entities or None, **options)
 
     async def work(client: Client) -> None:
         meant = await selecting.system_meant(client, system, entities[0] if entities else None)
@@ -136,21 +136,22 @@ def revert(
         response = await client.send("GET", run_path(run))
         found = None if system and response.status_code == 404 else read(response, RunView)
         run_id, owner = (found.id, system or found.system) if found else (run, str(system))
-        request = _request(kind="revert", run=run_id, force=force, allow_deletes=allow_deletes, dry_run=dry_run)
+        request = flags.run_request(
+            kind="revert", run=run_id, force=force, allow_deletes=allow_deletes, dry_run=dry_run
+        )
         await _confirm_after_dry_run(client, owner, request, f"Revert the run {run_id}?", yes)
         await _run(client, owner, request, as_json)
 
     through(server, api_key, config, work)
 
 
-def _request(**fields: Any) -> RunRequest:
-    try:
-        request = RunRequest(**fields)
-    except ValidationError as invalid:
-        raise CommandError(describe_invalid(invalid.errors())) from None
-    if request.contradiction:
-        raise CommandError(request.contradiction)
-    return request
+def _consented_to(request: RunRequest, views: list[Record], groups: list[Record]) -> Iterator[str]:
+    for view in views:
+        if view["deletes"] and not request.allowed.isdisjoint(DELETE_DOUBTS - {Code.RENUMBERED}):
+            yield f"Delete {view['deletes']:,} of {counted(view['mapped'], view['entity'] + ' row')} from Meadow"
+    for group in groups:
+        if group["code"] in request.allowed and (count := group["held"] - group["deletes"]) > 0:
+            yield f"Write {counted(count, group['entity'] + ' record')} held for {group['code']}"
 
 
 async def _run(client: Client, system: str, request: RunRequest, as_json: bool) -> None:

@@ -22,9 +22,9 @@ from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
-from app.records.codes import Code
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
+from app.records.problems import HELD
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import RunRequest
 
@@ -46,7 +46,8 @@ def push(
     force: Annotated[bool, Option("--force", help="Send unchanged records too.")] = False,
     partial: Annotated[bool, Option("--partial", help="Push the good rows even if some cannot be read.")] = False,
     strict: Annotated[bool, Option("--strict", help="Refuse or fail a record for any warning.")] = False,
-    allow_deletes: Annotated[bool, Option("--allow-deletes", help="Exceed MaxDeleteFraction.")] = False,
+    allow: flags.Allow = None,
+    allow_deletes: flags.AllowDeletes = False,
     original_guids: Annotated[
         bool, Option("--original-guids", help="Make GUIDs as meadow-integration's push does.")
     ] = False,
@@ -117,19 +118,22 @@ def push(
         inputs = Inputs(settings, entity, options_for, charset, delimiter, sheet, header_row, file_format)
         incoming = inputs.incoming(given_files, options_for(entity or "").key_fields)
         submission = Submission(
-            incoming, partial, strict=strict, file_warnings=lambda: inputs.warnings, ignored=lambda: inputs.ignored
+            incoming,
+            partial,
+            strict=strict,
+            allowed=request.allowed,
+            file_warnings=lambda: inputs.warnings,
+            ignored=lambda: inputs.ignored,
         )
-        return _as_snapshot(submission, inputs, given_files, expect, allow_deletes) if snapshot else submission
+        return _as_snapshot(submission, inputs, given_files, expect) if snapshot else submission
 
-    request = RunRequest(dry_run=dry_run, force=force, allow_deletes=allow_deletes)
+    request = flags.run_request(dry_run=dry_run, force=force, allow=allow or [], allow_deletes=allow_deletes)
     target = targets.opened(settings, server, api_key, system)
     if not asyncio.run(_push(target, system, submission_under, request, has_own_options=any(given.values()))):
         raise typer.Exit(1)
 
 
-def _as_snapshot(
-    submission: Submission, inputs: Inputs, files: Sequence[InputFile], expect: int | None, allow_deletes: bool
-) -> Submission:
+def _as_snapshot(submission: Submission, inputs: Inputs, files: Sequence[InputFile], expect: int | None) -> Submission:
     """The snapshot covers each entity that a mapping or --entity names, or that a record has."""
     entities = {
         name for name in (inputs.entity, *(mapping.entity for file in files for mapping in file.mappings)) if name
@@ -144,7 +148,7 @@ def _as_snapshot(
                 f"{empty[0]} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
             )
 
-    upload = SnapshotUpload(entities, lambda: sum(inputs.rows.values()), expect, allow_deletes=allow_deletes)
+    upload = SnapshotUpload(entities, lambda: sum(inputs.rows.values()), expect)
     return replace(submission, incoming=incoming(), snapshot=upload)
 
 
@@ -178,7 +182,11 @@ async def _push(
             if request.dry_run
             else target.post(replace(submission, incoming=noting_entities()))
         )
-        display.show_warnings(warnings := combined(submission.file_warnings(), answer.warnings or ()))
+        # The run shows the doubts that hold records, with their examples.
+        warnings = [
+            found for found in combined(submission.file_warnings(), answer.warnings or ()) if HELD not in found.detail
+        ]
+        display.show_warnings(warnings)
         display.show_rejections(answer.rejected)
         display.show_left_out(replace(answer, ignored=submission.ignored()))
         if answer.run:
@@ -195,8 +203,9 @@ async def _push(
             run, groups = await other_runs.added_to(run, groups, removed_keys=bool(answer.removed))
         display.show_run(run, _not_among(warnings, groups))
         if left := await target.buffered(entities):
-            has_held = any(group.code == Code.DELETES_HELD for group in groups)
-            but_held = ", but held deletes wait for consent" if has_held else ""
+            but_held = (
+                ", but held ones wait for consent or a sound file" if any(group.is_held for group in groups) else ""
+            )
             display.say(f"{left:,} records are still buffered; the next run or push tries them again{but_held}.")
         return run.state == "succeeded" and not answer.rejected and not left
 
@@ -204,4 +213,8 @@ async def _push(
 def _not_among(shown: Iterable[MappingWarning], groups: Iterable[ProblemGroup]) -> list[ProblemGroup]:
     """A run repeats the warnings that its records came with."""
     kinds = {(warning.entity, "warning", warning.code, warning.field) for warning in shown}
-    return [group for group in groups if (group.entity, group.severity, group.code, group.field) not in kinds]
+    return [
+        group
+        for group in groups
+        if group.is_held or (group.entity, group.severity, group.code, group.field) not in kinds
+    ]

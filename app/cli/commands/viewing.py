@@ -8,9 +8,10 @@ from app.api.http.exports import ExportFormat
 from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, Query, path_of, run_path
-from app.cli.display import CommandError, data_output, say, show_json, show_run, show_table
+from app.cli.display import CommandError, data_output, say, show_cause, show_json, show_run, show_table
 from app.cli.targets import through
 from app.records.jsonio import Record, to_text
+from app.store.runs.problems import Example
 from app.store.runs.runs import RunKind, RunState
 
 _AnySystem = Annotated[str | None, Option(help="Default: all that the key may see.")]
@@ -146,7 +147,9 @@ async def _systems(client: Client, only: str | None) -> list[Record]:
 async def _standing(client: Client, view: Record) -> Record:
     path, latest = path_of(view["system"]), await client.items("/v1/runs", {"system": view["system"]}, 1)
     entities, meadow = await client.items(f"{path}/entities"), await client.get(f"{path}/meadow", Record)
-    return view | {"meadow": meadow, "entities": entities, "last_run": next(iter(latest), None)}
+    groups = await selecting.groups_of(client, view["system"], [entity for entity in entities if entity["held"]], {})
+    held = [group for group in groups if group["held"]]
+    return view | {"held": held, "meadow": meadow, "entities": entities, "last_run": next(iter(latest), None)}
 
 
 def _show_system(view: Record) -> None:
@@ -162,6 +165,13 @@ def _show_system(view: Record) -> None:
         say(f"Rejected events: {view['rejected_events']:,}")
     rows = [(entity["entity"], *(entity[name] for name in _COUNTS)) for entity in view["entities"]]
     show_table(("entity", *_COUNTS), rows, "No records have been posted.")
+    _show_held(view["held"])
+
+
+def _show_held(groups: list[Record]) -> None:
+    for group in (group for group in groups if group["held"]):
+        examples = [Example(**example) for example in group["examples"]]
+        show_cause("held", group["entity"], group["code"], group["held"], examples)
 
 
 async def _show_groups(client: Client, system: str | None, entity: str | None, filters: Query, as_json: bool) -> None:
@@ -176,7 +186,8 @@ async def _show_groups(client: Client, system: str | None, entity: str | None, f
         return show_json({"items": groups})
     names = ("system", "entity", "state", "code", "field", "count", "deletes")
     rows = [(*(group[name] for name in names), _examples(group)) for group in groups]
-    return show_table((*names, "example"), rows, "No such record is buffered.")
+    show_table((*names, "example"), rows, "No such record is buffered.")
+    return _show_held(groups)
 
 
 def _show_records(records: list[Record], limit: int, as_json: bool) -> None:
@@ -202,6 +213,8 @@ def _run_row(run: Record) -> tuple[object, ...]:
 
 
 def _examples(group: Record) -> str:
+    if group["held"]:
+        return "held; see below"
     return " ".join(f"{example['key']}: {example['detail']}" for example in group["examples"])
 
 

@@ -1,11 +1,12 @@
 """Each record gets its key's row, or a free GUID for a new one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from app.delivery.identify import replaced_writes
+from app.delivery.identify.blanks import spared_columns
 from app.delivery.identify.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
 from app.delivery.identify.row_warnings import MENDED, row_warnings
 from app.delivery.locate.finder import Location, Match
@@ -19,7 +20,7 @@ from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid
 from app.records.jsonio import Record, decode
-from app.records.problems import BadRecord, Parent, Problem, quoted, strictly, warning
+from app.records.problems import BadRecord, Parent, Problem, quoted, warning
 from app.store.keys.guid_map import BOUND, Entry
 from app.store.keys.holders import Holder
 from app.store.tables import Tie
@@ -38,7 +39,9 @@ class Identified:
     rowless: list[Located] = field(default_factory=list)
 
 
-def identify(located: Sequence[Located], target: Target, owners: Owners, guard: DeleteGuard) -> Identified:
+def identify(
+    located: Sequence[Located], target: Target, owners: Owners, guard: DeleteGuard, filled: Mapping[str, Set[str]]
+) -> Identified:
     """Each GUID that is chosen goes into `owners`, so that no later record gets it too."""
     identified = Identified()
     for record, location in located:
@@ -52,11 +55,11 @@ def identify(located: Sequence[Located], target: Target, owners: Owners, guard: 
         row = match.row or row
         if result := _without_write(record, location, row, match, target, owners):
             identified.results.append(result)
-        elif taken.is_delete and (objection := guard.objection()):
-            identified.results.append(taken.result("waiting", objection))
+        elif taken.is_delete and (objection := guard.objection(taken)):
+            identified.results.append(target.held(taken, [objection]))
         else:
             try:
-                identified.writes.append(_write(record, location, row, match, target, owners))
+                identified.writes.append(_write(record, location, row, match, target, owners, filled.get(taken.key)))
             except BadRecord as bad:
                 identified.results.append(taken.failed(bad))
     return identified
@@ -80,7 +83,7 @@ def _without_write(
 ) -> Result | None:
     taken, entry, rules = record.taken, record.taken.entry, target.rules
     if match.problem:
-        return taken.held_up(match.problem)
+        return target.held(taken, [match.problem]) if match.problem.code.is_doubt else taken.held_up(match.problem)
     matched_by = match.by or (entry and entry.matched_by)
     if row and matched_by and location.by_guid and (problem := taken_by_other(taken.key, row, owners, matched_by)):
         return taken.result("unchanged") if taken.is_delete else taken.result("failed", problem)
@@ -98,7 +101,13 @@ def _without_write(
 
 
 def _write(
-    record: Marshaled, location: Location, row: MeadowRow | None, match: Match, target: Target, owners: Owners
+    record: Marshaled,
+    location: Location,
+    row: MeadowRow | None,
+    match: Match,
+    target: Target,
+    owners: Owners,
+    filled: Set[str] | None,
 ) -> Write:
     taken, known, rule = record.taken, record.taken.entry, target.finder.rule
     matched_by: str | None
@@ -113,12 +122,18 @@ def _write(
         matched_by = match.by or (known.matched_by if known and known.guid == guid else None)
     found = location if row is location.row else replace(location, row=row)
     warnings = tuple(row_warnings(found, guid, taken, match))
-    if taken.is_strict and (doubts := [strictly(problem) for problem in warnings if problem.code not in MENDED]):
-        raise BadRecord.of(*doubts)
+    if warnings:
+        taken.refuse_if_strict(problem for problem in warnings if problem.code not in MENDED)
     if match.row:  # Nothing that was known of another row holds for this one.
         known = Entry(taken.key, guid, run_id=known and known.run_id)
     is_patch = bool(known and known.is_new and known.id)  # It adds a link to the row that this record has just made.
-    writable = target.rules.writable if row and not is_patch and (taken.is_buffered or match.row) else None
+    writable: Set[str] | None = (
+        target.rules.writable if row and not is_patch and (taken.is_buffered or match.row) else None
+    )
+    if row and record.blanks and not is_patch:
+        is_forced = target.options.sends_unchanged
+        spared = spared_columns(record, None if match.row else filled, is_matched=bool(matched_by), is_forced=is_forced)
+        writable = (record.values.keys() if writable is None else writable) - spared
     record = record.within(writable)
     before = _values_before(record, row, target) if row and target.options.keeps_before else None
     entry = remembering.before_write(known, taken, guid, row, before)

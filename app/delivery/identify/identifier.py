@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
+from app.delivery.identify.blanks import filled_columns
 from app.delivery.identify.decision import Identified, Located, columns_before, identify
 from app.delivery.identify.match_choice import first_of_each, goes_last
 from app.delivery.identify.matching import CompetingKeys, RowMatcher
@@ -13,11 +14,12 @@ from app.delivery.locate.finder import FirstLoad, KeyQuery, Match
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
 from app.delivery.model.writer import Writer
-from app.delivery.prepare.delete_guard import DeleteGuard, deletes_held
+from app.delivery.prepare.delete_guard import DeleteGuard
 from app.records.codes import Code
 from app.records.problems import Problem
 from app.runs.recorder import RunRecorder
 from app.store import Connection
+from app.store.keys import kept
 
 Defer = Callable[[Marshaled], None]
 
@@ -41,7 +43,7 @@ class Identifier:
         self._matcher, self._drain = matcher, drain
         entity, options = target.entity, target.options
         self._first_load = FirstLoad(target.finder, is_possible=options.bulk and not entity.mapped)
-        self._guard = DeleteGuard(options.delete_budget, deletes_held(entity.name, options.adapter))
+        self._guard = DeleteGuard(options.delete_budget, entity, options.adapter)
 
     async def rounds(self, records: Sequence[Marshaled], defer: Defer | None = None) -> AsyncIterator[Identified]:
         """Send each round's writes before asking for the next. Only keys that look for a row need more than one."""
@@ -86,7 +88,13 @@ class Identifier:
         writer, target = self._writer, self._target
         writer.lock_guids(connection, target)
         owners = writer.owners(connection, target, [location for _, location in located])
-        identified = identify(located, target, owners, self._guard)
+        delivered = kept.pages(
+            connection,
+            target.entity.id,
+            [record.taken.key for record, _ in located if record.blanks and record.taken.entry],
+        )
+        filled = {key: filled_columns(content) for page in delivered for key, content in page.items() if content.record}
+        identified = identify(located, target, owners, self._guard, filled)
         writer.reserve(connection, target, owners, identified.writes, identified.results)
         return identified
 

@@ -11,14 +11,13 @@ from app.delivery.locate.value_finder import guid_fault, guid_lookups
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
 from app.records.codes import Code
-from app.records.fields import plain_name
-from app.records.identity.keys import ADDRESS_MARK, addressed_guid
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid, value_at
 from app.records.jsonio import Record, decode, digest, encode
 from app.records.options import LONGEST_GUID
 from app.records.problems import BadRecord, Parent, Problem, quoted
-from app.records.schema import Column
-from app.records.values.conversion import converter, is_blank
+from app.records.values.conversion import converter
 from app.records.values.matching import Sought
+from app.records.values.nulls import is_null
 from app.store import Connection, entities
 from app.store.keys import matches
 from app.store.keys.guid_map import BY_SYSTEM
@@ -64,10 +63,14 @@ class RowMatcher:
         await self._by_guid(found, {key: guid for key, record in keyed.items() if (guid := record.taken.row_guid)})
         await self._by_system(found, open_keys())
         await self._by_values(found, open_keys())
-        for key, match in found.items():
-            if match.is_by_values and (column := _cut_column(keyed[key], self._rules.columns)):
-                detail = f"{column} is too long for its column, and a row has its first part, which may be another's."
-                found[key] = replace(match, row=None, problem=Problem(Code.TOO_LONG, f"{detail} Shorten it.", column))
+        await self._doubt_blanks(
+            found,
+            [
+                key
+                for key in open_keys()
+                if Code.DOUBTFUL_KEY not in keyed[key].taken.allowed and keyed[key].taken.is_buffered
+            ],
+        )
         return await self._checked(self._target.finder.with_columns(columns), list(found.values()))
 
     def competing_keys(
@@ -94,17 +97,11 @@ class RowMatcher:
 
     def _match_values(self, record: Marshaled) -> Record:
         """Leave out the values that were posted blank, since marshaling has turned those into 0 or false."""
-        values, columns, taken = record.values, self._rules.columns, record.taken
-        if not taken.text or not (taken.is_delete or any(values.get(column.name) == 0 for column in columns)):
-            return values
-        posted = {plain_name(name): value for name, value in decode(taken.text).items() if not is_blank(value)}
-        given = {column: posted[name] for column in columns if (name := plain_name(column.name)) in posted}
-        if not taken.is_delete:
-            return {
-                column.name: values[column.name]
-                for column in columns
-                if column.name in values and (values[column.name] or column in given)
-            }
+        if not record.taken.is_delete:
+            return {name: value for name, value in record.values.items() if name not in record.blanks}
+        posted, form = decode(record.taken.text or "{}"), self._target.options.adapter.format_of
+        named = ((column, value_at(posted, column.name)) for column in self._rules.columns)
+        given = {column: value for column, value in named if not is_null(value, form(column.name))}
         try:
             return {
                 column.name: converter(column, self._target.options.adapter)(value, [])
@@ -152,6 +149,19 @@ class RowMatcher:
             else:
                 found[key] = replace(match, row=row, by=by, is_by_values=True)
 
+    async def _doubt_blanks(self, found: dict[str, Match], keys: list[str]) -> None:
+        """A value that would match without its outer blanks would give its row a twin."""
+        padded = ((key, sought) for key in keys if (sought := found[key].sought))
+        trimmed = {
+            key: bare
+            for key, sought in padded
+            if (bare := sought._replace(values=tuple(map(str.strip, sought.values)))) != sought
+        }
+        rows = await self._locator.values.find(self._target.finder, set(trimmed.values()), "", "")
+        for key in (key for key in trimmed if trimmed[key] in rows):
+            detail = f"No row has {found[key].sought}, and one has it without the blanks around it. Remove them."
+            found[key] = replace(found[key], problem=Problem(Code.DOUBTFUL_KEY, detail))
+
     async def _checked(self, finder: RowFinder, found: list[Match]) -> list[Match]:
         """The lookup that proves a row's GUID to be its own also reads what the row holds."""
         lookups, checked = await guid_lookups(finder, (match.row for match in found if match.row)), []
@@ -163,14 +173,6 @@ class RowMatcher:
             else:
                 checked.append(match)
         return checked
-
-
-def _cut_column(record: Marshaled, columns: Sequence[Column]) -> str | None:
-    names = {column.name for column in columns}
-    return next(
-        (problem.field for problem in record.warnings if problem.code == Code.TRUNCATED and problem.field in names),
-        None,
-    )
 
 
 def _missed(match: Match, clause: str, awaited: Parent | None) -> Match:

@@ -8,7 +8,7 @@ from app.delivery.links.deferral import Deferred, Pass
 from app.delivery.locate.value_finder import names_by_values
 from app.delivery.model.options import Target
 from app.delivery.model.values import Linked, MissingParent, Result
-from app.records.identity.keys import ADDRESS_MARK
+from app.records.identity.keys import ADDRESS_MARK, spellings
 from app.records.values.matching import ANY_SYSTEM
 
 _LEFT_OUT = "The link was left out, so a row that already exists keeps its old one."
@@ -55,6 +55,7 @@ class MissingParentPolicy:
         parents = [(missing.parent.entity, missing.parent.key) for missing in coming]
         names = [
             ADDRESS_MARK + guid,
+            *spellings(taken.key)[1:],
             *(name.key for name in names_by_values(entity, target.match_column_sets, record.values)),
         ]
         self.deferred.add((entity, taken.key), [(entity, name) for name in names], taken.size, parents)

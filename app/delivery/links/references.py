@@ -10,10 +10,11 @@ from app.delivery.locate.value_finder import guid_fault, guid_lookups
 from app.delivery.model.values import Drafted, Linked, MissingParent, Result
 from app.records.codes import Code
 from app.records.fields import Reference
-from app.records.identity.keys import ADDRESS_MARK, parent_key
+from app.records.identity.keys import ADDRESS_MARK, parent_key, spellings
 from app.records.problems import BadRecord, Parent, Problem
-from app.records.values.conversion import converter, is_blank
+from app.records.values.conversion import converter
 from app.records.values.matching import Sought, match_column
+from app.records.values.nulls import is_blank
 from app.store.keys.guid_map import Entry
 from app.systems import System
 
@@ -87,7 +88,7 @@ class ReferenceResolver:
 
     def assume(self, entity: str, entry: Entry) -> None:
         """Take `entry` for the truth whatever Meadow says, as a dry run must for what it would have written."""
-        for key in (entry.key, ADDRESS_MARK + entry.guid):
+        for key in (*spellings(entry.key), ADDRESS_MARK + entry.guid):
             self._assumed[Parent(self._system.name, entity, key)] = entry.id if entry.is_live else None
 
     async def _link(self, reference: Reference, value: object) -> _Link:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from itertools import chain
 
 from app.delivery.locate.finder import KeyQuery, RowFinder
 from app.delivery.locate.guid_choice import row_of
@@ -14,6 +15,7 @@ from app.meadow.reads import MeadowRow, TableReader
 from app.meadow.schemas import fetch_schema
 from app.records.codes import Code
 from app.records.identity.guids import GuidRule
+from app.records.identity.keys import spellings
 from app.records.problems import BadRecord, Problem
 from app.store import entities
 from app.store.entities import Entity
@@ -29,9 +31,15 @@ OnLookup = Callable[[Entity, list[tuple[Entry, MeadowRow | None]]], Awaitable[No
 
 
 class Locator:
-    def __init__(self, system: System, cancellation: Cancellation, *, reuses_schemas: bool = False) -> None:
-        self.values = ValueFinder()
-        self.on_lookup: OnLookup | None = None
+    def __init__(
+        self,
+        system: System,
+        cancellation: Cancellation,
+        on_lookup: OnLookup | None = None,
+        *,
+        reuses_schemas: bool = False,
+    ) -> None:
+        self.values, self._on_lookup = ValueFinder(), on_lookup
         self._system, self._cancellation, self._reuses_schemas = system, cancellation, reuses_schemas
         self._known: dict[tuple[str, str], RowFinder | Problem] = {}
 
@@ -51,10 +59,12 @@ class Locator:
         """Each key comes with its roundings, and may be a GUID's address. Deleted rows are found too."""
         finder, read = await self.finder(system, name), self._system.database.read
         entity = await read(entities.find, system, name)
-        entries = await read(guid_map.by_keys, entity.id, keys) if entity else {}
-        locations = await finder.locate([KeyQuery(key, entries.get(key), keys[key]) for key in keys])
-        if entity and self.on_lookup:
-            await self.on_lookup(entity, [(location.entry, location.row) for location in locations if location.entry])
+        spelled = {key: spellings(key) for key in keys}
+        entries = await read(guid_map.by_keys, entity.id, chain(*spelled.values())) if entity else {}
+        known = {key: next(filter(None, map(entries.get, spelled[key])), None) for key in keys}
+        locations = await finder.locate([KeyQuery(key, known[key], keys[key]) for key in keys])
+        if entity and self._on_lookup:
+            await self._on_lookup(entity, [(location.entry, location.row) for location in locations if location.entry])
         owners = Owners(entity.id if entity else None, {})
         if adopting := [location for location in locations if location.may_adopt]:
             owners = await read(read_owners, name, owners.entity_id, adopting)

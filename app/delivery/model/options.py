@@ -1,14 +1,16 @@
 """How one entity is to be delivered in one run."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from app.delivery.locate.finder import RowFinder
 from app.delivery.model.hooks import Hooks
-from app.delivery.model.values import Write
+from app.delivery.model.values import Result, Taken, Write
+from app.records.holds import reason_to_hold
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, MarshalHook
+from app.records.problems import Problem
 from app.records.schema import Column
 from app.records.values.matching import MatchRules
 from app.store.entities import Entity
@@ -71,3 +73,10 @@ class Target:
     rules: MatchRules
     is_parent: bool
     match_column_sets: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.
+    surveyed: Mapping[str, Sequence[Problem]]  # What the run's survey has found, and not stored, by key.
+
+    def held(self, taken: Taken, doubts: Sequence[Problem]) -> Result:
+        reason = reason_to_hold(doubts, self.entity.system, self.entity.name)
+        if not taken.is_buffered:
+            reason = replace(doubts[0], how_to_allow="If it is right, run this again with --allow-deletes.")
+        return Result(taken, "waiting", reason, [doubt for doubt in doubts[1:] if doubt not in taken.warnings])

@@ -4,7 +4,7 @@ A record that needs no further stage, such as one that has failed, leaves as a R
 from what we remember and not from the buffer, starts as Marshaled.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Literal
 
 from msgspec import Struct
@@ -14,9 +14,10 @@ from app.delivery.locate.finder import Location
 from app.records.codes import Code
 from app.records.fields import Reference
 from app.records.identity.keys import ADDRESS_MARK
+from app.records.incoming import NO_ORIGIN, Origin
 from app.records.jsonio import Record, encode
 from app.records.kept import Undo
-from app.records.problems import BadRecord, Parent, Place, Problem, Severity, quoted
+from app.records.problems import BadRecord, Parent, Problem, Severity, quoted, strictly
 from app.records.values.matching import Sought
 from app.store.keys.guid_map import Entry
 
@@ -43,7 +44,7 @@ class Result(Struct, frozen=True):
 
     def with_origin(self) -> "Result":
         """Give the problems their place in the file, and add the warnings from reading the record."""
-        taken, place = self.taken, self.taken.place
+        taken, place = self.taken, self.taken.origin.place
         if not (taken.warnings or (place and (self.problem or self.warnings))):
             return self
         reported = {self.problem and self.problem.code, *(problem.code for problem in self.other_faults)}
@@ -91,12 +92,17 @@ class Taken(Struct, frozen=True):
     was_tried: bool = False  # An earlier run has left it in the buffer.
     was_refused: bool = False  # Meadow refused it in its last run.
     warnings: Sequence[Problem] = ()  # From before it was marshaled. They name their place already.
-    place: Place | str | None = None  # The row of the file that it came from.
+    origin: Origin = NO_ORIGIN  # As it is stored.
+    allowed: frozenset[str] = frozenset()  # The codes that the options, the run or the origin have consented to.
     is_strict: bool = False
 
     @property
     def is_buffered(self) -> bool:
         return self.sequence > 0
+
+    def refuse_if_strict(self, warnings: Iterable[Problem]) -> None:
+        if self.is_strict and (errors := [strictly(found) for found in warnings if found.code not in self.allowed]):
+            raise BadRecord.of(*errors)
 
     def result(self, outcome: Outcome, problem: Problem | None = None, entry: Entry | None = None) -> Result:
         return Result(self, outcome, problem, (), entry)
@@ -158,12 +164,13 @@ class Marshaled(Struct, frozen=True):
     hash: str | None = None
     repeat_digest: str | None = None
     hook_guid: str | None = None  # The GUID that a hook was shown.
+    blanks: frozenset[str] = frozenset()  # The columns for which the source has given no value.
 
     @property
     def taken(self) -> Taken:
         return self.linked.taken
 
-    def within(self, columns: frozenset[str] | None) -> "Marshaled":
+    def within(self, columns: Set[str] | None) -> "Marshaled":
         if columns is None or self.values.keys() <= columns:
             return self
         left_out = self.values.keys() - columns
@@ -180,7 +187,7 @@ class Write(Struct, frozen=True):
     entry: Entry
     location: Location
     row_warnings: Sequence[Problem] = ()
-    writable: frozenset[str] | None = None  # The only columns that it may have.
+    writable: Set[str] | None = None  # The only columns that it may have.
     problem_if_gone: Problem | None = None  # Set where it may neither create its row nor restore it.
     landed: Record | None = None  # What an interrupted write has left in other columns.
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 
+from msgspec.structs import replace
+
 from app.delivery.locate.finder import RowFinder
 from app.delivery.model.hooks import HookCall, Hooks
 from app.delivery.model.values import Drafted, Linked, Marshaled, Result, Taken
@@ -10,9 +12,11 @@ from app.delivery.threads import in_thread
 from app.records.identity.keys import addressed_guid
 from app.records.jsonio import Record, decode, digest, encode
 from app.records.options import AdapterOptions
-from app.records.problems import BadRecord, Problem, strictly
+from app.records.problems import BadRecord, Problem
+from app.records.schema import Column
 from app.records.values.marshaling import Marshaler
 from app.records.values.matching import MatchRules
+from app.records.values.nulls import NULL_WORD
 
 _RELEASE = version("meadow-bridge")
 
@@ -23,9 +27,18 @@ def hash_of(url: str, values: Record) -> str:
 
 
 class PageMarshaler:
-    def __init__(self, finder: RowFinder, options: AdapterOptions, rules: MatchRules, hooks: Hooks) -> None:
+    def __init__(
+        self,
+        finder: RowFinder,
+        options: AdapterOptions,
+        rules: MatchRules,
+        hooks: Hooks,
+        matched_on: Iterable[Sequence[Column]],
+    ) -> None:
         self._rule, self._rules, self._hooks = finder.rule, rules, hooks
-        self._marshaler = Marshaler(finder.schema, options)
+        self._marshaler = Marshaler(
+            finder.schema, options, {column.name for columns in matched_on for column in columns}
+        )
         self._url = finder.session.url
         # A record with no hook and no reference marshals the same under the same release, schema and options.
         # So this, with the digest of the record's text, is enough to know that it is unchanged.
@@ -40,11 +53,31 @@ class PageMarshaler:
                 drafted.append(Drafted(taken, {}))
                 continue
             try:
-                draft = self._marshaler.draft(decode(taken.text), taken.inherited)
+                draft = self._marshaler.draft(decode(taken.text), taken.inherited, taken.origin.habits)
                 drafted.append(Drafted(taken, draft.values, draft.references, draft.warnings))
             except BadRecord as bad:
                 failed.append(taken.failed(bad))
         return drafted, failed
+
+    def with_blanks(self, records: Iterable[Marshaled]) -> list[Marshaled]:
+        """Only records that are to be sent need this, and only where a row may exist."""
+        return [
+            replace(record, blanks=self._blanks(record)) if record.taken.entry or self._may_match(record) else record
+            for record in records
+        ]
+
+    def _may_match(self, record: Marshaled) -> bool:
+        return bool(self._rules.columns or self._rules.system or record.taken.row_guid)
+
+    def _blanks(self, record: Marshaled) -> frozenset[str]:
+        """A column that a hook has filled is no blank."""
+        if not (
+            empty := frozenset(
+                name for name, value in record.values.items() if not value or str(value).isspace() or value == NULL_WORD
+            )
+        ):
+            return empty
+        return empty & self._marshaler.blank_columns(decode(record.taken.text), record.taken.inherited)
 
     async def finish(
         self, records: Sequence[Linked], guids: Mapping[str, str] | None = None
@@ -90,8 +123,8 @@ class PageMarshaler:
         if call:
             values, more = self._marshaler.refitted(call.guid, values, call.values)
             warnings = [*warnings, *(problem for problem in more if problem not in warnings)]
-        if taken.is_strict and (warnings or taken.warnings):
-            raise BadRecord.of(*[strictly(problem) for problem in (*warnings, *taken.warnings)])
+        if taken.is_strict:
+            taken.refuse_if_strict((*warnings, *taken.warnings))
         values_hash = repeat_digest = None
         # Other keys of ours may write a row that is addressed by its GUID, so a hash would prove nothing about it.
         if not (taken.is_delete or linked.needs_patch) and addressed_guid(taken.key) is None:

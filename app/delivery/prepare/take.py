@@ -7,49 +7,74 @@ from msgspec.structs import replace
 
 from app.delivery.model import remembering
 from app.delivery.model.options import Target
-from app.delivery.model.values import Result, Taken
-from app.delivery.prepare.delete_guard import deletes_held
+from app.delivery.model.values import Marshaled, Result, Taken
 from app.records.codes import Code
+from app.records.holds import FEW, doubts_among
 from app.records.identity.keys import addressed_guid, given_guid
 from app.records.identity.rounded_keys import MARK, roundings
-from app.records.incoming import Origin
+from app.records.incoming import NO_ORIGIN
 from app.records.jsonio import decode
 from app.records.problems import Problem
+from app.records.values.doubts import is_settled
 from app.store import Connection, accepting_settings, entities
 from app.store.buffer.buffer import Buffered
 from app.store.keys import guid_map
 from app.store.keys.guid_map import Entry
 from app.systems import System
 
-_UNKNOWN = Origin()
 _MAY_GIVE_GUID = re.compile("_[Gg][Uu][Ii][Dd]")
 
 
 def take(
     connection: Connection, system: System, target: Target, page: Sequence[Buffered]
 ) -> tuple[list[Taken], list[Result]]:
-    """Held deletes, and records of a kind that the options turn off, go no further."""
+    """Held records, and records of a kind that the options turn off, go no further."""
     options = target.options.adapter
     planned = [buffered for buffered in page if buffered.sequence <= target.options.high_water_mark]
-    if len(planned) < len(page) and accepting_settings.differ_from(connection, system.name, system.settings_digest):
-        page = planned  # The others were posted again during the run, perhaps under settings that it lacks.
+    # The others were posted again during the run. It has not surveyed them, and may lack their settings.
+    if len(planned) < len(page):
+        is_outdated = accepting_settings.differ_from(connection, system.name, system.settings_digest)
+        is_inferred = any(buffered.origin and buffered.origin.inferred for buffered in page)
+        page = planned if is_outdated or is_inferred or target.entity.mapped > FEW else page
+    allowed = target.options.request.allowed.union(options.allow)
     entries = guid_map.by_keys(connection, target.entity.id, [buffered.key for buffered in page])
     passed, results, moved = [], [], _moved_matches(connection, target, entries)
     for buffered in page:
-        record = as_taken(buffered, entries.get(buffered.key))
+        record = as_taken(buffered, entries.get(buffered.key), allowed)
         if _MAY_GIVE_GUID.search(buffered.text) and addressed_guid(buffered.key) is None:
             record = replace(record, row_guid=given_guid(decode(buffered.text), target.entity.name))
-        if buffered.key in moved:
-            record = replace(record, warnings=[*record.warnings, moved[buffered.key]])
+        if record.warnings or buffered.key in moved or buffered.key in target.surveyed:
+            unsettled = (found for found in record.warnings if not _is_settled(found, system, target))
+            more = (*target.surveyed.get(buffered.key, ()), *([moved[buffered.key]] if buffered.key in moved else ()))
+            record = replace(record, warnings=[*unsettled, *more])
         if options.strict:
             record = replace(record, is_strict=True)
-        if buffered.held and not target.options.request.allow_deletes:
-            results.append(record.result("waiting", deletes_held(target.entity.name, options)))
-        elif options.perform_deletes if record.is_delete else options.perform_upserts:
+        is_performed = options.perform_deletes if record.is_delete else options.perform_upserts
+        if is_performed and record.warnings and (doubts := doubts_among(record.warnings, record.allowed)):
+            results.append(target.held(record, doubts))
+        elif is_performed:
             passed.append(record)
         else:
             results.append(record.result("skipped", entry=remembering.after_skip(record.entry)))
     return passed, results
+
+
+def hold_doubtful(target: Target, records: Sequence[Marshaled]) -> tuple[list[Marshaled], list[Result]]:
+    """Fitting a record to the schema can raise doubts too. Each run raises them anew, so an option can settle them."""
+    sound, held = [], []
+    for record in records:
+        if record.warnings and (doubts := doubts_among(record.warnings, record.taken.allowed)):
+            held.append(target.held(record.taken, doubts))
+        else:
+            sound.append(record)
+    return sound, held
+
+
+def _is_settled(problem: Problem, system: System, target: Target) -> bool:
+    """An option that was set after the post can settle its doubt."""
+    if problem.code in (Code.ALREADY_THERE, Code.RENUMBERED):
+        return bool(target.rules.columns or target.rules.system)
+    return is_settled(problem, system.validator(target.entity.name).format_of(problem.field or ""))
 
 
 def _moved_matches(connection: Connection, target: Target, entries: Mapping[str, Entry]) -> dict[str, Problem]:
@@ -69,8 +94,8 @@ def _moved_matches(connection: Connection, target: Target, entries: Mapping[str,
     }
 
 
-def as_taken(buffered: Buffered, entry: Entry | None = None) -> Taken:
-    origin = buffered.origin or _UNKNOWN
+def as_taken(buffered: Buffered, entry: Entry | None = None, allowed: frozenset[str] = frozenset()) -> Taken:
+    origin = buffered.origin or NO_ORIGIN
     return Taken(
         buffered.key,
         buffered.text,
@@ -87,6 +112,7 @@ def as_taken(buffered: Buffered, entry: Entry | None = None) -> Taken:
         and (problem := buffered.problem) is not None
         and problem.code == Code.REFUSED,
         warnings=origin.warnings,
-        place=origin.place,
+        origin=origin,
+        allowed=allowed | origin.allowed if origin.allowed else allowed,
         is_strict=origin.strict,
     )

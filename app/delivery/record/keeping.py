@@ -1,5 +1,6 @@
 """Stores the content of what was delivered: each key's kept record, and a row of history for each write."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from app.delivery.record import key_versions
 from app.records.batches import batches
 from app.records.codes import Code
 from app.records.fields import Fields
+from app.records.holds import DELETE_DOUBTS
 from app.records.jsonio import decode, to_text
 from app.records.kept import Kept, Undo, undone
 from app.records.limits import MIB
@@ -23,7 +25,10 @@ from app.store.keys.key_sets import erased_keys
 _NOTHING = Kept()
 _NEVER_LIVE = '{"Deleted":1}'  # A revert must not restore a row whose create was never confirmed.
 _BYTES_AT_ONCE = MIB  # Each record is copied several times on its way into the database.
+_NOT_KEPT = "The detail is not kept, since KeepRecords is false."
 _WITHOUT_VALUES = {
+    *DELETE_DOUBTS,
+    Code.CHILDREN_LEFT,
     Code.TRUNCATED,
     Code.UNKNOWN_FIELD,
     Code.DUPLICATE_FIELD,
@@ -148,13 +153,11 @@ def without_content(result: Result) -> Result:
     """A warning may quote a value, which `KeepRecords` false forbids us to store."""
 
     def bare(problem: Problem) -> Problem:
-        detail = (
-            problem.message
-            if problem.code in _WITHOUT_VALUES
-            else "The detail is not kept, since KeepRecords is false."
-        )
-        return Problem(problem.code, detail, problem.field, problem.severity)
+        is_bare = problem.code in _WITHOUT_VALUES
+        return dataclasses.replace(problem, detail=problem.detail if is_bare else _NOT_KEPT, parent=None)
 
+    if result.problem and result.problem.holds:
+        result = replace(result, problem=bare(result.problem))
     return replace(result, warnings=list(map(bare, result.warnings))) if result.warnings else result
 
 

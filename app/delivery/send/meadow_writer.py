@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_fields
+
 from app.delivery.identify.unchanged import drop_repeats
 from app.delivery.links import parents
 from app.delivery.locate.locator import Locator
@@ -23,6 +25,7 @@ from app.delivery.send.sending import BatchSender
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
+from app.records.incoming import NO_ORIGIN
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent
 from app.runs.recorder import RunRecorder
@@ -42,7 +45,6 @@ _CLOCK_SKEW = 5  # Seconds, between the machines of two workers.
 class MeadowWriter(Writer):
     def __init__(self, system: System, recorder: RunRecorder, locator: Locator) -> None:
         self._system, self._recorder, self._locator = system, recorder, locator
-        locator.on_lookup = self._correct
         self._began = time.time() - _CLOCK_SKEW
         self._keepers: dict[int, Keeper] = {}
         self._column_sets: dict[int, Sequence[Columns]] = {}
@@ -78,8 +80,6 @@ class MeadowWriter(Writer):
         self, connection: Connection, target: Target, owners: Owners, writes: Sequence[Write], results: Sequence[Result]
     ) -> None:
         entity = target.entity
-        if held := [result.key for result in results if _is_held(result)]:
-            buffer.hold(connection, entity.id, held)
         if owners.rounded:
             adopted = {write.entry.guid for write in writes}
             given_way = [owner.key for owner in owners.rounded if owner.guid in adopted]
@@ -156,12 +156,6 @@ class MeadowWriter(Writer):
             ]:
                 await self._recorder.write_in(name, parents.tell_again, theirs, self._began)
 
-    async def _correct(self, entity: Entity, found: list[tuple[Entry, MeadowRow | None]]) -> None:
-        """Without this, a lost parent that is posted again would be skipped as unchanged."""
-        compared = ((entry, after_lookup(entry, row)) for entry, row in found if not entry.restoring)
-        if stale := [(old, new) for old, new in compared if old != new]:
-            await self._recorder.write_in(entity.system, parents.correct, entity, stale)
-
     async def _undo_replacements(self, target: Target) -> None:
         """Put back the deleted rows that interrupted writes replaced, while the entries still have the old IDs."""
         reader, guids = (
@@ -191,10 +185,6 @@ def _settle(connection: Connection, entity_id: int) -> None:
     guid_map.settle(connection, entity_id)
 
 
-def _is_held(result: Result) -> bool:
-    return result.problem is not None and result.problem.code == Code.DELETES_HELD and result.taken.is_buffered
-
-
 def _note_skipped(connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
     if results and skipped.has_any(connection, entity.id):
         taken_up = (result.key for result in results if result.is_write or result.outcome == "unchanged")
@@ -208,4 +198,17 @@ def _conclusion(result: Result) -> Conclusion:
     if problem and result.other_faults:
         others = (f"Also: {other.detail}" for other in result.other_faults)
         problem = replace(problem, detail=" ".join([problem.detail, *others]))
-    return Conclusion(result.key, result.taken.sequence, stays, problem)
+    if not (stays and problem):
+        return Conclusion(result.key, result.taken.sequence, None, None)
+    # Consent outlasts its run, and so does the guard's doubt, which the next run's own count might not raise.
+    origin = replace_fields(result.taken.origin, allowed=result.taken.allowed)
+    if problem.code == Code.DELETES_HELD and not origin.doubts:
+        origin = origin.with_warnings([replace(problem, how_to_allow=None)])
+    return Conclusion(result.key, result.taken.sequence, stays, problem, None if origin == NO_ORIGIN else origin)
+
+
+async def correct_map(recorder: RunRecorder, entity: Entity, found: list[tuple[Entry, MeadowRow | None]]) -> None:
+    """Without this, a lost parent that is posted again would be skipped as unchanged."""
+    compared = ((entry, after_lookup(entry, row)) for entry, row in found if not entry.restoring)
+    if stale := [(old, new) for old, new in compared if old != new]:
+        await recorder.write_in(entity.system, parents.correct, entity, stale)

@@ -34,18 +34,20 @@ _MOST_LISTED = 1000
 
 @dataclass
 class EventCounts:
-    """`accepted`, `stale` and `removed` count records, and `ignored` counts events."""
+    """`accepted`, `stale`, `removed` and `held` count records, and `ignored` counts events."""
 
     accepted: int = 0
     ignored: int = 0
     stale: int = 0
     removed: int = 0
+    held: int = 0
     rejected: list[Rejection] = field(default_factory=list)
     warnings: list[MappingWarning] = field(default_factory=list)
 
     def add(self, mapped: MappedEvents, batch: IngestBatch) -> None:
         self.accepted += batch.accepted
         self.ignored += mapped.ignored
+        self.held += batch.held
         self.stale += batch.stale or 0
         self.removed += batch.removal.count if batch.removal else 0
         self.warnings = combined([*self.warnings, *mapped.warnings(batch)], ())

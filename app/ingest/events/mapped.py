@@ -10,7 +10,6 @@ from app.files.sources import Row
 from app.ingest.batch import IngestBatch
 from app.ingest.events.headers import KeptHeaders, WatchedHeaders, with_values
 from app.ingest.refusals import IngestRefused, Rejection
-from app.ingest.warnings import combined
 from app.mapping.cascade import Mapping
 from app.mapping.reports import MappingWarning
 from app.mapping.transform import Transform
@@ -73,7 +72,7 @@ class MappedEvents:
         return len(self.events) - len(self._wanted | self.rejected.keys())
 
     def warnings(self, batch: IngestBatch) -> list[MappingWarning]:
-        return combined(self._transform.warnings, batch.warnings)
+        return batch.warnings_with(self._transform.warnings)
 
     def batch(self) -> IngestBatch:
         """Rejected events are left out. If storing the batch is refused, tell `reject`, and ask again."""
@@ -111,8 +110,7 @@ class MappedEvents:
                 self._wanted.add(row.position)
             # No one reads the reply to a webhook, so a record of the event takes the warnings to the run.
             if (left := self._transform.take_warnings()) and made:
-                own = made[0].origin.warnings if made[0].origin else ()
-                made[0] = msgspec.structs.replace(made[0], origin=Origin(warnings=(*own, *left)))
+                made[0] = msgspec.structs.replace(made[0], origin=(made[0].origin or Origin()).with_warnings(left))
             yield from made
 
     def _hooked(self, position: int, event: Event) -> list[bytes]:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from app.files.reading import read_rows
 from app.files.sources import Row, Source
 from app.mapping.cascade import Mapping
-from app.mapping.reports import MappingWarning
+from app.mapping.reports import LeftOutRows, MappingWarning
 from app.mapping.transform import Transform
 from app.records.codes import Code
 from app.records.fields import Fields, plain_name
-from app.records.incoming import IncomingRecord, Origin
+from app.records.incoming import NO_ORIGIN, IncomingRecord, Origin
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Problem, storable
@@ -50,7 +50,8 @@ class FileRecords:
             )
         self._is_selective = any(mapping.is_selective for mapping in mappings)
         self._has_origins = source.format != "json" or bool(self._name or self._transform)
-        self.rows, self._holds_key = 0, dict[str, bool]()
+        self.rows, self._holds_key, self._left_out = 0, dict[str, bool](), LeftOutRows()
+        self._first_entity = next((mapping.entity for mapping in mappings), None) or self._entity
 
     @cached_property
     def _key_format(self) -> ColumnFormat:
@@ -64,8 +65,8 @@ class FileRecords:
     def warnings(self) -> list[MappingWarning]:
         """These are complete once the file has been read. An empty JSON array is normal, and gives no warning."""
         if not self.rows and self._source.format != "json":
-            return [MappingWarning(self._entity, _NO_ROWS.code, None, _NO_ROWS.detail, 1)]
-        return self._transform.warnings if self._transform else []
+            return [MappingWarning.of(self._entity, _NO_ROWS)]
+        return self._left_out.warnings(self._first_entity) + (self._transform.warnings if self._transform else [])
 
     @property
     def ignored(self) -> int | None:
@@ -84,12 +85,15 @@ class FileRecords:
         source, transform = self._source, self._transform
         table = None if source.format in ("json", "ndjson") else self._table
         expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
-        rows = self._counted(read_rows(source, expected))
+        rows = self._counted(self._left_out.records_among(read_rows(source, expected)))
         records = transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows)
         for record in records:
             place = record.place_in(self._name) if self._name else record.place
-            warnings = record.origin.warnings if record.origin else ()
-            yield replace(record, origin=Origin(place, table, warnings)) if place or warnings else record
+            yield (
+                replace(record, origin=replace(record.origin or NO_ORIGIN, place=place, table=table))
+                if place
+                else record
+            )
 
     def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
         for self.rows, row in enumerate(rows, 1):
@@ -100,7 +104,7 @@ class FileRecords:
         if record.problem or not is_table:
             return record
         warnings = (*row.doubts, *self._key_doubts(row))
-        return replace(record, origin=Origin(warnings=warnings)) if warnings else record
+        return replace(record, origin=Origin(warnings=warnings, may_be_cut=not row.has_line_end))
 
     def _key_doubts(self, row: Row) -> Iterator[Problem]:
         for name, cell in row.value.items():

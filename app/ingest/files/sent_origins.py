@@ -1,10 +1,13 @@
 """`push --server` reads files itself, and sends each record with its origin in one more field."""
 
+from itertools import islice
+
 import msgspec
 from msgspec.structs import replace
 
+from app.files.tables import MOST_COLUMNS
 from app.records.codes import Code
-from app.records.incoming import MOST_WARNINGS, IncomingRecord, Origin
+from app.records.incoming import IncomingRecord, Origin
 from app.records.problems import Problem, storable, warning
 
 _FIELD = "$origin"
@@ -27,12 +30,10 @@ def from_origin_field(incoming: IncomingRecord) -> IncomingRecord:
     except (msgspec.ValidationError, UnicodeEncodeError):
         problem = Problem(Code.INVALID_VALUE, f"The field {_FIELD} is reserved. Rename it.", _FIELD)
         return replace(incoming, problem=problem)
-    warnings = tuple(
-        warning(given.code, _fit(given.detail), given.field and _fit(given.field))
-        for given in sent.warnings[:MOST_WARNINGS]
-    )
-    place = _fit(str(sent.place)) if sent.place else None
-    return replace(incoming, origin=Origin(place, sent.table and _fit(sent.table), warnings))
+    warnings = (warning(given.code, _fit(given.detail), given.field and _fit(given.field)) for given in sent.warnings)
+    place, table = _fit(str(sent.place)) if sent.place else None, sent.table and _fit(sent.table)
+    origin = Origin(place, table, inferred=sent.inferred, may_be_cut=sent.may_be_cut)
+    return replace(incoming, origin=origin.with_warnings(islice(warnings, MOST_COLUMNS)))
 
 
 def _fit(text: str) -> str:

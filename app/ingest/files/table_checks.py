@@ -1,18 +1,31 @@
-"""Doubts that only a table's other rows can raise: a key that comes again, and a point that may separate thousands."""
+"""What only a table's other rows can show: a key that comes again, and how a column writes numbers and dates."""
 
 import re
+from array import array
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from app.files.large_dict import LargeDict
 from app.records.codes import Code
+from app.records.identity.keys import spellings
+from app.records.incoming import ValidatedRecord
 from app.records.jsonio import Record
 from app.records.problems import Place, Problem, quoted
 from app.records.validation import RecordValidator
+from app.records.values.doubts import gist
+from app.records.values.habits import NUMERIC_DATE, Habit, possible_habits
 
 _MAY_BE_THOUSANDS = re.compile(r"\D{0,4}[1-9][0-9]{0,2}\.[0-9]{3}\D{0,4}")
 _DECIMAL_COMMA = re.compile(r"\D{0,4}([0-9]+|[0-9]{1,3}(\.[0-9]{3})+),[0-9]{1,2}\D{0,4}")
 _MILLIONS = re.compile(r"-?[1-9][0-9]{0,2}(\.[0-9]{3}){2,}")
+_SHORTENED = re.compile(r"[0-9][.,][0-9]{1,5}E\+1[1-9]")  # A spreadsheet saves a code of 12 to 20 digits so.
 _LONGEST_NUMBER = 30
+_BETWEEN_VALUES = "\x1f"
+_NO_VALUE = hash("")
+
+# Where a key's last row was, the names of its fields, and a hash of each value.
+_Seen = tuple[Place | str | None, tuple[str, ...], bytes]
 
 
 class TableChecks:
@@ -20,48 +33,75 @@ class TableChecks:
 
     def __init__(self, validator: RecordValidator) -> None:
         self._validator = validator
-        # A key's hash maps to the place of its last row, and the hashes of that row or of its single values.
-        self._seen = LargeDict[tuple[Place | str | None, int | dict[str, int]]]()
+        self._seen = LargeDict[_Seen]()
+        self._shared = lru_cache(maxsize=64)(lambda names: names)  # Rows with the same names share one tuple of them.
         self._contradicted: set[int] = set()
         # A field maps to a whole number of its own that would have a point if it were any larger.
         self._hundreds: dict[str, str] = {}
         self._with_fractions: set[str] = set()
         self._points: list[tuple[int, str, str]] = []
         self._reasons: dict[str | None, str] = {}  # The reason under None bears on all fields.
+        self._shown: defaultdict[str, set[Habit]] = defaultdict(set)
+        self._ambiguous: set[str] = set()
 
-    def repeated_key(self, key: str, record: Record, place: Place | str | None) -> Problem | None:
-        values = {name: value.strip() if isinstance(value, str) else repr(value) for name, value in record.items()}
-        now: int | dict[str, int] = hash(tuple(values.items()))
-        if self._validator.may_keep_blanks:  # Then a row may add to an earlier one without contradicting it.
-            now = {name: hash(text) for name, text in values.items() if text or not self._validator.keeps_blank(name)}
-        earlier_place, earlier = self._seen.get(hash(key), (None, now))
-        if isinstance(now, dict) and isinstance(earlier, dict):
-            is_other, now = any(earlier.get(name, value) != value for name, value in now.items()), earlier | now
-        else:
-            is_other = now != earlier
-        self._seen[hash(key)] = (place, now)
-        if not is_other and hash(key) not in self._contradicted:
+    def repeated_key(self, record: ValidatedRecord, values: Record, place: Place | str | None) -> Problem | None:
+        """Rows of different versions are a key's history, and do not conflict."""
+        row_id, names = hash((min(spellings(record.key)), record.version)), self._shared(tuple(values))
+        texts = _BETWEEN_VALUES.join([value if type(value) is str else str(value) for value in values.values()])
+        hashes = array("q", map(hash, gist(texts).split(_BETWEEN_VALUES)))
+        earlier_place, earlier_names, earlier_hashes = self._seen.get(row_id, (None, (), b""))
+        if earlier_names and (earlier_names, earlier_hashes) != (names, hashes.tobytes()):
+            earlier, later = self._stated(earlier_names, array("q", earlier_hashes)), self._stated(names, hashes)
+            is_other = any(earlier.get(name, value) != value for name, value in later.items())
+            if is_other or ("Deleted" in earlier) != ("Deleted" in later):
+                self._contradicted.add(row_id)  # Its further rows replace this one, and must carry the doubt on.
+            names, hashes = tuple(earlier | later), array("q", (earlier | later).values())
+        self._seen[row_id] = (place, names, hashes.tobytes())
+        if row_id not in self._contradicted:
             return None
-        self._contradicted.add(hash(key))  # Its further rows replace this one, and must carry the warning on.
-        detail = f"The key {quoted(key)} is in {earlier_place} too, and its rows differ. The last one wins."
+        detail = f"The key {quoted(record.key)} is in {earlier_place} too, and its rows differ. The last would win."
         remedy = 'Give each row its own key. If blank cells mean "as above", set OnBlank to "keep".'
         return Problem(Code.REPEATED_KEY, f"{detail} {remedy}")
 
-    def note_numbers(self, position: int, record: Record) -> None:
+    def _stated(self, names: tuple[str, ...], hashes: "array[int]") -> dict[str, int]:
+        pairs = zip(names, hashes, strict=False)
+        return {name: value for name, value in pairs if value != _NO_VALUE or not self._validator.keeps_blank(name)}
+
+    def look_at_values(self, position: int, record: Record) -> Iterator[Problem]:
         for name, value in record.items():
             if not isinstance(value, str) or len(value) > _LONGEST_NUMBER:
                 continue
-            if "." not in value and "," not in value:
+            if NUMERIC_DATE.match(value):
+                self._note_habit(name, value)
+            elif "." not in value and "," not in value:
                 if len(value) == 3 and value.isdecimal():
                     self._hundreds[name] = value
-            elif _MAY_BE_THOUSANDS.fullmatch(value):
-                self._points.append((position, name, value))
-            elif _DECIMAL_COMMA.fullmatch(value) and not self._validator.format_of(name).states_separators:
-                self._reasons.setdefault(None, value)
-            elif _MILLIONS.fullmatch(value):
-                self._reasons.setdefault(name, value)
+            elif _SHORTENED.fullmatch(value):
+                detail = f"{name} is {quoted(value)}, as a spreadsheet shortens a long code. Keep that column as text."
+                yield Problem(Code.LONG_NUMBER, detail, name)
             else:
-                self._with_fractions.add(name)
+                self._note_habit(name, value)
+                self._note_separators(position, name, value)
+
+    def _note_habit(self, name: str, value: str) -> None:
+        if len(possible := possible_habits(value)) == 1:
+            self._shown[name].update(possible)
+        elif possible:
+            self._ambiguous.add(name)
+
+    def _note_separators(self, position: int, name: str, value: str) -> None:
+        if _MAY_BE_THOUSANDS.fullmatch(value):
+            self._points.append((position, name, value))
+        elif _DECIMAL_COMMA.fullmatch(value) and not self._validator.format_of(name).states_separators:
+            self._reasons.setdefault(None, value)
+        elif _MILLIONS.fullmatch(value):
+            self._reasons.setdefault(name, value)
+        else:
+            self._with_fractions.add(name)
+
+    def habits(self) -> dict[str, Habit]:
+        """A column that has shown two habits settles nothing. Call this once the whole table has been seen."""
+        return {name: min(self._shown[name]) for name in self._ambiguous if len(self._shown[name]) == 1}
 
     def doubtful_points(self) -> Iterator[tuple[int, Problem]]:
         """Yield each doubt with its row's position. Call this once the whole table has been seen."""

@@ -4,25 +4,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from app.ingest import buffering
 from app.ingest.identity import entity_for
 from app.ingest.own_rows import own_rows
+from app.ingest.snapshots.endings import KEYS_COMPARED, EarlierEndings, decode_ending
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
+from app.records.holds import delete_limit, doubts_among, too_many_deletes, usual_limit
+from app.records.incoming import Origin
+from app.records.options import AdapterOptions
+from app.records.problems import Problem
 from app.store import Connection
-from app.store.buffer import buffer
+from app.store.buffer import buffer, holds
+from app.store.entities import Entity
 from app.store.keys import guid_map, snapshots
 from app.store.keys.snapshots import Snapshot
 from app.systems import System
 
 _PAGE = 2000
 _MOST_LISTED = 100_000
-_NEVER_HELD, _USUAL_SHARE = 10, 0.2
 _WARNINGS = {
-    Code.DELETES_HELD: (
-        "The snapshot lacks {:,} mapped rows, which is so many that their deletes are held. If it was cut short, send "
-        "it whole. If they are meant, run with allow_deletes, or push with --allow-deletes."
-    ),
     Code.STILL_BUFFERED: (
         "The snapshot may be cut short, so {:,} undelivered records that it lacks stay buffered. "
         "If they are to go, send it with allow_deletes."
@@ -59,55 +62,76 @@ class _Unseen(NamedTuple):
     keys: list[str]
     is_mapped: bool
     with_live_row: set[str]
-    with_record: set[str]
+    with_record: dict[str, bool]  # Each has an undelivered record, and says whether its absence suggests a cut.
     shared: int = 0
 
 
 def remove_unseen(
-    connection: Connection, system: System, name: str, snapshot: Snapshot, removal: Removal, *, allow_deletes: bool
+    connection: Connection, system: System, name: str, snapshot: Snapshot, removal: Removal, allowed: frozenset[str]
 ) -> None:
     entity, options = entity_for(connection, system, name), system.options_for(name)
-    unseen = rows = shared = 0
+    allowed, endings = allowed.union(options.allow), EarlierEndings(entity)
+    ending = decode_ending(snapshot.ending) if snapshot.ending else None
+    rows = records = shared = unseen = 0
     for page in _unseen(connection, system, name, snapshot):
         unseen, rows, shared = unseen + len(page.keys), rows + len(page.with_live_row), shared + page.shared
+        records += sum(counts for key, counts in page.with_record.items() if key not in page.with_live_row)
+        endings.note_lacked(page.with_live_row)
     removal.add(name, [])
     removal.warn(name, Code.NOT_REMOVED, shared)
+    holds.withdraw(connection, entity, Code.RENUMBERED)
+    seems_cut = bool(endings.lacked and ending and not ending.is_new)
+    doubts = doubts_among(_doubts(entity, options, rows, seems_cut=seems_cut), allowed)[:1]
+    endings.save(connection, ending, is_held=bool(doubts))
     if not (unseen and options.perform_deletes):
         removal.warn(name, Code.DELETES_OFF, unseen)
         return
-    share = options.max_delete_fraction
-    is_held = not allow_deletes and rows > (
-        _usual_limit(entity.mapped) if share is None else round(share * entity.mapped, 6)
-    )
     # A hold can be withdrawn, but a buffered record that has been dropped cannot be had back.
-    spares_records = is_held or (
-        not allow_deletes and unseen - rows > _usual_limit(max(entity.mapped, entity.buffered))
-    )
-    held = spared = 0
+    lacks_many = records > usual_limit(max(entity.mapped, entity.buffered)) and Code.DELETES_HELD not in allowed
+    plain = Origin(allowed=allowed, inferred=True)
+    doubted, held, spared = replace(plain, warnings=tuple(doubts)), 0, 0
     for page in _unseen(connection, system, name, snapshot):
-        keys = [key for key in page.keys if not (spares_records and key in page.with_record)]
-        buffering.remove(connection, system, entity_for(connection, system, name), keys, are_mapped=page.is_mapped)
+        keys = [key for key in page.keys if not ((doubts or lacks_many) and key in page.with_record)]
+        origins = {key: doubted if key in page.with_live_row else plain for key in keys}
+        buffering.remove(connection, system, entity_for(connection, system, name), origins, are_mapped=page.is_mapped)
         removal.add(name, keys)
-        held, spared = held + is_held * len(page.with_live_row.intersection(keys)), spared + len(page.keys) - len(keys)
-    buffer.hold_only_if(connection, entity.id, entity.last_sequence, is_held)
-    removal.held += held
-    removal.warn(name, Code.DELETES_HELD, held)
+        held, spared = held + len(page.with_live_row.intersection(keys)), spared + len(page.keys) - len(keys)
+    if doubts and held:
+        removal.held += held
+        removal.warnings.append(MappingWarning.of(name, doubts[0], held))
     removal.warn(name, Code.STILL_BUFFERED, spared)
 
 
-def _usual_limit(among: int) -> float:
-    return max(_NEVER_HELD, _USUAL_SHARE * among)
+def _doubts(entity: Entity, options: AdapterOptions, rows: int, *, seems_cut: bool) -> Iterator[Problem]:
+    if rows > delete_limit(entity.mapped, options.max_delete_fraction):
+        yield too_many_deletes(entity.name, rows, entity.mapped, options.max_delete_fraction)
+    if seems_cut:
+        detail = (
+            f"The snapshot lacks the last {KEYS_COMPARED} or more keys of the one before, so it seems cut short. "
+            f"{rows:,} rows would be deleted. Send it whole, or give its number of rows as expect."
+        )
+        yield Problem(Code.SNAPSHOT_CUT, detail)
 
 
 def _unseen(connection: Connection, system: System, name: str, snapshot: Snapshot) -> Iterator[_Unseen]:
     entity, after = entity_for(connection, system, name), ""
     while keys := snapshots.unseen_unmapped(connection, snapshot, after, _PAGE):
         after = keys[-1]
-        yield _Unseen(keys, False, set(), set(keys))
+        yield _Unseen(keys, False, set(), _records(connection, entity, keys))
     after = ""
     while keys := snapshots.unseen_mapped(connection, snapshot, after, _PAGE):
         after = keys[-1]
         ours = own_rows(connection, system, entity, guid_map.by_keys(connection, entity.id, keys).values())
         live = {entry.key for entry in ours if entry.is_live}
-        with_record = buffer.with_records(connection, entity.id, keys)
+        with_record = _records(connection, entity, keys)
         yield _Unseen(sorted(entry.key for entry in ours), True, live, with_record, len(keys) - len(ours))
+
+
+def _records(connection: Connection, entity: Entity, keys: list[str]) -> dict[str, bool]:
+    """A held record is no loss. One that waits or has failed may be a bad night's, and so is no sign of a cut."""
+    standings = buffer.standings(connection, entity.id, buffer.with_records(connection, entity.id, keys))
+    return {
+        key: state == "pending" or not entity.mapped
+        for key, (state, problem) in standings.items()
+        if not (problem and problem.holds)
+    }

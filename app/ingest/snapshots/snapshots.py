@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused
+from app.ingest.snapshots.endings import Ending
 from app.ingest.snapshots.removal import Removal, remove_unseen
+from app.records.codes import Code
+from app.records.jsonio import to_text
 from app.records.problems import quoted
 from app.store import Connection, entities
 from app.store.engine.clock import now
@@ -29,14 +32,19 @@ class SnapshotUpload:
     expect: int | None = None
     id: str | None = None
     closes: bool = True
-    allow_deletes: bool = False
 
-    def begin(self, connection: Connection, system: System, records: Counter[str]) -> dict[str, Snapshot]:
+    def begin(
+        self, connection: Connection, system: System, records: Counter[str], last_keys: Mapping[str, Sequence[str]]
+    ) -> dict[str, Snapshot]:
         """Call it before the records are buffered. `records` counts them by entity."""
+
+        def ending(name: str) -> str:
+            return to_text(Ending.of(connection, entity_for(connection, system, name), last_keys.get(name, ())))
+
         names = sorted(records if self.entities is None else self.entities)
         if self.id is None:
             self.check(names, records)
-            return {name: start(connection, system, name) for name in names}
+            return {name: start(connection, system, name)._replace(ending=ending(name)) for name in names}
         if len(names) != 1:
             raise IngestRefused("incomplete_snapshot", f"A part holds the records of one entity. {_NOT_REMOVED}")
         (name,) = names
@@ -48,9 +56,8 @@ class SnapshotUpload:
         else:
             _check_count(self.rows(), self.expect)
             counts = (snapshot.row_count + self.rows(), snapshot.record_count + records[name], snapshot.unfinished - 1)
-            snapshots.save(
-                connection, Snapshot(snapshot.id, snapshot.entity_id, *counts, now(connection) + _lifetime(system))
-            )
+            expires_at, last = now(connection) + _lifetime(system), ending(name) if records[name] else snapshot.ending
+            snapshots.save(connection, Snapshot(snapshot.id, snapshot.entity_id, *counts, expires_at, last))
         return {name: snapshot}
 
     def count_as_repeat(self, connection: Connection, system: System) -> None:
@@ -67,9 +74,17 @@ class SnapshotUpload:
         for name in names:
             _check_not_empty(name, records[name], self.expect)
 
-    def close(self, connection: Connection, system: System, opened: Mapping[str, Snapshot], removal: Removal) -> None:
+    def close(
+        self,
+        connection: Connection,
+        system: System,
+        opened: Mapping[str, Snapshot],
+        removal: Removal,
+        allowed: frozenset[str],
+    ) -> None:
+        allowed = allowed if self.expect is None else allowed | {Code.SNAPSHOT_CUT}
         for name, snapshot in opened.items():
-            remove_unseen(connection, system, name, snapshot, removal, allow_deletes=self.allow_deletes)
+            remove_unseen(connection, system, name, snapshot, removal, allowed)
             snapshots.remove(connection, snapshot)
 
 

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from app.ingest.own_rows import removable
 from app.ingest.versions.child_lists import ChildLists
 from app.ingest.versions.whole_records import WholeRecords
-from app.records.fields import plain_name, spell_out
-from app.records.identity.keys import identity_names, naming
+from app.records.codes import Code
+from app.records.fields import Fields, plain_name, spell_out
+from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
-from app.records.incoming import Children, ValidatedRecord
+from app.records.incoming import NO_ORIGIN, Children, Origin, ValidatedRecord
 from app.records.jsonio import Record, decode, digest, encode, to_text
-from app.records.problems import Problem
+from app.records.options import AdapterOptions
+from app.records.problems import Problem, quoted
 from app.records.versions import NOT_STATED, KeyVersions, as_read_today, is_older, is_time, just_after, mixed_kinds
 from app.store import Connection, entities
 from app.store.buffer import buffer
@@ -32,19 +34,20 @@ def is_needed(entity: Entity, records: Sequence[ValidatedRecord]) -> bool:
 class Versioning:
     """Applies versions to one chunk of one entity's posts. `removed` are the keys that a list of children left out."""
 
-    def __init__(self, connection: Connection, system: System, entity: Entity) -> None:
-        self.stale = 0
+    def __init__(self, connection: Connection, system: System, entity: Entity, allowed: frozenset[str]) -> None:
+        self.stale, self._allowed = 0, allowed
         self.removed: list[str] = []
         self.refused: list[tuple[ValidatedRecord, Problem]] = []
         self._connection, self._entity, self._options = connection, entity, system.options_for(entity.name)
         self._system, self._fields = system, system.validator(entity.name).fields
         self._format = system.validator(entity.name).format_of(self._options.version_field or "Version")
-        self._always_sent = identity_names(entity.name, ()) | {"deleted"}
+        self._always_sent = Fields(entity.name, AdapterOptions()).identity | {"deleted"}
         self._child_lists, self._whole = ChildLists(system, entity), WholeRecords(connection, system, entity)
         self._stored: dict[str, Stored] = {}
         self._states: dict[str, KeyVersions] = {}
         self._buffered: set[str] = set()
         self._posted: set[str] = set()
+        self._known: dict[str, Record] = {}
         self._list_versions: dict[str, str] = {}
         self._new_list_versions: dict[str, str] = {}
         self._members: defaultdict[str, set[str]] = defaultdict(set)
@@ -66,6 +69,8 @@ class Versioning:
             self._states = {key: state.as_read_today(self._format) for key, state in self._states.items()}
             self._list_versions = {name: as_read_today(old, self._format) for name, old in self._list_versions.items()}
         posts = []
+        unversioned = (record.key for record in records if record.version is None and not record.children)
+        self._known = self._whole.by_target([key for key in unversioned if self._states[key].fields])
         for record, its_values, its_lists in zip(records, values, named, strict=True):
             if problem := self._mixed_kinds(record, its_lists):
                 self.refused.append((record, problem))
@@ -147,6 +152,12 @@ class Versioning:
         key, before = record.key, self._states[record.key]
         columns = {name: self._fields.target(name) for name in values if not self._is_always_sent(name)}
         won = before.won_by(record.version, set(columns.values()))
+        origin, contested = record.origin or NO_ORIGIN, self._contested(record, values, columns)
+        if contested and self._has_undelivered_version(key) and Code.UNVERSIONED not in self._allowed:
+            won = set(won) - {columns.get(name) for name in contested}  # Merging would lose the newer values for good.
+            self.stale += 1
+        elif contested:
+            record = replace(record, origin=replace(origin, allowed=self._allowed).with_warnings(contested.values()))
         after = before.after_record(record.version, won, lists, self._list_versions)
         if in_snapshot and after.left_out_of == "snapshot":
             after = replace(after, left_out_of=None)
@@ -166,6 +177,25 @@ class Versioning:
             return [record if len(winning) == len(values) else _with_values(record, winning)]
         self.stale += 1
         return []
+
+    def _contested(self, record: ValidatedRecord, values: Record, columns: dict[str, str]) -> dict[str, Problem]:
+        """Find the fields in which a post without a version differs from a value that has one."""
+        state, known, found = self._states[record.key], self._known.get(record.key, {}), {}
+        if record.version is not None:
+            return {}
+        if state.deleted and not self._has_undelivered_version(record.key):
+            detail = f"This post has no version, and would restore a row that version {state.latest} deleted."
+            found["Deleted"] = Problem(Code.UNVERSIONED, detail)
+        for name, column in columns.items():
+            if column in state.fields and (column not in known or _text(known[column]) != _text(values[name])):
+                old = quoted(known[column]) if column in known else "its value"
+                detail = f"{name} would go from {old}, of version {state.fields[column]}, to {quoted(values[name])}"
+                found[name] = Problem(Code.UNVERSIONED, f"{detail}, which has no version. Send it with one.", name)
+        return found
+
+    def _has_undelivered_version(self, key: str) -> bool:
+        delivered = self._stored[key].previous if key in self._buffered else self._stored[key].state
+        return versions.decode_state(delivered).fields != self._states[key].fields
 
     def _is_always_sent(self, name: str) -> bool:
         return plain_name(name) in self._always_sent or name.startswith(MARK)
@@ -218,7 +248,11 @@ class Versioning:
 
     def _delete_of(self, key: str) -> ValidatedRecord:
         record = naming(self._entity.name, key, self._options.key_fields) | {"Deleted": True}
-        return ValidatedRecord.of(key, encode(record), is_delete=True)
+        return ValidatedRecord.of(key, encode(record), True, Origin(inferred=True, allowed=self._allowed))
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
 
 
 def _with_values(record: ValidatedRecord, values: Record) -> ValidatedRecord:

@@ -33,18 +33,26 @@ class WholeRecords:
     def of(self, key: str) -> Record:
         return dict(self._merged([key])).get(key, {})
 
+    def by_target(self, keys: Sequence[str]) -> dict[str, Record]:
+        return {
+            key: {self._fields.target(name): value for name, value in record.items()}
+            for page in (kept.in_pages(self._connection, self._entity_id, keys) if keys else ())
+            for key, record in self._merged(page, with_held=False)
+        }
+
     def keep_for(self, keys: Sequence[str]) -> None:
         erased = erased_keys.among(self._connection, self._entity_id, keys)
         keys = [key for key in keys if key not in erased]
         for page in kept.in_pages(self._connection, self._entity_id, keys) if keys else ():
             self.unsent |= {key: to_text(record) for key, record in self._merged(page)}
 
-    def _merged(self, keys: Sequence[str]) -> Iterator[tuple[str, Record]]:
+    def _merged(self, keys: Sequence[str], *, with_held: bool = True) -> Iterator[tuple[str, Record]]:
         if not self._is_allowed:
             return
         where = (self._connection, self._entity_id, keys)
         delivered, unsent = kept.by_keys(*where), versions.unsent(*where)
-        buffered = {row.key: row.text for row in buffer.fetch(*where) if not row.is_delete}
+        rows = (row for row in buffer.fetch(*where) if with_held or not row.held)
+        buffered = {row.key: row.text for row in rows if not row.is_delete}
         for key in keys:
             whole = delivered.get(key, Kept())
             for post in (*(decode(texts[key]) for texts in (unsent, buffered) if key in texts), *self._posts[key]):

@@ -19,7 +19,7 @@ def check_rows(rows: Iterable[Row], name: str | None) -> dict[str, Any]:
     count = bad_count = 0
     columns: dict[str, Record] = {}
     bad_rows: list[Record] = []
-    for row in rows:
+    for row in (row for row in rows if not row.is_left_out):
         if problem := row_problem(row) or row.as_record("").problem or _unreportable(row.value):
             bad_count += 1
             if len(bad_rows) < _MOST_BAD_ROWS:

@@ -1,17 +1,17 @@
 """A record's identity in its system."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
 import msgspec
 
 from app.records.codes import Code
-from app.records.fields import Reference, plain_name
+from app.records.fields import COMPOSITE_FIELD, Reference, plain_name
 from app.records.jsonio import Record, decode, to_text
 from app.records.problems import BadRecord, quoted
 
-COMPOSITE_FIELD = "$compositeKey"
 ADDRESS_MARK = "_GUID:"  # Starts the key of a record that gives a Meadow GUID in place of a key.
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,1023}")
@@ -40,6 +40,13 @@ def simple_key(value: object, field: str) -> str:
     if key.startswith(ADDRESS_MARK):
         raise BadRecord(Code.INVALID_KEY, f"A key cannot start with {ADDRESS_MARK!r}. Choose another.", field)
     return key
+
+
+def spellings(key: str) -> list[str]:
+    """An accent can be part of its letter, or follow it. Both spell the same key, and `key` itself comes first."""
+    if key.isascii() or key.startswith(ADDRESS_MARK):
+        return [key]
+    return list(dict.fromkeys([key, unicodedata.normalize("NFC", key), unicodedata.normalize("NFD", key)]))
 
 
 def addressed_guid(key: str) -> str | None:
@@ -78,12 +85,6 @@ def composite_key(record: Record, key_fields: Sequence[str]) -> tuple[str, Recor
             detail = f"{path} is {quoted(value_at(record, path))}, but {COMPOSITE_FIELD} says {quoted(parts[path])}."
             raise BadRecord(Code.INVALID_KEY, f"{detail} Make them agree, or send only one.", path)
     return joined_key(parts), record | {path: part for path, part in absent.items() if "." not in path}
-
-
-def identity_names(entity: str, key_fields: Sequence[str]) -> set[str]:
-    """List the plain names of the fields that a record's key can come from."""
-    heads = (path.partition(".")[0] for path in key_fields)
-    return set(map(plain_name, (f"GUID{entity}", f"_GUID{entity}", COMPOSITE_FIELD, *key_fields, *heads)))
 
 
 def naming(entity: str, key: str, key_fields: Sequence[str]) -> Record:

@@ -10,12 +10,15 @@ from app.records.jsonio import decode, to_text
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import BadRecord, Problem, invalid_value, quoted
 from app.records.schema import Column
-from app.records.values.dates import read_date
+from app.records.values.dates import date_text, read_date
+from app.records.values.habits import Habit
+from app.records.values.nulls import NULL_WORD, is_blank, null_marks
 from app.records.values.numbers import number_remedy, read_number, stray_point
 
 Converter = Callable[[object, list[Problem]], object]
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0", ""), False)
+_ZERO_DATES = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL exports a missing date so.
 EXACT_IN_JAVASCRIPT = 2**53
 _MOST_DIGITS = 65  # No SQL decimal holds more.
 _LONGEST_NUMBER = 1000
@@ -23,20 +26,25 @@ _DIVIDING = Context(prec=_MOST_DIGITS)
 _WIDE = Context(prec=3 * _MOST_DIGITS, rounding=ROUND_HALF_UP)
 
 
-def converter(column: Column, options: AdapterOptions) -> Converter:
+def converter(column: Column, options: AdapterOptions, habit: Habit | None = None) -> Converter:
     form = options.format_of(column.name)
+    if column.kind == "text":
+        return _text_converter(column, form)
+    convert, marks = _typed_converter(column, form, habit), null_marks(form)
+    return lambda value, warnings: convert(None if type(value) is str and value.strip() in marks else value, warnings)
+
+
+def _typed_converter(column: Column, form: ColumnFormat, habit: Habit | None) -> Converter:
     match column.kind:
-        case "text":
-            return _text_converter(column, form)
         case "integer":
-            return lambda value, warnings: _to_integer(value, column.name, form, warnings)
+            return lambda value, warnings: _to_integer(value, column.name, form, habit, warnings)
         case "decimal":
-            return lambda value, warnings: _to_decimal(value, column, form, warnings)
+            return lambda value, warnings: _to_decimal(value, column, form, habit, warnings)
         case "boolean":
             return lambda value, _: to_boolean(value, column.name)
         case "date":
-            return lambda value, warnings: _to_date(value, column.name, form, warnings)
-        case "json":
+            return lambda value, warnings: _to_date(value, column.name, form, habit, warnings)
+        case _:
             return lambda value, _: _to_json(value)
 
 
@@ -55,18 +63,23 @@ def fitted_to_scale(number: Decimal, places: int) -> Decimal:
     return number.quantize(Decimal(1).scaleb(-places), context=_WIDE)
 
 
-def is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
 def _text_converter(column: Column, form: ColumnFormat) -> Converter:
     name, size = column.name, column.size
+    marks, nulls = frozenset(null_marks(form)), null_marks(form, in_text=True)
 
     def convert(value: object, warnings: list[Problem]) -> str:
         text = value if isinstance(value, str) else _as_text(value, name)
+        if text.strip() in marks:
+            if text.strip() in nulls:
+                return ""
+            detail = f"{name} is {NULL_WORD}, and would be written as that word."
+            remedy = f'If it means no value, set NullValues to ["{NULL_WORD}"], and if it is a word, to [].'
+            warnings.append(Problem(Code.NULL_TEXT, f"{detail} {remedy}", name))
         if size is None or len(text) <= size:
             return text
         detail = f"{name} has {len(text):,} characters, and the column holds {size:,}."
+        if column.is_unique:
+            raise BadRecord(Code.TOO_LONG, f"{detail} It tells rows apart, so it is never cut. Shorten it.", name)
         if form.on_overflow == "fail":
             raise BadRecord(Code.TOO_LONG, f'{detail} Shorten it, or set OnOverflow to "truncate".', name)
         warnings.append(Problem(Code.TRUNCATED, f"{detail} The rest was cut off.", name))
@@ -85,9 +98,9 @@ def _as_text(value: object, name: str) -> str:
     return to_text(value)
 
 
-def _to_number(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> Decimal:
+def _to_number(value: object, name: str, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]) -> Decimal:
     if isinstance(value, str):
-        number = read_number(value, form) if len(value) <= _LONGEST_NUMBER else None
+        number = read_number(value, form, habit) if len(value) <= _LONGEST_NUMBER else None
     else:
         number = Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
     if number is None:
@@ -100,13 +113,15 @@ def _to_number(value: object, name: str, form: ColumnFormat, warnings: list[Prob
     return _DIVIDING.divide(number, form.divide) if form.divide else number
 
 
-def _to_integer(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> int | str:
+def _to_integer(
+    value: object, name: str, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]
+) -> int | str:
     if type(value) is int and not form.divide:
         whole = value
     elif is_blank(value):
         return 0
     else:
-        number = _to_number(value, name, form, warnings)
+        number = _to_number(value, name, form, habit, warnings)
         whole = int(number)
         if whole != number:
             wanted = "a whole number after Divide" if form.divide else "a whole number"
@@ -116,10 +131,12 @@ def _to_integer(value: object, name: str, form: ColumnFormat, warnings: list[Pro
     return str(whole)
 
 
-def _to_decimal(value: object, column: Column, form: ColumnFormat, warnings: list[Problem]) -> str | None:
+def _to_decimal(
+    value: object, column: Column, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]
+) -> str | None:
     if is_blank(value):
         return None
-    name, number = column.name, _to_number(value, column.name, form, warnings)
+    name, number = column.name, _to_number(value, column.name, form, habit, warnings)
     if column.size is not None and column.scale is not None:
         stored = fitted_to_scale(number, column.scale)
         room = column.size - column.scale
@@ -131,11 +148,10 @@ def _to_decimal(value: object, column: Column, form: ColumnFormat, warnings: lis
     return f"{number:f}"
 
 
-def _to_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> str | None:
-    if is_blank(value):
+def _to_date(value: object, name: str, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]) -> str | None:
+    if is_blank(value) or value in _ZERO_DATES:
         return None
-    moment = read_date(value, name, form, warnings)
-    return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+    return date_text(read_date(value, name, form, warnings, habit))
 
 
 def _to_json(value: object) -> object:

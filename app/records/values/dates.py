@@ -1,4 +1,4 @@
-"""Dates, in ISO 8601 or as `DateFormat` says.
+"""Dates: in ISO 8601, as `DateFormat` says, or in another spelling that has one meaning.
 
 The parsers of Python and of dateutil take any character for the "T", and so read epoch milliseconds as a day in 1712.
 A pattern is therefore the judge of what is ISO 8601, and they only get what has passed it.
@@ -6,13 +6,15 @@ A pattern is therefore the judge of what is ISO 8601, and they only get what has
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
+from itertools import permutations
 from zoneinfo import ZoneInfo
 
 from app.records.codes import Code
 from app.records.options import ColumnFormat
 from app.records.problems import Problem, invalid_value, quoted
+from app.records.values.habits import NUMERIC_DATE, Habit, possible_habits
 
 _ISO = re.compile(
     r"""(?P<day>\d{4}-\d\d-\d\d | [12]\d{7} | \d{4}-?W\d\d(?:-?\d)?)
@@ -32,18 +34,68 @@ _SAYS_UTC = re.compile(r"([0-9]Z|UTC|GMT)$", re.IGNORECASE)
 _LIKELY_YEARS = range(1900, 2100)
 _HAS_YEAR = re.compile("%[YyGcx]")
 _LIKE_OTHER_DATES = (range(20_000, 60_000), range(19_000_101, 21_001_232))  # These are serial days and YYYYMMDD.
+_MOST_YEARS_AHEAD = 10  # A year of two digits that lies further ahead is rather of the last century.
+_MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_YEAR_FIRST = re.compile(r"(?P<year>[0-9]{4})[/.-](?P<month>[0-9]{1,2})[/.-](?P<day>[0-9]{1,2})(?![0-9])")
+_WEEKDAY, _DAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?", r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
+_NAMED_MONTH = [
+    re.compile(rf"{_WEEKDAY}{first}[ /-]?{second}(?:, ?|[ /-]|(?<=[a-z]))(?P<year>[0-9]{{4}})(?![0-9])", re.IGNORECASE)
+    for first, second in permutations((_DAY, r"(?P<month>[a-z]{3,9})\.?"))
+]
+_ZONE_NAME = re.compile(r"(?<![A-Za-z])(?!AM|PM)[A-Z]{2,4}T\b|\bUTC\b|\bMSK\b")
+# Names such as CST, IST and BST are left out, since each stands for several zones.
+_ZONE_HOURS = {
+    "UTC": 0,
+    "GMT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "MSK": 3,
+    "SAST": 2,
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "AKST": -9,
+    "AKDT": -8,
+    "HST": -10,
+    "HKT": 8,
+    "SGT": 8,
+    "AWST": 8,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "NZST": 12,
+    "NZDT": 13,
+}
 
 
-def read_date(value: object, name: str, form: ColumnFormat, warnings: list[Problem]) -> datetime:
+def date_text(moment: datetime) -> str:
+    return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+
+
+def read_date(
+    value: object, name: str, form: ColumnFormat, warnings: list[Problem], habit: Habit | None = None
+) -> datetime:
     """The result is in UTC, unless neither the value nor `TimeZone` names a zone. The host's zone has no say."""
     text, moment = _text(value), None
     with suppress(ValueError, OverflowError):
         if form.date_format in _MICROSECONDS and _EPOCH_NUMBER.fullmatch(text):
             moment = _from_epoch(Decimal(text.replace(",", ".")), name, form.date_format or "", warnings)
         elif form.date_format:
-            moment = _by_format(text, form.date_format)
+            moment = _by_format_and_zone(text, name, form)
+            if moment and "%y" in form.date_format and moment.year > datetime.now(UTC).year + _MOST_YEARS_AHEAD:
+                detail = f"{name} is {quoted(value)}, which is read as {moment:%Y-%m-%d}."
+                warnings.append(Problem(Code.DOUBTFUL_DATE, f"{detail} Send years with four digits.", name))
         if not moment and isinstance(value, str):
-            moment = _from_iso(text)
+            moment = _from_iso(text) or (None if form.date_format else _from_iso(_respelled(text, habit)))
         if moment and not moment.tzinfo and form.time_zone:
             moment = _in_zone(moment, ZoneInfo(form.time_zone), name, value, warnings)
         if moment:
@@ -78,6 +130,37 @@ def _from_epoch(number: Decimal, name: str, unit: str, warnings: list[Problem]) 
         detail = f"{name} is {number}, which is read as {moment:%Y-%m-%d}, but looks like a date in another form."
         warnings.append(Problem(Code.DOUBTFUL_DATE, f"{detail} Check DateFormat.", name))
     return moment
+
+
+def _by_format_and_zone(text: str, name: str, form: ColumnFormat) -> datetime | None:
+    """strptime knows only the zone names of its host, and drops those."""
+    spelling, found = form.date_format or "", _ZONE_NAME.search(text)
+    if "%Z" not in spelling:
+        return _by_format(text, spelling)
+    if not (found and (moment := _by_format(text, spelling.replace("%Z", found[0])))) or moment.tzinfo:
+        return moment if found else None
+    for own in (moment.replace(tzinfo=ZoneInfo(form.time_zone or "UTC"), fold=fold) for fold in (0, 1)):
+        if own.tzname() == found[0]:
+            return own
+    if found[0] not in _ZONE_HOURS:
+        raise invalid_value(name, text, "in one known zone", f"Set TimeZone to the zone that {found[0]} stands for.")
+    return moment.replace(tzinfo=timezone(timedelta(hours=_ZONE_HOURS[found[0]])))
+
+
+def _respelled(text: str, habit: Habit | None) -> str:
+    """Put the day that `text` starts with into ISO 8601. The result is empty unless it has one meaning."""
+    if found := NUMERIC_DATE.match(text):
+        possible, year = possible_habits(text), found[4]
+        order = possible[0] if len(possible) == 1 or (possible and int(found[1]) == int(found[3])) else habit
+        if order not in possible:
+            return ""
+        day, month = (found[1], found[3]) if order == "day_first" else (found[3], found[1])
+    elif found := next(filter(None, (pattern.match(text) for pattern in (_YEAR_FIRST, *_NAMED_MONTH))), None):
+        year, day, named = found["year"], found["day"], found["month"].lower()
+        month = next((str(at) for at, full in enumerate(_MONTH_NAMES, 1) if full.startswith(named)), named)
+    else:
+        return ""
+    return f"{year}-{month:0>2}-{day:0>2}{text[found.end() :].removeprefix(',')}"
 
 
 def _by_format(text: str, spelling: str) -> datetime | None:

@@ -1,6 +1,7 @@
 """Signs that a table's cell is not what its author meant."""
 
 import re
+import unicodedata
 
 from app.records.codes import Code
 from app.records.options import ColumnFormat
@@ -24,10 +25,13 @@ _CAUSES = {
     "date": "looks like a code that a spreadsheet has taken for a date",
     "escape": "has the marks by which a spreadsheet keeps a number as text",
 }
+_INESSENTIAL = re.compile(
+    r"""[ \t\r\n\xa0\xad\u200b_!?"'`\u2018-\u201f)]+|[-.,:;/\u2010-\u2015](?![0-9])|\((?![0-9$£€])"""
+)
 
 
 def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
-    """Return a warning's text. The key is used as it stands all the same, since stored rows may have it."""
+    """Return a doubt's text. If that is allowed, the key is used as it stands, since stored rows may have it."""
     spelled = text.replace(".", ",") if form.decimal_mark == "," else text  # There, a point separates thousands.
     if not text.strip() or not (found := _KEY_DAMAGE.fullmatch(spelled)):
         return None
@@ -39,5 +43,12 @@ def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
 
 
 def is_settled(problem: Problem, form: ColumnFormat) -> bool:
-    """A field's `Divide` says how a percentage is meant, so such a cell needs no warning."""
+    """A field's options can say how a percentage or a point is meant, and then it is no doubt."""
+    if problem.code == Code.DOUBTFUL_NUMBER:
+        return form.states_separators
     return problem.code == Code.PERCENT_CELL and form.divide is not None
+
+
+def gist(text: str) -> str:
+    """Texts that differ only in case, blanks or punctuation have one gist. Signs and points of numbers count."""
+    return _INESSENTIAL.sub("", unicodedata.normalize("NFC", text)).casefold()

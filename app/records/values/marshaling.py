@@ -1,19 +1,21 @@
 """A source record, fitted to its entity's schema."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from app.records.codes import Code
-from app.records.fields import Fields, Reference, is_redirect, plain_name, spell_out
-from app.records.identity.keys import COMPOSITE_FIELD
+from app.records.fields import COMPOSITE_FIELD, Fields, Reference, is_redirect, plain_name, spell_out
 from app.records.identity.rounded_keys import MARK
 from app.records.jsonio import Record, decode, encode
-from app.records.options import AdapterOptions, ColumnFormat
+from app.records.options import AdapterOptions, ColumnFormat, loose_name
 from app.records.problems import BadRecord, Problem, quoted, warning
 from app.records.schema import Schema
 from app.records.values.conversion import Converter, converter
+from app.records.values.habits import Habit
+from app.records.values.nulls import is_null
 
 _FOREIGN_KEY = re.compile(r"ID[A-Z]")
 
@@ -64,10 +66,14 @@ def _faults(plan: _Plan, source: Record) -> Iterator[Problem]:
 
 
 class Marshaler:
-    def __init__(self, schema: Schema, options: AdapterOptions) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, options: AdapterOptions, matched_on: Collection[str] = ()) -> None:
+        self._schema, self._matched_on = schema, matched_on
         self._fields = Fields(schema.entity, options)
-        self._converters = {column.name: converter(column, options) for column in schema.columns.values()}
+        self._format_of = lru_cache(maxsize=1024)(options.format_of)
+        self._columns = {
+            column.name: replace(column, is_unique=True) if column.name in matched_on else column
+            for column in schema.columns.values()
+        }
         paths = [*options.key_fields, options.version_field] if options.version_field else options.key_fields
         roots = [path.partition(".")[0] for path in paths]
         composite = [COMPOSITE_FIELD] if options.key_fields else []
@@ -79,21 +85,32 @@ class Marshaler:
         self._plan = lru_cache(maxsize=256)(self._make_plan)
         self._options = options
 
-    def draft(self, source: Record, inherited: int = 0) -> Draft:
+    def draft(self, source: Record, inherited: int = 0, habits: Mapping[str, Habit] | None = None) -> Draft:
         """The first `inherited` fields came with earlier posts for the key."""
-        plan = self._plan(tuple(source), inherited)
+        plan = self._plan(tuple(source), inherited, tuple(habits.items()) if habits else ())
         if plan.redirects:
-            return self.draft(spell_out(source))
+            return self.draft(spell_out(source), 0, habits)
         warnings = list(plan.warnings)
         try:
             values = {column: convert(source[field], warnings) for field, column, convert in plan.values}
         except BadRecord:
             raise BadRecord.of(*_faults(plan, source)) from None
-        return Draft(values, [(reference, source[reference.field]) for reference in plan.references], warnings)
+        references = [
+            (reference, None if is_null(value := source[reference.field], self._format_of(reference.column)) else value)
+            for reference in plan.references
+        ]
+        return Draft(values, references, warnings)
+
+    def blank_columns(self, source: Record, inherited: int) -> set[str]:
+        """List the columns that `source` gives no value. Marshaling turns some of those into 0 or false."""
+        plan = self._plan(tuple(source := spell_out(source)), inherited, ())
+        given = [(field, column) for field, column, _ in plan.values]
+        given += ((reference.field, reference.column) for reference in plan.references)
+        return {column for field, column in given if is_null(source[field], self._format_of(column))}
 
     def foresee(self, name: str) -> tuple[tuple[Problem, ...], tuple[Reference, ...]]:
         """Return the warnings that a field of this name gets whatever its value, and its reference, if it is one."""
-        plan = self._plan((name,), 0)
+        plan = self._plan((name,), 0, ())
         return plan.warnings, plan.references
 
     def for_hook(self, guid: str, values: Record) -> Record:
@@ -120,17 +137,18 @@ class Marshaler:
     def _for_hook_values(self) -> "Marshaler":
         """A hook builds on values that were divided and moved to UTC already, which must not happen twice."""
         unset: dict[str, object] = {"formats": {}, "time_zone": None, "thousands_separator": None}
-        return Marshaler(self._schema, self._options.model_copy(update=unset))
+        return Marshaler(self._schema, self._options.model_copy(update=unset), self._matched_on)
 
-    def _make_plan(self, names: tuple[str, ...], inherited: int) -> _Plan:
+    def _make_plan(self, names: tuple[str, ...], inherited: int, habits: tuple[tuple[str, Habit], ...]) -> _Plan:
         if any(map(is_redirect, names)):
             return _Plan((), (), (), redirects=True)
         schema = self._schema
         values: dict[str, str] = {}
         references: dict[str, Reference] = {}
-        warnings = []
+        warnings, habit_of = [], dict(habits).get
+        respelled = self._respelled(names[:inherited]) | self._respelled(names[inherited:])
         for position, name in enumerate(names):
-            plain = plain_name(name)
+            plain = respelled.get(name) or plain_name(name)
             if plain in schema.reserved or name.startswith(MARK) or self._fields.target(name) in self._unused:
                 continue
             try:
@@ -164,10 +182,26 @@ class Marshaler:
                 warnings.append(Problem(Code.RAW_ID, f"{column} was sent as a Meadow ID, unchecked. {remedy}", column))
         # The columns are sorted, so that the order of a record's fields has no effect on its hash.
         return _Plan(
-            tuple((values[column], column, self._converters[column]) for column in sorted(values)),
+            tuple(
+                (name, column, converter(self._columns[column], self._options, habit_of(name)))
+                for column, name in sorted(values.items())
+            ),
             tuple(references[column] for column in sorted(references)),
             tuple(warnings),
         )
+
+    def _respelled(self, names: tuple[str, ...]) -> dict[str, str]:
+        """Find the column of each field such as `placed_at`, where neither has another of the same loose name."""
+        # A field such as id_customer holds the source's ID, which would link to a stranger in Meadow.
+        columns = [name for name in self._schema.writable if not _FOREIGN_KEY.match(name)]
+        by_loose_name = {loose_name(name): plain_name(name) for name in columns}
+        counts = Counter(map(loose_name, (*self._columns, *names)))
+        return {
+            name: by_loose_name[loose]
+            for name in names
+            if (loose := loose_name(name)) in by_loose_name and counts[loose] == 2
+            if plain_name(name) not in self._need_no_column and not self._fields.reference(name)
+        }
 
     def _links_again(self, name: str, later: tuple[str, ...]) -> bool:
         first, *others = (plain_name(link.entity) for link in map(self._fields.reference, (name, *later)) if link)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: with separators and a currency, but only those that the options name."""
+"""Numbers as people write them: with the currency that the options name, and separators that have one meaning."""
 
 import re
 import unicodedata
@@ -7,19 +7,25 @@ from functools import lru_cache
 
 from app.records.options import ColumnFormat
 from app.records.problems import quoted
+from app.records.values.habits import Habit, possible_habits
 
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _GROUP_MARKS = {",": ",", ".": r"\.", "'": "['\u2019]", " ": r"\s"}
 _BESIDE_DIGITS = re.compile(r"[+-]?([^0-9.,+-]*)[+-]?[0-9.,'\u2019\s]*[0-9]([^0-9]*)")
 _CURRENCY_WORD = re.compile("[A-Z]{3}|kr|zł|Kč|Ft|Fr")
-_MINUS_SIGN = "\u2212"
+_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
+_NEGATIVE = re.compile(r"([^0-9(+-]*)\(([^()+-]+)\)([^0-9]*)|([^+-]*[0-9])\s?-([^0-9]*)")  # As (5.00) or 5.00-.
 
 
-def plain_number(text: str, form: ColumnFormat) -> str:
-    """Give `text` a decimal point, and drop the currency and the thousands separators that `form` allows."""
-    text = text.strip().replace(_MINUS_SIGN, "-")
+def plain_number(text: str, form: ColumnFormat, habit: Habit | None = None) -> str:
+    """Give `text` a decimal point and a leading sign, and drop its currency and its thousands separators."""
+    text = text.strip().translate(_MINUS_SIGNS)
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + "".join(part.strip() for part in negative.groups() if part)
     if form.currency and (amount := _amount(form.currency).fullmatch(text)):
         text = "".join(filter(None, amount.groups()))
+    if not (_PLAIN.fullmatch(text) or form.thousands_separator) and (plain := _without_options(text, form, habit)):
+        return plain
     mark = form.decimal_mark
     separator = form.thousands_separator or ("." if mark == "," else None)
     if separator and _grouped(separator, mark).fullmatch(text):
@@ -29,16 +35,28 @@ def plain_number(text: str, form: ColumnFormat) -> str:
     return text.replace(",", ".") if mark == "," else text
 
 
-def read_number(text: str, form: ColumnFormat) -> Decimal | None:
-    return Decimal(plain) if _PLAIN.fullmatch(plain := plain_number(text, form)) else None
+def _without_options(text: str, form: ColumnFormat, habit: Habit | None) -> str | None:
+    possible = possible_habits(text)
+    readings = {
+        re.sub(r"['\u2019\s]", "", text.replace(grouping, "").replace(mark, "."))
+        for its_habit, mark, grouping in (("decimal_point", ".", ","), ("decimal_comma", ",", "."))
+        if its_habit in possible
+        if (mark == form.decimal_mark and len(possible) == 1 if form.states_separators else True)
+        if habit in (None, its_habit) or len(possible) == 1
+    }
+    return readings.pop() if len(readings) == 1 else None
+
+
+def read_number(text: str, form: ColumnFormat, habit: Habit | None = None) -> Decimal | None:
+    return Decimal(plain) if _PLAIN.fullmatch(plain := plain_number(text, form, habit)) else None
 
 
 def number_remedy(text: str, form: ColumnFormat) -> str:
     """Suggest the options that may let `text` be read."""
-    text, remedies = text.strip(), []
+    text, remedies = re.sub(r"[()]|-$", "", text.strip()), []
     parts = _BESIDE_DIGITS.fullmatch(text)
     beside = (parts[1].strip() or parts[2].strip()) if parts else ""
-    if text.startswith("(") or beside in ("-", "CR", "DR"):
+    if beside in ("CR", "DR"):
         return "If it is a negative amount, write it with a minus sign in front."
     if beside == "%":
         return "Send it without the sign, and if it is meant as a fraction, set Divide to 100 in Formats."

@@ -12,6 +12,7 @@ from app.records.identity.keys import canonical_key
 from app.records.jsonio import decode, to_text
 from app.records.schema import Column
 from app.records.values.conversion import EXACT_IN_JAVASCRIPT, fitted_to_scale
+from app.records.values.dates import date_text
 
 _JAVASCRIPT_DATE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _BLANKS: tuple[object, ...] = (None, "", 0, {})
@@ -42,8 +43,7 @@ def as_sendable(column: Column, stored: object) -> object:
         return to_text(_as_document(stored))
     if _holds_date(column, stored):
         with suppress(ValueError):
-            moment = _moment(stored)
-            return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+            return date_text(_moment(stored))
     return f"{stored:f}" if isinstance(stored, Decimal) else stored
 
 

@@ -4,13 +4,13 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, func, select, update
 
 from app.records.batches import PAGE_BYTES, batches
-from app.records.codes import Code
 from app.records.fields import plain_name
+from app.records.holds import doubts_among
 from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
 from app.records.incoming import MergedRecord, Origin, ValidatedRecord
@@ -21,14 +21,12 @@ from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.entities import Entity
 from app.store.keys import versions
-from app.store.tables import buffer, guid_map, parent_slot, slot
+from app.store.tables import BufferState, buffer, guid_map, parent_slot, slot
 
-BufferState = Literal["pending", "waiting", "failed"]
 STATES: tuple[BufferState, ...] = ("pending", "waiting", "failed")
 
-# A snapshot holds its deletes at once, before any run has given them a problem.
-CAUSE = case((buffer.c.held & buffer.c.problem_code.is_(None), Code.DELETES_HELD), else_=buffer.c.problem_code)
-
+Condition = ColumnElement[bool]
+MOST_AT_ONCE = 1000
 _STRETCH = 5000
 _LAST_POSITION = 2**63 - 1
 _decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
@@ -84,6 +82,7 @@ class Conclusion(NamedTuple):
     sequence: int
     stays: BufferState | None
     problem: Problem | None
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ def replace(connection: Connection, entity_id: int, first_sequence: int, merges:
     """A key that is buffered keeps its position, and is pending again. The caller keeps the counts in step."""
     received_at = now(connection)
     rows = [
-        (*_row(entity_id, sequence, received_at, merge.record), merge.held, merge.inherited)
+        (*_row(entity_id, sequence, received_at, merge.record), False, merge.inherited)
         for sequence, merge in enumerate(merges, first_sequence)
     ]
     bulk.upsert(connection, buffer, _MERGED, rows, replace=_REPLACED)
@@ -193,12 +192,10 @@ def page(
     limit: int,
     high_water_mark: int | None = None,
     run_id: str | None = None,
-    cause: Selection | None = None,
+    conditions: Sequence[ColumnElement[bool]] = (),
 ) -> list[Buffered]:
     """Read the next records in order of arrival, up to `high_water_mark`. Skip those that `run_id` has dealt with."""
-    sizes, rows = _PAGE_SIZES, _PAGE_ROWS
-    for condition in _of_cause(cause or Selection()):
-        sizes, rows = sizes.where(condition), rows.where(condition)
+    sizes, rows = (query.where(*conditions) if conditions else query for query in (_PAGE_SIZES, _PAGE_ROWS))
     last = _LAST_POSITION if high_water_mark is None else high_water_mark
     wanted = {
         "entity_id": entity_id,
@@ -213,7 +210,7 @@ def page(
         return []
     found = list(map(Buffered._make, connection.execute(rows, wanted | {"last": fitting[-1].position}).all()))
     # An empty page means the end, so it must not come from records that left between the two queries.
-    return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id, cause)
+    return found or page(connection, entity_id, state, fitting[-1].position, limit, high_water_mark, run_id, conditions)
 
 
 def listing(
@@ -239,7 +236,10 @@ def strip_delete(connection: Connection, entity: Entity, key: str, match_fields:
         fields = decode(row.text).items()
         found_by = {name: value for name, value in fields if plain_name(name) in needed or name.startswith(MARK)}
         record = naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}
-        bare = ValidatedRecord.of(key, encode(record), is_delete=True)
+        old = row.origin or Origin()
+        doubts = tuple(Problem(doubt.code, detail) for doubt in doubts_among(old.warnings, ()))
+        origin = Origin(warnings=doubts, allowed=old.allowed, inferred=old.inferred)
+        bare = ValidatedRecord.of(key, encode(record), True, origin if row.origin else None)
         problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail, place=None))
         values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem)
         connection.execute(update(buffer).where(buffer.c.slot == slot(entity.id, key)).values(values))
@@ -251,15 +251,23 @@ def parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, C
         part = _in_state(entity_id, state)
         if selection.keys is not None:  # Without the entity's ID, the planner can only go by the slots.
             part = buffer.c.slot.in_([slot(entity_id, key) for key in selection.keys]) & (buffer.c.state == state)
-        yield state, and_(part, *_of_cause(selection))
+        yield state, and_(part, *of_cause(selection))
 
 
-def _of_cause(selection: Selection) -> Iterator[ColumnElement[bool]]:
-    if selection.code is not None:
-        yield CAUSE.in_([selection.code])
-    if selection.field is not None:
-        field = buffer.c.problem_field if selection.code is None else func.coalesce(buffer.c.problem_field, "")
-        yield field == selection.field
+def of_cause(selection: Selection) -> list[ColumnElement[bool]]:
+    field = buffer.c.problem_field if selection.code is None else func.coalesce(buffer.c.problem_field, "")
+    given = ((buffer.c.problem_code, selection.code), (field, selection.field))
+    return [column == value for column, value in given if value is not None]
+
+
+def cause_of(problem: Problem | None) -> dict[str, object]:
+    """Give the columns that say why a record stays. A doubt that is no error holds it."""
+    return {
+        "problem": problem and to_text(problem),
+        "problem_code": problem and problem.code,
+        "problem_field": problem and problem.field and storable(problem.field),
+        "held": problem is not None and problem.holds,
+    }
 
 
 def mark_sent(connection: Connection, entity_id: int, keys: set[str], high_water_mark: int) -> set[str]:
@@ -284,7 +292,7 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
     current = heads(connection, entity_id, (conclusion.key for conclusion in conclusions))
     changes: Counter[str] = Counter()
     leaving, moved, staying = [], [], []
-    for key, sequence, stays, problem in conclusions:
+    for key, sequence, stays, problem, origin in conclusions:
         if key not in current:
             continue
         if current[key].sequence != sequence:
@@ -293,9 +301,9 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
         changes[current[key].state] -= 1
         if stays and problem:
             changes[stays] += 1
-            cause = {"problem_code": problem.code, "problem_field": problem.field and storable(problem.field)}
-            cause["awaits"] = parent_slot(problem.parent) if problem.parent and stays == "waiting" else None
-            staying.append({"at": slot(entity_id, key), "state": stays, "problem": to_text(problem), **cause})
+            awaits = parent_slot(problem.parent) if problem.parent and stays == "waiting" else None
+            standing = {"state": stays, "awaits": awaits, "origin": origin and to_text(origin), **cause_of(problem)}
+            staying.append({"at": slot(entity_id, key), **standing})
         else:
             leaving.append(key)
     if leaving:
@@ -346,39 +354,6 @@ def has_pending_retries(connection: Connection, entity_id: int) -> bool:
     """A failed or waiting record that is pending again keeps its position, so only the front is searched."""
     front = select(buffer.c.run_id).where(_in_state(entity_id, "pending")).order_by(buffer.c.position).limit(100)
     return any(connection.scalars(front))
-
-
-def count_live_deletes(connection: Connection, entity_id: int) -> int:
-    """Count the mapped rows that the buffered deletes would remove."""
-    return connection.execute(select(func.count()).select_from(buffer).where(_live_deletes(entity_id))).scalar_one()
-
-
-def has_held_deletes(connection: Connection, entity_id: int) -> bool:
-    held = select(buffer.c.position).where(buffer.c.entity_id == entity_id, buffer.c.held)
-    return connection.scalar(held.limit(1)) is not None
-
-
-def hold_live_deletes(connection: Connection, entity_id: int) -> None:
-    connection.execute(update(buffer).where(_live_deletes(entity_id), ~buffer.c.held).values(held=True))
-
-
-def hold_only_if(connection: Connection, entity_id: int, after_sequence: int, is_held: bool) -> None:
-    """Decide anew for the deletes that were posted after that sequence. Only those of live rows are ever held."""
-    newer = update(buffer).where(buffer.c.entity_id == entity_id, buffer.c.sequence > after_sequence)
-    connection.execute(newer.where(buffer.c.held).values(held=False))
-    if is_held:
-        connection.execute(newer.where(_live_deletes(entity_id)).values(held=True))
-
-
-def hold(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
-    """A key whose delete has given way to a newer record is left alone."""
-    deletes = update(buffer).where(_IN_SLOTS, buffer.c.is_delete)
-    connection.execute(deletes.values(held=True), bulk.slots(entity_id, keys))
-
-
-def _live_deletes(entity_id: int) -> ColumnElement[bool]:
-    is_live = select(guid_map.c.meadow_id.is_not(None) & ~guid_map.c.deleted).where(guid_map.c.slot == buffer.c.slot)
-    return (buffer.c.entity_id == entity_id) & buffer.c.is_delete & is_live.scalar_subquery()
 
 
 def _in_state(entity_id: int, state: BufferState) -> ColumnElement[bool]:

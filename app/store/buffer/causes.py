@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, case, func, select, true
 
-from app.records.codes import Code
 from app.store.buffer import buffer
-from app.store.buffer.buffer import STATES, BufferState, Selection
+from app.store.buffer.buffer import STATES, Selection
 from app.store.entities import Entity
 from app.store.runs.problems import Example
+from app.store.tables import BufferState
 from app.store.tables import buffer as table
 
 
 @dataclass(frozen=True)
 class BufferGroup:
-    """Pending records have no `code`, unless they are held deletes. `deletes` of the `count` are deletes."""
+    """Pending records have no `code`, unless they are held. Of the `count`, so many are `deletes`, and `held`."""
 
     entity: str
     state: BufferState
@@ -23,14 +23,10 @@ class BufferGroup:
     count: int
     deletes: int
     examples: list[Example]
-
-
-@dataclass(frozen=True)
-class Deletes:
-    """`held` of the `count` need consent."""
-
-    count: int = 0
     held: int = 0
+
+
+_EXAMPLES = 3
 
 
 def groups(connection: Connection, entity: Entity, selection: Selection) -> list[BufferGroup]:
@@ -54,33 +50,37 @@ def has_any(connection: Connection, entity: Entity, selection: Selection) -> boo
     return any(connection.scalar(select(table.c.position).where(part).limit(1)) is not None for part in parts)
 
 
-def deletes(connection: Connection, entity: Entity, state: BufferState | None = None) -> Deletes:
-    counted = select(func.count(), _how_many(table.c.held)).where(table.c.is_delete == true())
+def deletes(connection: Connection, entity: Entity, state: BufferState | None = None) -> int:
+    counted = select(func.count()).where(table.c.is_delete == true())
     # Adding "" keeps the planner on the index of deletes.
     counted = counted.where(table.c.entity_id == entity.id, table.c.state + "" == state if state else true())
-    return Deletes(*connection.execute(counted).one()) if entity.buffered else Deletes()
+    return connection.execute(counted).scalar_one() if entity.buffered else 0
 
 
 def _pending(connection: Connection, entity: Entity) -> list[BufferGroup]:
     """Pending records are counted from the entity's counters, since a load may have a million."""
-    found = deletes(connection, entity, "pending")
-    held = BufferGroup(entity.name, "pending", Code.DELETES_HELD, None, found.held, found.held, [])
-    others = BufferGroup(entity.name, "pending", None, None, entity.pending - found.held, found.count - found.held, [])
-    return [group for group in (held, others) if group.count > 0]
+    part = (table.c.held == true()) & (table.c.entity_id == entity.id) & (table.c.state == "pending")
+    held = _grouped(connection, entity, "pending", part) if entity.pending else []
+    others = entity.pending - sum(group.count for group in held)
+    of_deletes = deletes(connection, entity, "pending") - sum(group.deletes for group in held)
+    return [*held, BufferGroup(entity.name, "pending", None, None, others, of_deletes, [])] if others > 0 else held
 
 
 def _grouped(
     connection: Connection, entity: Entity, state: BufferState, part: ColumnElement[bool]
 ) -> list[BufferGroup]:
-    field = func.nullif(table.c.problem_field, "")
-    rows = select(buffer.CAUSE.label("code"), field.label("field"), table.c.is_delete, table.c.position).where(part)
-    cause = (selected := rows.subquery()).c.code, selected.c.field
-    counted = select(*cause, func.count(), _how_many(selected.c.is_delete), func.min(selected.c.position))
+    field = func.nullif(table.c.problem_field, "").label("field")
+    rows = select(table.c.problem_code, field, table.c.is_delete, table.c.held, table.c.position).where(part).subquery()
+    cause, numbers = (rows.c.problem_code, rows.c.field), (_how_many(rows.c.is_delete), _how_many(rows.c.held))
+    counted = select(*cause, func.count(), *numbers, func.min(rows.c.position)).group_by(*cause)
     found = []
-    for code, name, number, of_deletes, first in connection.execute(counted.group_by(*cause)).all():
-        oldest = buffer.page(connection, entity.id, state, first - 1, 1, first)
-        examples = [Example(record.key, record.problem.message) for record in oldest if record.problem]
-        found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples))
+    for code, name, number, of_deletes, held, first in connection.execute(counted).all():
+        same = [part, *buffer.of_cause(Selection(None, code, name or ""))]
+        shown = buffer.page(
+            connection, entity.id, state, first - 1, min(number, _EXAMPLES) if held else 1, conditions=same
+        )
+        examples = [Example(record.key, record.problem.message) for record in shown if record.problem]
+        found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples, held))
     return found
 
 

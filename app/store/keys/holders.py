@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from app.records.identity.collation import collation_key
-from app.records.identity.keys import ADDRESS_MARK, addressed_guid
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid, spellings
 from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store import entities
@@ -63,8 +63,8 @@ def collation_slot(entity: Entity, key: str, guid: str, tie: Tie) -> str:
 
 
 def names_of(entity: Entity, key: str, guid: str) -> list[Parent]:
-    """A reference can name a row by its key or by its GUID."""
-    return [Parent(entity.system, entity.name, name) for name in dict.fromkeys([key, ADDRESS_MARK + guid])]
+    """A reference can name a row by its GUID, which comes first, or by any spelling of its key."""
+    return [Parent(entity.system, entity.name, name) for name in dict.fromkeys([ADDRESS_MARK + guid, *spellings(key)])]
 
 
 def links_to(connection: Connection, names: Sequence[Parent]) -> Iterator[Link]:

@@ -1,16 +1,18 @@
 """Open snapshots, and the keys that have been posted since each was opened."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
 
+from app.records.jsonio import to_text
 from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.tables import buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
 
+_IN_SLOTS = bulk.Among(snapshot_keys.c.slot, "slots")
 _MOST_OPEN = 10  # Each open snapshot of an entity costs every post to it a write.
 
 
@@ -21,6 +23,7 @@ class Snapshot(NamedTuple):
     record_count: int
     unfinished: int
     expires_at: float
+    ending: str | None = None
 
 
 def start(connection: Connection, entity_id: int, seconds: float) -> Snapshot:
@@ -47,6 +50,28 @@ def note_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> No
     for snapshot in of_entity(connection, entity_id):
         rows = [(snapshot.id, posted) for posted in slots]
         bulk.upsert(connection, snapshot_keys, ("snapshot_id", "slot"), rows, replace=("slot",))
+
+
+def lacked(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
+    """Return the keys that the newest open snapshot lacks so far."""
+    by_slot = {slot(entity_id, key): key for key in keys}
+    for snapshot in of_entity(connection, entity_id)[:1]:
+        posted = select(snapshot_keys.c.slot).where(snapshot_keys.c.snapshot_id == snapshot.id, _IN_SLOTS)
+        seen = set(connection.scalars(posted, bulk.slots(entity_id, by_slot.values())))
+        return {key for at, key in by_slot.items() if at not in seen and snapshot.expires_at > now(connection)}
+    return set()
+
+
+def row_hashes(connection: Connection, snapshot_id: str, entity_id: int, keys: Iterable[str]) -> dict[str, str]:
+    by_slot = {slot(entity_id, key): key for key in keys}
+    wanted = select(snapshot_keys.c.slot, snapshot_keys.c.row_hashes).where(snapshot_keys.c.snapshot_id == snapshot_id)
+    rows = connection.execute(wanted.where(_IN_SLOTS), {"slots": to_text(list(by_slot))})
+    return {by_slot[found]: hashes for found, hashes in rows if hashes}
+
+
+def save_row_hashes(connection: Connection, snapshot_id: str, entity_id: int, by_key: Mapping[str, str]) -> None:
+    rows = [(snapshot_id, slot(entity_id, key), hashes) for key, hashes in by_key.items()]
+    bulk.upsert(connection, snapshot_keys, ("snapshot_id", "slot", "row_hashes"), rows, replace=("row_hashes",))
 
 
 def unseen_mapped(connection: Connection, snapshot: Snapshot, after_key: str, limit: int) -> list[str]:

@@ -18,6 +18,7 @@ from app.store.tables import problem_groups, problem_ranges, problems, runs
 WARNINGS_KEPT = 100
 FIELDS_KEPT = 100  # The problems of an entity's further fields share one group for each code.
 _EXAMPLES = 3
+_HELD = "held"  # This is stored as the severity of a group whose doubt has held its records.
 _LONGEST_FIELD = 200
 _KIND = ("run_id", "entity", "severity", "code", "field")
 _STORED = (*_KIND[1:], "key", "detail", "outcome")
@@ -46,12 +47,15 @@ class Example:
 
 @dataclass(frozen=True)
 class ProblemGroup:
+    """A doubt that `is_held` has held records. Any other had consent."""
+
     entity: str
     severity: Severity
     code: str
     field: str | None
     count: int
     examples: list[Example]
+    is_held: bool = False
 
 
 def add(
@@ -72,7 +76,8 @@ def add(
         field = storable(problem.field or "")[:_LONGEST_FIELD]
         if len(fields) < FIELDS_KEPT:
             fields.add(field)
-        by_kind[problem.severity, problem.code, field if field in fields else ""].append((field, key, problem.message))
+        severity = _HELD if problem.holds else problem.severity
+        by_kind[severity, problem.code, field if field in fields else ""].append((field, key, problem.message))
     groups, rows = [], []
     for kind, cases in by_kind.items():
         severity, code, _ = kind
@@ -82,7 +87,7 @@ def add(
         examples += [(key, storable(detail)) for _, key, detail in kept[:_EXAMPLES]]
         groups.append((run_id, entity, *kind, seen + len(cases), to_text(examples[:_EXAMPLES])))
         rows += [
-            (entity, severity, code, field or None, key, storable(detail), outcome_of(key))
+            (entity, _shown(severity), code, field or None, key, storable(detail), outcome_of(key))
             for field, key, detail in kept
         ]
     bulk.upsert(connection, problem_groups, (*_KIND, "count", "examples"), groups, replace=("count", "examples"))
@@ -128,10 +133,22 @@ def page(connection: Connection, /, run_id: str, after: int, limit: int, **equal
 def groups(connection: Connection, run_id: str) -> list[ProblemGroup]:
     rows = connection.execute(select(problem_groups).where(problem_groups.c.run_id == run_id))
     found = [
-        ProblemGroup(entity, severity, code, field or None, count, [Example(*case) for case in decode(examples)])
+        ProblemGroup(
+            entity,
+            _shown(severity),
+            code,
+            field or None,
+            count,
+            [Example(*case) for case in decode(examples)],
+            severity == _HELD,
+        )
         for _, entity, severity, code, field, count, examples in rows
     ]
-    return sorted(found, key=lambda group: (group.severity, -group.count))
+    return sorted(found, key=lambda group: (group.severity, not group.is_held, -group.count))
+
+
+def _shown(severity: str) -> Severity:
+    return "error" if severity == "error" else "warning"
 
 
 def replace_details(connection: Connection, system: str, entity: str, keys: Sequence[str] | None, detail: str) -> None:
@@ -139,7 +156,7 @@ def replace_details(connection: Connection, system: str, entity: str, keys: Sequ
 
     def ours(table: Table) -> ColumnElement[bool]:
         of_entity = table.c.run_id.in_(select(runs.c.id).where(runs.c.system == system)) & (table.c.entity == entity)
-        return of_entity & (table.c.severity == "warning") if keys is None else of_entity
+        return of_entity & (table.c.severity != "error") if keys is None else of_entity
 
     theirs = problems.c.key.is_not(None) if keys is None else problems.c.key.in_(keys)
     connection.execute(update(problems).where(ours(problems), theirs).values(detail=detail, digest=None))

@@ -9,12 +9,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, Row, bindparam, delete, insert, literal_column, select, true, update
 
+from app.records.holds import KnownCodes, consent
 from app.records.options import EntityName
 from app.store.engine.clock import now
 from app.store.runs import jobs, progress
 from app.store.runs.problems import RunProblem
 from app.store.runs.progress import Counts, EntityProgress
-from app.store.tables import runs
+from app.store.tables import BufferState, runs
 
 RunKind = Literal["integrate", "reconcile", "clone", "revert"]
 RunState = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
@@ -30,7 +31,8 @@ class RunRequest(BaseModel):
     dry_run: bool = Field(default=False, description="Report what would happen, and change nothing.")
     force: bool = Field(default=False, description="Send records even if they are unchanged since their last delivery.")
     retry_failed: bool = Field(default=True, description="Take the failed records too.")
-    allow_deletes: bool = Field(default=False, description="Consent to more deletes than `MaxDeleteFraction` allows.")
+    allow: KnownCodes = Field(default=[], max_length=200, description="Consent for what is held with these codes.")
+    allow_deletes: bool = Field(default=False, description="Consent for what is held because of deletes.")
     retry_waiting: bool = Field(default=True, description="Take all waiting records, also if no parent has arrived.")
     repair: bool = Field(default=False, description="For a reconcile: also make Meadow agree with what we remember.")
     run: str | None = Field(default=None, pattern=r"^[0-9A-Za-z]{1,64}$", description="For a revert: the run to undo.")
@@ -58,6 +60,17 @@ class RunRequest(BaseModel):
         return None
 
     @property
+    def allowed(self) -> frozenset[str]:
+        return consent(self.allow, self.allow_deletes)
+
+    @property
+    def states(self) -> list[BufferState]:
+        """These are the states of the buffer that it takes. Pending is last, since a new post moves a record there."""
+        # Only a real run can single out the waiting records whose parent has arrived, so a dry one takes them all.
+        states: list[BufferState] = ["failed"] if self.retry_failed else []
+        return [*states, "waiting", "pending"] if self.retry_waiting or self.dry_run else [*states, "pending"]
+
+    @property
     def writes(self) -> bool:
         """A run that writes may change Meadow."""
         return (self.kind in ("integrate", "revert") or self.repair) and not self.dry_run
@@ -69,7 +82,7 @@ class RunRequest(BaseModel):
     @property
     def takes_only_new(self) -> bool:
         """Automatic runs are of this kind."""
-        return self.delivers and not (self.retry_failed or self.retry_waiting or self.force or self.allow_deletes)
+        return self.delivers and not (self.retry_failed or self.retry_waiting or self.force or self.allowed)
 
     @property
     def delivers(self) -> bool:

@@ -1,0 +1,68 @@
+"""The records of one entity that a run takes, and where the doubts about them go."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+
+from app.records.codes import Code
+from app.records.incoming import NO_ORIGIN
+from app.records.problems import Problem
+from app.runs.recorder import RunRecorder
+from app.store.buffer import buffer, holds
+from app.store.buffer.buffer import Buffered, Condition
+from app.store.entities import Entity
+from app.store.runs.progress import EntityProgress
+from app.systems import System
+
+
+class Scope:
+    """`found` has what is not stored with its record: all doubts of a dry run, and what each run finds anew."""
+
+    def __init__(self, system: System, recorder: RunRecorder, entity: Entity, step: EntityProgress) -> None:
+        self.entity, self.step, self.read = entity, step, system.database.read
+        self.options, self.fields = system.options_for(entity.name), system.validator(entity.name).fields
+        self.format_of = system.validator(entity.name).format_of
+        self.found: defaultdict[str, list[Problem]] = defaultdict(list)
+        self._recorder, self._allowed = recorder, recorder.request.allowed.union(self.options.allow)
+
+    def allows(self, code: Code, record: Buffered | None = None) -> bool:
+        return code in self._allowed or bool(record and (origin := record.origin) and code in origin.allowed)
+
+    def doubts(self, record: Buffered) -> list[Problem]:
+        """List the doubts that hold the record, as far as they are known."""
+        known = (*(origin.warnings if (origin := record.origin) else ()), *self.found.get(record.key, ()))
+        return [problem for problem in known if problem.code.is_doubt and not self.allows(problem.code, record)]
+
+    def takes(self, record: Buffered) -> bool:
+        request = self._recorder.request
+        is_of_cause = record.state == "pending" or request.code in (None, record.problem and record.problem.code)
+        return record.state in request.states and record.sequence <= self.step.high_water_mark and is_of_cause
+
+    async def pages(self, condition: Condition) -> AsyncIterator[list[Buffered]]:
+        for state in self._recorder.request.states:
+            after, last = 0, self.step.high_water_mark
+            while page := await self.read(
+                buffer.page, self.entity.id, state, after, buffer.MOST_AT_ONCE, last, None, [condition]
+            ):
+                after = page[-1].position
+                await self._recorder.cancellation.check()
+                yield page
+
+    async def held_apart(self, code: Code, field: str | None = None) -> int:
+        """Count the records that are held for this cause, and that `pages` passes over."""
+        if "waiting" in self._recorder.request.states or not self.entity.waiting:
+            return 0
+        return await self.read(holds.count_waiting, self.entity.id, code, field)
+
+    async def hold(self, found: Iterable[tuple[Buffered, Problem]]) -> None:
+        """A real run stores the doubts before it writes, so that they outlast a kill."""
+        doubts: defaultdict[str, list[Problem]] = defaultdict(list)
+        for record, doubt in found:
+            origin = record.origin or NO_ORIGIN
+            is_known = any((known.code, known.field) == (doubt.code, doubt.field) for known in origin.warnings)
+            if not (is_known or self.allows(doubt.code, record)):
+                doubts[record.key].append(doubt.at(origin.place))
+        if self._recorder.request.dry_run:
+            for key, problems in doubts.items():
+                self.found[key] += problems
+        elif doubts:
+            await self._recorder.write(holds.add, self.entity, doubts, self.step.high_water_mark)

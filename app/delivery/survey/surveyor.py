@@ -1,0 +1,47 @@
+"""Surveys each entity of a run once, and in the order that the answers need."""
+
+from app.delivery.locate.locator import Locator
+from app.delivery.survey.changes import survey_changes
+from app.delivery.survey.deletes import Children, survey_deletes
+from app.delivery.survey.new_keys import survey_first_load, survey_renumbering
+from app.delivery.survey.scope import Scope
+from app.records.codes import Code
+from app.records.holds import FEW
+from app.runs.planning import Plan
+from app.runs.recorder import RunRecorder
+from app.store.buffer import holds
+from app.systems import System
+
+
+class Surveyor:
+    def __init__(self, system: System, recorder: RunRecorder, plan: Plan, locator: Locator) -> None:
+        self.scopes = {entity.id: Scope(system, recorder, entity, step) for entity, step in plan}
+        self._locator, self._children = locator, Children(system, self.scopes)
+        self._begun: set[int] = set()
+
+    async def survey(self, entity_id: int) -> None:
+        scope = self.scopes[entity_id]
+        entity, options = scope.entity, scope.options
+        await self._survey_known_keys(scope)
+        if (
+            not options.perform_upserts
+            or options.match_fields
+            or options.match_system
+            or options.on_no_match != "create"
+        ):
+            return
+        if entity.mapped and not scope.allows(Code.RENUMBERED):
+            await survey_renumbering(scope)
+        elif not entity.mapped and not scope.allows(Code.ALREADY_THERE):
+            await survey_first_load(scope, await self._locator.finder(entity.system, entity.name))
+
+    async def _survey_known_keys(self, scope: Scope) -> None:
+        """A parent's survey asks for this of its children, since a child that is held keeps its link."""
+        if scope.entity.id in self._begun or not scope.entity.mapped:
+            return
+        self._begun.add(scope.entity.id)
+        if scope.options.perform_upserts and scope.step.counts.total > FEW:
+            await survey_changes(scope, self._locator)
+        if scope.options.perform_deletes and await scope.read(holds.has_deletes, scope.entity.id, held_only=False):
+            await survey_deletes(scope)
+            await self._children.survey(scope, self._survey_known_keys)

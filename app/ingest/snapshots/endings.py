@@ -1,0 +1,53 @@
+"""A file that was cut at the end of a line looks whole, but lacks the last keys of the snapshot before it."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from app.records.jsonio import decoder, digest, to_text
+from app.store import Connection, entities
+from app.store.entities import Entity
+from app.store.keys import guid_map
+
+KEYS_COMPARED = 3
+_MOST_ENDINGS = 5
+
+
+class Ending(Struct, frozen=True):
+    """`keys` are digests of a snapshot's last keys. If the very last `is_new`, it stands in the place of others."""
+
+    keys: list[str]
+    is_new: bool
+
+    @classmethod
+    def of(cls, connection: Connection, entity: Entity, last_keys: Sequence[str]) -> "Ending":
+        entries = guid_map.by_keys(connection, entity.id, last_keys[-1:]).values()
+        return cls(list(map(_digest, last_keys)), not any(entry.is_live for entry in entries))
+
+
+decode_ending = decoder(Ending)
+
+
+class EarlierEndings:
+    """The ending of a snapshot that seemed cut does not replace the one before, or the same file would pass next."""
+
+    def __init__(self, entity: Entity) -> None:
+        self._entity, self._endings = entity, decoder(list[list[str]])(entity.snapshot_ends)
+        self._present = {key for ending in self._endings for key in ending}
+
+    def note_lacked(self, keys: Iterable[str]) -> None:
+        if self._present:
+            self._present.difference_update(map(_digest, keys))
+
+    @property
+    def lacked(self) -> list[list[str]]:
+        return [ending for ending in self._endings if self._present.isdisjoint(ending)]
+
+    def save(self, connection: Connection, newest: Ending | None, *, is_held: bool) -> None:
+        endings = self.lacked[: _MOST_ENDINGS - 1] if is_held else []
+        endings += [newest.keys] if newest and len(newest.keys) == KEYS_COMPARED else []
+        entities.change(connection, self._entity.id, snapshot_ends=to_text(endings))
+
+
+def _digest(key: str) -> str:
+    return digest(key.encode())
