@@ -16,7 +16,7 @@ def upgrade() -> None:
     op.create_index(
         "buffer_held",
         "buffer",
-        ["held", "entity_id", "state"],
+        ["held", "entity_id", "problem_code"],
         sqlite_where=sa.text("held = 1"),
         postgresql_where=sa.text("held"),
     )

@@ -39,6 +39,7 @@ class _Passes:
     async def run(self) -> None:
         """An entity that cannot be read fails the run, but only after those that do not depend on it have gone."""
         failures, held_up = list[MeadowFailure](), set[str]()
+        await self._delivery.surveyor.begin()
         for entity, step in self._delivery.plan:
             if failures and (entity.parents & held_up or not await self._delivery.can_read(entity)):
                 held_up.add(plain_name(entity.name))

@@ -82,6 +82,8 @@ class Mapper:
         self.notes.is_table = True
         check_header(self.rules, self._columns)
         self._unmet = []
+        for columns in self._read_loosely.values():  # A short row must not take another column's cell for its own.
+            columns[:] = [column for column in columns if column not in self._columns]
 
     def wants(self, row: Record) -> bool:
         """Conditions that read an item do not count here. They choose among the row's items later."""
@@ -284,7 +286,7 @@ class Mapper:
         except UnicodeEncodeError:
             return half_a_character().problem
         if guid.origin is not None:
-            notes.made(rules.guid_name, guid.text, guid.origin)
+            notes.made(rules.guid_name, guid.text, guid.origin, lost_its_values=guid.lost_its_values)
         return record
 
     def _seeded(self, name: str, value: object, notes: Notes) -> object:

@@ -106,15 +106,19 @@ class Notes:
             self._counts[kind] = 1
             self._first[kind] = self._warning(code, self.field, f"{str(self.place).capitalize()}: {detail}", 1)
 
-    def made(self, field: str, guid: str, origin: tuple[str, ...]) -> None:
+    def made(self, field: str, guid: str, origin: tuple[str, ...], *, lost_its_values: bool) -> None:
         """`origin` holds the values that went into the GUID."""
         first = self._origins.get(hash(guid), ())
         if not first:
-            self._origins[hash(guid)] = origin
-        elif (first != origin and list(map(gist, first)) != list(map(gist, origin))) or guid in self._collapsed:
+            self._origins[hash(guid)] = first = origin
+        if (first != origin and list(map(gist, first)) != list(map(gist, origin))) or guid in self._collapsed:
             origins = self._collapsed.setdefault(guid, {first: None})
             origins[origin] = None
             self.add_to_record(Code.GUID_COLLAPSE, _collapse(guid, list(islice(origins, 2))), field)
+        elif lost_its_values:
+            values = quoted(" ".join(origin))
+            detail = f"The template leaves nothing of {values}, so all such rows would share {quoted(guid)}."
+            self.add_to_record(Code.GUID_COLLAPSE, f"{detail} Build GUIDTemplate from the values as they are.", field)
 
     def warnings(self) -> list[MappingWarning]:
         return [replace(first, count=self._counts[kind]) for kind, first in self._first.items()]

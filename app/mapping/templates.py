@@ -37,6 +37,7 @@ class Guid(NamedTuple):
 
     text: str
     origin: tuple[str, ...] | None
+    lost_its_values: bool = False  # The template has left nothing of them.
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,10 +108,12 @@ class Template:
             if is_cell and (damage := key_damage(tag.operand.address.name, piece.right, notes.format)):
                 notes.warn(Code.DOUBTFUL_KEY, damage)
         origin = tuple(piece.source.strip() for piece in pieces)
-        if text and pieces and not any(piece.right.strip() for piece in pieces):
-            notes.warn(Code.EMPTY_KEY, f"The GUID's tags come out empty, so all such rows would share {quoted(text)}.")
+        if text and pieces and not any(origin):
+            notes.warn(
+                Code.EMPTY_KEY, f"The values for the GUID are empty, so all such rows would share {quoted(text)}."
+            )
         is_plain = len(pieces) == 1 and isinstance(self.tags[0], Data) and text == right
-        return Guid(text, None if is_plain else origin)
+        return Guid(text, None if is_plain else origin, any(origin) and not any(piece.right for piece in pieces))
 
     def _joined(self, texts: list[str]) -> str:
         literals = self.literals

@@ -36,6 +36,7 @@ async def repair(system: System, recorder: RunRecorder) -> None:
     delivery = Delivery(system, recorder, plan, Overrides())
 
     async def work() -> None:
+        await delivery.surveyor.begin()
         covered = [(entity, step) for entity, step in plan if recorder.request.covers(entity.name)]
         for position, (entity, step) in enumerate(covered):
             try:

@@ -120,7 +120,9 @@ buffer = Table(
         sqlite_where=text("is_delete = 1"),  # SQLite uses it only for a query that spells the condition alike.
         postgresql_where=text("is_delete"),
     ),
-    Index("buffer_held", "held", "entity_id", "state", sqlite_where=text("held = 1"), postgresql_where=text("held")),
+    Index(
+        "buffer_held", "held", "entity_id", "problem_code", sqlite_where=text("held = 1"), postgresql_where=text("held")
+    ),
 )
 
 # How a key came by its row: it made the row, found it under its own GUID, matched it by values or by another

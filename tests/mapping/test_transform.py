@@ -53,17 +53,39 @@ def test_one_pass_feeds_several_entities():
 def test_a_column_matches_exactly_first_and_then_without_case_or_blanks():
     assert run(" ID ,V,v\n1,far,near\n2,far\n", ITEM)[0] == [
         {"GUIDItem": "I1", "V": "near"},
-        {"GUIDItem": "I2", "V": ""},
+        {"GUIDItem": "I2"},
     ]
 
 
-def test_a_column_that_the_input_lacks_is_reported():
-    _, transform = run("id,w\n1,x\n2,y\n", ITEM)
-    assert [(warning.code, warning.field, warning.count) for warning in transform.warnings] == [
-        ("missing_column", "v", 2)
-    ]
-    assert "is cleared" in transform.warnings[0].detail
-    assert codes(run([{"id": 1}, {"id": 2, "v": ""}], ITEM)[1]) == []
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        {"Mappings": {"V": "{~D:Record.email~}"}},
+        {"Mappings": {"V": "{~D:Record.email:none~}"}},
+        {"Mappings": {"V": "{~D:Record.email~}"}, "OmitMissing": True},
+        {"Mappings": {}, "DeleteWhen": {"Record.email": None}},
+        {"Mappings": {}, "Where": {"Record.email": {"Not": None}}},
+    ],
+)
+def test_a_table_with_a_renamed_column_is_refused_with_the_nearest_header(mapping):
+    with pytest.raises(UnreadableInput, match=r'reads the column "email".* The nearest is "E-mail"'):
+        run("id,name,E-mail\n1,x,y\n", ITEM | mapping)
+
+
+def test_a_table_may_lack_a_column_that_has_a_default_or_under_omit_missing():
+    assert run("id,w\n1,x\n", ITEM | {"Mappings": {"V": "{~D:Record.v:none~}"}})[0] == [{"GUIDItem": "I1", "V": "none"}]
+    assert run("id,w\n1,x\n", ITEM | {"OmitMissing": True})[0] == [{"GUIDItem": "I1"}]
+
+
+def test_a_member_that_a_row_lacks_is_left_out_and_a_null_clears():
+    records, transform = run([{"id": 1}, {"id": 2, "v": None}], ITEM)
+    assert (records, codes(transform)) == ([{"GUIDItem": "I1"}, {"GUIDItem": "I2", "V": ""}], [])
+    assert codes(run([{"id": 1}, {"id": 2}], ITEM)[1]) == [("missing_column", 2)]
+
+
+def test_a_member_that_a_row_lacks_deletes_nothing_unless_null_is_asked_for():
+    assert run([{"id": 1}], ITEM | {"DeleteWhen": {"Record.active": {"Not": "Y"}}})[0] == [{"GUIDItem": "I1"}]
+    assert run([{"id": 1}], ITEM | {"DeleteWhen": {"Record.active": None}})[0][0]["Deleted"] is True
 
 
 def test_a_table_without_the_key_column_is_refused_before_its_rows_merge():
@@ -79,8 +101,10 @@ def test_no_row_vanishes_uncounted():
     assert run([{"v": 1}], ITEM | {"GUIDTemplate": "{~D:Record.id~}"})[0] == ["missing_key"]
 
 
-def test_a_row_of_totals_is_mapped_with_a_warning():
-    assert codes(run("id,v\n1,5\nTotal,5\n", ITEM)[1]) == [("total_row", 1)]
+def test_a_comprehension_leaves_a_row_of_totals_out_with_a_note():
+    transform = Transform([compile_mapping(ITEM)])
+    made = transform.comprehension(read_rows(Source(io.BytesIO(b"id,v\n1,5\nTotal,5\n"), "csv")))
+    assert (list(made["Item"]), codes(transform), transform.bad_rows) == (["I1"], [("total_row", 1)], [])
 
 
 def test_the_worst_collapse_comes_first_and_outer_blanks_are_none():
@@ -224,7 +248,7 @@ def test_a_record_has_an_identity_whatever_the_guid_name(name, identity):
 def test_solvers_set_columns_and_seed_fields_for_their_own_mapping_only():
     solvers = ["// A note", "kept = {IncomingRecord.my col}", "IncomingRecord.v = kept", 'NewRecordPrototype.K = "k"']
     records, _ = run([{"id": 1, "my col": "007"}], ITEM | {"Solvers": solvers}, ITEM)
-    assert records == [{"K": "k", "GUIDItem": "I1", "V": "007"}, {"GUIDItem": "I1", "V": ""}]
+    assert records == [{"K": "k", "GUIDItem": "I1", "V": "007"}, {"GUIDItem": "I1"}]
 
 
 def test_gaps_in_a_nested_list_are_objects():

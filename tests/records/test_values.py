@@ -65,7 +65,7 @@ def test_values_are_fitted_to_their_column(kind, pairs):
         ("integer", Decimal("2.6"), "whole"),
         ("integer", True, "digits"),
         ("integer", "1_000", "digits"),
-        ("decimal", "1,5", "DecimalSeparator"),
+        ("decimal", "1,500", "DecimalSeparator"),
         ("decimal", "NaN", "digits"),
         ("decimal", 10**18, "18 digits"),
         ("decimal", Decimal("1e999999999"), "65 digits"),
@@ -183,8 +183,12 @@ def test_a_doubtful_date_is_told():
         ({"ThousandsSeparator": "."}, {"1.234,5": "1234.5", "1234,5": "1234.5"}, ["1.25", "1,234.5"]),
         ({"ThousandsSeparator": "'"}, {"1\u2019234.5": "1234.5"}, ["1'23", "1,234"]),
         ({"ThousandsSeparator": " ", "DecimalSeparator": ","}, {"1\xa0234,5": "1234.5"}, ["1.234", "12 34"]),
-        ({"Currency": "£"}, {"-£5": "-5", "£-5": "-5", "5 £": "5", "5": "5"}, ["$5", "£5£", "(£5)", "£", "-£-5"]),
-        ({"Currency": "EUR"}, {"eur 5.5": "5.5"}, ["5 USD", "5-", "5%"]),
+        ({"Currency": "£"}, {"-£5": "-5", "£-5": "-5", "5 £": "5", "(£5)": "-5"}, ["$5", "£5£", "(-£5)", "£", "-£-5"]),
+        ({"Currency": "EUR"}, {"eur 5.5": "5.5", "5,5- EUR": "-5.5"}, ["5 USD", "-5-", "5%"]),
+        ({"Currency": "$", "ThousandsSeparator": ","}, {"($1,030.00)": "-1030.00", "$ (5)": "-5"}, ["($5", "(5)5"]),
+        ({"DecimalSeparator": "."}, {"1,204.50": "1204.50"}, ["9,90", "1.204,50", "1,204"]),
+        ({}, {"1,204.50": "1204.50", "1.204,50": "1204.50", "9,90": "9.90", "0,125": "0.125"}, ["1,204", "1,2,3"]),
+        ({}, {"1.204.500": "1204500", "1 204,5": "1204.5", "1,20,450": "120450", "1'204": "1204"}, ["12 34", "1,20.5"]),
     ],
 )
 def test_only_the_separators_and_the_currency_that_are_named_are_read(options, read, refused):
@@ -196,3 +200,52 @@ def test_only_the_separators_and_the_currency_that_are_named_are_read(options, r
 
 def test_y_and_n_are_booleans():
     assert [convert("boolean", letter)[0] for letter in "YnyN"] == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        *(
+            (text, "2024-03-14 00:00:00")
+            for text in ("2024/03/14", "2024.3.14", "14.03.2024", "3/14/2024", "14-03-2024")
+        ),
+        *((text, "2024-03-14 00:00:00") for text in ("14 Mar 2024", "14-MAR-2024", "14MAR2024", "March 14th, 2024")),
+        ("Thu, 14 Mar 2024 10:20:30 +0100", "2024-03-14 09:20:30"),
+        ("3/14/2024, 2:05 PM", "2024-03-14 14:05:00"),
+        ("05/05/2024", "2024-05-05 00:00:00"),
+        ("0000-00-00 00:00:00", None),
+    ],
+)
+def test_a_date_with_one_meaning_needs_no_option(text, stored):
+    assert convert("date", text) == (stored, [])
+
+
+@pytest.mark.parametrize(
+    "text", ["01/04/2024", "14/03/24", "14/13/2024", "31 Feb 2024", "14 Foo 2024", "14 Mar 2024 x"]
+)
+def test_a_date_with_two_meanings_or_none_names_the_option(text):
+    with pytest.raises(BadRecord, match="DateFormat"):
+        convert("date", text)
+
+
+def test_a_short_year_that_lies_decades_ahead_is_a_doubt():
+    assert [convert("date", text, DateFormat="%d/%m/%y")[1] for text in ("14/03/67", "14/03/24")] == [
+        ["doubtful_date"],
+        [],
+    ]
+
+
+def test_a_zones_name_is_read_alike_on_any_host_and_an_ambiguous_one_needs_the_time_zone():
+    named = {"DateFormat": "%m/%d/%Y %H:%M %Z"}
+    assert convert("date", "06/14/2024 10:00 PDT", **named) == ("2024-06-14 17:00:00", [])
+    assert convert("date", "06/14/2024 10:00 IST", **named, TimeZone="Asia/Kolkata") == ("2024-06-14 04:30:00", [])
+    with pytest.raises(BadRecord, match="Set TimeZone"):
+        convert("date", "06/14/2024 10:00 IST", **named)
+
+
+def test_marks_for_null_are_null_and_the_word_in_text_is_a_doubt_until_an_option_settles_it():
+    assert {convert(kind, mark)[0] for kind in ("decimal", "date") for mark in ("NULL", "\\N")} == {None}
+    assert [convert("text", text) for text in ("\\N", "Null")] == [("", []), ("Null", [])]
+    assert convert("text", "NULL") == ("NULL", ["null_text"])
+    assert [convert("text", "NULL", NullValues=marks) for marks in (["NULL"], [])] == [("", []), ("NULL", [])]
+    assert convert("decimal", "n/a", NullValues=["n/a"]) == (None, [])

@@ -19,6 +19,11 @@ class Surveyor:
         self._locator, self._children = locator, Children(system, self.scopes)
         self._begun: set[int] = set()
 
+    async def begin(self) -> None:
+        """This needs no answer from Meadow, so these holds stand even if the run gets no further."""
+        for scope in self.scopes.values():
+            await survey_deletes(scope)
+
     async def survey(self, entity_id: int) -> None:
         scope = self.scopes[entity_id]
         entity, options = scope.entity, scope.options
@@ -43,5 +48,4 @@ class Surveyor:
         if scope.options.perform_upserts and scope.step.counts.total > FEW:
             await survey_changes(scope, self._locator)
         if scope.options.perform_deletes and await scope.read(holds.has_deletes, scope.entity.id, held_only=False):
-            await survey_deletes(scope)
             await self._children.survey(scope, self._survey_known_keys)

@@ -59,7 +59,7 @@ def deletes(connection: Connection, entity: Entity, state: BufferState | None = 
 
 def _pending(connection: Connection, entity: Entity) -> list[BufferGroup]:
     """Pending records are counted from the entity's counters, since a load may have a million."""
-    part = (table.c.held == true()) & (table.c.entity_id == entity.id) & (table.c.state == "pending")
+    part = (table.c.held == true()) & (table.c.entity_id == entity.id) & (table.c.state + "" == "pending")
     held = _grouped(connection, entity, "pending", part) if entity.pending else []
     others = entity.pending - sum(group.count for group in held)
     of_deletes = deletes(connection, entity, "pending") - sum(group.deletes for group in held)

@@ -77,7 +77,7 @@ def counts(connection: Connection, entity: Entity) -> Counter[str]:
 def count_waiting(connection: Connection, entity_id: int, code: Code, field: str | None) -> int:
     cause = buffer.of_cause(Selection(None, code, field))
     return connection.execute(
-        select(func.count()).where(_of(entity_id), table.c.state == "waiting", *cause)
+        select(func.count()).where(_of(entity_id), table.c.state + "" == "waiting", *cause)
     ).scalar_one()
 
 

@@ -54,7 +54,7 @@ def test_a_runs_fields_work_as_parameters(bridge, meadow):
     assert counts(run)["deleted"] == 1
     asked = {"entities": ["Order", "Book"], "dry_run": True, "force": True}
     defaults = {"retry_failed": True, "retry_waiting": True, "allow_deletes": False, "repair": False, "run": None}
-    defaults |= {"code": None, "field": None}
+    defaults |= {"code": None, "field": None, "allow": []}
     assert run["request"] == {"kind": "integrate", **defaults, **asked}
 
 

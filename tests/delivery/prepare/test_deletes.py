@@ -65,7 +65,7 @@ def test_too_many_deletes_are_held_until_a_run_has_consent(serve, meadow):
     run = bridge.deliver("Customer", [*deletes(2, 3), {"GUIDCustomer": 4, "Name": "edited"}])
 
     assert (run["state"], counts(run)) == ("partial", {"waiting": 2, "updated": 1})
-    assert "allow_deletes" in bridge.problems(run)[0]["detail"]
+    assert "--allow deletes_held" in bridge.problems(run)[0]["detail"]
     assert counts(bridge.run()) == {"waiting": 2}
     assert sum(row["Deleted"] for row in meadow.rows("Customer")) == 2
     assert counts(bridge.run(allow_deletes=True)) == {"deleted": 2}

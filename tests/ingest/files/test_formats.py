@@ -20,8 +20,8 @@ def test_dates_are_the_right_moment_or_fail(serve, lab):
     ("amount", "options", "stored"),
     [
         ("£23,705", {"Currency": "£", "ThousandsSeparator": ","}, "23705.00"),
-        ("1,200.00", {"ThousandsSeparator": ","}, "1200.00"),
-        ("1\u202f234,50", {"ThousandsSeparator": " ", "DecimalSeparator": ","}, "1234.50"),
+        ("1,200", {"ThousandsSeparator": ","}, "1200.00"),
+        ("1,250", {"DecimalSeparator": ","}, "1.25"),
     ],
 )
 def test_an_amount_is_read_by_the_options_that_its_refusal_names(serve, lab, amount, options, stored):
