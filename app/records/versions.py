@@ -106,6 +106,11 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
     def is_live(self) -> bool:
         return not (self.deleted or self.left_out_of)
 
+    @property
+    def has_stated_version(self) -> bool:
+        """A delete without a version is given one, which is no sign that the source has any."""
+        return bool(self.fields or (self.latest and not self.latest.endswith("+")))
+
     def as_read_today(self, form: ColumnFormat) -> "KeyVersions":
         latest, left_out_at = (version and as_read_today(version, form) for version in (self.latest, self.left_out_at))
         fields = {column: as_read_today(version, form) for column, version in self.fields.items()}

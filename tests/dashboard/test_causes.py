@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, card, expect_run, find, link, region
 from tests.lab.causes import Receiver, groups, leave_three_causes
+from tests.lab.customers import CONFIG, NO_EMAILS, SIXTY, held, night, stored
 
 
 def group(page, name):
@@ -44,10 +45,10 @@ def test_deletes_are_marked_and_the_held_ones_have_one_button(serve, meadow, pag
     bridge.post("Customer", [{"GUIDCustomer": n} for n in range(20)], snapshot=True)
     page.goto(bridge.address)
 
-    link(page, "80 of 100 Customer rows").click()
+    link(page, "Deletes held in Customer: 80 of 100 rows").click()
     expect(group(page, "deletes_held")).to_contain_text("80 of 100 rows")
-    expect(page.get_by_role("article").first.locator(".badge")).to_contain_text(["Pending", "Delete"])
-    button(page, "Allow deletes…").click()
+    expect(page.get_by_role("article").first.locator(".badge")).to_contain_text(["Pending", "Held", "Delete"])
+    button(page, "Allow…").click()
     expect(page.get_by_role("dialog")).to_contain_text("Delete 80 of 100 Customer rows from Meadow?")
     button(page, "Delete the rows").click()
 
@@ -109,3 +110,27 @@ def test_the_api_reference_loads_nothing_from_elsewhere(serve, page):
 
     expect(page.locator("input[type=file]")).to_be_visible()
     assert all(url.startswith((bridge.address, "data:")) for url in asked)
+
+
+def test_each_cause_of_a_hold_can_be_allowed_or_discarded_alone(serve, meadow, page):
+    bridge, dialog = serve(**CONFIG), page.get_by_role("dialog")
+    night(bridge, SIXTY)
+    night(bridge, [*NO_EMAILS, ("9.78E+12", "Atlas", "")])
+    page.goto(bridge.address)
+
+    link(page, "Mass clear in Customer, field Email: 60 records").click()
+    expect(group(page, "mass_clear")).to_contain_text('Email would go from "p3@example.com" to blank')
+    button(group(page, "mass_clear"), "Allow…").click()
+    expect(dialog).to_contain_text("Write 60 held Customer records to Meadow?")
+    button(dialog, "Write the records").click()
+    expect_run(page, "Run of default", "Succeeded")
+    assert (stored(meadow), held(bridge)) == (NO_EMAILS, {"doubtful_key": 1})
+
+    button(page, "Run").click()
+    expect(dialog).to_contain_text("Allow mass clear?")
+    button(dialog, "Go back").click()
+    link(page, "Overview").click()
+    button(page, "Discard group…").click()
+    button(dialog, "Discard").click()
+    expect(button(page, "Allow…")).to_have_count(0)
+    assert bridge.buffer("Customer") == []

@@ -146,10 +146,10 @@ def test_held_deletes_go_only_after_consent(serve, meadow, page):
     run = bridge.deliver("Customer", customers(3, Deleted=True))
     page.goto(f"{bridge.address}/#/runs/{run['id']}")
 
-    button(page, "Allow deletes…").click()
+    button(page, "Allow…").click()
     button(page, "Go back").click()
     assert len(bridge.items("/v1/runs")) == 2
-    button(page, "Allow deletes…").click()
+    button(page, "Allow…").click()
     button(page, "Delete the rows").click()
 
     expect_run(page, "Run of default", "Succeeded")

@@ -3,7 +3,7 @@
 import { file, get, items, post, remove } from "./api.js";
 import { button } from "./button.js";
 import { confirmed } from "./confirmation.js";
-import { counted, shareOfRows } from "./format.js";
+import { counted, inWords, shareOfRows } from "./format.js";
 import { announce } from "./notices.js";
 import { isOpen, summary } from "./outcomes.js";
 import { go, to } from "./routes.js";
@@ -47,13 +47,13 @@ export function revertButton(run) {
 }
 
 /** The run's own request, for real. Whatever needed consent asks again. */
-export function repeatButton(run, views) {
+export function repeatButton(run) {
   const request = { ...run.request, dry_run: false, retry_waiting: true };
   const title = run.dry_run ? "Do for real what this dry run shows" : "Start the same run again";
   return button(run.kind === "revert" ? "admin" : "ingest", "Run", { title, class: "solid" }, async () => {
-    const deleting = request.allow_deletes ? views.filter(({ deletes }) => deletes) : [];
+    const allowed = [...request.allow, ...(request.allow_deletes ? ["deletes"] : [])].map(inWords).join(", ");
     if (run.kind !== "integrate" && !(await confirmed("Do this for real?", `The dry run shows: ${summary(run)}.`, "Run"))) return;
-    if (deleting.length && !(await consents(run.system, deleting))) return;
+    if (allowed && !(await confirmed(`Allow ${allowed}?`, "This run has that consent, also for records that were posted since.", "Allow"))) return;
     await open(run.system, request);
   });
 }
@@ -72,9 +72,18 @@ export function retryGroupButton(system, view, group) {
   return button("ingest", "Retry group", { title, class: "solid" }, async () => announce({ run: await start(system, requestFor(view, group)) }));
 }
 
-export function consentButton(system, view) {
-  return button("ingest", "Allow deletes…", { class: "danger" }, async () => {
-    if (await consents(system, [view])) await open(system, { entities: [view.entity], retry_failed: false, allow_deletes: true });
+/** Asks with what the buffer holds now, which may differ from what the view shows. */
+export function allowButton(system, view, { code, field }) {
+  return button("ingest", "Allow…", { class: "danger" }, async () => {
+    const cause = { code, field: field ?? "" };
+    const groups = (await items(["systems", system, "entities", view.entity, "problem-groups"], cause)).filter(({ held }) => held);
+    if (!groups.length) return announce({ text: "Nothing is held for this cause any more." });
+    const [count, deletes] = ["held", "deletes"].map((name) => groups.reduce((sum, group) => sum + group[name], 0));
+    const question = deletes === count ? `Delete ${shareOfRows(count, view.mapped, view.entity)} from Meadow?` : `Write ${counted(count, `held ${view.entity} record`)} to Meadow?`;
+    const consequence = `This starts a real run over ${view.entity} that allows ${inWords(code)}, also for its pending records and any that arrive before it starts.`;
+    if (await confirmed(question, consequence, deletes === count ? "Delete the rows" : "Write the records")) {
+      await open(system, { entities: [view.entity], retry_failed: false, allow: [code], ...cause });
+    }
   });
 }
 
@@ -97,7 +106,7 @@ export function discardAllButton(system, entity, state, count) {
 }
 
 export function discardGroupButton(system, entity, filters, count) {
-  const cause = [filters.code.replaceAll("_", " "), filters.field].filter(Boolean).join(", field ");
+  const cause = [inWords(filters.code), filters.field].filter(Boolean).join(", field ");
   return button("admin", "Discard group…", { class: "danger" }, () =>
     discard(system, entity, filters, `Discard ${counted(count, `${filters.state} ${entity} record`)} (${cause})?`),
   );
@@ -147,12 +156,6 @@ async function download(path, filters, name) {
 /** Pending parents go along, or the records would only wait for them. */
 function requestFor({ entity, ancestors }, { state, code, field }) {
   return { entities: [entity, ...ancestors], retry_failed: state === "failed", ...(code && { code, field: field ?? "" }) };
-}
-
-function consents(system, views) {
-  const shares = views.map(({ entity, deletes, mapped }) => shareOfRows(deletes, mapped, entity)).join(" and ");
-  const consequence = `This starts a real run in ${system} that sends all these deletes, any that arrive before it starts, and the other pending records.`;
-  return confirmed(`Delete ${shares} from Meadow?`, consequence, "Delete the rows");
 }
 
 const start = (system, request) => post(["systems", system, "runs"], request);

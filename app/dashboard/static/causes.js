@@ -1,21 +1,22 @@
 // An entity's buffered records by cause, and what can be done about each group.
 
-import { consentButton, discardGroupButton, exportButton, retryGroupButton } from "./actions.js";
+import { allowButton, discardGroupButton, exportButton, retryGroupButton } from "./actions.js";
 import { h } from "./dom.js";
-import { capitalised, counted, shareOfRows } from "./format.js";
+import { capitalised, counted, inWords, shareOfRows } from "./format.js";
 import { actions, badge, literal } from "./parts.js";
 import { to } from "./routes.js";
-
-export const HELD = "deletes_held";
 
 /** An empty `field` selects the problems that have none. */
 export const filtersOf = ({ state, code, field }) => ({ state, code, field: field ?? "" });
 
 export const causeName = ({ code, field }, entity) => [
-  capitalised(code.replaceAll("_", " ")),
+  capitalised(inWords(code)),
   entity && ` in ${entity}`,
   field ? [", field ", literal(field)] : null,
 ];
+
+/** Deletes are told as a share of the rows, since that is what makes them doubtful. */
+export const sizeOf = ({ count, deletes, held }, view) => (held && deletes === count ? shareOfRows(count, view.mapped) : counted(count, "record"));
 
 /** `view` is the entity's entry in the system's list. */
 export function causes(system, view, groups, shown) {
@@ -26,21 +27,20 @@ export function causes(system, view, groups, shown) {
 }
 
 function cause(system, view, group, isShown) {
-  const { code, field, count, deletes, examples } = group;
+  const { code, field, count, deletes, held, examples } = group;
   const filters = filtersOf(group);
-  const isHeld = code === HELD;
   return h("div", { class: "group", role: "group", key: JSON.stringify([code, field]), "aria-label": [code, field].filter(Boolean).join(" ") },
     h("div", { class: "heading" },
       h("h3", null, h("a", { href: to.records(system, view.entity, filters), "aria-current": isShown && "page" }, causeName(group))),
-      badge(group.state, isHeld ? shareOfRows(count, view.mapped) : counted(count, "record")),
-      deletes > 0 && !isHeld && badge("delete", counted(deletes, "delete")),
+      badge(group.state, sizeOf(group, view)),
+      held > 0 && badge("warning", "Held"),
+      deletes > 0 && badge("delete", counted(deletes, "delete")),
       actions(
-        isHeld ? consentButton(system, view) : retryGroupButton(system, view, group),
+        held ? allowButton(system, view, group) : retryGroupButton(system, view, group),
         exportButton(system, view.entity, filters),
         discardGroupButton(system, view.entity, filters, count),
       ),
     ),
     examples.map(({ key, detail }) => h("p", { class: "muted" }, "For example ", literal(key), ": ", detail)),
-    !examples.length && isHeld && h("p", { class: "muted" }, "These deletes are beyond the limit, and no run sends them without consent."),
   );
 }

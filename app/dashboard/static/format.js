@@ -6,6 +6,7 @@ const short = new Intl.NumberFormat("en", { notation: "compact" });
 export const number = (value) => whole.format(value);
 export const compact = (value) => short.format(value);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const inWords = (code) => code.replaceAll("_", " ");
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function duration(seconds) {

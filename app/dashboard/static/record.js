@@ -1,7 +1,6 @@
 // One record: where it stands, why, and what can be done about it.
 
 import { deliverButton, discardButton, repairButton } from "./actions.js";
-import { HELD } from "./causes.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { stringify } from "./json.js";
@@ -19,26 +18,23 @@ const MEANINGS = {
   skipped: "Its last post was dropped, since PerformUpserts or PerformDeletes is off.",
 };
 
-const DELETE_MEANINGS = {
-  pending: "Accepted and stored. The next run deletes its row in Meadow.",
-  held: "Its row in Meadow is deleted only once the held deletes are allowed.",
-};
+const PENDING_DELETE = "Accepted and stored. The next run deletes its row in Meadow.";
 
 /** `found` is a search result, or a buffered record with its `entity`. */
 export function recordCard(system, found, { open = false, note, history } = {}) {
   const { entity, key, state, problem, record, last_delivery: last } = found;
   const parent = problem?.parent?.system && problem.parent; // One that is named by its values has no page.
-  const isHeld = found.held && state !== "failed";
-  const meaning = found.is_delete ? DELETE_MEANINGS[isHeld ? "held" : "pending"] : MEANINGS[state];
-  const allHeld = h("a", { href: to.records(system, entity, { state, code: HELD }) }, "All held deletes");
+  const meaning = found.is_delete ? PENDING_DELETE : MEANINGS[state];
+  const allHeld = found.held && problem && h("a", { href: to.records(system, entity, { state, code: problem.code, field: problem.field }) }, "All held for this cause");
   return h("article", { class: "card", key: JSON.stringify([system, entity, key]), "aria-label": `${entity} ${key}` },
     h("div", { class: "heading" },
       h("h2", null, `${entity} `, h("a", { href: to.record(system, entity, key) }, literal(key))),
       badge(state),
+      found.held && badge("warning", "Held"),
       found.is_delete && badge("delete"),
       found.warnings?.length > 0 && badge("warning", counted(found.warnings.length, "warning")),
       note && h("span", { class: "muted" }, note),
-      record && actions(isHeld ? open && allHeld : deliverButton(system, found), discardButton(system, found)),
+      record && actions(found.held ? open && allHeld : deliverButton(system, found), discardButton(system, found)),
       !record && problem && actions(repairButton(system, [entity])),
     ),
     problem ? reason(problem, state) : h("p", null, meaning),

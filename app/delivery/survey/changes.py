@@ -1,7 +1,7 @@
 """Compares records with what their keys last delivered: a column that is blank, in other rows, or cut."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from app.delivery.locate.locator import Locator
 from app.delivery.survey.scope import Scope
 from app.records.codes import Code
 from app.records.fields import spell_out
-from app.records.holds import usual_limit
+from app.records.holds import FEW, usual_limit
 from app.records.jsonio import Record, decode
 from app.records.kept import Kept
 from app.records.options import loose_name
@@ -33,6 +33,7 @@ class _Change(NamedTuple):
     new: object
     written: object
     is_clear: bool
+    is_link: bool
 
     @property
     def words(self) -> tuple[str, str] | None:
@@ -45,10 +46,13 @@ class _Change(NamedTuple):
 async def survey_changes(scope: Scope, locator: Locator) -> None:
     limit, mapped = usual_limit(scope.entity.mapped), scope.entity.mapped
     cleared, olds, news, has_single_doubts = Counter[str](), Counter[int](), dict[str, list[int]](), False
+    links = defaultdict[str, list[tuple[int, int]]](list)
     async for changes in _changes(scope, locator):
         for change in changes:
             if change.is_clear:
                 cleared[change.column] += not scope.allows(Code.MASS_CLEAR, change.record)
+            elif change.is_link:
+                links[change.column].append((hash(str(change.old)), hash(str(change.new))))
             elif words := change.words:
                 olds[hash(words[0])] += 1
                 news.setdefault(change.column, []).append(hash(words[1]))
@@ -57,6 +61,7 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
         cleared[column] += await scope.held_apart(Code.MASS_CLEAR, column)
     # A text that one cell had, and that another has now, has moved.
     moved = {column: sum(olds[text] == 1 for text in set(texts)) for column, texts in news.items()}
+    moved |= {column: len(pairs) for column, pairs in links.items() if _are_shuffled(pairs, mapped)}
 
     def doubts(change: _Change) -> Iterator[Problem]:
         column = change.column
@@ -66,16 +71,27 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
             )
             yield Problem(Code.MASS_CLEAR, f'{detail} To leave blank fields alone, set OnBlank to "keep".', column)
         elif moved.get(column, 0) > limit and not change.is_clear:
-            detail = (
-                f"In {moved[column]:,} rows, {column} has what another row or column had, so cells or keys have moved."
-            )
-            yield _doubtful(change, detail)
+            yield _doubtful(change, _has_moved(column, moved[column]))
         elif doubt := _shortened(change):
             yield doubt
 
     if has_single_doubts or max((*cleared.values(), *moved.values()), default=0) > limit:
         async for changes in _changes(scope, locator):
             await scope.hold((change.record, doubt) for change in changes for doubt in doubts(change))
+    # The same has happened to new rows and to cells that were blank, which have no old value to show it.
+    for column in (column for column, count in moved.items() if count > limit):
+        doubt = Problem(Code.DOUBTFUL_CHANGE, _has_moved(column, moved[column]), column)
+        async for page in scope.pages(holds.IS_CHANGE | holds.IS_NEW):
+            await scope.hold((record, doubt) for record in page if not scope.doubts(record))
+
+
+def _are_shuffled(links: list[tuple[int, int]], mapped: int) -> bool:
+    """Children often move to a few other parents, but most of them do not trade places among many."""
+    return 2 * len(links) > mapped and len({old for old, _ in links} & {new for _, new in links}) > FEW
+
+
+def _has_moved(column: str, count: int) -> str:
+    return f"In {count:,} rows, {column} has what another row or column had, so cells or keys have moved."
 
 
 def _shortened(change: _Change) -> Problem | None:
@@ -116,7 +132,8 @@ def _between(scope: Scope, record: Buffered, delivered: Kept, post: Record) -> I
     for name in differing:
         old, new, column, form = olds.get(target(name)), post[name], columns.get(target(name)), scope.format_of(name)
         if column and old != new and not is_null(old, form):
-            yield _Change(record, column, old, new, delivered.values[column], is_null(new, form))
+            is_link = scope.fields.reference(name) is not None
+            yield _Change(record, column, old, new, delivered.values[column], is_null(new, form), is_link)
 
 
 async def _as_in_meadow(scope: Scope, locator: Locator, posts: dict[str, Record]) -> dict[str, Kept]:

@@ -3,7 +3,8 @@
 from app.delivery.locate.locator import Locator
 from app.delivery.survey.changes import survey_changes
 from app.delivery.survey.deletes import Children, survey_deletes
-from app.delivery.survey.new_keys import survey_first_load, survey_renumbering
+from app.delivery.survey.first_load import survey_first_load
+from app.delivery.survey.renumbering import survey_renumbering
 from app.delivery.survey.scope import Scope
 from app.records.codes import Code
 from app.records.holds import FEW

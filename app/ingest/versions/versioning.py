@@ -183,7 +183,7 @@ class Versioning:
         state, known, found = self._states[record.key], self._known.get(record.key, {}), {}
         if record.version is not None:
             return {}
-        if state.deleted and not self._has_undelivered_version(record.key):
+        if state.deleted and state.has_stated_version and not self._has_undelivered_version(record.key):
             detail = f"This post has no version, and would restore a row that version {state.latest} deleted."
             found["Deleted"] = Problem(Code.UNVERSIONED, detail)
         for name, column in columns.items():

@@ -1,8 +1,8 @@
 // Each system: its Meadow, its buffers by entity, and its recent runs.
 
-import { consentButton, dryRunButton, reconcileButton, repairButton, retryButton, runButton } from "../actions.js";
+import { allowButton, discardGroupButton, dryRunButton, reconcileButton, repairButton, retryButton, runButton } from "../actions.js";
 import { items } from "../api.js";
-import { HELD } from "../causes.js";
+import { causeName, filtersOf, sizeOf } from "../causes.js";
 import { chart, CHARTED_RUNS } from "../chart.js";
 import { h } from "../dom.js";
 import { capitalised, counted, duration, number, shareOfRows } from "../format.js";
@@ -28,7 +28,8 @@ export async function load() {
         items(["runs"], { system: view.system, limit: 3 * CHARTED_RUNS }),
       ]);
       probe(view.system);
-      return { ...view, entities, runs };
+      const causes = await Promise.all(entities.filter(({ held }) => held).map(({ entity }) => items(["systems", view.system, "entities", entity, "problem-groups"])));
+      return { ...view, entities, runs, holds: causes.flat().filter(({ held }) => held) };
     }),
   );
 }
@@ -57,6 +58,7 @@ function systemCard(view) {
     troubleLine(view),
     autoRunLine(view),
     eventsLine(view),
+    holdLines(view),
     deleteLines(view),
     entities.length
       ? [figures([...STATES, "mapped"].map((name) => ({ name, label: name, count: view[name] }))), entityTable(view)]
@@ -90,14 +92,25 @@ function troubleLine({ runs }) {
   );
 }
 
-function deleteLines({ system, entities }) {
-  return entities.filter(({ deletes }) => deletes).map((view) =>
-    h("div", { class: "line", key: view.entity },
-      view.held ? badge("warning", "Deletes held") : badge("delete", "Deletes buffered"),
-      h("a", { href: to.records(system, view.entity, view.held ? { code: HELD } : {}) }, shareOfRows(view.deletes, view.mapped, view.entity)),
-      view.held > 0 && consentButton(system, view),
-    ),
-  );
+function holdLines({ system, entities, holds }) {
+  return holds.map((group) => {
+    const view = entities.find(({ entity }) => entity === group.entity);
+    return h("div", { class: "line", key: JSON.stringify([group.entity, filtersOf(group)]) },
+      badge("warning", "Held"),
+      h("a", { href: to.records(system, group.entity, filtersOf(group)) }, causeName(group, group.entity), `: ${sizeOf(group, view)}`),
+      actions(allowButton(system, view, group), discardGroupButton(system, group.entity, filtersOf(group), group.count)),
+    );
+  });
+}
+
+function deleteLines({ system, entities, holds }) {
+  return entities.map((view) => {
+    const free = holds.filter(({ entity }) => entity === view.entity).reduce((rest, { deletes }) => rest - deletes, view.deletes);
+    return free > 0 && h("div", { class: "line", key: view.entity },
+      badge("delete", "Deletes buffered"),
+      h("a", { href: to.records(system, view.entity) }, shareOfRows(free, view.mapped, view.entity)),
+    );
+  });
 }
 
 function autoRunLine({ auto_run: rule, auto_run_paused: paused }) {

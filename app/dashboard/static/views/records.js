@@ -12,8 +12,8 @@ import { to } from "../routes.js";
 const PAGE = 25;
 const MEANINGS = {
   failed: "A failed record has a fault of its own. It stays until it is posted again, retried or discarded.",
-  waiting: "A waiting record needs its parent, a row to match, or consent to a delete. Run tries it again.",
-  pending: "A pending record is stored, and goes with the next run.",
+  waiting: "A waiting record needs its parent, a row to match, or consent. Run tries it again, but gives no consent.",
+  pending: "A pending record is stored, and goes with the next run unless it is held.",
 };
 const STATES = Object.keys(MEANINGS);
 

@@ -19,7 +19,7 @@ export function meaningOf(run) {
   if (run.state === "succeeded" && !run.counts.total) return "There was nothing to deliver. Failed records are only taken by a retry.";
   return {
     succeeded: "Every record is settled.",
-    partial: "Some records failed or wait. They stay buffered, with the reasons below.",
+    partial: "Some records failed, wait or are held. They stay buffered, with the reasons below.",
     failed: "The run could not go on. What it had not delivered stays buffered.",
     cancelled: "The run was cancelled. What it had not delivered stays buffered.",
   }[run.state];
@@ -56,12 +56,12 @@ export function nextSteps(run, buffers) {
   if (isOpen(run)) return [];
   if (onlyCompares(run)) return [run.counts.failed > 0 && repairButton(run.system, run.request.entities ?? undefined)];
   const revert = hasWritten(run) && revertButton(run);
-  if (run.kind !== "integrate") return [run.dry_run && run.kind !== "clone" && repeatButton(run, buffers), revert];
+  if (run.kind !== "integrate") return [run.dry_run && run.kind !== "clone" && repeatButton(run), revert];
   const ours = buffers.filter(({ entity }) => run.request.entities?.includes(entity) ?? true);
   const takesFailed = run.request.retry_failed;
   const withFailures = ours.filter(({ entity, failed }) => failed && run.entities.some((step) => step.entity === entity)).map(({ entity }) => entity);
   return [
-    ours.some(({ pending, waiting, failed }) => pending + waiting || (failed && takesFailed && run.dry_run)) && repeatButton(run, ours),
+    ours.some(({ pending, waiting, failed }) => pending + waiting || (failed && takesFailed && run.dry_run)) && repeatButton(run),
     !run.dry_run && withFailures.length > 0 && retryButton(run.system, withFailures),
     revert,
   ];

@@ -1,12 +1,12 @@
 // One run: progress by entity, problems by cause, and a dry run's payloads.
 
-import { cancelButton, consentButton, downloadButton } from "../actions.js";
+import { allowButton, cancelButton, downloadButton } from "../actions.js";
 import { get, items } from "../api.js";
-import { causeName, HELD } from "../causes.js";
+import { causeName } from "../causes.js";
 import { bar, legend } from "../chart.js";
 import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
-import { capitalised, counted, duration, number, rate, shareOfRows } from "../format.js";
+import { capitalised, counted, duration, number, rate } from "../format.js";
 import { stringify } from "../json.js";
 import { delivers, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
 import { actions, age, badge, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
@@ -15,7 +15,7 @@ import { matchedBy } from "../timeline.js";
 import { consequencesOf, meaningOf, nextSteps, troubleOf } from "./run-standing.js";
 
 const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };
-const REASONS_TO_WAIT = [HELD, "missing_reference", "no_match", "match_pending"];
+const REASONS_TO_WAIT = ["missing_reference", "no_match", "match_pending"];
 const RECORDS = 25;
 
 export const title = ({ id }) => `Run ${id.slice(-8)}`;
@@ -47,7 +47,7 @@ export function draw({ run, system, groups, buffers, queued, written }, params) 
       troubleOf(run),
       consequencesOf(run, system, queued),
       run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
-      facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), "Run ID": literal(run.id) }),
+      facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
       actions(system && nextSteps(run, buffers)),
     ),
     run.entities.length > 0 && progress(run),
@@ -112,18 +112,17 @@ function noProblems(run) {
 }
 
 function problemGroup(run, group, buffers) {
-  const { entity, severity, code, field, count, examples } = group;
-  const isUndelivered = severity === "error" || (run.counts.waiting > 0 && REASONS_TO_WAIT.includes(code));
+  const { entity, severity, code, field, count, examples, is_held: isHeld } = group;
+  const isUndelivered = severity === "error" || isHeld || (run.counts.waiting > 0 && REASONS_TO_WAIT.includes(code));
   const buffer = delivers(run) && !isOpen(run) && buffers.find((view) => view.entity === entity && view.waiting + view.failed);
-  const isHeld = buffer && code === HELD && buffer.held > 0;
   const inBuffer = to.records(run.system, entity, code === "still_waiting" ? { state: "waiting" } : { code, field });
   const keyLink = (key) => (run.kind === "clone" ? literal(key) : h("a", { href: to.record(run.system, entity, key) }, literal(key)));
   return h("div", { class: "group", key: JSON.stringify([entity, severity, code, field]) },
     h("div", { class: "heading" },
-      badge(severity),
+      isHeld ? badge("warning", "Held") : badge(severity),
       h("h3", null, causeName(group, entity)),
-      examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, isHeld ? shareOfRows(count, buffer.mapped) : counted(count, "record")),
-      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), isHeld && consentButton(run.system, buffer)),
+      examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, counted(count, "record")),
+      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), isHeld && buffer?.held > 0 && allowButton(run.system, buffer, group)),
     ),
     h("ul", { class: "examples" },
       examples.map(({ key, detail }) => h("li", null, h("span", null, key === null ? nothing : keyLink(key)), h("span", null, detail))),

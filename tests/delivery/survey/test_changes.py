@@ -1,0 +1,121 @@
+"""The next night's file blanks, moves or cuts what the last one delivered."""
+
+import pytest
+
+from tests.ingest.files.posting import upload
+from tests.lab.bridge import counts
+from tests.lab.customers import CONFIG, NO_EMAILS, SIXTY, held, night, post, stored, table
+from tests.lab.typed_rows import BY_EMAIL, live, type_in
+
+
+def loaded(serve, **options):
+    bridge = serve(**CONFIG, **options)
+    assert counts(night(bridge, SIXTY)) == {"created": 60}
+    return bridge
+
+
+def test_a_renamed_header_is_refused_with_its_name(serve, meadow):
+    bridge = loaded(serve)
+
+    response = upload(bridge, "Customer", "c.csv", table(SIXTY, "id,name,e-mail"), mapping="m")
+
+    assert (response.status_code, bridge.buffer("Customer")) == (422, [])
+    assert 'The nearest is "e-mail"' in response.json()["detail"]
+
+
+def test_a_member_that_one_json_record_lacks_is_left_alone(serve, meadow):
+    bridge = loaded(serve)
+
+    bridge.post("Customer", [{"id": 1, "name": "Ann"}, {"id": 2, "name": "Bo", "email": None}], mapping="m")
+    bridge.run()
+
+    assert stored(meadow)[:2] == [("1", "Ann", "p1@example.com"), ("2", "Bo", "")]
+
+
+@pytest.mark.parametrize("options", [{}, {"KeepRecords": False}])
+def test_a_blank_column_is_held_until_the_next_good_file(serve, meadow, options):
+    bridge = loaded(serve, **options)
+
+    run = night(bridge, [*NO_EMAILS, ("61", "New", "new@example.com")])
+    assert (run["state"], counts(run)) == ("partial", {"created": 1, "waiting": 60})
+    assert (held(bridge), stored(meadow)[:60]) == ({"mass_clear": 60}, SIXTY)
+
+    assert (night(bridge, SIXTY)["state"], bridge.buffer("Customer")) == ("succeeded", [])
+
+
+@pytest.mark.parametrize(("blanked", "holds"), [(12, {}), (13, {"mass_clear": 13})])
+def test_a_fifth_of_the_rows_may_be_blanked(serve, meadow, blanked, holds):
+    bridge = loaded(serve)
+
+    night(bridge, [*NO_EMAILS[:blanked], *SIXTY[blanked:]])
+
+    assert held(bridge) == holds
+    assert sum(not email for *_, email in stored(meadow)) == (0 if holds else blanked)
+
+
+def test_blanks_count_together_however_they_are_split_over_posts_and_pages(serve, meadow):
+    bridge = serve(**CONFIG)
+    many = [(str(n), f"Person {n}", f"p{n}@example.com") for n in range(2500)]
+    night(bridge, many)
+
+    for start in range(0, 2500, 500):
+        post(bridge, [(key, name, "" if int(key) % 4 else email) for key, name, email in many[start : start + 500]])
+    bridge.run()
+
+    assert (held(bridge), stored(meadow)) == ({"mass_clear": 1875}, many)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(key, email, name) for key, name, email in [*SIXTY, ("61", "New", "new@example.com")]],
+        [(str(int(key) + 1), name, email) for key, name, email in SIXTY],
+    ],
+    ids=["swapped columns", "keys that have moved by one"],
+)
+def test_values_that_have_moved_are_held_with_the_new_rows(serve, meadow, rows):
+    bridge = loaded(serve)
+
+    night(bridge, rows)
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_change": len(rows)}, SIXTY)
+
+
+def test_every_row_may_get_new_values(serve, meadow):
+    bridge, edited = loaded(serve), [(key, name.upper(), f"new.{email}") for key, name, email in SIXTY]
+
+    assert (counts(night(bridge, edited)), stored(meadow)) == ({"updated": 60}, edited)
+
+
+def test_children_may_move_to_one_parent_but_not_trade_places(serve, meadow):
+    bridge = loaded(serve)
+    bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": n} for n in range(1, 60)])
+
+    traded = bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": n + 1} for n in range(1, 60)])
+    assert (counts(traded), held(bridge, "Order")) == ({"waiting": 59}, {"doubtful_change": 59})
+
+    moved = bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": 60} for n in range(1, 60)])
+    assert counts(moved) == {"updated": 59}
+
+
+def test_lost_leading_zeros_and_a_cut_last_cell_are_held(serve, meadow):
+    bridge, rows = serve(**CONFIG), [("0", "00417", "zero@example.com"), *SIXTY]
+    night(bridge, rows)
+
+    upload(bridge, "Customer", "c.csv", table(rows).replace("00417", "417")[:-5], mapping="m")
+    bridge.run()
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_change": 2}, rows)
+
+
+def test_a_blank_clears_only_what_its_key_has_written(serve, lab):
+    bridge = serve(**BY_EMAIL)
+    type_in(lab, "Customer", {"Email": "a@example.com", "Tier": "Gold"})
+
+    tiers = []
+    for number, tier in enumerate(["", "", "Silver", ""]):
+        bridge.deliver("Customer", {"GUIDCustomer": 1, "Email": "a@example.com", "Name": f"N{number}", "Tier": tier})
+        tiers += live(lab, "Name", "Tier")
+
+    assert tiers == [("N0", "Gold"), ("N1", "Gold"), ("N2", "Silver"), ("N3", "")]
+    assert bridge.reconcile() == []

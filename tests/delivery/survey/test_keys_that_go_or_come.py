@@ -1,0 +1,154 @@
+"""The next night's file lacks rows, or has them under other keys."""
+
+import pytest
+
+from tests.ingest.files.posting import upload
+from tests.lab.bridge import counts
+from tests.lab.customers import CONFIG, MAPPING, SIXTY, held, night, post, stored, table
+from tests.lab.typed_rows import codes, live, type_in
+
+RENUMBERED = [(str(int(key) + 1000), name, email) for key, name, email in SIXTY]
+
+
+@pytest.fixture
+def bridge(serve, meadow):
+    bridge = serve(**CONFIG)
+    night(bridge, SIXTY, snapshot=True)
+    return bridge
+
+
+def test_a_blank_flag_column_deletes_nothing_however_it_is_posted(serve, meadow):
+    bridge = serve(Mappings={"m": MAPPING | {"DeleteWhen": {"Record.active": {"Not": "Y"}}}})
+    header, active = "id,name,email,active", [(*row, "Y") for row in SIXTY]
+    night(bridge, active, header)
+
+    for start in range(0, 60, 6):
+        post(bridge, [(*row, "") for row in SIXTY[start : start + 6]], header)
+    bridge.run()
+    assert (held(bridge), stored(meadow)) == ({"deletes_held": 60}, SIXTY)
+
+    run = night(bridge, [(*SIXTY[0], "N"), *active[1:]], header)
+    assert (counts(run), stored(meadow)) == ({"deleted": 1, "unchanged": 59}, SIXTY[1:])
+
+
+def test_stated_deletes_need_no_consent(bridge):
+    run = bridge.deliver("Customer", [{"GUIDCustomer": key, "Deleted": True} for key, *_ in SIXTY])
+
+    assert counts(run) == {"deleted": 60}
+
+
+def test_a_cut_snapshot_is_held_also_when_it_comes_twice(bridge, meadow):
+    for _ in range(2):
+        assert post(bridge, SIXTY[:52], snapshot=True)["held"] == 8
+        bridge.run()
+        assert (held(bridge), stored(meadow)) == ({"snapshot_cut": 8}, SIXTY)
+
+    assert counts(night(bridge, SIXTY[:52], snapshot=True, expect=52))["deleted"] == 8
+
+
+@pytest.mark.parametrize(
+    "rows", [SIXTY[:58], [*SIXTY[:55], ("61", "New", "new@example.com")], [*SIXTY[:20], *SIXTY[28:]]]
+)
+def test_a_few_rows_may_go_also_from_the_end(bridge, meadow, rows):
+    assert (night(bridge, rows, snapshot=True)["state"], stored(meadow)) == ("succeeded", rows)
+
+
+def test_renumbered_keys_make_no_second_rows(bridge, meadow):
+    new = ("2000", "New", "new@example.com")
+
+    night(bridge, [*RENUMBERED, new], snapshot=True)
+    assert (held(bridge), stored(meadow)) == ({"deletes_held": 60, "renumbered": 60}, [*SIXTY, new])
+
+    run = night(bridge, [*SIXTY, new], snapshot=True)
+    assert (run["state"], bridge.buffer("Customer"), len(meadow.rows("Customer"))) == ("succeeded", [], 61)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[("1001", "Edited", "edited@example.com"), *RENUMBERED[1:]], [(key, name, "") for key, name, _ in RENUMBERED]],
+    ids=["one row is edited", "a column is blank"],
+)
+def test_renumbered_keys_are_found_beside_other_changes(bridge, meadow, rows):
+    night(bridge, rows, snapshot=True)
+
+    assert (held(bridge)["renumbered"], stored(meadow)) == (60, SIXTY)
+
+
+def test_other_records_in_the_place_of_held_deletes_are_delivered(bridge):
+    others = [(str(n), f"Other {n}", f"o{n}@example.com") for n in range(100, 130)]
+
+    assert counts(night(bridge, [*SIXTY[:30], *others], snapshot=True))["created"] == 30
+
+
+def test_renumbered_keys_are_found_without_a_snapshot_and_in_its_parts(bridge, meadow):
+    night(bridge, RENUMBERED)
+    assert held(bridge) == {"renumbered": 60}
+    night(bridge, SIXTY, snapshot=True)
+
+    snapshot = bridge.http.post(f"{bridge.entity('Customer')}/snapshots").json()["id"]
+    for start in range(0, 60, 20):
+        night(bridge, RENUMBERED[start : start + 20], snapshot=snapshot)
+
+    assert stored(meadow) == SIXTY
+
+
+def test_allow_deletes_lets_renumbered_keys_replace_the_old_ones(bridge, meadow):
+    night(bridge, RENUMBERED, snapshot=True)
+
+    assert (bridge.run(allow_deletes=True)["state"], stored(meadow)) == ("succeeded", RENUMBERED)
+
+
+@pytest.mark.parametrize("in_its_place", [[], [("77", *SIXTY[6][1:])]], ids=["dropped", "renamed"])
+def test_a_parent_in_use_is_not_deleted_by_a_snapshot(bridge, meadow, in_its_place):
+    bridge.deliver("Order", {"GUIDOrder": "o1", "GUIDCustomer": 7})
+
+    night(bridge, [*SIXTY[:6], *in_its_place, *SIXTY[7:]], snapshot=True)
+
+    assert stored(meadow) == SIXTY
+    assert 'Order "o1"' in bridge.find("Customer", 7)["problem"]["detail"]
+
+
+@pytest.mark.parametrize("order", [{"Deleted": True}, {"GUIDCustomer": 8}], ids=["deleted", "moved"])
+def test_a_parent_goes_in_the_run_that_takes_its_children_from_it(bridge, order):
+    bridge.deliver("Order", {"GUIDOrder": "o1", "GUIDCustomer": 7})
+    bridge.post("Order", {"GUIDOrder": "o1", **order})
+
+    assert night(bridge, [*SIXTY[:6], *SIXTY[7:]], snapshot=True)["state"] == "succeeded"
+
+
+def test_a_stated_delete_names_the_children_that_it_leaves(bridge):
+    bridge.deliver("Order", {"GUIDOrder": "o1", "GUIDCustomer": 7})
+
+    run = bridge.deliver("Customer", {"GUIDCustomer": 7, "Deleted": True})
+
+    assert (counts(run), codes(bridge, run)) == ({"deleted": 1}, [("7", "children_left")])
+    assert 'Order "o1"' in bridge.problems(run)[0]["detail"]
+
+
+def test_a_first_load_of_rows_that_were_typed_in_is_held_until_they_are_matched(serve, lab):
+    type_in(lab, "Customer", *({"Name": name, "Email": email} for _, name, email in SIXTY))
+    bridge = serve(**CONFIG)
+
+    run = night(bridge, SIXTY)
+    assert (held(bridge), len(lab.rows("Customer"))) == ({"already_there": 60}, 60)
+    assert "MatchFields" in bridge.problems(run)[0]["detail"]
+
+    run = serve(**CONFIG, Systems={"default": {"MatchFields": ["Email"]}}).run()
+    assert (run["state"], len(lab.rows("Customer"))) == ("succeeded", 60)
+
+
+def test_a_first_load_beside_other_rows_is_delivered(serve, lab):
+    type_in(lab, "Customer", *({"Name": f"Other {n}", "Email": email} for n, _, email in SIXTY[:5]))
+
+    assert counts(night(serve(**CONFIG), SIXTY)) == {"created": 60}
+
+
+def test_a_file_under_another_name_makes_no_second_rows(serve, meadow):
+    bridge, content = serve(Mappings={"m": {"Entity": "Author"}}), table([("Ann",), ("Bo",)], "Name")
+    upload(bridge, "Author", "authors-monday.csv", content, mapping="m")
+    bridge.run()
+
+    response = upload(bridge, "Author", "authors-tuesday.csv", content, mapping="m")
+
+    assert (response.status_code, live(meadow, "Name", entity="Author")) == (422, [("Ann",), ("Bo",)])
+    assert "GUIDTemplate" in response.text
