@@ -45,7 +45,9 @@ class FirstColumn:
             is_sure = (is_label or stands_out) and not (has_words and (self._has_words or not stands_out))
             return _no_record(first, Code.TOTAL_ROW if is_sure else Code.DOUBTFUL_ROW, "a sum")
         if named_width > 1 and ((is_alone and _NOTE.match(start)) or _RULE_OR_LABEL.fullmatch(start)):
-            is_sure = (stands_out and is_alone) or _RULE_OR_LABEL.fullmatch(start) or start.startswith(("# ", "//"))
+            is_bare = all(cell == "" or _RULE_OR_LABEL.fullmatch(str(cell)[:_LONGEST_LABEL]) for cell in cells)
+            is_unlike_records = stands_out and (is_alone or (has_gaps and not self._has_words))
+            is_sure = is_bare or is_unlike_records or start.startswith(("# ", "//"))
             return _no_record(first, Code.NOTE_ROW if is_sure else Code.DOUBTFUL_ROW, "a note")
         self._has_records = True
         self._has_phrases = self._has_phrases or " " in start.strip()

@@ -1,17 +1,16 @@
 """How the posts for one key become the one record that is buffered."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from app.ingest.merged_origins import merged_origin
 from app.records.codes import Code
 from app.records.fields import Fields, spell_out
 from app.records.holds import doubts_among
-from app.records.incoming import NO_ORIGIN, MergedRecord, Origin, ValidatedRecord
+from app.records.incoming import NO_ORIGIN, MergedRecord, ValidatedRecord
 from app.records.jsonio import Record, decode, encode
-
-_AND = " and "
-_MOST_PLACES = 3
+from app.records.options import loose_name
 
 
 class _Merging:
@@ -31,33 +30,23 @@ class _Merging:
         # In the whole record, one comma takes the place of each group's two braces.
         sized = {target: (group, len(encode(group)) - 1) for target, group in groups.items()}
         replaced, origin = self._by_target.keys() & sized.keys(), record.origin or NO_ORIGIN
-        stated = {target for target in replaced if not self._fields.is_identity(target)}
-        older = self._without(stated)
-        # A later row of the same table replaces a held one whole, even if that had a renamed or a surplus column.
-        if origin.table is not None and doubts_among(older.warnings, ()) and self._is_most_of_it(stated):
-            replaced = set(self._by_target)
+        if self._by_target and (self._origin is not NO_ORIGIN or origin.warnings):
+            is_repeat = all(self._by_target.get(target) == group for target, group in sized.items())
+            old, new = self._loosely(self._by_target), self._loosely(sized)
+            origin, dropped = merged_origin(self._fields, self._origin, origin, old, new, is_repeat=is_repeat)
+            replaced |= {target for target in self._by_target if loose_name(target) in dropped}
         freed = sum(self._by_target[target][1] for target in replaced)
         size = self._size - freed + sum(group_size for _, group_size in sized.values())
         if most_bytes is not None and size > most_bytes:
             return False
         for target in replaced:
             del self._by_target[target]
-        self._origin = _joined(older, origin) if self._by_target else origin
         self._by_target |= sized
-        self._size, self._newest_fields = size, len(values)
+        self._size, self._newest_fields, self._origin = size, len(values), origin
         return True
 
-    def _without(self, targets: Collection[str]) -> Origin:
-        """What was doubtful about a field goes with its value, and so does what has been allowed."""
-        if (origin := self._origin) is NO_ORIGIN:
-            return origin
-        stay = (warning for warning in origin.warnings if self._fields.target(warning.field or "") not in targets)
-        warnings = tuple(warning for warning in stay if warning.code not in origin.allowed)
-        habits = {name: habit for name, habit in origin.habits.items() if self._fields.target(name) not in targets}
-        return replace(origin, warnings=warnings, habits=habits)
-
-    def _is_most_of_it(self, targets: Collection[str]) -> bool:
-        return 2 * len(targets) >= sum(not self._fields.is_identity(target) for target in self._by_target)
+    def _loosely(self, targets: Iterable[str]) -> set[str]:
+        return {loose_name(target) for target in targets if not self._fields.is_identity(target)}
 
     def merged(self) -> MergedRecord:
         values = {name: value for group, _ in self._by_target.values() for name, value in group.items()}
@@ -102,14 +91,3 @@ def _after_delete(delete: ValidatedRecord, post: ValidatedRecord) -> ValidatedRe
     if held := [warning for warning in earlier.warnings if warning.code == Code.DELETES_HELD]:
         return post if later.inferred else replace(post, origin=later.with_warnings(held))
     return delete if later.inferred and not doubts_among(earlier.warnings, ()) else post
-
-
-def _joined(older: Origin, newer: Origin) -> Origin:
-    if older is NO_ORIGIN:
-        return newer
-    places = dict.fromkeys(
-        place for origin in (older, newer) if origin.place for place in str(origin.place).split(_AND)
-    )
-    place, habits = _AND.join(list(places)[-_MOST_PLACES:]) or None, older.habits | newer.habits
-    joined = replace(newer, place=place, warnings=older.warnings, strict=older.strict or newer.strict, habits=habits)
-    return joined.with_warnings(newer.warnings)

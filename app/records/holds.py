@@ -11,6 +11,8 @@ from app.records.codes import Code
 from app.records.problems import Problem, quoted
 
 DELETE_DOUBTS = frozenset({Code.DELETES_HELD, Code.SNAPSHOT_CUT, Code.RENUMBERED, Code.HAS_CHILDREN})
+# These are found in many records together, and not in one.
+SURVEY_DOUBTS = frozenset({Code.MASS_CLEAR, Code.DOUBTFUL_CHANGE, Code.RENUMBERED, Code.ALREADY_THERE})
 FEW = 10  # A change to no more rows than this is never held for its size.
 _USUAL_SHARE = 0.2
 

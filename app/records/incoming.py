@@ -47,6 +47,8 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     inferred: bool = False  # It is a delete that no one has stated, but that a snapshot or a mapping has made.
     may_be_cut: bool = False  # It is from a file's last row, which has no line end.
     habits: dict[str, Habit] = {}  # What its table has shown of each field that has ambiguous values.
+    sound: frozenset[str] = frozenset()  # These fields of a doubtful row have come with other, sound posts.
+    lifted: tuple[Problem, ...] = ()  # A survey had these doubts, before the same values were posted again.
 
     @property
     def doubts(self) -> list[Problem]:
@@ -54,10 +56,11 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
         return doubts_among(self.warnings, self.allowed)
 
     def with_warnings(self, more: Iterable[Problem]) -> "Origin":
-        """Doubts come first, and none is dropped, since each holds the record."""
+        """Doubts come first. The newest of each cause stays, since each holds the record."""
         warnings = dict.fromkeys((*self.warnings, *more))
+        doubts = {(doubt.code, doubt.field): doubt for doubt in doubts_among(warnings, ())}
         notes = [warning for warning in warnings if not warning.code.is_doubt][-_MOST_NOTES:]
-        return msgspec.structs.replace(self, warnings=(*doubts_among(warnings, ()), *notes))
+        return msgspec.structs.replace(self, warnings=(*doubts.values(), *notes))
 
 
 NO_ORIGIN = Origin()

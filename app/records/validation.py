@@ -32,7 +32,7 @@ from app.records.versions import NOT_STATED, read_version
 
 _BRACE, _BRACKET = b"{["
 # Debezium sends this, for bytes in Base64, in place of a long value that has not changed.
-_UNAVAILABLE = re.compile(rb"__debezium_unavailable_value|X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ")
+_UNAVAILABLE = re.compile(rb'\[?"(__debezium_unavailable_value|X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=*)"\]?')
 _MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
 
 
@@ -77,7 +77,7 @@ class RecordValidator:
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
         if b"_debezium_" in encoded or b"X19kZWJ" in encoded:  # The pattern alone would take much longer.
-            record = {name: value for name, value in record.items() if not _UNAVAILABLE.search(encode(value))}
+            record = {name: value for name, value in record.items() if not _UNAVAILABLE.fullmatch(encode(value))}
             encoded = encode(record)
         shape = self._shape(tuple(record))
         key, completed = self._identified(record, shape)

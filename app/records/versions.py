@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from app.records.codes import Code
-from app.records.options import ColumnFormat
+from app.records.options import ColumnFormat, loose_name
 from app.records.problems import BadRecord, Problem, quoted
 from app.records.values.dates import date_in_number, read_date
 from app.records.values.numbers import read_number
@@ -115,6 +115,16 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
         latest, left_out_at = (version and as_read_today(version, form) for version in (self.latest, self.left_out_at))
         fields = {column: as_read_today(version, form) for column, version in self.fields.items()}
         return replace(self, latest=latest, fields=fields, left_out_at=left_out_at)
+
+    def as_stored(self, columns: dict[str, str]) -> dict[str, str]:
+        """`placed_at` and `PlacedAt` fill one column, and so share the version that either has."""
+        if not self.fields or self.fields.keys() >= set(columns.values()):
+            return columns
+        stored = {loose_name(column): column for column in self.fields.keys() - columns.values()}
+        return {
+            name: column if column in self.fields else stored.get(loose_name(column), column)
+            for name, column in columns.items()
+        }
 
     def won_by(self, version: str | None, columns: Collection[str]) -> Collection[str]:
         if version is None:

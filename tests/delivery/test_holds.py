@@ -137,3 +137,53 @@ def test_a_hold_survives_a_kill_and_the_command_that_it_shows_releases_it(launch
 
     assert cli(*shlex.split(ALLOW)[1:], "mass_clear", "--yes").returncode == 0
     assert stored(meadow) == NO_EMAILS
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        NO_EMAILS,
+        [(key, name, SIXTY[at - 1][2]) for at, (key, name, _) in enumerate(SIXTY)],
+        [(f"{key}000", name, email) for key, name, email in SIXTY],
+    ],
+    ids=["mass_clear", "doubtful_change", "renumbered"],
+)
+def test_a_bad_file_stays_held_when_it_comes_again_in_parts_with_runs_between(serve, meadow, rows):
+    bridge = serve(**CONFIG)
+    night(bridge, SIXTY)
+    night(bridge, rows)
+
+    for start in range(0, 60, 10):
+        post(bridge, rows[start : start + 10])
+        bridge.run(retry_failed=False, retry_waiting=False)
+
+    assert (sum(held(bridge).values()), stored(meadow)) == (60, SIXTY)
+
+
+def test_what_a_sound_post_adds_to_a_held_record_is_written_with_the_next_good_row(serve, meadow):
+    bridge = serve(**CONFIG)
+    night(bridge, REPEATED)
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Tier": "Gold"})
+    assert held(bridge) == {"repeated_key": 1}
+
+    night(bridge, REPEATED[:1])
+
+    assert ("Ann", "Gold") in [(row["Name"], row["Tier"]) for row in meadow.rows("Customer")]
+
+
+def test_another_table_without_the_doubtful_column_releases_nothing(serve, meadow):
+    bridge = serve(**CONFIG)
+    night(bridge, SIXTY)
+    night(bridge, NO_EMAILS)
+
+    upload(bridge, "Customer", "names.csv", table([row[:2] for row in SIXTY], "GUIDCustomer,Name"))
+
+    assert (counts(bridge.run()), held(bridge)) == ({"waiting": 60}, {"mass_clear": 60})
+
+
+def test_a_key_has_one_doubt_of_each_cause_however_many_rows_give_it(serve):
+    bridge = serve(Mappings={"m": CONFIG["Mappings"]["m"] | {"GUIDTemplate": "C_{~D:Record.id~}"}})
+
+    bridge.post("Customer", [{"id": "", "email": "e"}, *({"id": "", "name": n} for n in range(50))], mapping="m")
+
+    assert [warning["code"] for warning in bridge.buffer("Customer")[0]["warnings"]] == ["empty_key"]

@@ -135,7 +135,7 @@ class ServedBridge(Bridge):
         """All that our own database holds."""
         with self._bridge.database.reading() as connection:
             return " ".join(
-                str(row) for table in metadata.tables.values() for row in connection.execute(table.select())
+                str(tuple(row)) for table in metadata.tables.values() for row in connection.execute(table.select())
             )
 
     def count_noted_as_sent(self):

@@ -1,5 +1,7 @@
 """Sixty customers in a nightly file, with its mapping."""
 
+from collections import Counter
+
 from tests.ingest.files.posting import upload
 
 MAPPING = {
@@ -36,4 +38,4 @@ def stored(meadow):
 
 def held(bridge, entity="Customer"):
     groups = bridge.items(f"{bridge.entity(entity)}/problem-groups")
-    return {group["code"]: group["held"] for group in groups if group["held"]}
+    return dict(sum((Counter({group["code"]: group["held"]}) for group in groups), Counter()))

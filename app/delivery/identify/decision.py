@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from app.delivery.identify import replaced_writes
-from app.delivery.identify.blanks import spared_columns
+from app.delivery.identify.blanks import Written, spared_columns
 from app.delivery.identify.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
 from app.delivery.identify.row_warnings import MENDED, row_warnings
 from app.delivery.locate.finder import Location, Match
@@ -40,7 +40,7 @@ class Identified:
 
 
 def identify(
-    located: Sequence[Located], target: Target, owners: Owners, guard: DeleteGuard, filled: Mapping[str, Set[str]]
+    located: Sequence[Located], target: Target, owners: Owners, guard: DeleteGuard, written: Mapping[str, Written]
 ) -> Identified:
     """Each GUID that is chosen goes into `owners`, so that no later record gets it too."""
     identified = Identified()
@@ -59,7 +59,7 @@ def identify(
             identified.results.append(target.held(taken, [objection]))
         else:
             try:
-                identified.writes.append(_write(record, location, row, match, target, owners, filled.get(taken.key)))
+                identified.writes.append(_write(record, location, row, match, target, owners, written.get(taken.key)))
             except BadRecord as bad:
                 identified.results.append(taken.failed(bad))
     return identified
@@ -107,7 +107,7 @@ def _write(
     match: Match,
     target: Target,
     owners: Owners,
-    filled: Set[str] | None,
+    written: Written | None,
 ) -> Write:
     taken, known, rule = record.taken, record.taken.entry, target.finder.rule
     matched_by: str | None
@@ -132,7 +132,9 @@ def _write(
     )
     if row and record.blanks and not is_patch:
         is_forced = target.options.sends_unchanged
-        spared = spared_columns(record, None if match.row else filled, is_matched=bool(matched_by), is_forced=is_forced)
+        spared = spared_columns(
+            record, None if match.row else written, is_matched=bool(matched_by), is_forced=is_forced
+        )
         writable = (record.values.keys() if writable is None else writable) - spared
     record = record.within(writable)
     before = _values_before(record, row, target) if row and target.options.keeps_before else None

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
-from app.delivery.identify.blanks import filled_columns
+from app.delivery.identify.blanks import Written
 from app.delivery.identify.decision import Identified, Located, columns_before, identify
 from app.delivery.identify.match_choice import first_of_each, goes_last
 from app.delivery.identify.matching import CompetingKeys, RowMatcher
@@ -16,6 +16,7 @@ from app.delivery.model.values import Marshaled
 from app.delivery.model.writer import Writer
 from app.delivery.prepare.delete_guard import DeleteGuard
 from app.records.codes import Code
+from app.records.fields import Fields
 from app.records.problems import Problem
 from app.runs.recorder import RunRecorder
 from app.store import Connection
@@ -42,6 +43,7 @@ class Identifier:
         self._recorder, self._writer, self._target = recorder, writer, target
         self._matcher, self._drain = matcher, drain
         entity, options = target.entity, target.options
+        self._fields = Fields(entity.name, options.adapter)
         self._first_load = FirstLoad(target.finder, is_possible=options.bulk and not entity.mapped)
         self._guard = DeleteGuard(options.delete_budget, entity, options.adapter)
 
@@ -93,8 +95,8 @@ class Identifier:
             target.entity.id,
             [record.taken.key for record, _ in located if record.blanks and record.taken.entry],
         )
-        filled = {key: filled_columns(content) for page in delivered for key, content in page.items() if content.record}
-        identified = identify(located, target, owners, self._guard, filled)
+        written = {key: Written.of(old, self._fields) for page in delivered for key, old in page.items() if old.record}
+        identified = identify(located, target, owners, self._guard, written)
         writer.reserve(connection, target, owners, identified.writes, identified.results)
         return identified
 

@@ -66,9 +66,8 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
     def doubts(change: _Change) -> Iterator[Problem]:
         column = change.column
         if change.is_clear and cleared[column] > limit and change.written:
-            detail = (
-                f"{column} would go from {quoted(change.old)} to blank, like {cleared[column]:,} of {mapped:,} rows."
-            )
+            old = quoted(change.old) if scope.options.keep_records else "its value"
+            detail = f"{column} would go from {old} to blank, like {cleared[column]:,} of {mapped:,} rows."
             yield Problem(Code.MASS_CLEAR, f'{detail} To leave blank fields alone, set OnBlank to "keep".', column)
         elif moved.get(column, 0) > limit and not change.is_clear:
             yield _doubtful(change, _has_moved(column, moved[column]))
@@ -111,7 +110,8 @@ def _doubtful(change: _Change, cause: str) -> Problem:
 
 
 async def _changes(scope: Scope, locator: Locator) -> AsyncIterator[list[_Change]]:
-    async for page in scope.pages(holds.IS_CHANGE):
+    are_few = scope.step.counts.total <= FEW and not scope.entity.waiting  # Then only a table's cell can be doubtful.
+    async for page in scope.pages(holds.IS_CHANGE & holds.IS_TABLE_ROW if are_few else holds.IS_CHANGE):
         records = {record.key: record for record in page}
         for keys in await scope.read(kept.in_pages, scope.entity.id, list(records)):
             delivered = await scope.read(kept.by_keys, scope.entity.id, keys)

@@ -49,31 +49,30 @@ class Children:
         name, known = plain_name(scope.entity.name), await scope.read(entities.all_systems)
         if not any(name in other.parents for other in known):
             return
-        # A row that stays holds back its own parent, which may be in this entity and have been passed already.
-        while True:
-            before = len(scope.found)
-            async for page in scope.pages(holds.IS_LIVE_DELETE):
-                for child in self._scopes.values():
-                    if name in child.entity.parents:
-                        await survey_first(child)
-                await scope.read(self._note, scope, [record for record in page if not scope.doubts(record)], known)
-            if len(scope.found) == before or not scope.entity.is_own_parent:
-                return
+        async for page in scope.pages(holds.IS_LIVE_DELETE):
+            for child in self._scopes.values():
+                if name in child.entity.parents:
+                    await survey_first(child)
+            while page:
+                staying = await scope.read(self._note, scope, [row for row in page if not scope.doubts(row)], known)
+                # A row that stays holds back its own parent, which may be in this entity and have been passed already.
+                page = await scope.read(_deletes_of_parents, scope, staying) if scope.entity.is_own_parent else []
 
-    def _note(self, connection: Connection, scope: Scope, deletes: Sequence[Buffered], known: list[Entity]) -> None:
+    def _note(self, connection: Connection, scope: Scope, deletes: list[Buffered], known: list[Entity]) -> list[str]:
+        """Return the keys whose deletes are now held."""
         entries = guid_map.by_keys(connection, scope.entity.id, (record.key for record in deletes))
         names = {key: names_of(scope.entity, key, entry.guid) for key, entry in entries.items()}
         linked = kept.with_children(connection, (name for its_names in names.values() for name in its_names))
-        by_id = {entity.id: entity for entity in known}
+        by_id, held = {entity.id: entity for entity in known}, []
         for record in deletes:
             if record.key in scope.found or linked.isdisjoint(parents := names.get(record.key, ())):
                 continue
             links = (link for link in links_to(connection, parents) if self._stays(connection, link, parents))
-            if staying := list(islice(links, _MOST_NAMED + 1)):
+            if children := [(by_id[link.entity_id], link.key) for link in islice(links, _MOST_NAMED + 1)]:
                 is_held = bool(record.origin and record.origin.inferred) and not scope.allows(Code.HAS_CHILDREN, record)
-                scope.found[record.key].append(
-                    _problem(scope.entity, [(by_id[link.entity_id], link.key) for link in staying], is_held)
-                )
+                scope.found[record.key].append(_problem(scope.entity, children, is_held))
+                held += [record.key] if is_held else []
+        return held
 
     def _stays(self, connection: Connection, link: Link, parents: Sequence[Parent]) -> bool:
         entry = guid_map.by_keys(connection, link.entity_id, [link.key]).get(link.key)
@@ -114,6 +113,15 @@ class Children:
                 if record.is_delete or (scope.takes(record) and not scope.doubts(record)):
                     return not record.is_delete
         return any(entry.is_live for _, entry in mapped_parents(connection, [parent]).values())
+
+
+def _deletes_of_parents(connection: Connection, scope: Scope, keys: list[str]) -> list[Buffered]:
+    links = (
+        parent for child in kept.by_keys(connection, scope.entity.id, keys).values() for parent in child.links.values()
+    )
+    parents = mapped_parents(connection, [parent for parent in links if parent.entity == scope.entity.name]).values()
+    buffered = buffer.fetch(connection, scope.entity.id, {entry.key for _, entry in parents if entry.is_live})
+    return [record for record in buffered if record.is_delete and scope.takes(record)]
 
 
 def _problem(parent: Entity, children: list[tuple[Entity, str]], is_held: bool) -> Problem:

@@ -24,9 +24,12 @@ _TELLS_ROWS_APART = re.compile(r"[^\W\d_].{2}|.{6}")  # Short numbers recur in a
 
 async def survey_first_load(scope: Scope, finder: RowFinder) -> None:
     """Look a sample up by each of the text columns in which all of its values differ."""
-    if scope.step.counts.total <= FEW:
-        return
-    first: list[Buffered] = await anext(scope.pages(holds.IS_NEW), [])
+    first: list[Buffered] = []
+    if scope.step.counts.total > FEW:
+        async for page in scope.pages(holds.IS_NEW):
+            first += page
+            if len(first) >= _SAMPLE:
+                break
     doubt = await _already_there(scope, finder, first[:: max(1, len(first) // _SAMPLE)]) if len(first) > FEW else None
     if doubt is None and await scope.held_apart(Code.ALREADY_THERE):
         doubt = Problem(
@@ -50,16 +53,15 @@ async def _already_there(scope: Scope, finder: RowFinder, sample: Sequence[Buffe
             continue
         found = await ValueLookup(finder.reader, [column]).rows_with(keys)
         others = [
-            (sought, rows[0])
+            rows[0]
             for sought, rows in found.items()
             if rows and all(row.guid not in finder.rule.adoptable(keys[sought]) for row in rows)
         ]
         if 2 * len(others) > len(sample):
-            sought, row = others[0]
             detail = (
-                f"Meadow has {len(others)} of {len(sample)} sampled records under other GUIDs, such as {sought} "
-                f"with the ID {row.id}, and each would get a second row. To use those rows, set MatchFields, "
-                f"such as {quoted([column.name])}."
+                f"Meadow has the {column.name} of {len(others)} of {len(sample)} sampled records under other GUIDs, "
+                f"as in the row with the ID {others[0].id}, and each would get a second row. To use those rows, set "
+                f"MatchFields, such as {quoted([column.name])}."
             )
             return Problem(Code.ALREADY_THERE, detail)
     return None

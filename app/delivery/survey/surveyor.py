@@ -5,6 +5,7 @@ from app.delivery.survey.changes import survey_changes
 from app.delivery.survey.deletes import Children, survey_deletes
 from app.delivery.survey.first_load import survey_first_load
 from app.delivery.survey.renumbering import survey_renumbering
+from app.delivery.survey.repeats import survey_repeats
 from app.delivery.survey.scope import Scope
 from app.records.codes import Code
 from app.records.holds import FEW
@@ -38,15 +39,20 @@ class Surveyor:
             return
         if entity.mapped and not scope.allows(Code.RENUMBERED):
             await survey_renumbering(scope)
-        elif not entity.mapped and not scope.allows(Code.ALREADY_THERE):
+        # A few records that were tried first do not make the load after them any less the first.
+        is_first_load = entity.mapped <= max(FEW, scope.step.counts.total // 10)
+        if is_first_load and not scope.allows(Code.ALREADY_THERE):
             await survey_first_load(scope, await self._locator.finder(entity.system, entity.name))
 
     async def _survey_known_keys(self, scope: Scope) -> None:
         """A parent's survey asks for this of its children, since a child that is held keeps its link."""
-        if scope.entity.id in self._begun or not scope.entity.mapped:
+        if scope.entity.id in self._begun:
             return
         self._begun.add(scope.entity.id)
-        if scope.options.perform_upserts and scope.step.counts.total > FEW:
+        await survey_repeats(scope)
+        if not scope.entity.mapped:
+            return
+        if scope.options.perform_upserts:
             await survey_changes(scope, self._locator)
         if scope.options.perform_deletes and await scope.read(holds.has_deletes, scope.entity.id, held_only=False):
             await self._children.survey(scope, self._survey_known_keys)

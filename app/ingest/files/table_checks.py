@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -41,8 +41,8 @@ class TableChecks:
         self._with_fractions: set[str] = set()
         self._points: list[tuple[int, str, str]] = []
         self._reasons: dict[str | None, str] = {}  # The reason under None bears on all fields.
-        self._shown: defaultdict[str, set[Habit]] = defaultdict(set)
-        self._ambiguous: set[str] = set()
+        self._shown: defaultdict[str, Counter[Habit]] = defaultdict(Counter)
+        self._ambiguous = Counter[str]()
 
     def repeated_key(self, record: ValidatedRecord, values: Record, place: Place | str | None) -> Problem | None:
         """Rows of different versions are a key's history, and do not conflict."""
@@ -85,9 +85,11 @@ class TableChecks:
 
     def _note_habit(self, name: str, value: str) -> None:
         if len(possible := possible_habits(value)) == 1:
-            self._shown[name].update(possible)
+            self._shown[name][possible[0]] += 1
+            if possible == ["decimal_comma"] and "," in value:
+                self._reasons.setdefault(name, value)
         elif possible:
-            self._ambiguous.add(name)
+            self._ambiguous[name] += 1
 
     def _note_separators(self, position: int, name: str, value: str) -> None:
         if _MAY_BE_THOUSANDS.fullmatch(value):
@@ -101,7 +103,13 @@ class TableChecks:
 
     def habits(self) -> dict[str, Habit]:
         """A column that has shown two habits settles nothing. Call this once the whole table has been seen."""
-        return {name: min(self._shown[name]) for name in self._ambiguous if len(self._shown[name]) == 1}
+        return {
+            name: min(shown)
+            for name, ambiguous in self._ambiguous.items()
+            if len(shown := self._shown[name]) == 1
+            # Where most commas have three digits after them, they rather separate thousands, and the others are slips.
+            if "decimal_comma" not in shown or ambiguous <= 2 * shown.total()
+        }
 
     def doubtful_points(self) -> Iterator[tuple[int, Problem]]:
         """Yield each doubt with its row's position. Call this once the whole table has been seen."""

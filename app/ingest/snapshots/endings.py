@@ -34,17 +34,23 @@ class EarlierEndings:
     def __init__(self, entity: Entity) -> None:
         self._entity, self._endings = entity, decoder(list[list[str]])(entity.snapshot_ends)
         self._present = {key for ending in self._endings for key in ending}
+        self._with_rows = set[str]()
 
-    def note_lacked(self, keys: Iterable[str]) -> None:
+    def note_lacked(self, keys: Iterable[str], with_live_row: Iterable[str]) -> None:
         if self._present:
+            self._with_rows |= self._present.intersection(map(_digest, with_live_row))
             self._present.difference_update(map(_digest, keys))
 
     @property
     def lacked(self) -> list[list[str]]:
-        return [ending for ending in self._endings if self._present.isdisjoint(ending)]
+        return [
+            ending for ending in self._endings if self._present.isdisjoint(ending) and self._with_rows & set(ending)
+        ]
 
     def save(self, connection: Connection, newest: Ending | None, *, is_held: bool) -> None:
-        endings = self.lacked[: _MOST_ENDINGS - 1] if is_held else []
+        # A key without a row leaves the buffer now, and so could not be found lacking again.
+        lacked = self.lacked[: _MOST_ENDINGS - 1] if is_held else []
+        endings = [[key for key in ending if key in self._with_rows] for ending in lacked]
         endings += [newest.keys] if newest and len(newest.keys) == KEYS_COMPARED else []
         entities.change(connection, self._entity.id, snapshot_ends=to_text(endings))
 

@@ -76,7 +76,7 @@ def remove_unseen(
     for page in _unseen(connection, system, name, snapshot):
         unseen, rows, shared = unseen + len(page.keys), rows + len(page.with_live_row), shared + page.shared
         records += sum(counts for key, counts in page.with_record.items() if key not in page.with_live_row)
-        endings.note_lacked(page.with_live_row)
+        endings.note_lacked(page.keys, page.with_live_row)
     removal.add(name, [])
     removal.warn(name, Code.NOT_REMOVED, shared)
     holds.withdraw(connection, entity, Code.RENUMBERED)

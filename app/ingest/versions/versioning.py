@@ -150,7 +150,12 @@ class Versioning:
         self, record: ValidatedRecord, values: Record, lists: dict[str, str], in_snapshot: bool
     ) -> list[ValidatedRecord]:
         key, before = record.key, self._states[record.key]
-        columns = {name: self._fields.target(name) for name in values if not self._is_always_sent(name)}
+        if record.version is None and Code.UNVERSIONED not in self._allowed and self._has_undelivered_delete(key):
+            self.stale += 1  # A held record would take the place of that delete for good.
+            return []
+        columns = before.as_stored(
+            {name: self._fields.target(name) for name in values if not self._is_always_sent(name)}
+        )
         won = before.won_by(record.version, set(columns.values()))
         origin, contested = record.origin or NO_ORIGIN, self._contested(record, values, columns)
         if contested and self._has_undelivered_version(key) and Code.UNVERSIONED not in self._allowed:
@@ -183,7 +188,8 @@ class Versioning:
         state, known, found = self._states[record.key], self._known.get(record.key, {}), {}
         if record.version is not None:
             return {}
-        if state.deleted and state.has_stated_version and not self._has_undelivered_version(record.key):
+        delivered = self._delivered(record.key)
+        if delivered.deleted and delivered.has_stated_version and delivered.latest == state.latest:
             detail = f"This post has no version, and would restore a row that version {state.latest} deleted."
             found["Deleted"] = Problem(Code.UNVERSIONED, detail)
         for name, column in columns.items():
@@ -193,9 +199,15 @@ class Versioning:
                 found[name] = Problem(Code.UNVERSIONED, f"{detail}, which has no version. Send it with one.", name)
         return found
 
+    def _delivered(self, key: str) -> KeyVersions:
+        return versions.decode_state(self._stored[key].previous if key in self._buffered else self._stored[key].state)
+
     def _has_undelivered_version(self, key: str) -> bool:
-        delivered = self._stored[key].previous if key in self._buffered else self._stored[key].state
-        return versions.decode_state(delivered).fields != self._states[key].fields
+        return self._delivered(key).fields != self._states[key].fields
+
+    def _has_undelivered_delete(self, key: str) -> bool:
+        state = self._states[key]
+        return state.deleted and not (state.latest or "+").endswith("+") and not self._delivered(key).deleted
 
     def _is_always_sent(self, name: str) -> bool:
         return plain_name(name) in self._always_sent or name.startswith(MARK)

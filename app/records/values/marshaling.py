@@ -146,7 +146,11 @@ class Marshaler:
         values: dict[str, str] = {}
         references: dict[str, Reference] = {}
         warnings, habit_of = [], dict(habits).get
-        respelled = self._respelled(names[:inherited]) | self._respelled(names[inherited:])
+        posts = (
+            *((name,) for name in names[:inherited]),
+            names[inherited:],
+        )  # Of two spellings, the later post's wins.
+        respelled = {name: column for post in posts for name, column in self._respelled(post).items()}
         for position, name in enumerate(names):
             plain = respelled.get(name) or plain_name(name)
             if plain in schema.reserved or name.startswith(MARK) or self._fields.target(name) in self._unused:

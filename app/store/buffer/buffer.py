@@ -163,8 +163,8 @@ def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRec
 def content_of(record: ValidatedRecord) -> tuple[object, ...]:
     """The values are in the order of `CONTENT`."""
     origin = record.origin
-    # Without its digest, a repeat goes through the stages, which report its warnings and apply Strict.
-    digest = "" if origin and (origin.strict or origin.warnings) else record.digest
+    # Without its digest, a repeat goes through the stages, which report its warnings and read it as its origin says.
+    digest = "" if origin and (origin.strict or origin.warnings or origin.habits) else record.digest
     return record.key, record.is_delete, record.size, digest, origin and to_text(origin), record.text
 
 

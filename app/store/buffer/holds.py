@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, true, update
@@ -30,6 +31,8 @@ IS_CHANGE = ~table.c.is_delete & _LIVE_ENTRY.where(
     (table.c.digest == "") | ~func.coalesce(guid_map.c.repeat_digest, "").endswith(table.c.digest)
 ).scalar_subquery().is_not(None)
 IS_INFERRED = table.c.origin.contains('"inferred":true')
+IS_REPEAT = table.c.origin.contains('"lifted":[')
+IS_TABLE_ROW = table.c.origin.contains('"table":"')
 _HAS_CONSENT = func.coalesce(table.c.origin, "").like(f'%"allowed":[%"{Code.DELETES_HELD}"%')
 
 
@@ -54,7 +57,8 @@ def save(connection: Connection, entity: Entity, origins: Mapping[str, Origin]) 
 
 
 def withdraw(connection: Connection, entity: Entity, code: Code) -> None:
-    """The records that are held for `code` become pending without that doubt, so that a run judges them anew."""
+    """The records that are held for `code` count as posted again, so that the next run judges them anew."""
+    sequences = count(entity.last_sequence + 1)
     wanted = select(table.c.key).where(_of(entity.id), table.c.problem_code == code).limit(buffer.MOST_AT_ONCE)
     while keys := list(connection.scalars(wanted)):
         rows = buffer.fetch(connection, entity.id, keys)
@@ -62,8 +66,10 @@ def withdraw(connection: Connection, entity: Entity, code: Code) -> None:
         for key, origin in origins.items():
             origins[key] = replace(origin, warnings=tuple(kept for kept in origin.warnings if kept.code != code))
         save(connection, entity, origins)
-        connection.execute(_THIS, [{"at": slot(entity.id, key), "state": "pending"} for key in keys])
-        changes = Counter[str](pending=len(rows))
+        connection.execute(
+            _THIS, [{"at": slot(entity.id, key), "state": "pending", "sequence": next(sequences)} for key in keys]
+        )
+        changes = Counter[str](pending=len(rows), last_sequence=len(rows))
         changes.subtract(row.state for row in rows)
         entities.advance(connection, entity.id, changes)
 

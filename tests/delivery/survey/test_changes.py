@@ -119,3 +119,32 @@ def test_a_blank_clears_only_what_its_key_has_written(serve, lab):
 
     assert tiers == [("N0", "Gold"), ("N1", "Gold"), ("N2", "Silver"), ("N3", "")]
     assert bridge.reconcile() == []
+
+
+@pytest.mark.parametrize("route", ["history", "guid-map"], ids=["erased", "forgotten"])
+def test_a_null_clears_what_was_written_before_our_records_of_the_key_begin(serve, meadow, route):
+    bridge = serve()
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Name": "Ann", "Email": "a@example.com"})
+    bridge.http.delete(f"{bridge.entity('Customer')}/{route}", params={"key": 1}).raise_for_status()
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Name": "Anonymous"})
+
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "Email": None})
+
+    assert stored(meadow) == [("1", "Anonymous", "")]
+
+
+def test_a_small_files_cut_cell_is_held(serve, meadow):
+    bridge = loaded(serve)
+
+    upload(bridge, "Customer", "c.csv", table(SIXTY[:3])[:-5], mapping="m")
+    bridge.run()
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_change": 1}, SIXTY)
+
+
+def test_a_hold_stores_no_delivered_value_where_none_may_be_kept(serve, meadow):
+    bridge = loaded(serve, KeepRecords=False)
+
+    night(bridge, NO_EMAILS)
+
+    assert (held(bridge), "@example.com" in bridge.stored_text()) == ({"mass_clear": 60}, False)

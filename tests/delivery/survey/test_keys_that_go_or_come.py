@@ -5,6 +5,7 @@ import pytest
 from tests.ingest.files.posting import upload
 from tests.lab.bridge import counts
 from tests.lab.customers import CONFIG, MAPPING, SIXTY, held, night, post, stored, table
+from tests.lab.shop import TREE
 from tests.lab.typed_rows import codes, live, type_in
 
 RENUMBERED = [(str(int(key) + 1000), name, email) for key, name, email in SIXTY]
@@ -152,3 +153,43 @@ def test_a_file_under_another_name_makes_no_second_rows(serve, meadow):
 
     assert (response.status_code, live(meadow, "Name", entity="Author")) == (422, [("Ann",), ("Bo",)])
     assert "GUIDTemplate" in response.text
+
+
+def test_a_first_load_stays_held_after_a_trial_record_and_on_a_second_night(serve, lab):
+    type_in(lab, "Customer", *({"Name": name, "Email": email} for _, name, email in SIXTY))
+    bridge = serve(**CONFIG)
+    bridge.deliver("Customer", {"GUIDCustomer": "trial"})
+
+    night(bridge, SIXTY)
+    night(bridge, SIXTY[1:])
+
+    assert (held(bridge), len(lab.rows("Customer"))) == ({"already_there": 60}, 61)
+    assert "Person 1" not in str([record["problem"] for record in bridge.buffer("Customer")])
+
+
+def test_a_cut_is_found_though_the_last_row_was_never_delivered(serve, meadow):
+    bridge = serve(**CONFIG)
+    night(bridge, [*SIXTY[:59], ("9.78E+12", "Atlas", "")], snapshot=True)
+
+    for _ in range(2):
+        night(bridge, SIXTY[:52], snapshot=True)
+
+    assert (held(bridge), stored(meadow)) == ({"snapshot_cut": 7}, SIXTY[:59])
+
+
+def test_a_full_row_that_starts_like_a_rule_keeps_its_key_in_a_snapshot(bridge, meadow):
+    rows = [("---" if key == "6" else name, key, email) for key, name, email in SIXTY]
+
+    night(bridge, rows, "name,id,email", snapshot=True)
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_row": 1}, SIXTY)
+
+
+def test_a_row_that_stays_holds_back_its_whole_line_of_parents(serve, meadow):
+    bridge = serve(**TREE)
+    chain = [{"GUIDCategory": n, "GUIDParentCategory": n - 1 if n else None} for n in range(8)]
+    bridge.deliver("Category", chain)
+
+    bridge.post("Category", chain[-1:], snapshot=True)
+
+    assert (counts(bridge.run())["waiting"], held(bridge, "Category")) == (7, {"has_children": 7})

@@ -132,3 +132,55 @@ def test_a_year_of_two_digits_is_not_written_decades_ahead(serve, lab):
     run = bridge.deliver("Order", [{"GUIDOrder": 1, "PlacedAt": "14/03/67"}, {"GUIDOrder": 2, "PlacedAt": "14/03/24"}])
 
     assert (counts(run), held(bridge, "Order")) == ({"created": 1, "waiting": 1}, {"doubtful_date": 1})
+
+
+def test_a_row_without_a_version_does_not_undo_a_delete_however_often_it_comes(serve, lab):
+    bridge = serve(Mappings={"old": {"Entity": "Customer", "GUIDTemplate": "{~D:Record.id~}"}})
+    bridge.deliver("Customer", {"GUIDCustomer": 1, "$sourceVersion": 1})
+    bridge.post("Customer", {"GUIDCustomer": 1, "Deleted": True, "$sourceVersion": 2})
+
+    for _ in range(3):
+        load(bridge, "Customer", "c.csv", "id,Name\n1,Old\n", mapping="old")
+
+    assert (held(bridge), live(lab, "Name")) == ({"unversioned": 1}, [])
+
+
+def test_two_spellings_of_a_column_share_their_order_and_their_version(serve, lab):
+    bridge = serve()
+    for fields in ({"PlacedAt": "2020-01-01"}, {"placed_at": "2024-03-14"}, {"Total": 5}):
+        bridge.post("Order", {"GUIDOrder": 1, **fields})
+    bridge.deliver("Order", {"GUIDOrder": 2, "PlacedAt": "2024-03-14", "$sourceVersion": 5})
+    bridge.deliver("Order", {"GUIDOrder": 2, "placed_at": "2020-01-01", "$sourceVersion": 1})
+
+    assert columns(lab, "Order", "PlacedAt") == [("2024-03-14 00:00:00",)] * 2
+
+
+def test_the_same_cells_are_read_anew_when_their_column_shows_another_order(serve, lab):
+    bridge, rows = serve(), "".join(f"{n},01/04/2024\n" for n in range(300))
+
+    for telling in ("14/03/2024", "03/14/2024"):
+        load(bridge, "Order", "o.csv", f"GUIDOrder,PlacedAt\n{rows}x,{telling}\n")
+
+    assert set(columns(lab, "Order", "PlacedAt")) == {("2024-01-04 00:00:00",), ("2024-03-14 00:00:00",)}
+
+
+@pytest.mark.parametrize(
+    ("totals", "written"),
+    [(["0,125", "1.204"], ["0.13"]), (["1,200", "12,000", "2,500", "3,50"], ["3.50"])],
+    ids=["a point among commas", "one slip among thousands"],
+)
+def test_a_column_that_contradicts_itself_settles_nothing(serve, lab, totals, written):
+    load(serve(), "Order", "o.csv", "GUIDOrder;Total\n" + "".join(f"{n};{total}\n" for n, total in enumerate(totals)))
+
+    assert [total for (total,) in columns(lab, "Order", "Total")] == written
+
+
+def test_text_that_was_cut_is_sent_whole_once_its_column_is_wider(serve, sandbox):
+    bridge, records = serve(), [{"GUIDCustomer": n, "Tier": "x" * 20} for n in (1, 2)]
+    bridge.deliver("Customer", records)
+    sandbox.tables["Customer"].columns["Tier"] = ("String", "32")
+
+    bridge.deliver("Customer", records[0])
+    assert [len(tier) for (tier,) in live(sandbox, "Tier")] == [20, 16]
+    bridge.repair()
+    assert [len(tier) for (tier,) in live(sandbox, "Tier")] == [20, 20]
