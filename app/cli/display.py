@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import astuple, fields
 
 from rich.cells import cell_len
@@ -26,6 +27,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # The 
 
 output = Console(markup=False, emoji=False, highlight=False)
 errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
+# A command that is suggested needs these too, to reach the same server or database.
+target_flags = ContextVar("target_flags", default="")
 
 
 class CommandError(BridgeError):
@@ -128,7 +131,8 @@ def show_cause(
     say(f"held: {entity} {code} ({count:,}), not written:", console)
     for subject, example in zip((first, *others), examples, strict=True):
         say(f"  {subject}{example.detail.partition(HELD)[0].strip()}", console)
-    return say(f"  {examples[0].detail.partition(HELD)[2].strip()}", console)
+    advice = examples[0].detail.partition(HELD)[2].strip()
+    return say(f"  {advice} {target_flags.get()}".rstrip() if "meadow-bridge" in advice else f"  {advice}", console)
 
 
 def show_rejections(rejected: Sequence[Rejection]) -> None:

@@ -1,17 +1,19 @@
 """Where a command's work happens: through a server, or on the configured database."""
 
 import asyncio
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
+import httpx
 from starlette.types import ASGIApp
 
 from app.api.views import RunView
 from app.bridge import Bridge
 from app.cli.client import Client, run_path
-from app.cli.display import CommandError
+from app.cli.display import CommandError, target_flags
 from app.cli.local import Local
 from app.cli.remote import Remote
 from app.main import create_app, open_bridge
@@ -72,7 +74,14 @@ def through(server: str | None, api_key: str | None, config: Path | None, work: 
         async with aclosing(Client(server, api_key)) if server else _own_client(config) as client:
             return await work(client)
 
+    note_target(server, config)
     return asyncio.run(main())
+
+
+def note_target(server: str | None, config: Path | None) -> None:
+    """A login within the URL is left out."""
+    flags = ["--server", str(httpx.URL(server).copy_with(userinfo=b""))] if server else ["--config", str(config)]
+    target_flags.set(shlex.join(flags) if server or config else "")
 
 
 @asynccontextmanager

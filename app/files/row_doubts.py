@@ -17,9 +17,12 @@ _ERROR = re.compile(
 _TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|(gesamt)?summe|gesamt)\s*(:|\(.*\))?\s*", re.IGNORECASE)
 _TOTAL_OF = re.compile(r"\s*(total .*|.* total)\s*", re.IGNORECASE)  # A real name can match, but its row is full.
 _NOTE = re.compile(r"\s*(#(?![0-9])|//|\*|\d+ \w)|.*\S\s+\S+\s+\S|.*:\s")  # It finds a comment, count or sentence.
+_TRAILER = re.compile(
+    r"\s*((row ?|record ?)?count|rows|records|trl|trailer|eof|error:.*|[a-z]{2,5}-[0-9]+: .*)\s*", re.IGNORECASE
+)
 _WORD = re.compile(r"[^\W\d_]{4}|^\W*[^\W\d_]+\W*$")  # An amount has no more letters than a currency's code.
 _DIGIT = re.compile("[0-9]")
-_RULE_OR_LABEL = re.compile(r"\s*([-=_]{3,}|[^\W\d][\w ]*:)\s*")
+_RULE_OR_LABEL = re.compile(r"\s*([-=_]{2,}|[^\W\d][\w ]*:)\s*")
 
 
 def is_error(cell: object) -> bool:
@@ -49,6 +52,8 @@ class FirstColumn:
             is_unlike_records = stands_out and (is_alone or (has_gaps and not self._has_words))
             is_sure = is_bare or is_unlike_records or start.startswith(("# ", "//"))
             return _no_record(first, Code.NOTE_ROW if is_sure else Code.DOUBTFUL_ROW, "a note")
+        if self._has_records and not self._has_words and _TRAILER.fullmatch(start):
+            return _no_record(first, Code.DOUBTFUL_ROW, "a count or a message")
         self._has_records = True
         self._has_phrases = self._has_phrases or " " in start.strip()
         self._has_words = self._has_words or not _DIGIT.search(start)

@@ -17,7 +17,7 @@ from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.files.implicit_keys import under_other_file_names
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused, Rejection
-from app.ingest.snapshots.endings import KEYS_COMPARED
+from app.ingest.snapshots.endings import last_keys
 from app.ingest.snapshots.parts import with_repeats_doubted
 from app.ingest.snapshots.removal import Removal
 from app.ingest.snapshots.snapshots import SnapshotUpload
@@ -79,14 +79,13 @@ class IngestBatch:
         self.counts: Counter[str] = Counter()
         self._staged: StagedRecords | None = None
         self._warnings = RequestWarnings(self.system)
-        self._last_keys: dict[str, list[str]] = {}
+        self._last_keys: dict[str, dict[str, bool]] = {}
         for chunk, chunk_size in self._validated_chunks():
             size += chunk_size
             for name, records in chunk.items():
                 self.counts[name] += len(records)
                 if self.snapshot:
-                    keys = [*self._last_keys.get(name, ()), *(record.key for record in records if not record.children)]
-                    self._last_keys[name] = list(dict.fromkeys(reversed(keys)))[KEYS_COMPARED - 1 :: -1]
+                    self._last_keys[name] = last_keys(self._last_keys.get(name, {}), records)
             if self.most_bytes and size > self.most_bytes:
                 detail = f"As records, each with the names of its fields, the input exceeds {self.most_bytes:,} bytes."
                 raise IngestRefused("too_many_records", f"{detail} Shorten its header, or send it in parts.")
@@ -169,9 +168,9 @@ class IngestBatch:
                 if (name := incoming.entity) not in validators:
                     validators[name] = self.system.validator(_entity_name(name))
                 record = validators[name].validate(incoming.record, incoming.position, incoming.place, incoming.origin)
-                if record.origin:
-                    self._has_origins = True
-                    record = self._warnings.checked(name, record, record.origin, incoming.record)
+                if record.origin or self.snapshot:
+                    record = self._warnings.checked(name, record, incoming.record, in_snapshot=bool(self.snapshot))
+                    self._has_origins = self._has_origins or record.origin is not None
             except BadRecord as bad:
                 self.rejected.append(Rejection.of(incoming, bad.problem))
                 continue

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from app.ingest.files.table_checks import TableChecks
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
-from app.records.incoming import Origin, ValidatedRecord
+from app.records.incoming import NO_ORIGIN, Origin, ValidatedRecord
 from app.records.jsonio import Record
 from app.records.problems import Problem
 from app.records.values.doubts import is_settled
@@ -24,23 +24,26 @@ class RequestWarnings:
         self._system = system
         self._held: set[int] = set()
         self._when_stored: set[_Kind] = set()
-        self._tables: dict[tuple[str, str], TableChecks] = {}
+        self._tables: dict[tuple[str, str | None], TableChecks] = {}
         self._late: defaultdict[tuple[str, str | None, int], list[Problem]] = defaultdict(list)
         self._habits: dict[tuple[str, str | None], dict[str, Habit]] = {}
         self._first: dict[_Kind, str] = {}
         self._counts: Counter[_Kind] = Counter()
 
-    def checked(self, entity: str, record: ValidatedRecord, origin: Origin, values: Record) -> ValidatedRecord:
+    def checked(self, entity: str, record: ValidatedRecord, values: Record, *, in_snapshot: bool) -> ValidatedRecord:
         """Return the record with the warnings that the rows so far give reason for."""
-        validator = self._system.validator(entity)
+        validator, origin = self._system.validator(entity), record.origin or NO_ORIGIN
         found = [doubt for doubt in origin.warnings if not is_settled(doubt, validator.format_of(doubt.field or ""))]
-        if origin.table is not None:
+        if (origin.table is not None or in_snapshot) and not record.children:
             if (entity, origin.table) not in self._tables:
                 self._tables[entity, origin.table] = TableChecks(validator)
             checks = self._tables[entity, origin.table]
-            doubted = {doubt.field for doubt in found if doubt.code == Code.DOUBTFUL_KEY}
-            found += (doubt for doubt in checks.look_at_values(record.position, values) if doubt.field not in doubted)
-            repeat = checks.repeated_key(record, values, origin.place)
+            if origin.table is not None:
+                doubted = {doubt.field for doubt in found if doubt.code == Code.DOUBTFUL_KEY}
+                found += (
+                    doubt for doubt in checks.look_at_values(record.position, values) if doubt.field not in doubted
+                )
+            repeat = checks.repeated_key(record, values, origin.place or "an earlier record")
             if repeat and all(doubt.code != Code.GUID_COLLAPSE for doubt in found):
                 found.append(repeat)
         return replace(record, origin=replace(origin, warnings=tuple(found))) if found or origin.warnings else record

@@ -23,7 +23,7 @@ from app.records.jsonio import Record, encode
 from app.records.options import AdapterOptions
 from app.records.problems import BadRecord, Place, Problem, half_a_character, quoted, storable
 from app.records.values.doubts import is_settled
-from app.records.values.nulls import null_key
+from app.records.values.nulls import is_blank, null_key
 from app.records.versions import NOT_STATED
 
 
@@ -71,6 +71,11 @@ class Mapper:
         guid_addresses = [(rules.guid_name, tag.operand.address) for tag in rules.guid.tags]
         addresses = [(field.name, tag.operand.address) for field in rules.fields for tag in field.template.tags]
         self._nested = [(field, address) for field, address in addresses if len(address.path) > 1]
+        linked = {address for field, address in addresses if holds_guid(field)}
+        parts = [
+            tag.operand.address for tag in rules.guid.tags if rules.guid.tags[1:] and not getattr(tag, "default", "")
+        ]
+        self._key_parts = [(address, address in linked) for address in parts]
         self._fields_by_column: dict[str, str] = {}
         for field, address in guid_addresses + addresses:
             for column in address.columns:
@@ -254,6 +259,8 @@ class Mapper:
                 detail = f"{rules.guid_name} comes out empty. Fill in the values that its template reads."
                 return Problem(Code.MISSING_KEY, detail, rules.guid_name)
             record[rules.guid_name] = guid.text
+            if self._key_parts and any(guid.origin or ()):
+                self._note_empty_parts(row, notes)
             is_delete = bool(rules.delete_when) and all(condition.deletes(row) for condition in rules.delete_when)
             for notes.field, address in () if is_delete else self._nested:
                 if address.runs_into_a_value(row):
@@ -288,6 +295,15 @@ class Mapper:
         if guid.origin is not None:
             notes.made(rules.guid_name, guid.text, guid.origin, lost_its_values=guid.lost_its_values)
         return record
+
+    def _note_empty_parts(self, row: Record, notes: Notes) -> None:
+        """A part such as a variant may be blank, but not one end of a join."""
+        for address, is_link in self._key_parts:
+            if is_blank(address.read(row)) and (is_link or address.is_absent(row)):
+                notes.warn(
+                    Code.EMPTY_KEY,
+                    f"The key lacks its part {quoted(address.name)}. If it may, give that tag a default.",
+                )
 
     def _seeded(self, name: str, value: object, notes: Notes) -> object:
         """Convert a value that a solver has set in the record's field `name`."""

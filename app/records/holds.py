@@ -48,7 +48,9 @@ def too_many_deletes(entity: str, count: int | None, mapped: int, fraction: floa
 
 
 def consent(allow: Iterable[str], allow_deletes: bool) -> frozenset[str]:
-    return frozenset(allow).union(DELETE_DOUBTS if allow_deletes else ())
+    """The new keys that were held with deletes go with them, or neither row would be left."""
+    allowed = frozenset(allow).union(DELETE_DOUBTS if allow_deletes else ())
+    return allowed if allowed.isdisjoint(DELETE_DOUBTS) else allowed | {Code.RENUMBERED}
 
 
 def doubts_among(problems: Iterable[Problem], allowed: Collection[str]) -> list[Problem]:

@@ -133,7 +133,10 @@ def test_a_hold_survives_a_kill_and_the_command_that_it_shows_releases_it(launch
     service.start_after_lease()
     assert (pushed.returncode, counts(service.api.run()), stored(meadow)) == (1, {"waiting": 60}, SIXTY)
     for shown in (pushed, cli("status"), cli("problems")):
-        assert f"{ALLOW} mass_clear" in shown.stdout and '"p3@example.com" to blank' in shown.stdout
+        assert (
+            f"{ALLOW} mass_clear --server {service.api.address}" in shown.stdout
+            and '"p3@example.com" to blank' in shown.stdout
+        )
 
     assert cli(*shlex.split(ALLOW)[1:], "mass_clear", "--yes").returncode == 0
     assert stored(meadow) == NO_EMAILS

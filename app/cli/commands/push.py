@@ -128,6 +128,7 @@ def push(
         return _as_snapshot(submission, inputs, given_files, expect) if snapshot else submission
 
     request = flags.run_request(dry_run=dry_run, force=force, allow=allow or [], allow_deletes=allow_deletes)
+    targets.note_target(server, config)
     target = targets.opened(settings, server, api_key, system)
     if not asyncio.run(_push(target, system, submission_under, request, has_own_options=any(given.values()))):
         raise typer.Exit(1)

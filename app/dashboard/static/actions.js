@@ -82,7 +82,7 @@ export function allowButton(system, view, { code, field }) {
     const question = deletes === count ? `Delete ${shareOfRows(count, view.mapped, view.entity)} from Meadow?` : `Write ${counted(count, `held ${view.entity} record`)} to Meadow?`;
     const consequence = `This starts a real run over ${view.entity} that allows ${inWords(code)}, also for its pending records and any that arrive before it starts.`;
     if (await confirmed(question, consequence, deletes === count ? "Delete the rows" : "Write the records")) {
-      await open(system, { entities: [view.entity], retry_failed: false, allow: [code], ...cause });
+      await open(system, { entities: [view.entity], retry_failed: false, allow: [code], ...(!deletes && cause) }); // New keys may be held with the deletes.
     }
   });
 }

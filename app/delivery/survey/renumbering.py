@@ -16,7 +16,7 @@ from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Buffered
 from app.store.keys import guid_map, kept, snapshots
 
-_REMEDY = "If the source's keys have changed, bind the new ones to the old rows."
+_REMEDY = "If the source's keys have changed, bind the new ones to the old rows with PUT guid-map."
 _EDITED = Problem(Code.RENUMBERED, f"Most new keys have the values of rows that would be deleted. {_REMEDY}")
 _PADDING = re.compile(r"(?<![0-9])0+(?=[0-9])|[.,]0+$|[\W_]")
 
@@ -80,7 +80,7 @@ class _NewRecords:
         """A field that only repeats the key is left out, since it changes with it."""
         fields = self._fields
         return [
-            hash(text)
+            hash(text.casefold())
             for name, value in spell_out(record).items()
             if fields.loose_target(name) in self._names and not fields.is_identity(fields.target(name))
             if (text := "" if value is None else str(value).strip()) and (text != key or fields.reference(name))

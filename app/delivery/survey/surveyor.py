@@ -1,7 +1,7 @@
 """Surveys each entity of a run once, and in the order that the answers need."""
 
 from app.delivery.locate.locator import Locator
-from app.delivery.survey.changes import survey_changes
+from app.delivery.survey.damage import survey_changes
 from app.delivery.survey.deletes import Children, survey_deletes
 from app.delivery.survey.first_load import survey_first_load
 from app.delivery.survey.renumbering import survey_renumbering

@@ -8,13 +8,14 @@ from functools import lru_cache
 
 from app.files.large_dict import LargeDict
 from app.records.codes import Code
+from app.records.holds import FEW
 from app.records.identity.keys import spellings
 from app.records.incoming import ValidatedRecord
 from app.records.jsonio import Record
 from app.records.problems import Place, Problem, quoted
 from app.records.validation import RecordValidator
 from app.records.values.doubts import gist
-from app.records.values.habits import NUMERIC_DATE, Habit, possible_habits
+from app.records.values.habits import DAY_AFTER_YEAR, NUMERIC_DATE, Habit, possible_habits
 
 _MAY_BE_THOUSANDS = re.compile(r"\D{0,4}[1-9][0-9]{0,2}\.[0-9]{3}\D{0,4}")
 _DECIMAL_COMMA = re.compile(r"\D{0,4}([0-9]+|[0-9]{1,3}(\.[0-9]{3})+),[0-9]{1,2}\D{0,4}")
@@ -42,7 +43,7 @@ class TableChecks:
         self._points: list[tuple[int, str, str]] = []
         self._reasons: dict[str | None, str] = {}  # The reason under None bears on all fields.
         self._shown: defaultdict[str, Counter[Habit]] = defaultdict(Counter)
-        self._ambiguous = Counter[str]()
+        self._ambiguous, self._days_after_year = Counter[str](), Counter[str]()
 
     def repeated_key(self, record: ValidatedRecord, values: Record, place: Place | str | None) -> Problem | None:
         """Rows of different versions are a key's history, and do not conflict."""
@@ -73,6 +74,8 @@ class TableChecks:
                 continue
             if NUMERIC_DATE.match(value):
                 self._note_habit(name, value)
+            elif len(value) > 9 and DAY_AFTER_YEAR.match(value):
+                self._days_after_year[name] += 1
             elif "." not in value and "," not in value:
                 if len(value) == 3 and value.isdecimal():
                     self._hundreds[name] = value
@@ -103,7 +106,10 @@ class TableChecks:
 
     def habits(self) -> dict[str, Habit]:
         """A column that has shown two habits settles nothing. Call this once the whole table has been seen."""
-        return {
+        swapped: dict[str, Habit] = {
+            name: "day_after_year" for name, count in self._days_after_year.items() if count > FEW
+        }
+        return swapped | {
             name: min(shown)
             for name, ambiguous in self._ambiguous.items()
             if len(shown := self._shown[name]) == 1

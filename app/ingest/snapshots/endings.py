@@ -1,9 +1,10 @@
 """A file that was cut at the end of a line looks whole, but lacks the last keys of the snapshot before it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
+from app.records.incoming import ValidatedRecord
 from app.records.jsonio import decoder, digest, to_text
 from app.store import Connection, entities
 from app.store.entities import Entity
@@ -20,9 +21,15 @@ class Ending(Struct, frozen=True):
     is_new: bool
 
     @classmethod
-    def of(cls, connection: Connection, entity: Entity, last_keys: Sequence[str]) -> "Ending":
-        entries = guid_map.by_keys(connection, entity.id, last_keys[-1:]).values()
-        return cls(list(map(_digest, last_keys)), not any(entry.is_live for entry in entries))
+    def of(cls, connection: Connection, entity: Entity, last: Mapping[str, bool]) -> "Ending":
+        entries = guid_map.by_keys(connection, entity.id, [key for key, is_whole in last.items() if is_whole][-1:])
+        return cls(list(map(_digest, last)), not any(entry.is_live for entry in entries.values()))
+
+
+def last_keys(earlier: Mapping[str, bool], records: Sequence[ValidatedRecord]) -> dict[str, bool]:
+    """Each key tells whether its row is surely whole, since a key that is cut looks new."""
+    later = {record.key: not (record.origin and record.origin.may_be_cut) for record in records if not record.children}
+    return dict(list({**earlier, **later}.items())[-KEYS_COMPARED:])
 
 
 decode_ending = decoder(Ending)

@@ -25,6 +25,8 @@ from app.systems import System
 
 _PAGE = 2000
 _MOST_LISTED = 100_000
+_KEY_DOUBTS = (Code.DOUBTFUL_KEY, Code.EMPTY_KEY, Code.REPEATED_KEY)
+_MAY_BE_CUT = Problem(Code.SNAPSHOT_CUT, "The file seems cut short, and ends in this row with no line end.")
 _WARNINGS = {
     Code.STILL_BUFFERED: (
         "The snapshot may be cut short, so {:,} undelivered records that it lacks stay buffered. "
@@ -81,7 +83,13 @@ def remove_unseen(
     removal.warn(name, Code.NOT_REMOVED, shared)
     holds.withdraw(connection, entity, Code.RENUMBERED)
     seems_cut = bool(endings.lacked and ending and not ending.is_new)
-    doubts = doubts_among(_doubts(entity, options, rows, seems_cut=seems_cut), allowed)[:1]
+    found = (
+        *_doubts(entity, options, rows, seems_cut=seems_cut),
+        *_key_doubts(connection, system, name, snapshot, rows),
+    )
+    doubts = doubts_among(found, allowed)[:1]
+    if any(doubt.code == Code.SNAPSHOT_CUT for doubt in doubts_among(found, allowed)):
+        holds.add_to_unended_rows(connection, entity, _MAY_BE_CUT)
     endings.save(connection, ending, is_held=bool(doubts))
     if not (unseen and options.perform_deletes):
         removal.warn(name, Code.DELETES_OFF, unseen)
@@ -111,6 +119,15 @@ def _doubts(entity: Entity, options: AdapterOptions, rows: int, *, seems_cut: bo
             f"{rows:,} rows would be deleted. Send it whole, or give its number of rows as expect."
         )
         yield Problem(Code.SNAPSHOT_CUT, detail)
+
+
+def _key_doubts(connection: Connection, system: System, name: str, snapshot: Snapshot, rows: int) -> Iterator[Problem]:
+    """A row whose key is damaged seems to be gone."""
+    fields = system.validator(name).fields
+    for code, column in snapshots.causes_of_holds(connection, snapshot) if rows else ():
+        if code in _KEY_DOUBTS and not fields.reference(column or ""):
+            detail = f"{rows:,} rows would be deleted, but may be those of the records that are held for {code}."
+            yield Problem(Code.DELETES_HELD, detail)
 
 
 def _unseen(connection: Connection, system: System, name: str, snapshot: Snapshot) -> Iterator[_Unseen]:

@@ -34,12 +34,12 @@ class SnapshotUpload:
     closes: bool = True
 
     def begin(
-        self, connection: Connection, system: System, records: Counter[str], last_keys: Mapping[str, Sequence[str]]
+        self, connection: Connection, system: System, records: Counter[str], last_keys: Mapping[str, Mapping[str, bool]]
     ) -> dict[str, Snapshot]:
         """Call it before the records are buffered. `records` counts them by entity."""
 
         def ending(name: str) -> str:
-            return to_text(Ending.of(connection, entity_for(connection, system, name), last_keys.get(name, ())))
+            return to_text(Ending.of(connection, entity_for(connection, system, name), last_keys.get(name, {})))
 
         names = sorted(records if self.entities is None else self.entities)
         if self.id is None:

@@ -12,13 +12,12 @@ from app.records.problems import BadRecord, Problem, invalid_value, quoted
 from app.records.schema import Column
 from app.records.values.dates import date_text, read_date
 from app.records.values.habits import Habit
-from app.records.values.nulls import NULL_WORD, is_blank, null_marks
+from app.records.values.nulls import NULL_WORD, ZERO_DATES, is_blank, null_marks
 from app.records.values.numbers import number_remedy, read_number, stray_point
 
 Converter = Callable[[object, list[Problem]], object]
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0", ""), False)
-_ZERO_DATES = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL exports a missing date so.
 EXACT_IN_JAVASCRIPT = 2**53
 _MOST_DIGITS = 65  # No SQL decimal holds more.
 _LONGEST_NUMBER = 1000
@@ -149,7 +148,7 @@ def _to_decimal(
 
 
 def _to_date(value: object, name: str, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]) -> str | None:
-    if is_blank(value) or value in _ZERO_DATES:
+    if is_blank(value) or value in ZERO_DATES:
         return None
     return date_text(read_date(value, name, form, warnings, habit))
 

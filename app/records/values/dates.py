@@ -96,6 +96,8 @@ def read_date(
                 warnings.append(Problem(Code.DOUBTFUL_DATE, f"{detail} Send years with four digits.", name))
         if not moment and isinstance(value, str):
             moment = _from_iso(text) or (None if form.date_format else _from_iso(_respelled(text, habit)))
+            if moment and (cause := _misspelling(moment, habit)):
+                warnings.append(Problem(Code.DOUBTFUL_DATE, f"{name} is {quoted(value)}, {cause}", name))
         if moment and not moment.tzinfo and form.time_zone:
             moment = _in_zone(moment, ZoneInfo(form.time_zone), name, value, warnings)
         if moment:
@@ -106,6 +108,13 @@ def read_date(
     example = '"unix", "unix_ms" or "%Y%m%d"' if _EPOCH_NUMBER.fullmatch(text) else '"%d/%m/%Y"'
     remedy = f"Send ISO 8601, such as 2024-03-01T10:20:30Z, or set DateFormat, such as {example}."
     raise invalid_value(name, value, "an ISO 8601 date", remedy)
+
+
+def _misspelling(moment: datetime, habit: Habit | None) -> str | None:
+    if habit == "day_after_year" and moment.day != moment.month:
+        return 'in a column that often has the day before the month. Set DateFormat, such as "%Y-%d-%m".'
+    is_usual_minimum = (moment.year, moment.month, moment.day) == (1, 1, 1)
+    return "whose year has lost its century." if moment.year < 100 and not is_usual_minimum else None
 
 
 def date_in_number(value: object, spelling: str, *, may_lack_zero: bool) -> datetime | None:

@@ -3,9 +3,10 @@
 import re
 from typing import Literal
 
-Habit = Literal["day_first", "month_first", "decimal_point", "decimal_comma"]
+Habit = Literal["day_first", "month_first", "day_after_year", "decimal_point", "decimal_comma"]
 
 NUMERIC_DATE = re.compile(r"([0-9]{1,2})([/.-]) ?([0-9]{1,2})\2 ?([0-9]{4})(?![0-9])")
+DAY_AFTER_YEAR = re.compile(r"[12][0-9]{3}([/.-])(1[3-9]|2[0-9]|3[01])\1(0[1-9]|1[0-2])(?![0-9])")
 _GROUPS = r"[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+"
 _OTHER_GROUPS = _GROUPS.format(r"['\u2019\s]")
 _INDIAN_GROUPS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"

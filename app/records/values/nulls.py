@@ -8,6 +8,7 @@ from app.records.problems import BadRecord
 
 NULL_WORD = "NULL"  # In a text column it may also be meant as a word.
 _ESCAPE = "\\N"
+ZERO_DATES = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL exports a missing date so.
 
 
 def null_marks(form: ColumnFormat, *, in_text: bool = False) -> Collection[str]:
@@ -22,7 +23,9 @@ def is_blank(value: object) -> bool:
 
 def is_null(value: object, form: ColumnFormat) -> bool:
     """A blank counts too."""
-    return value is None or (isinstance(value, str) and (not (text := value.strip()) or text in null_marks(form)))
+    if not isinstance(value, str):
+        return value is None
+    return not (text := value.strip()) or text in null_marks(form) or text in ZERO_DATES
 
 
 def null_key(name: str, mark: str) -> BadRecord:

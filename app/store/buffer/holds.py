@@ -46,6 +46,12 @@ def add(connection: Connection, entity: Entity, doubts: Mapping[str, Sequence[Pr
     save(connection, entity, origins)
 
 
+def add_to_unended_rows(connection: Connection, entity: Entity, doubt: Problem) -> None:
+    unended = table.c.origin.contains('"may_be_cut":true') & (table.c.state == "pending")
+    keys = connection.scalars(select(table.c.key).where(table.c.entity_id == entity.id, unended))
+    add(connection, entity, {key: [doubt] for key in keys}, entity.last_sequence)
+
+
 def save(connection: Connection, entity: Entity, origins: Mapping[str, Origin]) -> None:
     """Store each origin with the hold that follows from it. A pending record stays so until a run has counted it."""
     rows = []

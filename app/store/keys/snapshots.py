@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, true, update
 
 from app.records.jsonio import to_text
 from app.store import entities
@@ -60,6 +60,15 @@ def lacked(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[s
         seen = set(connection.scalars(posted, bulk.slots(entity_id, by_slot.values())))
         return {key for at, key in by_slot.items() if at not in seen and snapshot.expires_at > now(connection)}
     return set()
+
+
+def causes_of_holds(connection: Connection, snapshot: Snapshot) -> list[tuple[str, str | None]]:
+    """List each code and field for which a record of the snapshot is held."""
+    posted = select(snapshot_keys.c.slot).where(snapshot_keys.c.snapshot_id == snapshot.id)
+    is_seen = posted.where(snapshot_keys.c.slot == buffer.c.slot).scalar_subquery().is_not(None)
+    causes = select(buffer.c.problem_code, buffer.c.problem_field).distinct()
+    held = causes.where(buffer.c.held == true(), buffer.c.entity_id == snapshot.entity_id, is_seen)
+    return [(code, field) for code, field in connection.execute(held)]
 
 
 def row_hashes(connection: Connection, snapshot_id: str, entity_id: int, keys: Iterable[str]) -> dict[str, str]:

@@ -148,3 +148,59 @@ def test_a_hold_stores_no_delivered_value_where_none_may_be_kept(serve, meadow):
     night(bridge, NO_EMAILS)
 
     assert (held(bridge), "@example.com" in bridge.stored_text()) == ({"mass_clear": 60}, False)
+
+
+AMOUNTS = [f"{n * 7919 % 997 + 100}.50" for n in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "code"),
+    [
+        ("PlacedAt", ["0000-00-00 00:00:00"] * 60, "mass_clear"),
+        ("PlacedAt", ["1970-01-01"] * 60, "mass_clear"),
+        ("PlacedAt", [f"0024-01-{n % 28 + 1:02}" for n in range(60)], "doubtful_date"),
+        ("Total", ["0"] * 60, "mass_clear"),
+        ("Status", ["nan"] * 60, "mass_clear"),
+        ("Total", [f"-{amount}" for amount in AMOUNTS], "doubtful_change"),
+        ("Total", [amount.replace(".", "") for amount in AMOUNTS], "doubtful_change"),
+        ("Total", [*AMOUNTS[1:], AMOUNTS[0]], "doubtful_change"),
+        ("Status", [f"Café {n:02}" for n in range(60)], "doubtful_change"),
+        ("Status", [f"CafÃ© {n:02} open" for n in range(60)], "doubtful_change"),
+        ("Status", [f"Caf? {n:02} open" for n in range(60)], "doubtful_change"),
+        ("Total", [f"{float(amount) + 1:.2f}" for amount in AMOUNTS], None),
+        ("PlacedAt", [f"2024-01-{n % 28 + 2:02}" for n in range(60)], None),
+        ("Status", ["closed"] * 60, None),
+        ("Status", [f"Cafè {n:02} open" for n in range(60)], None),
+    ],
+)
+def test_a_whole_column_may_change_unless_it_looks_damaged(serve, meadow, column, values, code):
+    bridge = serve()
+    orders = [
+        {"GUIDOrder": n, "Total": AMOUNTS[n], "PlacedAt": f"2024-01-{n % 28 + 1:02}", "Status": f"Café {n:02} open"}
+        for n in range(60)
+    ]
+    bridge.deliver("Order", orders)
+
+    run = bridge.deliver("Order", [order | {column: value} for order, value in zip(orders, values, strict=True)])
+
+    assert (counts(run), held(bridge, "Order")) == (({"waiting": 60}, {code: 60}) if code else ({"updated": 60}, {}))
+
+
+def test_row_numbers_that_slip_late_in_a_file_are_held_with_the_last_keys_delete(serve, meadow):
+    bridge = serve()
+    values = [{"Total": AMOUNTS[n], "PlacedAt": f"2024-01-{n % 28 + 1:02}"} for n in range(60)]
+    bridge.deliver("Order", [{"GUIDOrder": n, **row} for n, row in enumerate(values)])
+
+    bridge.post("Order", [{"GUIDOrder": n, **row} for n, row in enumerate(values[:45] + values[46:])], snapshot=True)
+
+    assert counts(bridge.run()) == {"unchanged": 45, "waiting": 15}
+
+
+@pytest.mark.parametrize("spelling", [171, "171.0", "'0171"])
+def test_a_code_that_was_taken_for_a_number_is_held_in_json_too(serve, meadow, spelling):
+    bridge, others = serve(), [{"GUIDCustomer": n} for n in range(20)]
+    bridge.deliver("Customer", [{"GUIDCustomer": "a", "Tier": "0171"}, *others])
+
+    bridge.deliver("Customer", [{"GUIDCustomer": "a", "Tier": spelling}, *others])
+
+    assert held(bridge) == {"doubtful_change": 1}

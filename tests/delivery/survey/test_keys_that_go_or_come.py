@@ -193,3 +193,46 @@ def test_a_row_that_stays_holds_back_its_whole_line_of_parents(serve, meadow):
     bridge.post("Category", chain[-1:], snapshot=True)
 
     assert (counts(bridge.run())["waiting"], held(bridge, "Category")) == (7, {"has_children": 7})
+
+
+@pytest.mark.parametrize(("key", "code"), [("7.0", "doubtful_key"), ("8", "repeated_key")])
+def test_a_row_whose_key_is_damaged_is_not_deleted(bridge, meadow, key, code):
+    night(bridge, [*SIXTY[:6], (key, "Edited", ""), *SIXTY[7:]], snapshot=True)
+    assert (held(bridge), stored(meadow)) == ({code: 1, "deletes_held": 1}, SIXTY)
+
+    assert (night(bridge, SIXTY[1:], snapshot=True)["state"], stored(meadow)) == ("succeeded", SIXTY[1:])
+
+
+def test_a_json_snapshot_may_not_give_one_key_two_values(bridge, meadow):
+    records = [{"GUIDCustomer": key, "Name": name} for key, name, _ in [*SIXTY, ("1", "Other", "")]]
+
+    assert bridge.post("Customer", records, snapshot=True)["held"] == 1
+    assert (bridge.run()["state"], stored(meadow)) == ("partial", SIXTY)
+
+
+def test_consent_for_deletes_covers_the_new_keys_that_were_held_with_them(bridge, meadow):
+    night(bridge, RENUMBERED, snapshot=True)
+
+    assert (bridge.run(allow=["deletes_held"])["state"], stored(meadow)) == ("succeeded", RENUMBERED)
+
+
+JOIN = {
+    "Entity": "BookAuthorJoin",
+    "GUIDTemplate": "{~D:Record.book~}-{~D:Record.author~}",
+    "Mappings": {"GUIDBook": "{~D:Record.book~}", "GUIDAuthor": "{~D:Record.author~}"},
+}
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text.replace("1,12", "1,"), lambda text: text[: text.index("1,15") + 3]]
+)
+def test_a_join_with_a_blank_or_cut_end_replaces_none(serve, meadow, damage):
+    bridge, text = serve(Mappings={"m": JOIN}), table([("1", str(n)) for n in range(10, 20)], "book,author")
+    bridge.post("Book", {"GUIDBook": 1})
+    bridge.post("Author", [{"GUIDAuthor": n} for n in range(20)])
+
+    for content in (text, damage(text)):
+        upload(bridge, "BookAuthorJoin", "j.csv", content, mapping="m", snapshot=True)
+        run = bridge.run()
+
+    assert (counts(run).keys(), len(meadow.rows("BookAuthorJoin"))) == ({"unchanged", "waiting"}, 10)

@@ -184,3 +184,18 @@ def test_text_that_was_cut_is_sent_whole_once_its_column_is_wider(serve, sandbox
     assert [len(tier) for (tier,) in live(sandbox, "Tier")] == [20, 16]
     bridge.repair()
     assert [len(tier) for (tier,) in live(sandbox, "Tier")] == [20, 20]
+
+
+def test_a_column_that_has_the_day_after_the_year_swaps_no_date(serve, lab):
+    rows = "".join(f"{day},2024-{day:02}-03\n" for day in range(1, 29))
+
+    load(serve(), "Order", "o.csv", f"GUIDOrder,PlacedAt\n{rows}")
+
+    assert columns(lab, "Order", "PlacedAt") == [("2024-03-03 00:00:00",)]
+
+
+@pytest.mark.parametrize("line", ["--,----", "GUIDAUTHOR,NAME", "Count,2", "ORA-01555: snapshot too old, rollback"])
+def test_a_line_that_a_tool_has_printed_makes_no_row(serve, lab, line):
+    load(serve(), "Author", "a.csv", f"GUIDAuthor,Name\n1,Ann\n{line}\n2,Bo\n", partial=True)
+
+    assert columns(lab, "Author", "Name") == [("Ann",), ("Bo",)]

@@ -1,0 +1,76 @@
+"""Finds values that have moved to other rows or columns, as when one column is sorted or the keys have slipped."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from app.delivery.survey.changes import Change
+from app.records.holds import FEW, usual_limit
+
+_MOST_FOLLOWED = 20_000
+_PAIRS_KEPT = 200
+
+
+@dataclass
+class _Values:
+    """The hashes of what a column had and has, and its first changes."""
+
+    count: int = 0
+    olds: Counter[int] = field(default_factory=Counter)
+    news: Counter[int] = field(default_factory=Counter)
+    first: list[tuple[str, str]] = field(default_factory=list)
+
+
+class Moves:
+    """A large run follows a sample of the values. Their hashes choose it, so each is seen at both of its places."""
+
+    def __init__(self, records: int, mapped: int) -> None:
+        self._one_in, self._mapped = 1 + records // _MOST_FOLLOWED, mapped
+        self._words, self._links, self._others = (defaultdict[str, _Values](_Values) for _ in range(3))
+        self._rows, self._columns_of_rows = _Values(), Counter[str]()
+
+    def add(self, changes: Sequence[Change]) -> None:
+        for _, group in groupby(
+            (change for change in changes if not change.is_clear), lambda change: change.record.key
+        ):
+            for change in (row := list(group)):
+                kind = self._links if change.is_link else self._words if change.is_of_words else self._others
+                self._follow(kind[change.column], str(change.old), str(change.new))
+            if len(row) > 1:
+                self._follow(self._rows, str([change.old for change in row]), str([change.new for change in row]))
+                self._columns_of_rows.update(change.column for change in row)
+
+    def _follow(self, values: _Values, old: str, new: str) -> None:
+        values.count += 1
+        if values.count <= _PAIRS_KEPT:
+            values.first.append((old[:50], new[:50]))
+        for hashes, value in ((values.olds, hash(old)), (values.news, hash(new))):
+            if value % self._one_in == 0:
+                hashes[value] += 1
+
+    def found(self) -> Iterator[tuple[str, int]]:
+        """Yield each column whose values have moved, and in how many rows."""
+        all_words = sum((values.olds for values in self._words.values()), Counter[int]())
+        for column, values in self._words.items():
+            if (count := self._taken_over(values, all_words)) > usual_limit(self._mapped):
+                yield column, count
+        # Children often move to a few other parents, but most of them do not trade places among many.
+        for column, values in self._links.items():
+            if 2 * values.count > self._mapped and self._one_in * len(values.olds.keys() & values.news.keys()) > FEW:
+                yield column, values.count
+        for column, values in self._others.items():
+            if 2 * values.count > self._mapped and self._are_shuffled(values):
+                yield column, values.count
+        if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
+            yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
+
+    def _taken_over(self, values: _Values, olds: Counter[int]) -> int:
+        return self._one_in * sum(olds[value] == 1 for value in values.news)
+
+    def _are_shuffled(self, values: _Values) -> bool:
+        """A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order."""
+        is_same_lot = len(values.olds) > FEW and 10 * (values.olds & values.news).total() > 9 * values.olds.total()
+        is_ranking = all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first)
+        ordered = sorted(((len(old), old), (len(new), new)) for old, new in values.first)
+        return is_same_lot and not is_ranking and (news := [new for _, new in ordered]) != sorted(news)
