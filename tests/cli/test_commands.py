@@ -61,14 +61,16 @@ def totals(result):
 
 
 def test_a_push_is_rehearsed_then_linked_then_skipped(push, meadow, proxy):
-    rehearsed = push(*BOOKS, "--dry-run")
+    assert totals(push(*BOOKS, "--dry-run")) == {"total": 7, "created": 4, "waiting": 3}
+    allowing = [*BOOKS, "--allow", "guid_collapse"]
+    rehearsed = push(*allowing, "--dry-run")
     assert (rehearsed.returncode, totals(rehearsed), proxy.writes) == (0, {"total": 7, "created": 7}, [])
     assert totals(push("other.csv", "-e", "Book", **{"other.csv": "guidbook,Title\n007,Other\n"})) == {
         "total": 1,
         "created": 1,
     }
 
-    first = push(*BOOKS)
+    first = push(*allowing)
 
     assert (first.returncode, totals(first)) == (0, {"total": 7, "created": 7})
     assert '"Author_"' in first.stderr
@@ -83,7 +85,7 @@ def test_a_push_is_rehearsed_then_linked_then_skipped(push, meadow, proxy):
     ]
     assert "007" in books.values()
     writes = len(proxy.writes)
-    assert (totals(push(*BOOKS)), len(proxy.writes)) == ({"total": 7, "unchanged": 7}, writes)
+    assert (totals(push(*allowing)), len(proxy.writes)) == ({"total": 7, "unchanged": 7}, writes)
 
 
 def test_a_push_fails_unless_everything_arrived(push, meadow):

@@ -17,10 +17,14 @@ LINES = {
     "GUIDTemplate": "{~D:Item.key~}",
     "Mappings": {"GUIDOrder": "{~D:Record.order~}", "Quantity": "{~D:Item.quantity~}"},
 }
+NOT_MODELLED = ["renumbered", "has_children", "snapshot_cut"]  # Random snapshots of six keys often look damaged.
 SYSTEMS = {
     "default": {
         "Events": [LINES],
-        "Entities": {"Customer": {"MaxDeleteFraction": DELETE_FRACTION}, "Product": {"VersionField": "version"}},
+        "Entities": {
+            "Customer": {"MaxDeleteFraction": DELETE_FRACTION, "Allow": NOT_MODELLED},
+            "Product": {"VersionField": "version"},
+        },
     },
     "billing": {"Entities": {"Customer": BILLING}},
 }

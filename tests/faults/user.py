@@ -161,7 +161,7 @@ class User:
                 expected[f"ID{entity}"] = self._ids.setdefault(row.serial, actual[f"ID{entity}"])
                 for name in LINKS.keys() & expected.keys():
                     expected[f"ID{LINKS[name]}"] = self._ids[expected.pop(name)]
-                assert {name: actual[name] for name in expected} == expected
+                assert {name: actual[name] for name in expected} == expected, f"{actual} is not {expected}"
             assert sorted(item["key"][-1] for item in self.bridge.buffer(entity)) == sorted(self.model.buffer[entity])
         self.seen["holds"] += any(post.held for post in self.model.buffer["Customer"].values())
 

@@ -63,7 +63,7 @@ def test_the_reply_and_the_buffer_are_those_of_an_ordinary_request(serve, either
         api.post("Customer", customers([99]))
         stored = [{**row, "received_at": None} for row in api.buffer("Customer")]
         assert api.overview("Customer")["pending"] == len(stored)
-        return reply.status_code, reply.text.replace(api.system, "default"), stored
+        return reply.status_code, reply.text.replace(api.system, "default"), str(stored).replace(api.system, "default")
 
     staged = outcome(service)
     monkeypatch.setattr(batch, "_WORTH_STAGING", 1000)

@@ -24,7 +24,7 @@ def test_a_drift_is_reported_every_time_until_it_is_mended(serve, lab):
     assert [bridge.reconcile(), bridge.reconcile()] == [drifts, drifts]
 
     [edit] = bridge.items(f"/v1/runs/{bridge.run(kind='reconcile')['id']}/problems", code="row_edited")
-    assert 'Name is "typed", and we delivered "edited"' in edit["detail"]
+    assert 'Name is "typed", and our record has "edited"' in edit["detail"]
     missing = bridge.find("Customer", "gone")
     assert (missing["state"], missing["problem"]["code"], missing["kept"]["Name"]) == ("missing", "row_gone", "gone")
     lab.sql("UPDATE Customer SET Name = 'edited' WHERE Name = 'typed'")

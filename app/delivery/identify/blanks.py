@@ -4,7 +4,7 @@ from collections.abc import Set
 from typing import NamedTuple, Self
 
 from app.delivery.model.values import Marshaled
-from app.records.fields import Fields
+from app.records.fields import Fields, spell_out
 from app.records.jsonio import decode
 from app.records.kept import Kept
 from app.records.options import loose_name
@@ -16,11 +16,12 @@ class Written(NamedTuple):
 
     filled: Set[str]
     posted: Set[str]
+    fields: Fields
 
     @classmethod
     def of(cls, delivered: Kept, fields: Fields) -> Self:
         filled = {column for column, value in delivered.values.items() if value}
-        return cls(filled, set(map(fields.loose_target, delivered.record)))
+        return cls(filled, set(map(fields.loose_target, delivered.record)), fields)
 
 
 def spared_columns(record: Marshaled, written: Written | None, *, is_matched: bool, is_forced: bool) -> Set[str]:
@@ -36,5 +37,6 @@ def spared_columns(record: Marshaled, written: Written | None, *, is_matched: bo
     if entry.tie == "adopted":  # The key has written to its row before our records of it begin.
         return unfilled - first_time
     # An erasure also takes away what a key has written, and a null must still be able to remove that from Meadow.
-    nulls = {loose_name(name) for name, value in decode(record.taken.text or "{}").items() if value is None}
+    post = spell_out(decode(record.taken.text or "{}"))
+    nulls = {written.fields.loose_target(name) for name, value in post.items() if value is None}
     return unfilled - {column for column in first_time if loose_name(column) in nulls}

@@ -50,7 +50,8 @@ def take(
         if options.strict:
             record = replace(record, is_strict=True)
         is_performed = options.perform_deletes if record.is_delete else options.perform_upserts
-        if is_performed and record.warnings and (doubts := doubts_among(record.warnings, record.allowed)):
+        may_be_held = record.warnings and (is_performed or (buffered.held and buffered.state == "waiting"))
+        if may_be_held and (doubts := doubts_among(record.warnings, record.allowed)):
             results.append(target.held(record, doubts))
         elif is_performed:
             passed.append(record)

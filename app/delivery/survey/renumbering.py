@@ -113,11 +113,12 @@ async def _live_keys(scope: Scope) -> AsyncIterator[list[str]]:
 
 
 def _going(connection: Connection, scope: Scope, keys: list[str]) -> dict[str, bool]:
-    """True is for a key whose delete is held, or that an open snapshot lacks so far. False is for any other delete."""
+    """True is for a held, inferred delete, and a key that an open snapshot lacks so far. False is for other deletes."""
     entity_id = scope.entity.id
     going = dict.fromkeys(snapshots.lacked(connection, entity_id, keys) if scope.entity.has_snapshots else (), True)
     deletes = buffer.heads(connection, entity_id, keys).keys() - buffer.with_records(connection, entity_id, keys)
-    return going | {row.key: bool(scope.doubts(row)) for row in buffer.fetch(connection, entity_id, deletes)}
+    rows = buffer.fetch(connection, entity_id, deletes)
+    return going | {row.key: bool(row.origin and row.origin.inferred and scope.doubts(row)) for row in rows}
 
 
 def _unpadded(key: str) -> int:

@@ -318,7 +318,10 @@ def test_a_duplicate_that_was_reverted_stays_deleted_once_the_record_is_correcte
     type_in(meadow, "Customer", {"Email": "ada@x"})
     bridge = serve(**BY_EMAIL)
     run = bridge.deliver("Customer", [customer(1, " ada@x"), customer(2, "bob@x")])
-    assert codes(bridge, run) == [("1", "stray_blanks")]
+    assert (codes(bridge, run), counts(run)) == ([("1", "doubtful_key")], {"created": 1, "waiting": 1})
+    allowed = bridge.run(allow=["doubtful_key"])
+    assert codes(bridge, allowed) == [("1", "stray_blanks")]
+    bridge.revert(allowed)
     bridge.revert(run)
     before = ids(bridge)
 

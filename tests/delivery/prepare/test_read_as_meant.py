@@ -35,7 +35,9 @@ def test_a_json_number_keeps_its_point_under_a_decimal_comma(serve, lab, templat
         "GUIDTemplate": "{~D:Record.id~}",
         "Mappings": {"Name": template, "Price": template},
     }
-    bridge = serve(DecimalSeparator=",", Currency="EUR", Mappings={"m": mapping})
+    bridge = serve(
+        DecimalSeparator=",", Currency="EUR", Allow=["decimal_point"] * ("EUR" in template), Mappings={"m": mapping}
+    )
 
     bridge.wait(bridge.post("Product", '[{"id": 1, "n": 1.5}, {"id": 2, "n": 1.125}]', mapping="m", run=True)["run"])
 

@@ -219,13 +219,13 @@ def test_three_nights_of_exports(configure, serve, meadow, tmp_path, through_ser
         return list(range(1, last + 1))
 
     assert night(numbers(100), numbers(9))[0] == (0, numbers(100), numbers(9))
-    outcome, printed = night(numbers(97), numbers(8), "--dry-run")
+    outcome, printed = night(numbers(98), numbers(8), "--dry-run")
     assert outcome == (0, numbers(100), numbers(9))
-    assert printed.count("would remove") == 4 and "would remove Order 9\n" in printed
-    assert night(numbers(97), numbers(8))[0] == (0, numbers(97), numbers(8))
+    assert printed.count("would remove") == 3 and "would remove Order 9\n" in printed
+    assert night(numbers(98), numbers(8))[0] == (0, numbers(98), numbers(8))
     outcome, printed = night(numbers(30), numbers(8))
-    assert outcome == (1, numbers(97), numbers(8)) and "deletes_held (67)" in printed
+    assert outcome == (1, numbers(98), numbers(8)) and "deletes_held (68)" in printed
     outcome, printed = night(numbers(90), [])
-    assert outcome == (1, numbers(97), numbers(8)) and "orders.csv has no rows" in printed
-    assert night(numbers(95), numbers(8), "--expect", 104)[0] == (1, numbers(97), numbers(8))
+    assert outcome == (1, numbers(98), numbers(8)) and "orders.csv has no rows" in printed
+    assert night(numbers(95), numbers(8), "--expect", 104)[0] == (1, numbers(98), numbers(8))
     assert night(numbers(95), numbers(8), "--expect", 103)[0] == (0, numbers(95), numbers(8))

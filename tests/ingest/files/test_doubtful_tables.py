@@ -28,8 +28,6 @@ def test_a_file_that_is_cut_short_does_not_store_its_last_row(serve, lab):
         ("a,Mug\nb,Lamp", "short_row", "line 2"),
         ("a,Mug,4\nb,Lamp,7\na,Sieve,4\n", "repeated_key", "line 4"),
         ("a,Mug,4\na,Sieve,4\na,Sieve,4\n", "repeated_key", "line 4"),
-        *((f"a,Mug,4\n{words},,4\n", "total_row", "line 3") for words in ("Total", "Fruit Total")),
-        *((f"a,Mug,4\n{note},\n", "note_row", "line 3") for note in ("Printed on 1 March,", "2 rows,", "Date:,today")),
         *(
             (f"{key},Mug,4\n", "doubtful_key", "line 2")
             for key in ("mug ", "\xa0mug", "9.78E+12", "17.0", '"1,002"', "1-Mar")
@@ -37,7 +35,7 @@ def test_a_file_that_is_cut_short_does_not_store_its_last_row(serve, lab):
     ],
 )
 @pytest.mark.parametrize("with_mapping", [False, True])
-def test_a_doubtful_row_is_told_in_the_reply_and_the_run(serve, lab, rows, code, place, with_mapping):
+def test_a_doubtful_row_is_held_and_told_in_the_reply_and_the_run(serve, lab, rows, code, place, with_mapping):
     fields = {name: f"{{~D:Record.{name}~}}" for name in ("Name", "Stock")}
     bridge = serve(
         Mappings={"m": {"Entity": "Product", "GUIDTemplate": "P{~D:Record.GUIDProduct~}", "Mappings": fields}}
@@ -49,6 +47,24 @@ def test_a_doubtful_row_is_told_in_the_reply_and_the_run(serve, lab, rows, code,
     assert told(reply["warnings"]) == [code] == list(set(told(problems)))
     assert any(f"At p.csv, {place}: " in problem["detail"] for problem in problems)
     assert told(bridge.find("Product", problems[0]["key"])["warnings"]) == [code]
+    assert bridge.find("Product", problems[0]["key"])["held"]
+
+
+@pytest.mark.parametrize(
+    ("row", "code"),
+    [
+        *((f"{words},,4", "total_row") for words in ("Total", "Fruit Total")),
+        *((f"{note},", "note_row") for note in ("Printed on 1 March,", "2 rows,", "Date:,today")),
+    ],
+)
+def test_a_total_or_a_note_is_left_out_and_told(serve, lab, row, code):
+    bridge = serve()
+
+    reply = upload(bridge, "Product", "p.csv", f"GUIDProduct,Name,Stock\n1,Mug,4\n{row}\n", run=True).json()
+
+    run = bridge.wait(reply["run"])
+    assert (told(reply["warnings"]), told(bridge.problems(run)), run["state"]) == ([code], [code], "succeeded")
+    assert ("line 3" in reply["warnings"][0]["detail"], columns(lab, "Product", "Name")) == (True, [("Mug",)])
 
 
 @pytest.mark.parametrize(
@@ -192,10 +208,11 @@ def test_an_error_cell_is_a_bad_row_where_it_is_used(serve, lab):
         ("Product", "parts-at-root.xlsx", {}, "Name", "Mug", []),
     ],
 )
-def test_a_spreadsheets_cell_is_read_and_told_if_it_shows_another_value(
-    serve, lab, entity, name, options, column, value, codes
-):
-    _, problems = load(serve(**options), entity, name)
+def test_a_spreadsheets_cell_is_held_if_it_shows_another_value(serve, lab, entity, name, options, column, value, codes):
+    load(bridge := serve(**options), entity, name)
+    assert len(lab.rows(entity)) == (0 if codes else 1)
+
+    problems = bridge.problems(bridge.run(allow=codes))
 
     assert (columns(lab, entity, column), told(problems)) == ([(value,)], codes)
 
@@ -210,8 +227,8 @@ def test_an_empty_file_is_told(serve, lab, name, content):
     assert upload(bridge, "Product", name, content, strict=True).status_code == 422
 
 
-@pytest.mark.parametrize(("name", "content"), [("c.csv", "id,mail\n1,a@x\n"), ("c.ndjson", '{"id": 1, "mail": "a@x"}')])
-def test_a_renamed_column_shows_on_the_run_and_the_record_and_strict_refuses_it(serve, lab, name, content):
+def test_a_renamed_member_shows_on_the_run_and_the_record_and_strict_refuses_it(serve, lab):
+    name, content = "c.ndjson", '{"id": 1, "mail": "a@x"}'
     mapping = {"Entity": "Customer", "GUIDTemplate": "{~D:Record.id~}", "Mappings": {"Email": "{~D:Record.email~}"}}
     bridge = serve(Mappings={"m": mapping})
     refused = upload(bridge, "Customer", name, content, mapping="m", strict=True)
@@ -303,4 +320,4 @@ def test_push_prints_each_warning_once_and_can_be_strict(serve, lab, tmp_path, t
     pushed = command(*push, cwd=tmp_path, BRIDGE_MEADOW_URL=lab.url)
 
     said = pushed.stdout + pushed.stderr
-    assert (pushed.returncode, said.count("warning:"), "repeated-key.csv, line 4" in said) == (0, 2, True)
+    assert (pushed.returncode, said.count("warning:"), said.count("repeated-key.csv, line 4")) == (1, 1, 1)

@@ -120,9 +120,9 @@ def test_a_whole_export_withdraws_the_held_deletes_of_a_cut_one_and_frees_the_ri
     snapshot(bridge, customers(range(50), v=2))
     assert snapshot(bridge, customers(range(10), v=2))["held"] == 40
 
-    snapshot(bridge, customers(range(47), v=1))
+    snapshot(bridge, customers(range(48), v=1))
 
-    assert (live_keys(meadow), bridge.buffer("Customer")) == (list(range(47)), [])
+    assert (live_keys(meadow), bridge.buffer("Customer")) == (list(range(48)), [])
     snapshot(bridge, customers(range(50), v=2))
     assert live_keys(meadow) == list(range(50))
 
