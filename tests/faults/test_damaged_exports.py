@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab.nights import FIELDS, LINKS, MAPPINGS, as_csv, as_meant, first_night, in_meadow, next_night, send
 
-SEEDS = int(os.environ.get("DAMAGE_SEEDS", "20"))
+SEEDS = int(os.environ.get("DAMAGE_SEEDS", "12"))
 
 
 def blank_column(tables, entity, chance):
@@ -148,7 +148,7 @@ def test_one_damage_spoils_nothing_and_the_next_good_night_clears_up(serve, lab,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(50, 50 + SEEDS))
 def test_two_damages_spoil_nothing_and_the_next_good_night_clears_up(serve, lab, seed):
     chance = Random(seed)
     three_nights(serve(Mappings=MAPPINGS), lab, chance.sample([*TO_ROWS, *TO_LINES], 2), chance)

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select,
 
 from app.records.jsonio import to_text
 from app.store import entities
+from app.store.buffer.holds import IS_INFERRED
 from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.tables import buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
@@ -94,7 +95,8 @@ def unseen_mapped(connection: Connection, snapshot: Snapshot, after_key: str, li
 def unseen_unmapped(connection: Connection, snapshot: Snapshot, after_key: str, limit: int) -> list[str]:
     """List the next keys that were not posted, and whose buffered record has never been on its way to Meadow."""
     is_mapped = select(guid_map.c.slot).where(guid_map.c.slot == buffer.c.slot).exists()
-    return _unseen(connection, buffer, snapshot, after_key, limit, ~buffer.c.is_delete & ~is_mapped)
+    may_go = ~buffer.c.is_delete | (buffer.c.held & IS_INFERRED)  # A damaged row can pass for a delete.
+    return _unseen(connection, buffer, snapshot, after_key, limit, may_go & ~is_mapped)
 
 
 def _unseen(
