@@ -111,6 +111,7 @@ class Delivery:
             is_parent=any(plain_name(entity.name) in other.parents for other, _ in self.plan),
             match_column_sets=match_column_sets(self.system, finder.schema),
             surveyed=scope.found if (scope := self.surveyor.scopes.get(entity.id)) else {},
+            settled=scope.settled if scope else frozenset(),
         )
         self._loaders.append(EntityLoader(self.state, target))
         return self._loaders[-1]

@@ -1,6 +1,6 @@
 """How one entity is to be delivered in one run."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -74,6 +74,7 @@ class Target:
     is_parent: bool
     match_column_sets: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.
     surveyed: Mapping[str, Sequence[Problem]]  # What the run's survey has found, and not stored, by key.
+    settled: Set[str]  # These are the codes of the doubts that it has found groundless.
 
     def held(self, taken: Taken, doubts: Sequence[Problem]) -> Result:
         reason = reason_to_hold(doubts, self.entity.system, self.entity.name)

@@ -72,7 +72,9 @@ def hold_doubtful(target: Target, records: Sequence[Marshaled]) -> tuple[list[Ma
 
 
 def _is_settled(problem: Problem, system: System, target: Target) -> bool:
-    """An option that was set after the post can settle its doubt."""
+    """The survey, or an option that was set after the post, can settle its doubt."""
+    if problem.code in target.settled:
+        return True
     if problem.code in (Code.ALREADY_THERE, Code.RENUMBERED):
         return bool(target.rules.columns or target.rules.system)
     return is_settled(problem, system.validator(target.entity.name).format_of(problem.field or ""))

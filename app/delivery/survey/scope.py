@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 
 from app.records.codes import Code
+from app.records.holds import doubts_among
 from app.records.incoming import NO_ORIGIN
 from app.records.problems import Problem
 from app.runs.recorder import RunRecorder
@@ -22,6 +23,7 @@ class Scope:
         self.options, self.fields = system.options_for(entity.name), system.validator(entity.name).fields
         self.format_of = system.validator(entity.name).format_of
         self.found: defaultdict[str, list[Problem]] = defaultdict(list)
+        self.settled: set[Code] = set()  # The survey has found these doubts of a post to be groundless.
         self._recorder, self._allowed = recorder, recorder.request.allowed.union(self.options.allow)
 
     def allows(self, code: Code, record: Buffered | None = None) -> bool:
@@ -30,7 +32,7 @@ class Scope:
     def doubts(self, record: Buffered) -> list[Problem]:
         """List the doubts that hold the record, as far as they are known."""
         known = (*(origin.warnings if (origin := record.origin) else ()), *self.found.get(record.key, ()))
-        return [problem for problem in known if problem.code.is_doubt and not self.allows(problem.code, record)]
+        return [doubt for doubt in doubts_among(known, self.settled) if not self.allows(doubt.code, record)]
 
     def takes(self, record: Buffered) -> bool:
         request = self._recorder.request

@@ -1,6 +1,7 @@
 """Surveys each entity of a run once, and in the order that the answers need."""
 
 from app.delivery.locate.locator import Locator
+from app.delivery.survey.cuts import survey_cut
 from app.delivery.survey.damage import survey_changes
 from app.delivery.survey.deletes import Children, survey_deletes
 from app.delivery.survey.first_load import survey_first_load
@@ -24,6 +25,7 @@ class Surveyor:
     async def begin(self) -> None:
         """This needs no answer from Meadow, so these holds stand even if the run gets no further."""
         for scope in self.scopes.values():
+            await survey_cut(scope, self.scopes)
             await survey_deletes(scope)
 
     async def survey(self, entity_id: int) -> None:

@@ -48,6 +48,9 @@ class EarlierEndings:
             self._with_rows |= self._present.intersection(map(_digest, with_live_row))
             self._present.difference_update(map(_digest, keys))
 
+    def has_any(self, keys: Iterable[str]) -> bool:
+        return not self._present.isdisjoint(map(_digest, keys))
+
     @property
     def lacked(self) -> list[list[str]]:
         return [

@@ -236,3 +236,15 @@ def test_a_join_with_a_blank_or_cut_end_replaces_none(serve, meadow, damage):
         run = bridge.run()
 
     assert (counts(run).keys(), len(meadow.rows("BookAuthorJoin"))) == ({"unchanged", "waiting"}, 10)
+
+
+@pytest.mark.parametrize(("orders_left", "holds"), [(55, {}), (40, {"snapshot_cut": 20})])
+def test_a_tables_last_rows_may_go_with_their_parent_but_no_others_with_them(bridge, orders_left, holds):
+    orders = [{"GUIDOrder": n, "GUIDCustomer": 60 if n >= 55 else 1} for n in range(-60, 60)]
+    bridge.post("Order", orders, snapshot=True)
+    bridge.run()
+
+    bridge.post("Order", orders[: 60 + orders_left], snapshot=True)
+    run = night(bridge, SIXTY[:59], snapshot=True)
+
+    assert (held(bridge, "Order"), run["counts"]["deleted"]) == (holds, 0 if holds else 6)
