@@ -21,6 +21,7 @@ _TRAILER = re.compile(
     r"\s*((row ?|record ?)?count|rows|records|trl|trailer|eof|error:.*|[a-z]{2,5}-[0-9]+: .*)\s*", re.IGNORECASE
 )
 _WORD = re.compile(r"[^\W\d_]{4}|^\W*[^\W\d_]+\W*$")  # An amount has no more letters than a currency's code.
+_PLAIN_KEY = re.compile(r"[A-Za-z_-]*[0-9][A-Za-z0-9_-]*")  # No total, note or message starts so.
 _DIGIT = re.compile("[0-9]")
 _RULE_OR_LABEL = re.compile(r"\s*([-=_]{2,}|[^\W\d][\w ]*:)\s*")
 
@@ -38,6 +39,8 @@ class FirstColumn:
     def odd_row(self, cells: Sequence[Any], named_width: int) -> Problem | None:
         """The problem is a note if the row is surely no record, and a doubt if it may be one."""
         first = cells[0] if cells[0] != "" else next(cell for cell in cells if cell != "")
+        if self._has_records and _PLAIN_KEY.fullmatch(str(first)):
+            return None
         start, is_alone = str(first)[:_LONGEST_LABEL], cells.count("") == len(cells) - 1
         stands_out = self._has_records and not self._has_phrases and cells[0] != ""
         has_gaps = "" in cells[:named_width] or len(cells) < named_width

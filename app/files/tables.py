@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise, zip_longest
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from app.files.errors import UnreadableInput
@@ -174,8 +174,7 @@ def _misfit(line: Line, names: list[str], header: Line, unit: str) -> Problem | 
             f"{header.number}. Quote any cell that holds the delimiter, name every column, or give the option "
             "delimiter or header_row.",
         )
-    if len(names) > 1 and all(
-        str(cell).lower() == str(name).lower() for cell, name in zip_longest(cells, header.cells)
-    ):
+    starts_alike = len(names) > 1 and str(cells[0]).lower() == str(header.cells[0]).lower()
+    if starts_alike and str(cells).lower() == str(header.cells).lower():
         return Problem(Code.REPEATED_HEADER, f"{unit.capitalize()} {line.number} repeats the header. Remove it.")
     return None

@@ -104,6 +104,8 @@ class FileRecords:
         if record.problem or not is_table:
             return record
         warnings = (*row.doubts, *self._key_doubts(row))
+        if not warnings and row.has_line_end:
+            return record
         return replace(record, origin=Origin(warnings=warnings, may_be_cut=not row.has_line_end))
 
     def _key_doubts(self, row: Row) -> Iterator[Problem]:

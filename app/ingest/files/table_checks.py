@@ -24,9 +24,10 @@ _SHORTENED = re.compile(r"[0-9][.,][0-9]{1,5}E\+1[1-9]")  # A spreadsheet saves 
 _LONGEST_NUMBER = 30
 _BETWEEN_VALUES = "\x1f"
 _NO_VALUE = hash("")
+_LONGEST_KEPT = 400
 
-# Where a key's last row was, the names of its fields, and a hash of each value.
-_Seen = tuple[Place | str | None, tuple[str, ...], bytes]
+# Where a key's last row was, the names of its fields, and their values: as one short text, or as a hash of each.
+_Seen = tuple[Place | str | None, tuple[str, ...], str | bytes]
 
 
 class TableChecks:
@@ -47,38 +48,44 @@ class TableChecks:
 
     def repeated_key(self, record: ValidatedRecord, values: Record, place: Place | str | None) -> Problem | None:
         """Rows of different versions are a key's history, and do not conflict."""
-        row_id, names = hash((min(spellings(record.key)), record.version)), self._shared(tuple(values))
+        key = record.key if record.key.isascii() else min(spellings(record.key))
+        row_id, names = hash((key, record.version)), self._shared(tuple(values))
         texts = _BETWEEN_VALUES.join([value if type(value) is str else str(value) for value in values.values()])
-        hashes = array("q", map(hash, gist(texts).split(_BETWEEN_VALUES)))
-        earlier_place, earlier_names, earlier_hashes = self._seen.get(row_id, (None, (), b""))
-        if earlier_names and (earlier_names, earlier_hashes) != (names, hashes.tobytes()):
-            earlier, later = self._stated(earlier_names, array("q", earlier_hashes)), self._stated(names, hashes)
+        row = (
+            texts if len(texts) <= _LONGEST_KEPT else _hashes(texts)
+        )  # Most keys never come again, and need no hashes.
+        earlier_place, earlier_names, earlier_row = self._seen.get(row_id, (None, (), b""))
+        if earlier_names and (earlier_names, earlier_row) != (names, row):
+            earlier, later = self._stated(earlier_names, earlier_row), self._stated(names, row)
             is_other = any(earlier.get(name, value) != value for name, value in later.items())
             if is_other or ("Deleted" in earlier) != ("Deleted" in later):
                 self._contradicted.add(row_id)  # Its further rows replace this one, and must carry the doubt on.
-            names, hashes = tuple(earlier | later), array("q", (earlier | later).values())
-        self._seen[row_id] = (place, names, hashes.tobytes())
+            names, row = tuple(earlier | later), array("q", (earlier | later).values()).tobytes()
+        self._seen[row_id] = (place, names, row)
         if row_id not in self._contradicted:
             return None
         detail = f"The key {quoted(record.key)} is in {earlier_place} too, and its rows differ. The last would win."
         remedy = 'Give each row its own key. If blank cells mean "as above", set OnBlank to "keep".'
         return Problem(Code.REPEATED_KEY, f"{detail} {remedy}")
 
-    def _stated(self, names: tuple[str, ...], hashes: "array[int]") -> dict[str, int]:
-        pairs = zip(names, hashes, strict=False)
+    def _stated(self, names: tuple[str, ...], row: str | bytes) -> dict[str, int]:
+        pairs = zip(names, array("q", _hashes(row) if isinstance(row, str) else row), strict=False)
         return {name: value for name, value in pairs if value != _NO_VALUE or not self._validator.keeps_blank(name)}
 
     def look_at_values(self, position: int, record: Record) -> Iterator[Problem]:
         for name, value in record.items():
             if not isinstance(value, str) or len(value) > _LONGEST_NUMBER:
                 continue
-            if NUMERIC_DATE.match(value):
+            if len(value) == 3 and value.isdecimal():
+                self._hundreds[name] = value
+            elif value.isalnum() or (value[:1].isalpha() and value[-1:].isalpha()):
+                continue
+            elif NUMERIC_DATE.match(value):
                 self._note_habit(name, value)
-            elif len(value) > 9 and DAY_AFTER_YEAR.match(value):
+            elif DAY_AFTER_YEAR.match(value):
                 self._days_after_year[name] += 1
             elif "." not in value and "," not in value:
-                if len(value) == 3 and value.isdecimal():
-                    self._hundreds[name] = value
+                continue
             elif _SHORTENED.fullmatch(value):
                 detail = f"{name} is {quoted(value)}, as a spreadsheet shortens a long code. Keep that column as text."
                 yield Problem(Code.LONG_NUMBER, detail, name)
@@ -126,3 +133,7 @@ class TableChecks:
                 detail = f"{name} is {quoted(value)}, read with a decimal point, but the table has {quoted(reason)}."
                 remedy = 'If points separate its thousands, set DecimalSeparator to ",", and else to ".".'
                 yield position, Problem(Code.DOUBTFUL_NUMBER, f"{detail} {remedy}", name)
+
+
+def _hashes(texts: str) -> bytes:
+    return array("q", map(hash, gist(texts).split(_BETWEEN_VALUES))).tobytes()

@@ -25,9 +25,7 @@ _CAUSES = {
     "date": "looks like a code that a spreadsheet has taken for a date",
     "escape": "has the marks by which a spreadsheet keeps a number as text",
 }
-_INESSENTIAL = re.compile(
-    r"""[ \t\r\n\xa0\xad\u200b_!?"'`\u2018-\u201f)]+|[-.,:;/\u2010-\u2015](?![0-9])|\((?![0-9$£€])"""
-)
+_INESSENTIAL = re.compile(r"""[ \t\r\n\xa0\xad\u200b_!?"'`\u2018-\u201f)]+|[-.,:;/(\u2010-\u2015](?![0-9$£€])""")
 
 
 def key_damage(name: str, text: str, form: ColumnFormat) -> str | None:
