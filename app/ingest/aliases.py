@@ -47,7 +47,8 @@ def under_own_keys(
 def _with_stored_accents(
     connection: Connection, entity: Entity, records: list[ValidatedRecord]
 ) -> list[ValidatedRecord]:
-    keys = (key for record in records for key in (record.children.keys if record.children else (record.key,)))
+    keys = [record.key for record in records if not record.key.isascii()]
+    keys += [key for record in records if record.children for key in record.children.keys]
     if not (own := known_keys.respelled_keys(connection, entity.id, keys)):
         return records
     return [

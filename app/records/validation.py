@@ -76,21 +76,21 @@ class RecordValidator:
             stated = record.get(VERSION_FIELD)
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
-        if b"_debezium_" in encoded or b"X19kZWJ" in encoded:  # The pattern alone would take much longer.
+        if "_debezium_" in (text := encoded.decode()) or "X19kZWJ" in text:  # The pattern would take much longer.
             record = {name: value for name, value in record.items() if not _UNAVAILABLE.fullmatch(encode(value))}
-            encoded = encode(record)
+            text = (encoded := encode(record)).decode()
         shape = self._shape(tuple(record))
         key, completed = self._identified(record, shape)
         if completed is not record:
             self._shape(tuple(completed))
-            encoded = encode(completed)
+            text = (encoded := encode(completed)).decode()
         is_delete = shape.deleted is not None and self._says_deleted(record[shape.deleted])
         rounded = rounded_key(key, roundings(record), composite=bool(self.key_fields)) if shape.has_roundings else None
         row_guid = addressed_guid(key) or given_guid(record, self._entity) if shape.addresses else None
         is_versioned = stated is not None or self._version_field
         return ValidatedRecord(
             key,
-            encoded.decode(),
+            text,
             len(encoded),
             digest(encoded),
             is_delete,

@@ -24,7 +24,11 @@ def delete_share(entity: Entity, options: AdapterOptions, request: RunRequest) -
 def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
     """A run may delete its share, or none if the buffer has more. Under a fraction, a hold covers later deletes."""
     share, is_usual = delete_share(entity, options, request), options.max_delete_fraction is None
-    if share is None or (is_usual and entity.mapped <= FEW):
+    if (
+        share is None
+        or (is_usual and entity.mapped <= FEW)
+        or not holds.has_deletes(connection, entity.id, held_only=False)
+    ):
         return share
     is_holding = not is_usual and holds.counts(connection, entity)[Code.DELETES_HELD]
     return 0 if is_holding or holds.count_live_deletes(connection, entity.id, inferred_only=is_usual) > share else share
