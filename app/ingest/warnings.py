@@ -32,21 +32,25 @@ class RequestWarnings:
 
     def checked(self, entity: str, record: ValidatedRecord, values: Record, *, in_snapshot: bool) -> ValidatedRecord:
         """Return the record with the warnings that the rows so far give reason for."""
-        validator, origin = self._system.validator(entity), record.origin or NO_ORIGIN
-        found = [doubt for doubt in origin.warnings if not is_settled(doubt, validator.format_of(doubt.field or ""))]
+        origin = record.origin or NO_ORIGIN
+        found = self._unsettled(entity, origin.warnings) if origin.warnings else []
         if (origin.table is not None or in_snapshot) and not record.children:
             if (entity, origin.table) not in self._tables:
-                self._tables[entity, origin.table] = TableChecks(validator)
+                self._tables[entity, origin.table] = TableChecks(self._system.validator(entity))
             checks = self._tables[entity, origin.table]
             if origin.table is not None:
                 doubted = {doubt.field for doubt in found if doubt.code == Code.DOUBTFUL_KEY}
                 found += (
                     doubt for doubt in checks.look_at_values(record.position, values) if doubt.field not in doubted
                 )
-            repeat = checks.repeated_key(record, values, origin.place or "an earlier record")
+            repeat = checks.repeated_key(record, origin.place or "an earlier record")
             if repeat and all(doubt.code != Code.GUID_COLLAPSE for doubt in found):
                 found.append(repeat)
         return replace(record, origin=replace(origin, warnings=tuple(found))) if found or origin.warnings else record
+
+    def _unsettled(self, entity: str, warnings: Iterable[Problem]) -> list[Problem]:
+        format_of = self._system.validator(entity).format_of
+        return [warning for warning in warnings if not is_settled(warning, format_of(warning.field or ""))]
 
     def finish(self) -> None:
         """Some doubts need the whole table, so call this once all records have been checked."""

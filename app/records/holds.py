@@ -36,6 +36,11 @@ def usual_limit(mapped: int) -> int:
     return max(FEW, int(_USUAL_SHARE * mapped))
 
 
+def move_limit(mapped: int) -> int:
+    """Values seldom turn up under other keys by chance, so even a small table has a limit."""
+    return min(usual_limit(mapped), max(2, mapped // 2))
+
+
 def delete_limit(mapped: int, fraction: float | None) -> int:
     return usual_limit(mapped) if fraction is None else int(round(fraction * mapped, 6))
 

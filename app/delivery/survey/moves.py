@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from app.delivery.survey.changes import Change
-from app.records.holds import FEW, usual_limit
+from app.records.holds import FEW, move_limit
 
 _MOST_FOLLOWED = 20_000
 _PAIRS_KEPT = 200
@@ -53,14 +53,14 @@ class Moves:
         """Yield each column whose values have moved, and in how many rows."""
         all_words = sum((values.olds for values in self._words.values()), Counter[int]())
         for column, values in self._words.items():
-            if (count := self._taken_over(values, all_words)) > usual_limit(self._mapped):
+            if (count := self._taken_over(values, all_words)) > move_limit(self._mapped):
                 yield column, count
         # Children often move to a few other parents, but most of them do not trade places among many.
         for column, values in self._links.items():
             if 2 * values.count > self._mapped and self._one_in * len(values.olds.keys() & values.news.keys()) > FEW:
                 yield column, values.count
         for column, values in self._others.items():
-            if 2 * values.count > self._mapped and self._are_shuffled(values):
+            if 2 * values.count > self._mapped and (self._are_shuffled(values) or self._is_inverted(values)):
                 yield column, values.count
         if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
             yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
@@ -74,3 +74,8 @@ class Moves:
         is_ranking = all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first)
         ordered = sorted(((len(old), old), (len(new), new)) for old, new in values.first)
         return is_same_lot and not is_ranking and (news := [new for _, new in ordered]) != sorted(news)
+
+    def _is_inverted(self, values: _Values) -> bool:
+        pairs = set(values.first)
+        are_opposites = len(pairs) == 2 and pairs == {(new, old) for old, new in pairs}
+        return are_opposites and values.count > max(FEW, 0.9 * self._mapped)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from app.delivery.survey.scope import Scope
 from app.records.codes import Code
 from app.records.fields import spell_out
-from app.records.holds import FEW, usual_limit
+from app.records.holds import FEW, move_limit, usual_limit
 from app.records.jsonio import Record, decode
 from app.records.problems import Problem, quoted
 from app.records.values.doubts import gist
@@ -30,7 +30,8 @@ async def survey_renumbering(scope: Scope) -> None:
     new = _NewRecords(scope)
     async for page in scope.pages(holds.IS_NEW):
         new.add(page)
-    are_many = new.counts.total() > max(FEW, entity.mapped // 2)
+    limit = move_limit(entity.mapped) if new.spellings else usual_limit(entity.mapped)  # Only tables have spellings.
+    are_many = new.counts.total() > max(limit, entity.mapped // 2)
     if not (new.counts and (has_held_deletes or entity.has_snapshots or are_many or new.spellings)):
         return
     sure, likely, olds, has_twinless = dict[int, str](), dict[int, str](), Counter[int](), False
@@ -48,7 +49,7 @@ async def survey_renumbering(scope: Scope) -> None:
                     new.compare(values)
     # Values that several rows share say nothing about which row a record is.
     likely = {whole: key for whole, key in likely.items() if olds[whole] == new.counts[whole] == 1}
-    twins = sure | (likely if len(likely) > max(usual_limit(entity.mapped), new.counts.total() // 2) else {})
+    twins = sure | (likely if len(likely) > max(limit, new.counts.total() // 2) else {})
     # Where all keys have changed, a row that was also edited cannot be told from a new one.
     other = _EDITED if has_twinless and new.are_mostly_old else None
     if twins or other:

@@ -11,7 +11,7 @@ from app.records.codes import Code
 from app.records.holds import FEW
 from app.records.identity.keys import spellings
 from app.records.incoming import ValidatedRecord
-from app.records.jsonio import Record
+from app.records.jsonio import Record, decode
 from app.records.problems import Place, Problem, quoted
 from app.records.validation import RecordValidator
 from app.records.values.doubts import gist
@@ -23,11 +23,10 @@ _MILLIONS = re.compile(r"-?[1-9][0-9]{0,2}(\.[0-9]{3}){2,}")
 _SHORTENED = re.compile(r"[0-9][.,][0-9]{1,5}E\+1[1-9]")  # A spreadsheet saves a code of 12 to 20 digits so.
 _LONGEST_NUMBER = 30
 _BETWEEN_VALUES = "\x1f"
-_NO_VALUE = hash("")
-_LONGEST_KEPT = 400
+_LONGEST_KEPT = 500
 
-# Where a key's last row was, the names of its fields, and their values: as one short text, or as a hash of each.
-_Seen = tuple[Place | str | None, tuple[str, ...], str | bytes]
+# What a key's rows have stated: one short record as it is, or the names of the fields and a hash of each value.
+_Row = str | tuple[tuple[str, ...], bytes]
 
 
 class TableChecks:
@@ -35,7 +34,7 @@ class TableChecks:
 
     def __init__(self, validator: RecordValidator) -> None:
         self._validator = validator
-        self._seen = LargeDict[_Seen]()
+        self._seen = LargeDict[tuple[Place | str | None, _Row]]()
         self._shared = lru_cache(maxsize=64)(lambda names: names)  # Rows with the same names share one tuple of them.
         self._contradicted: set[int] = set()
         # A field maps to a whole number of its own that would have a point if it were any larger.
@@ -46,31 +45,36 @@ class TableChecks:
         self._shown: defaultdict[str, Counter[Habit]] = defaultdict(Counter)
         self._ambiguous, self._days_after_year = Counter[str](), Counter[str]()
 
-    def repeated_key(self, record: ValidatedRecord, values: Record, place: Place | str | None) -> Problem | None:
+    def repeated_key(self, record: ValidatedRecord, place: Place | str | None) -> Problem | None:
         """Rows of different versions are a key's history, and do not conflict."""
-        key = record.key if record.key.isascii() else min(spellings(record.key))
-        row_id, names = hash((key, record.version)), self._shared(tuple(values))
-        texts = _BETWEEN_VALUES.join([value if type(value) is str else str(value) for value in values.values()])
-        row = (
-            texts if len(texts) <= _LONGEST_KEPT else _hashes(texts)
-        )  # Most keys never come again, and need no hashes.
-        earlier_place, earlier_names, earlier_row = self._seen.get(row_id, (None, (), b""))
-        if earlier_names and (earlier_names, earlier_row) != (names, row):
-            earlier, later = self._stated(earlier_names, earlier_row), self._stated(names, row)
+        row_id = hash((record.key if record.key.isascii() else min(spellings(record.key)), record.version))
+        earlier_place, earlier_row = self._seen.get(row_id, (None, ""))
+        row: _Row = record.text
+        if earlier_row and earlier_row != row:
+            earlier, later = self._stated(earlier_row), self._stated(row)
             is_other = any(earlier.get(name, value) != value for name, value in later.items())
             if is_other or ("Deleted" in earlier) != ("Deleted" in later):
                 self._contradicted.add(row_id)  # Its further rows replace this one, and must carry the doubt on.
-            names, row = tuple(earlier | later), array("q", (earlier | later).values()).tobytes()
-        self._seen[row_id] = (place, names, row)
+            row = self._packed(earlier | later)
+        elif record.size > _LONGEST_KEPT:
+            row = self._packed(self._stated(row))
+        self._seen[row_id] = (place, row)
         if row_id not in self._contradicted:
             return None
         detail = f"The key {quoted(record.key)} is in {earlier_place} too, and its rows differ. The last would win."
         remedy = 'Give each row its own key. If blank cells mean "as above", set OnBlank to "keep".'
         return Problem(Code.REPEATED_KEY, f"{detail} {remedy}")
 
-    def _stated(self, names: tuple[str, ...], row: str | bytes) -> dict[str, int]:
-        pairs = zip(names, array("q", _hashes(row) if isinstance(row, str) else row), strict=False)
-        return {name: value for name, value in pairs if value != _NO_VALUE or not self._validator.keeps_blank(name)}
+    def _stated(self, row: _Row) -> dict[str, int]:
+        if not isinstance(row, str):
+            return dict(zip(row[0], array("q", row[1]), strict=True))
+        values = decode(row)
+        gists = gist(_BETWEEN_VALUES.join(map(str, values.values()))).split(_BETWEEN_VALUES)
+        pairs = zip(values, gists, strict=False)
+        return {name: hash(text) for name, text in pairs if text or not self._validator.keeps_blank(name)}
+
+    def _packed(self, hashes: dict[str, int]) -> _Row:
+        return self._shared(tuple(hashes)), array("q", hashes.values()).tobytes()
 
     def look_at_values(self, position: int, record: Record) -> Iterator[Problem]:
         for name, value in record.items():
@@ -133,7 +137,3 @@ class TableChecks:
                 detail = f"{name} is {quoted(value)}, read with a decimal point, but the table has {quoted(reason)}."
                 remedy = 'If points separate its thousands, set DecimalSeparator to ",", and else to ".".'
                 yield position, Problem(Code.DOUBTFUL_NUMBER, f"{detail} {remedy}", name)
-
-
-def _hashes(texts: str) -> bytes:
-    return array("q", map(hash, gist(texts).split(_BETWEEN_VALUES))).tobytes()

@@ -204,3 +204,28 @@ def test_a_code_that_was_taken_for_a_number_is_held_in_json_too(serve, meadow, s
     bridge.deliver("Customer", [{"GUIDCustomer": "a", "Tier": spelling}, *others])
 
     assert held(bridge) == {"doubtful_change": 1}
+
+
+@pytest.mark.parametrize(
+    ("rows", "code"),
+    [
+        ([(key, email, name) for key, name, email in SIXTY[:8]], "doubtful_change"),
+        ([(f"{key}000", name, email) for key, name, email in SIXTY[:8]], "renumbered"),
+    ],
+)
+def test_a_small_tables_moved_values_are_held_too(serve, meadow, rows, code):
+    bridge = serve(**CONFIG)
+    night(bridge, SIXTY[:8])
+
+    night(bridge, rows)
+
+    assert (held(bridge), stored(meadow)) == ({code: 8}, SIXTY[:8])
+
+
+def test_a_flag_that_is_inverted_throughout_is_held(serve, meadow):
+    bridge = serve()
+    bridge.deliver("Customer", [{"GUIDCustomer": n, "Active": n < 15} for n in range(20)])
+
+    run = bridge.deliver("Customer", [{"GUIDCustomer": n, "Active": n >= 15} for n in range(20)])
+
+    assert (counts(run), held(bridge)) == ({"waiting": 20}, {"doubtful_change": 20})
