@@ -1,13 +1,13 @@
 """Where a command's work happens: through a server, or on the configured database."""
 
 import asyncio
+import re
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
-import httpx
 from starlette.types import ASGIApp
 
 from app.api.views import RunView
@@ -80,7 +80,7 @@ def through(server: str | None, api_key: str | None, config: Path | None, work: 
 
 def note_target(server: str | None, config: Path | None) -> None:
     """A login within the URL is left out."""
-    flags = ["--server", str(httpx.URL(server).copy_with(userinfo=b""))] if server else ["--config", str(config)]
+    flags = ["--server", re.sub("//[^/]*@", "//", server)] if server else ["--config", str(config)]
     target_flags.set(shlex.join(flags) if server or config else "")
 
 

@@ -124,6 +124,7 @@ buffer = Table(
         "buffer_held", "held", "entity_id", "problem_code", sqlite_where=text("held = 1"), postgresql_where=text("held")
     ),
 )
+IS_INFERRED = buffer.c.origin.contains('"inferred":true')  # The record is a delete that no one has stated.
 
 # How a key came by its row: it made the row, found it under its own GUID, matched it by values or by another
 # system's key, was given it by an admin, or is itself the row's GUID.

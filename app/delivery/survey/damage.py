@@ -13,6 +13,7 @@ from app.records.codes import Code
 from app.records.holds import FEW, usual_limit
 from app.records.problems import BadRecord, Problem, quoted
 from app.store.buffer import holds
+from app.store.tables import IS_INFERRED
 
 _Sign = tuple[str, str]  # A column, and what has happened to it.
 
@@ -47,7 +48,7 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
     # The same has happened to new rows and blank cells, which have no old value to show it, and a key may seem gone.
     for column, cause in moved.items():
         doubt = Problem(Code.DOUBTFUL_CHANGE, cause, column)
-        async for page in scope.pages(holds.IS_CHANGE | holds.IS_NEW | (holds.IS_LIVE_DELETE & holds.IS_INFERRED)):
+        async for page in scope.pages(holds.IS_CHANGE | holds.IS_NEW | (holds.IS_LIVE_DELETE & IS_INFERRED)):
             await scope.hold((record, doubt) for record in page if not scope.doubts(record))
 
 

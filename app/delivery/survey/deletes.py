@@ -19,6 +19,7 @@ from app.store.entities import Entity
 from app.store.keys import guid_map, kept
 from app.store.keys.holders import links_to, names_of
 from app.store.keys.kept import Link
+from app.store.tables import IS_INFERRED
 from app.systems import System
 
 _MOST_NAMED = 5
@@ -31,9 +32,7 @@ async def survey_deletes(scope: Scope) -> None:
         return
     count = await scope.read(holds.count_live_deletes, scope.entity.id, inferred_only=fraction is None)
     doubt = too_many_deletes(scope.entity.name, count, scope.entity.mapped, fraction)
-    async for page in scope.pages(
-        holds.IS_LIVE_DELETE if fraction is not None else holds.IS_LIVE_DELETE & holds.IS_INFERRED
-    ):
+    async for page in scope.pages(holds.IS_LIVE_DELETE if fraction is not None else holds.IS_LIVE_DELETE & IS_INFERRED):
         unheld = (record for record in page if not scope.doubts(record))
         await scope.hold((record, doubt) for record in unheld)
 

@@ -16,8 +16,8 @@ from app.store import entities
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Selection
 from app.store.entities import Entity
+from app.store.tables import IS_INFERRED, guid_map, slot
 from app.store.tables import buffer as table
-from app.store.tables import guid_map, slot
 
 _THIS = update(table).where(table.c.slot == bindparam("at"))
 _HELD = table.c.held == true()  # SQLite uses a partial index only for a query that spells its condition alike.
@@ -30,7 +30,6 @@ IS_NEW = ~table.c.is_delete & _LIVE_ENTRY.scalar_subquery().is_(None)
 IS_CHANGE = ~table.c.is_delete & _LIVE_ENTRY.where(
     (table.c.digest == "") | ~func.coalesce(guid_map.c.repeat_digest, "").endswith(table.c.digest)
 ).scalar_subquery().is_not(None)
-IS_INFERRED = table.c.origin.contains('"inferred":true')
 IS_REPEAT = table.c.origin.contains('"lifted":[')
 IS_TABLE_ROW = table.c.origin.contains('"table":"')
 _HAS_CONSENT = func.coalesce(table.c.origin, "").like(f'%"allowed":[%"{Code.DELETES_HELD}"%')

@@ -8,10 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select,
 
 from app.records.jsonio import to_text
 from app.store import entities
-from app.store.buffer.holds import IS_INFERRED
 from app.store.engine import bulk
 from app.store.engine.clock import now
-from app.store.tables import buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
+from app.store.tables import IS_INFERRED, buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
 
 _IN_SLOTS = bulk.Among(snapshot_keys.c.slot, "slots")
 _MOST_OPEN = 10  # Each open snapshot of an entity costs every post to it a write.
