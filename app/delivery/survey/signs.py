@@ -10,7 +10,7 @@ from app.records.incoming import NO_ORIGIN
 BLANK, STAND_IN = "is blank", "has what stands for no value"
 
 _STAND_INS = re.compile(
-    r"0+([.,]0+)?|(1970|1900|0001)-01-01([ T]00:00.*)?|1899-12-3[01].*|none|null|nan|nat|#?n/?a|undefined|-+|\?+"
+    r"0+([.,]0+)?|(1970|1900|0001)-01-01([ T]00:00.*)?|1899-12-3[01].*|none|null|nan|nat|#?n/?a|undefined|-+"
     r"|\[object object]|system\.[\w.]+(\[])?",
     re.IGNORECASE,
 )
