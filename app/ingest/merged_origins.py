@@ -36,7 +36,7 @@ def merged_origin(
 
     staying = tuple(filter(stays, warnings))
     lifted = (doubt for doubt in (*older.lifted, *warnings) if doubt.code in SURVEY_DOUBTS and doubt not in staying)
-    origin = replace(newer, lifted=tuple(lifted)) if is_repeat else newer
+    origin = replace(newer, lifted=tuple(dict.fromkeys(lifted))) if is_repeat else newer
     if not left:
         return origin, dropped
     places = dict.fromkeys(place for side in (older, newer) if side.place for place in str(side.place).split(_AND))

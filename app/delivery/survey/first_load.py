@@ -23,7 +23,7 @@ _TELLS_ROWS_APART = re.compile(r"[^\W\d_].{2}|.{6}")  # Short numbers recur in a
 
 
 async def survey_first_load(scope: Scope, finder: RowFinder) -> None:
-    """Look a sample up by each of the text columns in which all of its values differ."""
+    """Look a sample up by each of the text columns in which most of its values differ."""
     first: list[Buffered] = []
     if scope.step.counts.total > FEW:
         async for page in scope.pages(holds.IS_NEW):

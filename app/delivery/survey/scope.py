@@ -40,9 +40,9 @@ class Scope:
         return record.state in request.states and record.sequence <= self.step.high_water_mark and is_of_cause
 
     async def pages(self, condition: Condition) -> AsyncIterator[list[Buffered]]:
-        for state in (
-            state for state in self._recorder.request.states if state == "pending" or getattr(self.entity, state)
-        ):
+        for state in self._recorder.request.states:
+            if state != "pending" and not getattr(self.entity, state):
+                continue
             after, last = 0, self.step.high_water_mark
             while page := await self.read(
                 buffer.page, self.entity.id, state, after, buffer.MOST_AT_ONCE, last, None, [condition]

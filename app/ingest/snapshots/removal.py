@@ -88,7 +88,7 @@ def remove_unseen(
         *_key_doubts(connection, system, name, snapshot, rows),
     )
     doubts = doubts_among(found, allowed)[:1]
-    if any(doubt.code == Code.SNAPSHOT_CUT for doubt in doubts_among(found, allowed)):
+    if seems_cut and Code.SNAPSHOT_CUT not in allowed:
         holds.add_to_unended_rows(connection, entity, _MAY_BE_CUT)
     endings.save(connection, ending, is_held=bool(doubts))
     if not (unseen and options.perform_deletes):

@@ -146,10 +146,8 @@ class Marshaler:
         values: dict[str, str] = {}
         references: dict[str, Reference] = {}
         warnings, habit_of = [], dict(habits).get
-        posts = (
-            *((name,) for name in names[:inherited]),
-            names[inherited:],
-        )  # Of two spellings, the later post's wins.
+        # Each inherited field counts as a post of its own, so that of two spellings the later one wins.
+        posts = (*((name,) for name in names[:inherited]), names[inherited:])
         respelled = {name: column for post in posts for name, column in self._respelled(post).items()}
         for position, name in enumerate(names):
             plain = respelled.get(name) or plain_name(name)
