@@ -66,6 +66,7 @@ class RunView:
     """`trouble` is why its requests to Meadow are not getting through just now, and `retries` counts the repeated ones.
 
     `in_flight` writes had left without a known outcome when it was cancelled or failed. They are among the `remaining`.
+    `reverted_by` is the last revert that was started for it.
     """
 
     id: str
@@ -84,6 +85,7 @@ class RunView:
     retries: int
     trouble: str | None
     in_flight: int
+    reverted_by: str | None = None
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -110,6 +112,7 @@ class RunView:
             run.retries,
             run.trouble,
             run.in_flight,
+            run.reverted_by,
         )
 
 

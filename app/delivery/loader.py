@@ -11,6 +11,7 @@ from app.delivery.identify.unchanged import skip_unchanged
 from app.delivery.links.deferral import Pass
 from app.delivery.links.missing_parents import MissingParentPolicy
 from app.delivery.links.references import ReferenceResolver
+from app.delivery.links.unchanged_links import with_unchanged_links
 from app.delivery.locate.locator import Locator
 from app.delivery.model import remembering
 from app.delivery.model.options import Target
@@ -23,6 +24,7 @@ from app.delivery.record.keeping import without_content
 from app.delivery.record.results import ResultLog
 from app.delivery.send.request_queue import RequestQueue, spread_batch_size
 from app.delivery.threads import in_thread
+from app.meadow.reads import MeadowRow
 from app.records.batches import batches
 from app.runs.recorder import RunRecorder
 from app.store.buffer.buffer import Buffered
@@ -47,8 +49,8 @@ class EntityLoader:
         self.awaiting_patch: set[str] = set()
         self._run = run
         self._marshaler = PageMarshaler(finder, options.adapter, target.rules, options.hooks, target.match_column_sets)
-        matcher = RowMatcher(run.system, target, run.locator)
-        self._identifier = Identifier(run.recorder, run.writer, target, matcher, self.drain)
+        self._matcher = RowMatcher(run.system, target, run.locator)
+        self._identifier = Identifier(run.recorder, run.writer, target, self._matcher, run.resolver, self.drain)
         self._requests = RequestQueue(finder.session.settings.concurrency, run.recorder.cancellation)
 
     async def begin(self, *, drop_repeats: bool) -> None:
@@ -57,6 +59,7 @@ class EntityLoader:
     async def load(self, page: list[Buffered], this_pass: Pass) -> None:
         """It may return while the page's requests are in flight."""
         is_own_parent = self.target.entity.is_own_parent
+        page = [record for record in page if not (record.is_merge or record.key in self.target.merged)]
         turns = in_turns(page, self.target.finder.rule, deletes_first=is_own_parent)
         for turn in turns.groups:
             if is_own_parent or turns.are_exclusive:  # A parent, or another write to the same row, may be in flight.
@@ -87,6 +90,16 @@ class EntityLoader:
         await self._run.recorder.cancellation.check()
         return ended
 
+    async def matched_rows(self, page: list[Buffered]) -> dict[str, MeadowRow]:
+        """Find the rows that these records match by their values, and record nothing."""
+        taken, _ = await self._run.recorder.database.read(take, self._run.system, self.target, page)
+        drafted, _ = await in_thread(self._marshaler.draft, taken)
+        marshaled, _ = await self._marshaler.finish((await self._run.resolver.resolve(drafted))[0])
+        records = await in_thread(self._marshaler.with_blanks, hold_doubtful(self.target, marshaled)[0])
+        found = await self._matcher.find(records, list(map(self._matcher.start, records)), ())
+        pairs = zip(records, found, strict=True)
+        return {record.taken.key: match.row for record, match in pairs if match.row and match.is_by_values}
+
     async def drain(self) -> None:
         await self._requests.drain()
         await self._run.results.flush()
@@ -101,6 +114,7 @@ class EntityLoader:
         taken, not_taken = await run.recorder.database.read(take, run.system, target, page)
         drafted, invalid = await in_thread(self._marshaler.draft, taken)
         resolved, badly_linked = await run.resolver.resolve(drafted)
+        resolved = await with_unchanged_links(resolved, target.entity.id, run.recorder.database, run.resolver)
         linked, without_parent = run.missing_parents.apply(target, resolved, this_pass)
         marshaled, refused_by_hook = await self._marshaler.finish(linked)
         changed, unchanged = (marshaled, []) if target.options.sends_unchanged else skip_unchanged(marshaled)
@@ -109,7 +123,7 @@ class EntityLoader:
         ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged + held
         async for identified in self._identifier.rounds(sound, self._defer if this_pass is Pass.FIRST else None):
             writes, refused_with_guid = await self._show_hooks_final_guids(identified.writes)
-            self._record(
+            self.record(
                 sorted(ended + identified.results + refused_with_guid, key=lambda result: result.taken.position)
             )
             await self._send(writes, self._report)
@@ -147,8 +161,8 @@ class EntityLoader:
         self.awaiting_patch.update(result.key for result in results if result.awaits_patch)
         if self.target.is_parent:
             self._run.resolver.learn(self.target.entity.name, results)
-        self._record(results)
+        self.record(results)
 
-    def _record(self, results: list[Result]) -> None:
+    def record(self, results: list[Result]) -> None:
         keeps_content, results = self.target.options.adapter.keep_records, [result.with_origin() for result in results]
         self._run.results.add(self.target.entity, results if keeps_content else list(map(without_content, results)))

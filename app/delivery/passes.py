@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Set
 
 from app.delivery.links.deferral import Pass
 from app.delivery.loader import EntityLoader
+from app.delivery.merging import Merger
 from app.delivery.model.options import Overrides
 from app.delivery.planning import cause_taken, plan_delivery
 from app.delivery.prepare.take import as_taken
@@ -13,10 +14,11 @@ from app.records.batches import PAGE_BYTES, batches, counted_batches
 from app.records.fields import plain_name
 from app.records.problems import BadRecord, Problem
 from app.runs.recorder import RunRecorder
-from app.store.buffer import buffer
-from app.store.buffer.buffer import Buffered, Selection
+from app.store.buffer import buffer, holds
+from app.store.buffer.buffer import Buffered, Condition, Selection
 from app.store.entities import Entity
 from app.store.runs.progress import EntityProgress
+from app.store.tables import IS_MERGE
 from app.systems import System
 
 _PAGE = 1000
@@ -70,11 +72,22 @@ class _Passes:
             await self._fail_all(entity, step, unusable.problem)
             return
         await loader.begin(drop_repeats=step.counts.remaining > _FEW)
+        await self._change_keys(loader, step)
         if self._overrides.keys is None:  # A program's own keys have been through a dry run of the whole buffer.
             await self._delivery.surveyor.survey(entity.id)
         deferred = self._state.missing_parents.deferred
         async for page in self._pages(entity, step, loader.drain):
             await loader.load([record for record in page if not deferred.holds((entity.name, record.key))], Pass.FIRST)
+
+    async def _change_keys(self, loader: EntityLoader, step: EntityProgress) -> None:
+        entity, merger = loader.target.entity, Merger(self._state, loader)
+        if entity.has_aliases:
+            async for page in self._pages(entity, step, loader.drain, IS_MERGE):
+                await merger.merge([record for record in page if record.is_merge])
+        may_take_over = bool(loader.target.rules.columns and entity.mapped)
+        if may_take_over and await self._system.database.read(holds.has_left_out, entity.id):
+            async for page in self._pages(entity, step, loader.drain, holds.IS_NEW):
+                await merger.take_over(page)
 
     async def _later_passes(self, but_for: Set[str]) -> None:
         deferred = self._state.missing_parents.deferred
@@ -97,7 +110,7 @@ class _Passes:
             await self._recorder.cancellation.check()
 
     async def _pages(
-        self, entity: Entity, step: EntityProgress, drain: Callable[[], Awaitable[None]]
+        self, entity: Entity, step: EntityProgress, drain: Callable[[], Awaitable[None]], *conditions: Condition
     ) -> AsyncIterator[list[Buffered]]:
         read, run_id, last = self._system.database.read, self._recorder.run_id, step.high_water_mark
         batch_size = self._system.options_for(entity.name).bulk_upsert_batch_size
@@ -110,7 +123,7 @@ class _Passes:
         for state in self._recorder.request.states:
             after, cause = 0, buffer.of_cause(cause_taken(self._recorder.request, state) or Selection())
             while after < last and (
-                page := await read(buffer.page, entity.id, state, after, size, last, run_id, cause)
+                page := await read(buffer.page, entity.id, state, after, size, last, run_id, [*cause, *conditions])
             ):
                 after = page[-1].position
                 yield page

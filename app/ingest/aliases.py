@@ -1,4 +1,5 @@
 """An alias is another spelling of a key: its row's GUID, its accents composed otherwise, or its rounded number.
+A key that was merged into another is an alias too.
 
 A post under an alias shares its key's place in the buffer, so that the newer value wins.
 """
@@ -9,13 +10,14 @@ from msgspec.structs import replace
 
 from app.records.identity.collation import collation_key
 from app.records.identity.guids import GuidRule
-from app.records.identity.keys import ADDRESS_MARK, addressed_guid
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid, composite_key, naming
 from app.records.identity.rounded_keys import MAY_BE_ROUNDED
-from app.records.incoming import ValidatedRecord
+from app.records.incoming import NO_ORIGIN, ValidatedRecord
+from app.records.jsonio import decode, digest, encode
 from app.store import Connection, entities
 from app.store.buffer import buffer, guid_hashes
 from app.store.entities import Entity
-from app.store.keys import guid_map, known_keys
+from app.store.keys import aliases, guid_map, known_keys, snapshots
 from app.store.keys.holders import holders
 from app.store.keys.key_sets import rounded_keys
 from app.systems import System
@@ -42,6 +44,45 @@ def under_own_keys(
         mapped = guid_map.by_keys(connection, entity.id, exact.values())
         _rename(connection, system, entity, {key: exact[key] for key in stored if exact[key] not in mapped})
     return records
+
+
+def under_remaining_keys(
+    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord], *, in_snapshot: bool
+) -> list[ValidatedRecord]:
+    """A late post of a key that was merged away goes to the key that remains.
+
+    Its delete is left out, and so is its row in an export that has that other key's own.
+    """
+    merging = {record.key for record in records if record.origin and record.origin.merged_into}
+    if not entity.has_aliases:
+        if merging:
+            entities.change(connection, entity.id, has_aliases=True)
+        return records
+    keys = {key for record in records for key in (record.children.keys if record.children else [record.key])}
+    found = aliases.direct(connection, entity.system, entity.name, keys).values()
+    aliases.remove(connection, entity.id, [alias.key for alias in found if not alias.is_stated])
+    ends = aliases.resolve(connection, entity.system, entity.name, (key for key in keys if not addressed_guid(key)))
+    given = keys.intersection(ends.values())
+    if ends and in_snapshot:
+        given |= set(ends.values()) - snapshots.lacked(connection, entity.id, ends.values())
+    passed = []
+    for record in records:
+        origin, end = record.origin or NO_ORIGIN, ends.get(record.key)
+        if listed := record.children:
+            passed.append(replace(record, children=replace(listed, keys=[ends.get(key, key) for key in listed.keys])))
+        elif end is None or origin.merged_into:
+            passed.append(record)
+        elif not (record.is_delete or (end in given and (in_snapshot or origin.table is not None))):
+            passed.append(as_post_of(system, entity, record, end))
+    return passed
+
+
+def as_post_of(system: System, entity: Entity, record: ValidatedRecord, key: str) -> ValidatedRecord:
+    fields, named = system.validator(entity.name).fields, naming(entity.name, key, entity.key_fields)
+    named = composite_key(named, entity.key_fields)[1] if entity.key_fields else named
+    rest = {name: value for name, value in decode(record.text).items() if not fields.is_identity(fields.target(name))}
+    encoded = encode(named | rest)
+    return replace(record, key=key, text=encoded.decode(), size=len(encoded), digest=digest(encoded))
 
 
 def _with_stored_accents(

@@ -1,12 +1,14 @@
 """Checked records enter one entity's buffer, merged over whatever it holds for their keys."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec.structs import replace
 
-from app.ingest.aliases import under_own_keys
+from app.ingest.aliases import under_own_keys, under_remaining_keys
 from app.ingest.merging import merge
 from app.ingest.versions.versioning import Versioning, is_needed
 from app.records.batches import PAGE_BYTES, batches
@@ -47,18 +49,24 @@ def add(
     in_snapshot: bool,
     allowed: frozenset[str] = frozenset(),
 ) -> Added:
-    records = under_own_keys(connection, system, entity, records)
+    posted, records = len(records), under_own_keys(connection, system, entity, records)
+    records = under_remaining_keys(connection, system, entity, records, in_snapshot=in_snapshot)
     if entity.has_snapshots:
-        snapshots.note_keys(connection, entity.id, (record.key for record in records if not record.children))
+        remaining = (record.origin.merged_into for record in records if record.origin)
+        keys = (record.key for record in records if not record.children)
+        snapshots.note_keys(connection, entity.id, chain(keys, filter(None, remaining)))
     if not is_needed(entity, records):
-        return _buffer(connection, system, entity, records)
+        added = _buffer(connection, system, entity, records)
+        added.stale = posted - len(records) or None
+        return added
     versioning = Versioning(connection, system, entity, allowed.union(system.options_for(entity.name).allow))
     added = _buffer(connection, system, entity, versioning.posts_for(records, in_snapshot=in_snapshot))
     versioning.save(but_for={record.key for record, _ in added.refused})
     added.accepted -= len(versioning.removed)
     added.refused += versioning.refused
     added.posts = records
-    added.stale = versioning.stale if any(record.version is not None for record in records) else None
+    stale = versioning.stale + posted - len(records)
+    added.stale = stale if posted > len(records) or any(record.version is not None for record in records) else None
     added.removed = versioning.removed if any(record.children for record in records) else None
     return added
 
@@ -75,6 +83,27 @@ def remove(
     else:  # A delete of a key with no row would look for a row to match, so its record just leaves the buffer.
         versions.confirm(connection, entity.id, keys)
         key_tables.discard(connection, entity.id, Selection(keys=keys))
+
+
+def add_around(
+    connection: Connection,
+    system: System,
+    entity: Entity,
+    key: str,
+    older: list[ValidatedRecord],
+    newer: list[ValidatedRecord],
+    sequence: int,
+) -> None:
+    """Put posts before and after the key's buffered record. An old `sequence` lets the present run take the result."""
+    rows, options = buffer.fetch(connection, entity.id, [key]), system.options_for(entity.name)
+    own = [ValidatedRecord.of(key, row.text.encode(), row.is_delete, row.origin) for row in rows]
+    fields, posts = system.validator(entity.name).fields, [*older, *own, *newer]
+    merged, _ = merge(fields, None, posts, sys.maxsize, deletes_replace=options.perform_deletes)
+    buffer.replace(connection, entity.id, max([sequence, *(row.sequence for row in rows)]), [merged])
+    _hold(connection, entity, [merged.record])
+    changes = Counter[str](pending=1)
+    changes.subtract(row.state for row in rows)
+    entities.advance(connection, entity.id, changes)
 
 
 def _buffer(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:

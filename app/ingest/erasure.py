@@ -16,7 +16,7 @@ from app.store import Connection, entities, key_tables, rejected_events, tables,
 from app.store.buffer import buffer
 from app.store.entities import Entity
 from app.store.key_tables import Erasure
-from app.store.keys import guid_map
+from app.store.keys import aliases, guid_map
 from app.store.rejected_events import RejectedEvent
 from app.store.runs import runs
 from app.systems import System
@@ -70,10 +70,15 @@ def _entity(connection: Connection, system: System, name: str) -> Entity:
 
 
 def _all_spellings(connection: Connection, system: System, name: str, spellings: Sequence[str]) -> list[str]:
-    """A row that was also posted to by its GUID has content under both its key and that address."""
+    """A row that was also posted to by its GUID has content under both its key and that address.
+
+    The keys that were merged into one stand for the same person or thing.
+    """
     entity, rule = _entity(connection, system, name), system.guid_rule(name)
     keys = [key if addressed_guid(key) else reference_key(key, entity.key_fields, "key") for key in spellings]
     keys += (key for pair in own_keys(connection, entity, rule, keys).items() for key in pair)
+    keys = key_tables.with_renamed(connection, entity, keys)
+    keys += (alias for merged in aliases.leading_to(connection, entity, keys).values() for alias in merged)
     entries = guid_map.by_keys(connection, entity.id, keys)
     guids = [guid for key in keys for guid in ([entries[key].guid] if key in entries else rule.adoptable(key))]
     return list(dict.fromkeys([*keys, *(ADDRESS_MARK + guid for guid in guids if entity.has_addresses)]))

@@ -9,7 +9,7 @@ from app.records.problems import ShownProblem
 from app.store import Connection, entities
 from app.store.buffer import buffer
 from app.store.entities import Entity
-from app.store.keys import guid_map, history
+from app.store.keys import aliases, guid_map, history
 from app.store.keys.guid_map import Entry
 from app.store.keys.key_sets import skipped
 
@@ -75,14 +75,18 @@ def _results_in(connection: Connection, entity: Entity, posted: Sequence[Posted]
     dropped = skipped.among(connection, entity.id, keys)
     last_writes = history.last_outcomes(connection, entity.id, keys)
     discards = (entities.find(connection, entity.system, entity.name) or entity).discards
+    ends = aliases.resolve(connection, entity.system, entity.name, keys) if entity.has_aliases else {}
+    remaining = guid_map.by_keys(connection, entity.id, ends.values()) if ends else {}
     for post in posted:
-        entry = entries.get(post.key)
+        entry = entries.get(post.key) or remaining.get(ends.get(post.key, ""))
         outcome, problem = _unwritten(post, entry, discards), None
         if post.is_delete is not None:
             if post.key in buffered:
                 outcome, problem = buffered[post.key]
             elif post.key in dropped:
                 outcome = "skipped"
+            elif post.key in ends and post.key not in entries:
+                outcome = "updated" if entry and entry.id == post.row_id else "unchanged"
             elif entry and entry.delivered_at != post.delivered_at:
                 outcome = last_writes.get((post.key, entry.run_id)) or _written(post, entry)
         guid, row_id = (entry.guid, entry.id) if entry and entry.id else (None, None)

@@ -37,7 +37,7 @@ class StagedRecords:
 
     def move(self, connection: Connection, entity: Entity, part: Part) -> tuple[int, list[ValidatedRecord]]:
         """Return how many records have entered the buffer, and those that must go there the ordinary way."""
-        if part.numbers is None or entity.has_addresses or entity.has_versions:
+        if part.numbers is None or entity.has_addresses or entity.has_versions or entity.has_aliases:
             return 0, self.records(part)
         if part.may_be_rounded or entity.has_snapshots:
             keys = staging.keys(connection, part.numbers)
@@ -70,6 +70,8 @@ def _need_only_an_insert(records: list[ValidatedRecord]) -> bool:
         record.children or record.row_guid or record.rounded_key or record.version is not None for record in records
     ):
         return False
-    if any(record.origin and record.origin.warnings and record.origin.doubts for record in records):
+    if any(
+        (origin := record.origin) and (origin.merged_into or (origin.warnings and origin.doubts)) for record in records
+    ):
         return False
     return len({record.key for record in records}) == len(records)

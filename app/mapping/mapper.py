@@ -16,7 +16,7 @@ from app.mapping.original.javascript import DamagedText, js_text, right_text, wi
 from app.mapping.original.solvers import ITEMS, solve
 from app.mapping.reports import MappingWarning, Notes
 from app.records.codes import Code
-from app.records.fields import Fields, plain_name
+from app.records.fields import MERGE_FIELD, Fields, plain_name
 from app.records.identity.rounded_keys import MARK, MAY_BE_ROUNDED
 from app.records.incoming import VERSION_FIELD
 from app.records.jsonio import Record, encode
@@ -269,7 +269,7 @@ class Mapper:
             omits_absent = rules.omits_missing or (not is_whole and (notes.is_table or not notes.fills_absent))
             for name, path, template, is_guid in rules.fields:
                 notes.field = name
-                is_key = name in self._key_fields
+                is_key = name in self._key_fields or name == MERGE_FIELD
                 if is_delete and not is_key:
                     continue
                 if omits_absent and (absent := template.absent(row)):

@@ -5,16 +5,19 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from app.meadow import filters
-from app.meadow.errors import MeadowFailure, UnstorableText
+from app.meadow.errors import MeadowFailure, SegmentTooLong, UnstorableText
 from app.meadow.session import MeadowSession, together, within_limits
 from app.records.batches import batches, counted_batches
 from app.records.identity.collation import collation_key
 from app.records.jsonio import Record
 from app.records.schema import Schema
+from app.records.values.dates import date_text
+from app.records.values.stored_values import javascript_date, may_hold_date
 
 T = TypeVar("T")
 
@@ -45,6 +48,8 @@ class TableReader:
     def __init__(self, session: MeadowSession, schema: Schema, columns: Sequence[str] = ()) -> None:
         self.session, self.schema, self._columns = session, schema, columns
         self._extra = ",".join(map(filters.escaped, ["Deleted", *columns] if schema.soft_deletes else columns))
+        writable = schema.writable if columns else {}
+        self._may_be_dates = [name for name in columns if name in writable and may_hold_date(writable[name])]
 
     def with_columns(self, names: Iterable[str]) -> "TableReader":
         """The new reader's rows have the values of those of `names` that a record can set."""
@@ -61,7 +66,7 @@ class TableReader:
         async def read(row_id: int) -> MeadowRow | None:
             reply = await self.session.send("GET", f"{self.schema.entity}/{row_id}")
             if reply.ok and isinstance(reply.body, dict):
-                return self.row(reply.body)
+                return self.row((await self._with_stored_dates([reply.body]))[0])
             if reply.status in (403, 404, 405):
                 return None
             raise self.session.unexpected(reply)
@@ -95,13 +100,27 @@ class TableReader:
 
         # The request changes a row once. Further changes are another writer's, and must not keep us waiting.
         first, changed, deadline = await look(), set[int](), time.monotonic() + _LONGEST_SETTLING
-        while time.monotonic() < deadline:
-            await self.session.cancellation.sleep(self.session.settings.settle_time / 1000)
-            now = await look()
-            differing = {row_id for row_id in first.keys() | now.keys() if first.get(row_id) != now.get(row_id)}
-            if differing <= changed:
-                return
-            changed |= differing
+        with self.session.cancellation.trouble.settling(self.schema.entity):
+            while time.monotonic() < deadline:
+                await self.session.cancellation.sleep(self.session.settings.settle_time / 1000)
+                now = await look()
+                differing = {row_id for row_id in first.keys() | now.keys() if first.get(row_id) != now.get(row_id)}
+                if differing <= changed:
+                    return
+                changed |= differing
+
+    async def live_under(self, start: str, last_id: int) -> list[MeadowRow]:
+        """Return one page of the live rows whose GUID may start with `start`, in order of ID."""
+
+        async def ask() -> list[MeadowRow]:
+            shown = self._fitting(self.schema.guid_name, start, lambda length: start[:length])
+            return await self.live_after(last_id, [filters.resembling(self.schema.guid_name, shown, as_prefix=True)])
+
+        return [] if self._has_number_guids else await within_limits(ask)
+
+    async def deleted_with(self, column: str, value: str) -> MeadowRow | None:
+        conditions = [filters.compared(column, "EQ", value), filters.compared("Deleted", "EQ", 1)]
+        return next(map(self.row, await self._page(conditions, limit=1)), None)
 
     async def live_after(self, last_id: int, conditions: Iterable[str]) -> list[MeadowRow]:
         """Return one page of the live rows that meet all conditions, in order of ID."""
@@ -235,4 +254,27 @@ class TableReader:
         if not isinstance(page, list) or not all(isinstance(item, dict) for item in page):
             raise MeadowFailure(f"Meadow at {self.session.url} answered a list of {self.schema.entity} with {reply}.")
         traits.longest_page = max(traits.longest_page, len(page))
-        return page
+        return await self._with_stored_dates(page)
+
+    async def _with_stored_dates(self, records: list[Record]) -> list[Record]:
+        """Dates keep the form in which Meadow sends them, so nothing changes for a host that runs in UTC."""
+        zone = self.session.client.host_zone
+        for column in self._may_be_dates:
+            for record in records:
+                if sent := javascript_date(record.get(column)):
+                    is_at_least = partial(self._is_at_least, record, column)
+                    stored = zone.known(sent) or await zone.stored(sent, is_at_least)
+                    record[column] = f"{stored.isoformat(timespec='milliseconds')}Z"
+        return records
+
+    async def _is_at_least(self, record: Record, column: str, moment: datetime) -> bool:
+        conditions = [
+            filters.compared(self.schema.id_name, "EQ", self.row(record).id),
+            filters.compared(column, "GE", date_text(moment.replace(microsecond=0))),
+            *([filters.compared("Deleted", "EQ", 1)] if record.get("Deleted") else []),
+        ]
+        try:
+            reply = await self.session.read(f"{self.schema.entity}s/Count/{filters.filtered_to(*conditions)}")
+        except SegmentTooLong:
+            return False
+        return isinstance(reply.body, dict) and bool(reply.body.get("Count"))

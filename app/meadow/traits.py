@@ -16,6 +16,7 @@ LONGER_SEGMENTS = (
 UNSTORABLE_TEXT_CODES = ("ER_CANT_AGGREGATE", "ER_IMPOSSIBLE_STRING", "22021", "22P05")
 OVERWRITTEN_MARK = "__mdsd_"
 HANG_UP_CODES = ("ECONNRESET", "EPIPE", "PROTOCOL_CONNECTION_LOST")
+DUPLICATE = re.compile("Duplicate entry|unique constraint", re.IGNORECASE)
 NAMED_COLUMN = re.compile(r"""(?:(?:[Cc]olumn|key|Field) (?:`[^`]*`\.)*['`"]|constraint failed: )(?:\w+\.)?(\w+)""")
 
 # Releases 2 and 3 send every error as a 200, and tell these only by their words.

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 SILENT_SECONDS = 10
 
@@ -11,6 +12,7 @@ SILENT_SECONDS = 10
 class RequestTrouble:
     def __init__(self) -> None:
         self._new_retries = 0
+        self._settling: Counter[str] = Counter()
         self._taken_cause: str | None = None
         self._causes: dict[str, str] = {}  # This and the next two are keyed by URL.
         self._in_flight: Counter[str] = Counter()
@@ -23,11 +25,12 @@ class RequestTrouble:
         return (cause, retries) if retries or cause != earlier else None
 
     def _cause(self) -> str | None:
-        """There is no cause while every server answers."""
+        """There is no cause while every server answers, and no write has to settle."""
         long_ago = time.monotonic() - SILENT_SECONDS
         silent = (url for url in +self._in_flight if self._silent_since[url] < long_ago)
         silences = (f"Meadow at {url} has not answered for more than {SILENT_SECONDS} s." for url in silent)
-        return next(iter(self._causes.values()), None) or next(silences, None)
+        waits = (f"It waits until Meadow has finished an interrupted write to {name}." for name in +self._settling)
+        return next(chain(self._causes.values(), silences, waits), None)
 
     def note_retry(self, url: str, cause: str) -> None:
         self._new_retries += 1
@@ -35,6 +38,14 @@ class RequestTrouble:
 
     def note_success(self, url: str) -> None:
         self._causes.pop(url, None)
+
+    @contextmanager
+    def settling(self, entity: str) -> Iterator[None]:
+        self._settling[entity] += 1
+        try:
+            yield
+        finally:
+            self._settling[entity] -= 1
 
     @contextmanager
     def awaiting_reply(self, url: str) -> Iterator[None]:

@@ -19,8 +19,8 @@ _CONDITION = 40  # A condition and its brackets take this many bytes beside its 
 
 
 class ValueLookup:
-    def __init__(self, reader: TableReader, columns: Sequence[Column]) -> None:
-        self._columns, self._traits = columns, reader.session.traits
+    def __init__(self, reader: TableReader, columns: Sequence[Column], most_rows: int = MOST_ROWS) -> None:
+        self._columns, self._traits, self._most_rows = columns, reader.session.traits, most_rows
         self._reader = TableReader(reader.session, reader.schema, [column.name for column in columns])
 
     @property
@@ -71,10 +71,10 @@ class ValueLookup:
                     if is_exact and not all(map(set.__contains__, asked, stored)):
                         return None
                     sought = by_comparable.get(stored)
-                if sought and len(rows := found.setdefault(sought, [])) < MOST_ROWS:
+                if sought and len(rows := found.setdefault(sought, [])) < self._most_rows:
                     rows.append(row._replace(values=None))
             # A host may cap its lists, so only an empty page shows that no row was left out.
-            if not page or all(len(found.get(sought, ())) == MOST_ROWS for sought in wanted):
+            if not page or all(len(found.get(sought, ())) == self._most_rows for sought in wanted):
                 return found
             last_id = page[-1].id
 

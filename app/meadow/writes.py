@@ -1,15 +1,17 @@
 """Writing one entity, a try at a time."""
 
+from contextlib import suppress
 from functools import partial
 
 from app.meadow import traits
-from app.meadow.errors import DatabaseHungUp, GuidInUse, TryAgain
+from app.meadow.errors import DatabaseHungUp, GuidInUse, MeadowFailure, TryAgain
 from app.meadow.reads import MeadowRow, TableReader
 from app.meadow.transport.client import BeforeSending
 from app.meadow.transport.replies import Reply, is_echoed_refusal
 from app.records.codes import Code
+from app.records.fields import MERGE_FIELD
 from app.records.jsonio import Record
-from app.records.problems import BadRecord
+from app.records.problems import BadRecord, quoted
 from app.records.values.stored_values import is_stored_as
 
 
@@ -83,7 +85,23 @@ class TableWriter:
             raise DatabaseHungUp(f"Meadow at {self._session.url} answered {reply}.")
         if not is_update and reply.status == 500 and reply.body == {}:
             raise GuidInUse(f"Meadow at {self._session.url} answered {reply}.")
-        raise self._refusal(reply)
+        raise self._refusal(reply, await self._deleted_holder(reply, record))
+
+    async def _deleted_holder(self, reply: Reply, record: Record) -> str | None:
+        """A deleted row keeps its unique values, and nobody who looks into Meadow can see it."""
+        schema = self._reader.schema
+        if not (schema.soft_deletes and traits.DUPLICATE.search(reply.cause)):
+            return None
+        for name in record.keys() & schema.writable.keys():
+            value = str(record[name])
+            is_named = name in reply.cause or f"'{value}'" in reply.cause
+            with suppress(MeadowFailure):  # The refusal stands without this hint.
+                if is_named and value and "~" not in value and (row := await self._reader.deleted_with(name, value)):
+                    return (
+                        f"The deleted row with ID {row.id} and GUID {quoted(row.guid)} still has this {name}. To give "
+                        f"that row to this key, post its old key with {MERGE_FIELD}."
+                    )
+        return None
 
     async def delete(self, row_id: int) -> bool:
         """False is Meadow's 404, which can mean a deleted row or a database that is down."""
@@ -109,7 +127,7 @@ class TableWriter:
         # Without a code, a 500 here is no evidence against the record.
         raise self._refusal(reply) if reply.code or reply.status < 500 else self._session.unexpected(reply)
 
-    def _refusal(self, reply: Reply) -> Exception:
+    def _refusal(self, reply: Reply, hint: str | None = None) -> Exception:
         is_unexplained = reply.status >= 500 and not (reply.cause or reply.code)
         if reply.ok or is_unexplained or traits.is_outage(reply.code, reply.cause):
             return self._session.unexpected(reply)
@@ -118,6 +136,6 @@ class TableWriter:
         detail = f"Meadow refused the record: {reply.cause or reply}" + (f" ({reply.code})." if reply.code else "")
         if known and known.kind == "text" and "datetime" in reply.cause:
             detail += f" The schema does not show that {known.name} is a date: name it in DateFields."
-        if remedy := traits.remedy_for(reply.cause):
+        if remedy := hint or traits.remedy_for(reply.cause):
             detail = f"{detail.rstrip('.')}. {remedy}"
         return BadRecord(Code.REFUSED, detail, known.name if known else None)

@@ -66,6 +66,7 @@ class Code(StrEnum):
     HOOK_ERROR = "hook_error", "error", "Correct the hook"
     INVALID_ENTITY = "invalid_entity", "error", "Use letters, digits and underscores"
     INVALID_KEY = "invalid_key", "error", "Give text or a number"
+    INVALID_MERGE = "invalid_merge", "error", "Name two different keys that are still in use"
     INVALID_TEXT = "invalid_text", "error", "Send whole characters"
     INVALID_VALUE = "invalid_value", "error", "Correct the value, or the column's format"
     INVALID_VERSION = "invalid_version", "error", "Send versions of one kind"
@@ -111,6 +112,7 @@ class Code(StrEnum):
     GUID_NOT_BOUND = "guid_not_bound", "note", "Bind the key"
     MATCH_MOVED = "match_moved", "note", "To follow it, forget the key and post again"
     MATCHED = "matched", "note", "Check the row"
+    MERGED = "merged", "note", "Check the row"
     NOT_MATCHED = "not_matched", "note", "Check MatchFields"
     ROUNDED_KEY = "rounded_key", "note", "Check the row"
 
@@ -139,6 +141,8 @@ class Code(StrEnum):
     ROW_EDITED = "row_edited", "error", "Run a repair"
     ROW_GONE = "row_gone", "error", "Run a repair"
     ROW_RESTORED = "row_restored", "error", "Run a repair"
+    STRAY_ROW = "stray_row", "note", "Post its key, or delete the row"
+    WITHDRAWN = "withdrawn", "note", "Post the record again if it was right"
 
     # Clone
     WRITE_REFUSED = "write_refused", "error", "Change the destination's column"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from app.records.jsonio import Record
 from app.records.options import ENTITY_PATTERN, AdapterOptions, loose_name
 
-COMPOSITE_FIELD = "$compositeKey"
+COMPOSITE_FIELD, MERGE_FIELD = "$compositeKey", "$mergedInto"
 _DESTINED = re.compile(r"_Dest_IDEntity_(?P<column>.+?)_Via_(?P<kind>GUID|Key)(?P<entity>.+)", re.IGNORECASE)
 _PLAIN = re.compile(r"(?P<mark>_?)GUID(?P<entity>.+)", re.IGNORECASE)
 _REDIRECT = re.compile(r"_Dest_(?P<field>(?P<mark>_?)GUID(?P<entity>.+))", re.IGNORECASE)

@@ -8,20 +8,24 @@ from functools import lru_cache
 from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
 from app.records.codes import Code
-from app.records.fields import Fields, plain_name
+from app.records.fields import MERGE_FIELD, Fields, plain_name
 from app.records.identity.keys import (
     ADDRESS_MARK,
     addressed_guid,
     canonical_key,
     composite_key,
     given_guid,
+    naming,
+    reference_key,
     simple_key,
+    spellings,
     value_at,
 )
 from app.records.identity.rounded_keys import MARK, rounded_key, roundings
-from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, Children, Origin, ValidatedRecord
+from app.records.incoming import CHILDREN_FIELD, NO_ORIGIN, VERSION_FIELD, ChildList, Children, Origin, ValidatedRecord
 from app.records.jsonio import Record, digest, encode
 from app.records.limits import Limits
 from app.records.options import AdapterOptions, ColumnFormat
@@ -71,6 +75,8 @@ class RecordValidator:
             raise not_an_object(record)
         if CHILDREN_FIELD in record:
             return self._child_list(record, position, place)
+        if MERGE_FIELD in record:
+            return self._merge(record, position, place, origin)
         stated = None
         if self.may_keep_blanks or VERSION_FIELD in record:
             stated = record.get(VERSION_FIELD)
@@ -101,6 +107,26 @@ class RecordValidator:
             origin,
             self._version(record, stated, is_delete) if is_versioned else None,
         )
+
+    def _merge(self, record: Record, position: int, place: Place | None, origin: Origin | None) -> ValidatedRecord:
+        """An export gives its other rows a blank there, or their own key, and those are ordinary records."""
+        given, rest = record[MERGE_FIELD], {name: value for name, value in record.items() if name != MERGE_FIELD}
+        if is_null(given, self.format_of(self._key_name)):
+            return self.validate(rest, position, place, origin)
+        key, new = self.identity_of(rest).key, reference_key(given, self.key_fields, MERGE_FIELD)
+        if new in spellings(key) and not all(self.fields.is_identity(self.fields.target(name)) for name in rest):
+            return self.validate(rest, position, place, origin)
+        if new in spellings(key) or addressed_guid(key) is not None:
+            detail = f"{MERGE_FIELD} must name another key than the record's own, and a GUID cannot be merged."
+            raise BadRecord(Code.INVALID_MERGE, detail, MERGE_FIELD)
+        self._identified(named := naming(self._entity, new, self.key_fields), self._shape(tuple(named)))
+        # It comes last, so that the fields of later posts can be told from those before it.
+        fields = ((name, value) for name, value in rest.items() if plain_name(name) != "deleted")
+        encoded = self._encoded(
+            {name: value for name, value in fields if not self._is_left_out(name, value)} | {MERGE_FIELD: new}
+        )
+        merge = ValidatedRecord.of(key, encoded, False, replace(origin or NO_ORIGIN, merged_into=new))
+        return replace(merge, position=position, place=place)
 
     def identity_of(self, record: object) -> ValidatedRecord:
         """Only the key and `is_delete` are read, so the record may have any other fault."""

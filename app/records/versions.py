@@ -143,8 +143,21 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
             state = replace(state, latest=version, deleted=False, left_out_of=None)
         elif lists == self.lists or self.left_out_of == "snapshot":
             return state
-        is_left_out = any(is_older(state.latest or version, list_versions.get(name)) for name in lists.values())
+        # A live key was in the newest list of its parent, or that list would have removed it.
+        unsure = set(lists.values()).difference(self.lists.values() if self.is_live and self.latest else ())
+        is_left_out = any(is_older(state.latest or version, list_versions.get(name)) for name in unsure)
         return replace(state, left_out_of="list" if is_left_out else None)
+
+    def with_change(self, before: "KeyVersions", after: "KeyVersions") -> "KeyVersions":
+        """Apply what some posts made of `before` to this state, which lacks some of the posts before them."""
+        if self == before:
+            return after
+        won = {column: version for column, version in after.fields.items() if before.fields.get(column) != version}
+        lists = {column: name for column, name in after.lists.items() if before.lists.get(column) != name}
+        has_news = replace(after, fields=before.fields, lists=before.lists) != before
+        latest = newest((self.latest, *won.values(), after.latest if after.latest != before.latest else None))
+        standing = after if has_news or latest != self.latest else self
+        return replace(standing, latest=latest, fields=self.fields | won, lists=self.lists | lists)
 
     def after_delete(self, version: str) -> "KeyVersions | None":
         """Return None if the delete is too old to count."""

@@ -1,73 +1,119 @@
-"""Whether a row that a revert would delete is still needed as a parent."""
+"""Whether other rows still need a row, or a key, that a revert would take away."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
-from itertools import chain
+from collections.abc import Collection, Sequence
 
+from app.delivery.links.children import LinkColumn, link_columns
+from app.delivery.run import Delivery
+from app.meadow.reads import MeadowRow
+from app.meadow.value_lookup import MOST_ROWS
 from app.records.codes import Code
-from app.records.identity.keys import addressed_guid
-from app.records.problems import Problem, quoted
-from app.repair.reversal import FORCE, Reversal
+from app.records.identity.keys import spellings
+from app.records.problems import Parent, Problem, quoted
+from app.repair.replay import Replay, State
+from app.repair.reversal import FORCE
+from app.repair.trail import read_trails
 from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.keys import guid_map, history, kept
+from app.store.keys import aliases, guid_map, kept
 from app.store.keys.guid_map import Entry
-from app.store.keys.holders import links_to, names_of
-from app.store.keys.kept import Link
-from app.store.runs.runs import RunRequest
+from app.store.keys.holders import holders, links_to
 
 
-def still_linked(
-    connection: Connection,
-    entity: Entity,
-    going: Sequence[Entry],
-    not_reverted: Container[tuple[str, str]],
-    request: RunRequest,
-    *,
-    by_key_only: bool = False,
-) -> dict[str, Problem]:
-    """Find the rows among `going` that a live row links to, other than by a link that this revert undoes.
+class Dependents:
+    """`left` has the entity and key of each row that the revert has left, with its links. It grows as that goes on."""
 
-    `not_reverted` has the entity and key of the rows that the revert has left alone so far.
-    """
-    names = {
-        entry: names_of(entity, entry.key, entry.guid)[by_key_only and not addressed_guid(entry.key) :]
-        for entry in going
+    def __init__(self, delivery: Delivery, left: set[tuple[str, str]]) -> None:
+        self.left, self.unmerged = left, set[tuple[str, str]]()
+        self._system, self._claim, self._locator = delivery.system, delivery.recorder.claim, delivery.state.locator
+        self._read, self._columns = delivery.system.database.read, dict[int, list[LinkColumn]]()
+
+    async def of_rows(self, entity: Entity, going: dict[int, Entry]) -> dict[str, Problem]:
+        """Say why each of these rows, given by ID, must stay. Links that this revert is yet to undo do not count."""
+        merged = await self._read(aliases.leading_to, entity, [entry.key for entry in going.values()])
+        staying = [
+            (entry, f"The key {quoted(alias)} has been merged into")
+            for entry in going.values()
+            for alias in merged.get(entry.key, ())
+            if (entity.name, alias) not in self.unmerged
+        ]
+        parents_of = defaultdict[str, list[tuple[Entry, str]]](list)
+        if entity.id not in self._columns:
+            self._columns[entity.id] = [link async for link in link_columns(self._system, self._locator, entity)]
+        for link in self._columns[entity.id]:
+            unsure = await self._look(link, going, MOST_ROWS, staying, parents_of)
+            await self._look(link, {row_id: going[row_id] for row_id in unsure}, None, staying, parents_of)
+        found: dict[str, Problem] = {}
+        for entry, cause in staying:  # The list grows, since a row that stays holds back its own parents.
+            found.setdefault(entry.key, Problem(Code.CHANGED_SINCE, f"{cause} the row {quoted(entry.guid)}. {FORCE}"))
+            staying += parents_of.pop(f"{entity.name} {entry.guid}", ())
+        return found
+
+    async def _look(
+        self,
+        link: LinkColumn,
+        going: dict[int, Entry],
+        most: int | None,
+        staying: list[tuple[Entry, str]],
+        parents_of: defaultdict[str, list[tuple[Entry, str]]],
+    ) -> list[int]:
+        """Returns the IDs of the parents that may have further children."""
+        children, unsure = await (link.children(going, most) if most else link.children(going)), []
+        child = await self._read(entities.find, self._system.name, link.entity)
+        rows = [row for of_parent in children.values() for row in of_parent]
+        keys = await self._read(_keys_of, child, rows) if child and rows else {}
+        states = await self._states_to_come(child, keys.values()) if child and keys else {}
+        for row_id, of_parent in children.items():
+            for row in of_parent:
+                # Another system's keys, which its GUIDs spell out, are not for every caller to see.
+                cause = f"{link.entity} {quoted(keys[row.guid]) if row.guid in keys else f'with ID {row.id}'} links to"
+                state = states.get(keys.get(row.guid, ""))
+                cell = state.cells.get(link.column.name) if state else None
+                if state is None or (state.is_live.value and (cell is None or cell.value == row_id)):
+                    staying.append((going[row_id], cause))
+                    break
+                if not state.is_live.value:
+                    parents_of[f"{link.entity} {row.guid}"].append((going[row_id], cause))
+            else:
+                unsure += [row_id] if len(of_parent) == most else []
+        return unsure
+
+    async def of_keys(self, entity: Entity, keys: Sequence[str]) -> set[str]:
+        """Find the keys by which live rows of ours will still link once the revert is done."""
+        names = {Parent(entity.system, entity.name, name): key for key in keys for name in spellings(key)}
+        needed = set()
+        for parent in await self._read(kept.with_children, names) if names else ():
+            for child, columns in (await self._read(_live_links, parent)).items():
+                states = await self._states_to_come(child, {key for key, _ in columns})
+                for key, column in columns:
+                    state = states.get(key)
+                    if state is None or (state.is_live.value and state.kept[child.id, key].links.get(column) == parent):
+                        needed.add(names[parent])
+        return needed
+
+    async def _states_to_come(self, child: Entity, keys: Collection[str]) -> dict[str, State]:
+        """Foresee the rows that this revert is yet to deal with."""
+        if child.system != self._system.name or not self._claim.request.covers(child.name):
+            return {}
+        keys = [key for key in keys if (child.name, key) not in self.left]
+        trails = await self._read(read_trails, self._system, child, self._claim, keys)
+        schema = (await self._locator.finder(child.system, child.name)).schema
+        fields = self._system.validator(child.name).fields
+        return {key: Replay(trail, schema, fields).now for key, trail in trails.items() if not trail.is_done}
+
+
+def _keys_of(connection: Connection, entity: Entity, rows: Sequence[MeadowRow]) -> dict[str, str]:
+    found = holders(connection, entity.name, guids := {row.guid for row in rows})
+    return {
+        holder.guid: holder.key for holder in reversed(found) if holder.entity_id == entity.id and holder.guid in guids
     }
-    linked = kept.with_children(connection, chain(*names.values()))
-    if not (unsure := [entry for entry in going if not linked.isdisjoint(names[entry])]):
-        return {}
-    known, going_keys = {other.id: other for other in entities.all_systems(connection)}, {entry.key for entry in going}
 
-    def is_live(link: Link) -> bool:
+
+def _live_links(connection: Connection, parent: Parent) -> dict[Entity, list[tuple[str, str]]]:
+    known = {entity.id: entity for entity in entities.all_systems(connection)}
+    found = defaultdict[Entity, list[tuple[str, str]]](list)
+    for link in links_to(connection, [parent]):
         entry = guid_map.by_keys(connection, link.entity_id, [link.key]).get(link.key)
-        return entry is not None and not entry.should_be_deleted
-
-    def remains(link: Link) -> bool:
-        child = known[link.entity_id]
-        if child.system != entity.system or not request.covers(child.name) or (child.name, link.key) in not_reverted:
-            return True
-        writes = history.of_keys_in_run(connection, request.run or "", child.id, [link.key]).get(link.key, [])
-        if writes and not Reversal.of(writes).was_live:  # This revert deletes the child.
-            return False
-        return not any(link.column in (write.sent or {}) for write in writes)
-
-    held: list[tuple[Entry, Link]] = []
-    parents_of: defaultdict[str, list[tuple[Entry, Link]]] = defaultdict(list)
-    for entry in unsure:
-        for link in filter(is_live, links_to(connection, names[entry])):
-            if remains(link):
-                held.append((entry, link))
-                break
-            if link.entity_id == entity.id and link.key in going_keys:
-                parents_of[link.key].append((entry, link))
-    found: dict[str, Problem] = {}
-    for entry, link in held:  # The list grows, since a row that stays holds back its own parents.
-        child = known[link.entity_id]
-        # Another system's keys are not for every caller to see.
-        name = f"{child.name} {quoted(link.key)}" if child.system == entity.system else f"Another system's {child.name}"
-        found.setdefault(
-            entry.key, Problem(Code.CHANGED_SINCE, f"{name} links to the row {quoted(entry.guid)}. {FORCE}")
-        )
-        held += parents_of.pop(entry.key, ())
+        if entry and not entry.should_be_deleted:
+            found[known[link.entity_id]].append((link.key, link.column))
     return found

@@ -10,6 +10,7 @@ from app.errors import RunFailure
 from app.records.problems import BadRecord
 from app.repair.drift import Comparison
 from app.repair.repair import repair
+from app.repair.stray_rows import name_stray_rows
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
@@ -30,11 +31,13 @@ async def reconcile(system: System, recorder: RunRecorder) -> None:
     for entity, step in await recorder.write(plan_entities, recorder.claim, _steps):
         await recorder.write(progress.start, recorder.run_id, entity.name)
         try:
-            survey = Survey(system, entity, await locator.finder(entity.system, entity.name), resolver)
+            finder = await locator.finder(entity.system, entity.name)
+            survey = Survey(system, entity, finder, resolver)
         except BadRecord as unusable:
             raise RunFailure(unusable.problem.detail) from None
         async for keys in survey.pages(step.cursor):
             await recorder.write(partial(_record, recorder, entity, keys[-1]), await survey.compare(keys))
+        await name_stray_rows(system, recorder, entity, finder)
 
 
 def _steps(connection: Connection, asked: list[Entity]) -> list[EntityProgress]:

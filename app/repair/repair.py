@@ -19,6 +19,7 @@ from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.problems import BadRecord, Parent, Problem, quoted
 from app.repair.drift import Comparison, as_mended, named
+from app.repair.stray_rows import name_stray_rows
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
@@ -47,6 +48,7 @@ async def repair(system: System, recorder: RunRecorder) -> None:
             if entity.pending:  # A repair delivers the pending records of rows that differ.
                 await delivery.surveyor.survey(entity.id)
             await _EntityRepair(delivery, loader, {later.id for later, _ in covered[position:]}).run(step.cursor)
+            await name_stray_rows(system, recorder, entity, loader.target.finder)
 
     await delivery.run(work)
 

@@ -1,138 +1,269 @@
-"""What undoes one run's writes to one key, and whether the row still allows that."""
+"""Decides what a revert does to one row: what it sends, what it leaves alone, and what we keep afterwards."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator, Mapping, Set
 
+from msgspec.structs import replace
+
+from app.delivery.model.remembering import after_lookup
+from app.delivery.model.values import Marshaled, Outcome, Result, Reverted, rewrite
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
-from app.records.jsonio import Record
-from app.records.kept import Kept, Undo
+from app.records.fields import Fields
+from app.records.jsonio import Record, decode
+from app.records.kept import Kept
 from app.records.problems import Parent, Problem, quoted
 from app.records.schema import Schema
-from app.records.values.stored_values import as_sendable, is_stored_as, is_unset
-from app.store.keys.guid_map import Entry
-from app.store.keys.history import PastWrite
+from app.records.values.stored_values import is_stored_as, unset_value
+from app.repair.memory import earlier_hash, earlier_versions
+from app.repair.replay import Cell, Replay, State
+from app.repair.trail import Trail
+from app.store.keys.guid_map import Drift, Entry
 
 FORCE = 'To revert it all the same, add "force": true, or --force.'
+_ANOTHERS = object()  # It stands for a value that another key has written, and so equals none of ours.
 
 
-@dataclass(frozen=True)
 class Reversal:
-    """All of a run's writes to a key, as one. `undo` is newest first."""
+    """Call `look_at`, then `keep_row` if the row is needed, and at last `decide`."""
 
-    key: str
-    guid: str
-    last_id: int  # The ID of the last write in the history.
-    has_content: bool
-    was_created: bool
-    was_live: bool
-    was_deleted: bool
-    sent: Record
-    before: Record
-    undo: Sequence[Undo | None]
+    def __init__(self, trail: Trail, entry: Entry, schema: Schema, fields: Fields, *, force: bool) -> None:
+        self.trail, self.entry = trail, entry
+        self.row: MeadowRow | None = None
+        self._schema, self._fields, self._force = schema, fields, force
+        self._replay = Replay(trail, schema, fields)
+        self._spared_run: str | None = None
+        self._writes = [
+            step.write for step in trail.steps if step.write.change.run_id in trail.affected and step.write.was_sent
+        ]
+        written = {name for write in self._writes for name in (*(write.sent or ()), *(write.before or ()))}
+        self._columns = {name: column for name, column in schema.writable.items() if name in written}
+        self._subject, self._reason_to_stay = f"The row {quoted(trail.guid)}", list[Problem]()
 
-    @classmethod
-    def of(cls, writes: Sequence[PastWrite]) -> Self:
-        """`writes` are oldest first."""
-        first, last = writes[0], writes[-1].change
-        was_created = first.change.outcome == "created"
-        sent = {name: value for write in writes for name, value in (write.sent or {}).items()}
-        before = {name: value for write in reversed(writes) for name, value in (write.before or {}).items()}
-        return cls(
-            last.key,
-            last.guid,
-            last.id,
-            has_content=all(write.sent is not None for write in writes),
-            was_created=was_created,
-            was_live=not was_created and not (first.before or {}).get("Deleted"),
-            was_deleted=last.outcome == "deleted",
-            sent=_columns(sent),
-            before={} if was_created else _columns(before),
-            undo=[write.undo for write in reversed(writes) if write.undo or write.change.outcome == "created"],
+    @property
+    def state(self) -> State:
+        """With force, a change since the run is overridden in all that the run wrote."""
+        return self._replay.then if self._force else self._replay.now
+
+    @property
+    def removes_row(self) -> bool:
+        return bool(self._writes) and not (self.state.is_live.value or self._reason_to_stay)
+
+    @property
+    def keeps_row(self) -> bool:
+        return bool(self._reason_to_stay)
+
+    @property
+    def columns_to_read(self) -> Set[str]:
+        """An edit in any column shows that someone is using a row that the run has made."""
+        return self._schema.writable.keys() if self._replay.creator else self._columns.keys()
+
+    @property
+    def undoes_match(self) -> bool:
+        own, cancelled = (
+            [step.write for step in self.trail.steps if step.writer == self.trail.own],
+            self.trail.cancelled,
         )
+        was_matched = any(write.undo and write.undo.matched for write in own if write.change.run_id in cancelled)
+        return was_matched and not any(write.is_post for write in own if write.change.run_id not in cancelled)
 
-    @property
-    def made_match(self) -> bool:
-        """Tell whether the run gave the key a row that existed."""
-        return not self.was_created and any(undo.matched for undo in self.undo if undo)
+    def not_kept(self) -> Problem | None:
+        if all(write.sent is not None for write in self._writes):
+            return None
+        is_plain_delete = self._writes[-1].change.outcome == "deleted" and self._schema.soft_deletes
+        needs_values = self._replay.then.is_live.value and not is_plain_delete
+        detail = f"What the run wrote to {quoted(self.trail.guid)} is not kept: it was erased, or KeepRecords is false."
+        if needs_values or not self._force:
+            return Problem(Code.NOT_KEPT, detail if needs_values else f"{detail} {FORCE}")
+        return None
 
-    @property
-    def unmatched(self) -> str | None:
-        """If the run was a revert that took the key's row away, this is what the key had been matched by."""
-        return next((undo.unmatched for undo in self.undo if undo and undo.unmatched), None)
+    def look_at(self, row: MeadowRow | None) -> None:
+        self.row, replay = row, self._replay
+        replay.look_at(row)
+        if self._force or row is None or row.deleted:
+            return
+        edited = (
+            name
+            for name, cell in replay.now.cells.items()
+            if cell.by is None and (replay.creator or cell is not replay.then.cells.get(name))
+        )
+        if (self.removes_row or replay.creator in self.trail.affected) and (name := min(edited, default=None)):
+            self.keep_row(self._changed(name))
+        elif replay.creator and replay.now.is_live.value:
+            is_news = replay.creator in self.trail.affected
+            self.keep_row(self._since("written", replay.now.is_live) if is_news else None)
 
-    @property
-    def earlier_links(self) -> dict[str, Parent]:
-        """List the links that the run replaced or dropped, where the row had the ID that we had given it."""
-        links, values = dict[str, Parent](), dict[str, object]()
-        for undo in filter(None, self.undo):
-            links, values = links | undo.replaced.links, values | undo.replaced.values
+    def keep_row(self, reason: Problem | None) -> None:
+        """A row that the run has made keeps the run's values, since whatever needs the row builds on them."""
+        self._reason_to_stay = [reason] if reason else []
+        if creator := self._replay.creator:
+            self._replay, self._spared_run = Replay(self.trail, self._schema, self._fields, creator), creator
+            self._replay.look_at(self.row)
+
+    def parents(self) -> set[Parent]:
+        links = self._kept().links
+        named = (cell.parent for cell in self._cells().values())
+        return {*filter(None, named), *(links[name] for name in links.keys() & self._columns.keys())}
+
+    def unnamed_parents(self) -> dict[str, tuple[Parent, int]]:
+        """List the old IDs that are not of our making. Each comes with a later link, which shows its entity."""
+        later = {name: parent for step in self.trail.steps for name, parent in step.after.links.items()}
         return {
-            name: parent for name, parent in links.items() if name in values and self.before.get(name) == values[name]
+            name: (later[name], cell.value)
+            for name, cell in self._cells().items()
+            if name in later
+            and cell.parent is None
+            and isinstance(cell.value, int)
+            and not self._holds(name, cell.value)
         }
 
-    def earlier_hash(self, entry: Entry, reverted_run: str, *, force: bool) -> str | None:
-        """Where the key will stand as it did, a repeat of its old record is unchanged, so edits in Meadow stand."""
-        is_as_left = (
-            entry.run_id == reverted_run and not entry.drift and bool(entry.hash or (entry.deleted and not force))
+    def decide(
+        self, ids: Mapping[Parent, int], reused: Set[str], run_id: str, *, unmatches: bool
+    ) -> Marshaled | Result:
+        """`ids` are the parents' present ones. The old ID in the `reused` columns belongs to another row by now."""
+        was_live, is_live = self.row is not None and not self.row.deleted, self._is_to_be_live()
+        values, broken = self._values(ids, reused)
+        overridden = list(self._overridden(ids))
+        spared = [] if self._force or self._spared_run == self.trail.run_id else list(map(self._changed, overridden))
+        spared = [*(self._reason_to_stay or self._liveness_problem(is_live)), *spared, *broken]
+        forced = [*overridden, *["Deleted"] * self._overrides_liveness(is_live)] if self._force else []
+        is_wanted = (
+            self.state.is_wanted or bool(self._reason_to_stay) if self._writes else not self.entry.should_be_deleted
         )
-        return self.undo[-1].hash if is_as_left and self.was_live and self.undo and self.undo[-1] else None
-
-    def values(self, schema: Schema) -> Record:
-        writable = schema.writable
-        return {name: as_sendable(writable[name], value) for name, value in self.before.items() if name in writable}
-
-    def is_undone(self, schema: Schema, row: MeadowRow | None) -> bool:
-        """Tell whether the row is live, and has its old values already."""
-        if row is None or row.deleted or self.was_deleted or not self.was_live:
-            return False
-        stored, writable = row.values or {}, schema.writable
-        return all(
-            name in stored and is_stored_as(writable[name], value, stored[name])
-            for name, value in self.values(schema).items()
+        pending = self.trail.kept[self.trail.own].on_restore
+        values = {name: value for name, value in pending.items() if name not in self._columns} | values
+        # Meadow updates only live rows. The values of a new row may be unique, so those are not blanked yet.
+        is_sent = is_live or (was_live and not any(write.change.outcome == "created" for write in self._writes))
+        kept, counting = self._kept_afterwards(ids, forced)
+        cancelled = self.trail.cancelled - {self._spared_run}
+        until = self.trail.last_id if "Deleted" in forced else None
+        reverted = Reverted(
+            self.trail.run_id,
+            kept if is_sent or not self._schema.soft_deletes else replace(kept, on_restore=values),
+            self._drift(is_live, is_wanted),
+            forced,
+            counting,
+            earlier_versions(self.trail, cancelled, until=until, is_wanted=is_wanted),
+            spared,
+            unmatches,
         )
+        is_exact = (is_live or self.entry.deleted_by_other) and not (forced or broken or reverted.drift)
+        write = rewrite(
+            self.entry,
+            values if is_sent else {},
+            kept.links,
+            run_id=run_id,
+            is_delete=not is_live and (was_live or self.entry.is_unconfirmed),
+            values_hash=earlier_hash(self.trail, self.entry, cancelled) if is_exact else None,
+            reverted=reverted,
+        )
+        # An earlier attempt of this revert may have sent the write, which the history must then show.
+        must_confirm = (self.entry.is_unconfirmed and self._writes) or (self.entry.is_new_match and not unmatches)
+        return write if write.values or is_live != was_live or must_confirm else self._without_write(write, reverted)
 
+    def _is_to_be_live(self) -> bool:
+        if self._reason_to_stay or not self._writes:
+            return self.row is not None and not self.row.deleted
+        # The history has all of a row only where a delete has removed it for good.
+        can_return = not self._schema.soft_deletes and self._writes[-1].change.outcome == "deleted"
+        return bool(self.state.is_live.value) and (self.row is not None or can_return)
 
-def objection(
-    reversal: Reversal, schema: Schema, entry: Entry, row: MeadowRow | None, kept: Kept | None, *, force: bool
-) -> Problem | None:
-    subject = f"The row {quoted(reversal.guid)}"
-    needs_values = reversal.was_live and not (reversal.was_deleted and schema.soft_deletes)
-    if not reversal.has_content and (needs_values or not force):
-        detail = f"What the run wrote to {quoted(reversal.guid)} is not kept: it was erased, or KeepRecords is false."
-        return Problem(Code.NOT_KEPT, detail if needs_values else f"{detail} {FORCE}")
-    if row is None and reversal.was_live and (schema.soft_deletes or not reversal.was_deleted):
-        return Problem(Code.CHANGED_SINCE, f"{subject} is gone from Meadow. Run a repair, and then revert again.")
-    is_live = row is not None and not row.deleted
-    # An earlier attempt of this revert may have deleted or restored it.
-    if force or row is None or (not is_live and not reversal.was_live):
-        return None
-    if is_live == reversal.was_deleted and not entry.is_unconfirmed:
-        return Problem(Code.CHANGED_SINCE, f"{subject} has been {'restored' if is_live else 'deleted'} since. {FORCE}")
-    for column, expected in _changes(reversal, schema, row.values or {}, kept or Kept()):
-        found = quoted((row.values or {})[column])
+    def _overrides_liveness(self, is_live: bool) -> bool:
+        return bool(self._writes) and is_live != self._replay.now.is_live.value
+
+    def _liveness_problem(self, is_live: bool) -> list[Problem]:
+        if not self._writes or is_live == self._replay.then.is_live.value:
+            return []
+        if self.row is None and self._replay.now.is_live.by is None:
+            return [
+                Problem(Code.CHANGED_SINCE, f"{self._subject} is gone from Meadow. A repair brings it back as it was.")
+            ]
+        return [self._since("written" if is_live else "deleted", self._replay.now.is_live)]
+
+    def _cells(self, state: State | None = None) -> dict[str, Cell]:
+        state = state or self.state
+        blanks = self._columns.items() if state.is_blank_otherwise else ()
+        cells = {name: Cell(unset_value(column, self._schema.default(name)), None) for name, column in blanks}
+        return cells | {name: state.cells[name] for name in self._columns if name in state.cells}
+
+    def _holds(self, name: str, value: object) -> bool:
+        stored = (self.row and self.row.values) or {}
+        return name in stored and is_stored_as(self._columns[name], value, stored[name])
+
+    def _values(self, ids: Mapping[Parent, int], reused: Set[str]) -> tuple[Record, list[Problem]]:
+        values, broken, unconfirmed = {}, [], decode(self.entry.before or "{}")
+        for name, cell in self._cells().items():
+            value = _present_value(cell, ids)
+            if self._holds(name, value) and name not in unconfirmed:
+                continue
+            if name in reused or (cell.parent and cell.parent not in ids):
+                parent = f"{cell.parent.entity} {quoted(cell.parent.key)}" if cell.parent else f"ID {cell.value}"
+                detail = f"{self._subject} had a link to {parent} in {name}, and that row is gone from Meadow."
+                if not self._force and self._is_to_be_live():
+                    broken.append(
+                        Problem(Code.LINK_BROKEN, f"{detail} Run a repair, or revert with force to clear it.", name)
+                    )
+                    if self.row:
+                        continue
+                value = 0
+            values[name] = value
+        return values, broken
+
+    def _overridden(self, ids: Mapping[Parent, int]) -> Iterator[str]:
+        """Yield the run's columns to which something later has given another value than they had before it."""
+        now = self._cells(self._replay.now)
+        for name, cell in self._cells(self._replay.then).items() if self.row else ():
+            old = _present_value(cell, ids)
+            if name in now and _present_value(now[name], ids) != old and not self._holds(name, old):
+                yield name
+
+    def _changed(self, name: str) -> Problem:
+        cell = self._replay.now.cells.get(name, Cell(None, None))
+        cause = "someone has entered in Meadow" if cell.by is None else "a later run has written"
         return Problem(
-            Code.CHANGED_SINCE, f"{subject} has {found} in {column}, where the run {expected}. {FORCE}", column
+            Code.CHANGED_SINCE, f"{self._subject} has {quoted(cell.value)} in {name}, which {cause}. {FORCE}", name
         )
-    return None
+
+    def _since(self, verb: str, cell: Cell) -> Problem:
+        how = f"{verb} by a later run" if cell.by else f"{verb.replace('written', 'restored')} in Meadow since"
+        return Problem(Code.CHANGED_SINCE, f"{self._subject} has been {how}. {FORCE}")
+
+    def _kept(self) -> Kept:
+        return self._replay.now.kept[self.trail.own]
+
+    def _kept_afterwards(self, ids: Mapping[Parent, int], forced: list[str]) -> tuple[Kept, Record]:
+        own, kept = self.trail.own, self._kept()
+        kept = kept.with_columns_of(self._replay.then.kept[own], self._columns if forced else (), self._fields)
+        links = {name: parent for name, parent in kept.links.items() if name in self._columns and parent in ids}
+        kept = kept.with_values({name: ids[parent] for name, parent in links.items()}, links)
+        if not kept.values and (self._replay.creator or self.undoes_match):
+            kept = Kept()
+        counting, cells = {}, self._cells()
+        records = {
+            writer: old.whole() for writer, old in self.trail.kept.items() if writer not in self._replay.now.kept
+        }
+        records |= self._replay.now.kept | {own: kept}
+        for name, column in self._columns.items() if len(self.trail.kept) > 1 else ():
+            if values := [record.values[name] for record in records.values() if name in record.values]:
+                shown = (value for value in values if name in cells and is_stored_as(column, value, cells[name].value))
+                counting[name] = next(shown, values[-1])
+        return kept.beside(dict.fromkeys(self.trail.kept[own].yielded, _ANOTHERS) | counting), counting
+
+    def _drift(self, is_live: bool, is_wanted: bool) -> Drift | None:
+        """Where the row is left unlike our last post, a repair can still mend it."""
+        if is_live == is_wanted:
+            return "row_edited" if is_live and self.entry.drift == "row_edited" else None
+        return "row_restored" if is_live else "row_deleted" if self.row else "row_gone"
+
+    def _without_write(self, write: Marshaled, reverted: Reverted) -> Result:
+        seen = after_lookup(self.entry, self.row)._replace(hash=write.hash, repeat_digest=None, drift=reverted.drift)
+        entry = seen._replace(deleted=self.row.deleted if self.row else reverted.drift is None)
+        problem, others = next(iter(reverted.spared), None), reverted.spared[1:]
+        outcome: Outcome = "failed" if problem else "unchanged"
+        return Result(
+            write.taken, outcome, problem, (), None if reverted.unmatches else entry, write, other_faults=others
+        )
 
 
-def _changes(reversal: Reversal, schema: Schema, stored: Record, kept: Kept) -> Iterator[tuple[str, str]]:
-    """Yield each column that someone has set since, with what the run had done to it."""
-    old_values = reversal.values(schema)
-    for name, column in schema.writable.items():
-        if name not in stored:
-            continue
-        if name in reversal.sent:
-            accepted = [reversal.sent[name], *([old_values[name]] if name in old_values else [])]
-            if not any(is_stored_as(column, value, stored[name]) for value in accepted):
-                yield name, f"wrote {quoted(reversal.sent[name])}"
-            continue
-        is_from_login = name.startswith("ID") and name not in kept.values  # Meadow fills some IDs by itself.
-        if reversal.was_created and not is_from_login and not is_unset(column, stored[name], schema.default(name)):
-            yield name, "wrote nothing"
-
-
-def _columns(values: Record) -> Record:
-    return {name: value for name, value in values.items() if name != "Deleted"}
+def _present_value(cell: Cell, ids: Mapping[Parent, int]) -> object:
+    """A parent may have another ID by now."""
+    return ids.get(cell.parent, cell.value) if cell.parent else cell.value

@@ -1,5 +1,9 @@
-"""A run of kind `revert`: it undoes another run's writes, from the history."""
+"""A run of kind `revert`. Meadow and all that we keep become as if another run's records had never been posted.
 
+What something later builds on stays, and is named.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,17 +14,22 @@ from app.delivery.model.values import Marshaled, Result, rewrite
 from app.delivery.ordering import parents_first
 from app.delivery.prepare.delete_guard import delete_share
 from app.delivery.run import Delivery
+from app.delivery.threads import in_thread
 from app.errors import RunFailure
+from app.meadow.reads import TableReader
 from app.records.codes import Code
-from app.records.kept import Kept, undone
 from app.records.problems import BadRecord, Problem, quoted
-from app.repair.dependents import still_linked
-from app.repair.reversal import Reversal, objection
+from app.repair.dependents import Dependents
+from app.repair.reversal import Reversal
+from app.repair.trail import Trail, read_trails
+from app.repair.unmerging import Unmerger
+from app.repair.withdrawal import withdraw
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection
+from app.store.buffer import leftovers
 from app.store.entities import Entity
-from app.store.keys import guid_map, history, kept
+from app.store.keys import history
 from app.store.keys.guid_map import Entry
 from app.store.runs import problems, runs
 from app.store.runs.progress import Counts, EntityProgress
@@ -28,8 +37,8 @@ from app.systems import System
 
 _PAGE = 1000
 _NEWEST = 2**63 - 1
-# Old values and deleted rows return first, parents before children. Then new rows go, children before parents.
-_PUTTING_BACK, _DELETING = 1, 2
+# Old values and deleted rows return first, parents before children. Then rows are deleted, children before parents.
+_UNMERGING, _PUTTING_BACK, _DELETING = 0, 1, 2
 
 
 async def revert(system: System, recorder: RunRecorder) -> None:
@@ -37,16 +46,21 @@ async def revert(system: System, recorder: RunRecorder) -> None:
     delivery = Delivery(system, recorder, plan, Overrides())
 
     async def work() -> None:
-        reverts, not_reverted = [], await system.database.read(problems.keys_with, recorder.run_id, [Code.DELETES_HELD])
+        reverts, left = [], await system.database.read(problems.keys_with, recorder.run_id, [Code.DELETES_HELD])
+        dependents = Dependents(delivery, left)
         for entity, step in plan:
             if recorder.request.covers(entity.name):
                 try:
-                    loader = await delivery.loader(entity, step)
-                    reverts.append(_EntityRevert(delivery, loader, step.cursor, not_reverted))
-                except BadRecord as unusable:
-                    raise RunFailure(unusable.problem.detail) from None
+                    reverts.append(
+                        _EntityRevert(delivery, await delivery.loader(entity, step), step.cursor, dependents)
+                    )
+                except BadRecord as unusable:  # Records that failed for this very reason can still be withdrawn.
+                    await withdraw(recorder, entity, None, keeps_content=False)
+                    if await system.database.read(history.count, recorder.request.run or "", entity.id):
+                        raise RunFailure(unusable.problem.detail) from None
         for entity_revert in reverts:
             await entity_revert.begin()
+        for entity_revert in reverts:
             await entity_revert.run(_PUTTING_BACK)
         for entity_revert in reversed(reverts):
             await entity_revert.run(_DELETING)
@@ -55,131 +69,123 @@ async def revert(system: System, recorder: RunRecorder) -> None:
 
 
 class _EntityRevert:
-    """All entities of a revert share `not_reverted`: the entity and key of each row that it has left alone."""
-
-    def __init__(
-        self, delivery: Delivery, loader: EntityLoader, cursor: str | None, not_reverted: set[tuple[str, str]]
-    ) -> None:
-        self._not_reverted = not_reverted
-        self._recorder, self._state, self._read = delivery.recorder, delivery.state, delivery.system.database.read
+    def __init__(self, delivery: Delivery, loader: EntityLoader, cursor: str | None, dependents: Dependents) -> None:
+        self._delivery, self._recorder, self._state = delivery, delivery.recorder, delivery.state
         self._loader, self._entity, self._finder = loader, loader.target.entity, loader.target.finder
-        self._reverted_run = delivery.recorder.request.run or ""
-        self._phase, self._before_id = map(int, (cursor or f"{_PUTTING_BACK} {_NEWEST}").split())
+        self._read, self._request, self._dependents = (
+            delivery.system.database.read,
+            delivery.recorder.request,
+            dependents,
+        )
+        self._phase, self._before_id = map(int, (cursor or f"{_UNMERGING} {_NEWEST}").split())
+        self._may_delete = self._phase > _UNMERGING  # An earlier attempt may have passed such rows.
 
     async def begin(self) -> None:
         await self._loader.begin(drop_repeats=False)
+        await withdraw(
+            self._recorder, self._entity, self._finder, keeps_content=self._loader.target.options.keeps_before
+        )
+        if self._phase == _UNMERGING and self._entity.has_aliases:
+            await Unmerger(self._delivery, self._entity, self._dependents).run(self._before_id, _UNMERGING)
 
     async def run(self, phase: int) -> None:
         """The newest write is undone first, so that within one entity too a child goes before its parent."""
-        if phase < self._phase:
+        if phase < self._phase or (phase == _DELETING and not self._may_delete):
             return
         before_id = self._before_id if phase == self._phase else _NEWEST
-        while page := await self._read(history.last_of_run, self._reverted_run, self._entity.id, before_id, _PAGE):
-            before_id = page[-1][0]
-            writes = await self._read(history.of_keys_in_run, self._reverted_run, self._entity.id, dict(page).values())
-            folded = {key: Reversal.of(of_key) for key, of_key in writes.items()}
-            reversals = [folded[key] for write_id, key in page if key in folded and folded[key].last_id == write_id]
-            if due := [reversal for reversal in reversals if reversal.was_live == (phase == _PUTTING_BACK)]:
-                results = await self._revert(due)
-                self._not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
+        while page := await self._read(history.last_of_run, self._request.run or "", self._entity.id, before_id, _PAGE):
+            before_id, keys = page[-1][0], {key for _, key in page}
+            found = await self._read(read_trails, self._delivery.system, self._entity, self._recorder.claim, keys)
+            trails = [found[key] for write_id, key in page if key in found and found[key].last_id == write_id]
+            reversals, results = await in_thread(self._reversals, [trail for trail in trails if not trail.is_done])
+            self._may_delete |= any(reversal.removes_row for reversal in reversals)
+            results = results if phase == _PUTTING_BACK else []
+            self._note_left(results)
+            if due := [reversal for reversal in reversals if reversal.removes_row == (phase == _DELETING)]:
+                results += await self._revert(due)
+            if due or results:
                 await self._state.results.save_page(self._entity, results, f"{phase} {before_id}")
+            await self._recorder.cancellation.check()
+
+    def _reversals(self, trails: Sequence[Trail]) -> tuple[list[Reversal], list[Result]]:
+        reversals, results, fields = [], [], self._delivery.system.validator(self._entity.name).fields
+        for trail in trails:
+            entry, problem = _entry_of(trail), None
+            if entry is None:
+                detail = f"The map no longer gives this key the row {quoted(trail.guid)}, so that row is left alone."
+                problem = Problem(Code.NOT_KEPT, detail)
+            else:
+                reversal = Reversal(trail, entry, self._finder.schema, fields, force=self._request.force)
+                if (problem := reversal.not_kept()) is None:
+                    reversals.append(reversal)
+                    continue
+            write = rewrite(Entry(trail.key, trail.guid), {}, {}, run_id=self._recorder.run_id)
+            results.append(write.taken.result("failed", problem))
+        return reversals, results
 
     async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
-        request, run_id = self._recorder.request, self._recorder.run_id
-        entries, todo, results = await self._read(self._still_to_do, reversals)
-        records = await self._read(self._kept_records, [reversal.key for reversal in todo if reversal.was_created])
-        unmatched = await self._read(self._matches_to_undo, todo, entries)
-        schema = self._finder.schema
-        reading = self._finder.with_columns(
-            column
-            for reversal in todo
-            for column in (schema.writable if reversal.was_created else reversal.sent | reversal.before)
-        )
-        locations = await reading.locate(
-            [KeyQuery(reversal.key, entries[reversal.key]) for reversal in todo], adopting=False
-        )
-        parent_ids = await self._state.resolver.row_ids(
-            {parent for reversal in todo for parent in reversal.earlier_links.values()}
-        )
-        writes: list[Marshaled] = []
-        for reversal, location in zip(todo, locations, strict=True):
-            entry, links = entries[reversal.key], reversal.earlier_links
-            # A parent from before the run may have another ID by now.
-            values = reversal.values(schema) | {
-                name: parent_ids[parent] for name, parent in links.items() if parent in parent_ids
-            }
-            write = rewrite(
-                entry,
-                values,
-                links,
-                run_id=run_id,
-                is_delete=not reversal.was_live,
-                values_hash=reversal.earlier_hash(entry, self._reverted_run, force=request.force),
-                undo=reversal.undo,
-                unmatches=reversal.key in unmatched,
-            )
-            if problem := objection(
-                reversal, schema, entry, location.row, records.get(reversal.key), force=request.force
-            ):
-                results.append(write.taken.result("failed", problem))
-            elif reversal.is_undone(schema, location.row) and not (
-                entry.is_unconfirmed or reversal.key in unmatched or entry.is_new_match
-            ):
-                results.append(Result(write.taken, "unchanged", entry=entry._replace(hash=write.hash), record=write))
-            else:
-                writes.append(write)
-        if not request.force and (going := [entries[write.taken.key] for write in writes if write.taken.is_delete]):
-            self._not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
-            held = await self._read(still_linked, self._entity, going, self._not_reverted, request)
-            results += (
-                write.taken.result("failed", held[write.taken.key]) for write in writes if write.taken.key in held
-            )
-            writes = [write for write in writes if write.taken.key not in held]
-        return results + await self._loader.rewrite(writes)
+        finder = self._finder.with_columns({name for reversal in reversals for name in reversal.columns_to_read})
+        queries = [KeyQuery(reversal.entry.key, reversal.entry) for reversal in reversals]
+        for reversal, location in zip(reversals, await finder.locate(queries, adopting=False), strict=True):
+            reversal.look_at(location.row)
+        await self._keep_needed_rows(reversals)
+        matches = [reversal.entry.key for reversal in reversals if reversal.undoes_match]
+        unmatched = set(matches) - await self._dependents.of_keys(self._entity, matches)
+        ids = await self._state.resolver.row_ids({parent for reversal in reversals for parent in reversal.parents()})
+        reused = await self._reused_ids(reversals)
 
-    def _kept_records(self, connection: Connection, keys: Sequence[str]) -> dict[str, Kept]:
-        return {key: record for page in kept.pages(connection, self._entity.id, keys) for key, record in page.items()}
+        def decide(reversal: Reversal) -> Marshaled | Result:
+            key = reversal.entry.key
+            return reversal.decide(ids, reused[key], self._recorder.run_id, unmatches=key in unmatched)
 
-    def _still_to_do(
-        self, connection: Connection, reversals: Sequence[Reversal]
-    ) -> tuple[dict[str, Entry], list[Reversal], list[Result]]:
-        """An earlier attempt of this revert has written and counted some, and the map may have forgotten others."""
-        run_id, entity_id = self._recorder.run_id, self._entity.id
-        entries = guid_map.by_keys(connection, entity_id, [reversal.key for reversal in reversals])
-        done = {key for key, entry in entries.items() if entry.run_id == run_id}
-        done.update(
-            history.of_keys_in_run(
-                connection, run_id, entity_id, (reversal.key for reversal in reversals if reversal.key not in entries)
-            )
-        )
-        todo, forgotten = [], []
+        decided = await in_thread(lambda page: list(map(decide, page)), reversals)
+        writes = [decision for decision in decided if isinstance(decision, Marshaled)]
+        results = [decision for decision in decided if isinstance(decision, Result)]
+        self._note_left(unwritten := await self._loader.rewrite(writes))
+        for taken in (decision.taken for decision in decided):
+            if taken.reverted and any((problem.field or "ID").startswith("ID") for problem in taken.reverted.spared):
+                self._dependents.left.add((self._entity.name, taken.key))
+        return results + unwritten
+
+    def _note_left(self, results: Sequence[Result]) -> None:
+        self._dependents.left.update((self._entity.name, result.key) for result in results if result.problem)
+
+    async def _keep_needed_rows(self, reversals: Sequence[Reversal]) -> None:
+        self._dependents.left.update((self._entity.name, kept.entry.key) for kept in reversals if kept.keeps_row)
+        going = {row.id: due for due in reversals if due.removes_row and (row := due.row) and not row.deleted}
+        if going and not self._request.force:
+            reasons = await self._dependents.of_rows(self._entity, {at: due.entry for at, due in going.items()})
+            for reversal in (reversal for reversal in going.values() if reversal.entry.key in reasons):
+                reversal.keep_row(reasons[reversal.entry.key])
+                self._dependents.left.add((self._entity.name, reversal.entry.key))
+
+    async def _reused_ids(self, reversals: Sequence[Reversal]) -> dict[str, set[str]]:
+        """Find the columns whose old ID belongs to a row that was made after the link had been replaced."""
+        wanted = defaultdict[tuple[str, str], list[tuple[Reversal, str, int]]](list)
+        reused = defaultdict[str, set[str]](set)
         for reversal in reversals:
-            if reversal.unmatched and reversal.key not in entries:
-                entries[reversal.key] = Entry(reversal.key, reversal.guid, matched_by=reversal.unmatched, tie="matched")
-            if reversal.key in done:
-                continue
-            if reversal.key in entries and entries[reversal.key].guid == reversal.guid:
-                todo.append(reversal)
-            else:
-                forgotten.append(_forgotten(reversal, run_id))
-        return entries, todo, forgotten
-
-    def _matches_to_undo(self, connection: Connection, todo: Sequence[Reversal], entries: dict[str, Entry]) -> set[str]:
-        """A match that the run made goes with it, unless a later write or link of ours builds on it."""
-        matched, unneeded = {reversal.key: reversal for reversal in todo if reversal.made_match}, []
-        for page in kept.in_pages(connection, self._entity.id, list(matched)):
-            records = kept.by_keys(connection, self._entity.id, page)
-            unneeded += [key for key in page if not undone(records.get(key, Kept()), matched[key].undo).values]
-        going, request = [entries[key] for key in unneeded], self._recorder.request
-        needed = still_linked(connection, self._entity, going, self._not_reverted, request, by_key_only=True)
-        return set(unneeded) - needed.keys()
+            for column, (like, row_id) in reversal.unnamed_parents().items():
+                if row_id and like.system in self._delivery.system.systems:
+                    wanted[like.system, like.entity].append((reversal, column, row_id))
+        for (system, name), links in wanted.items():
+            finder = await self._state.locator.finder(system, name)
+            if "createdate" in finder.schema.columns:
+                rows = await TableReader(finder.session, finder.schema, ["CreateDate"]).by_ids(
+                    link[2] for link in links
+                )
+                for reversal, column, row_id in links:
+                    made_at = (rows[row_id].values or {}).get("CreateDate") if row_id in rows else None
+                    if made_at and reversal.row and reversal.row.stamp and made_at > reversal.row.stamp:
+                        reused[reversal.entry.key].add(column)
+        return reused
 
 
-def _forgotten(reversal: Reversal, run_id: str) -> Result:
-    detail = f"The map no longer gives this key the row {quoted(reversal.guid)}, so that row is left alone."
-    return rewrite(Entry(reversal.key, reversal.guid), {}, {}, run_id=run_id).taken.result(
-        "failed", Problem(Code.NOT_KEPT, detail)
-    )
+def _entry_of(trail: Trail) -> Entry | None:
+    """A key that a revert has taken from its matched row gets it back for this one."""
+    if trail.entry:
+        return trail.entry if trail.entry.guid == trail.guid else None
+    last = next(step.write.undo for step in reversed(trail.steps) if step.writer == trail.own)
+    return Entry(trail.key, trail.guid, matched_by=last.unmatched, tie="matched") if last and last.unmatched else None
 
 
 def _steps(system: System, recorder: RunRecorder, connection: Connection, asked: list[Entity]) -> list[EntityProgress]:
@@ -187,18 +193,23 @@ def _steps(system: System, recorder: RunRecorder, connection: Connection, asked:
     written, created = (history.keys_by_entity(connection, reverted_id, outcome) for outcome in (None, "created"))
     reverted = runs.find(connection, reverted_id)
     counted = {step.entity: step.counts for step in reverted.entities} if reverted and reverted.request.writes else {}
+    if not request.dry_run:
+        runs.set_reverted_by(connection, reverted_id, recorder.run_id)
     steps = []
     for entity in parents_first(asked):
-        counts, keys = counted.get(entity.name, Counts()), written.get(entity.id, 0)
+        counts = counted.get(entity.name, Counts())
+        keys = written.get(entity.id, 0) + leftovers.count(connection, entity, reverted_id)
         found: list[tuple[str | None, Problem]] = []
         if lost := max(
             0, counts.created + counts.updated + counts.deleted - history.count(connection, reverted_id, entity.id)
         ):
             detail = f"{lost:,} of the run's writes are not in the history, so they cannot be undone. See HistoryDays."
             found.append((None, Problem(Code.NOT_KEPT, detail)))
-        if counts.remaining and (unconfirmed := len(guid_map.in_flight(connection, entity.id))):
-            detail = f"Up to {unconfirmed:,} writes were under way when the run ended, and are not undone."
-            found.append((None, Problem(Code.UNCONFIRMED_WRITES, detail)))
+        if merged := leftovers.count_posted_over(connection, entity, reverted_id):
+            detail = (
+                f"{merged:,} records stay buffered, since later posts were merged over the run's. Check their fields."
+            )
+            found.append((None, Problem(Code.STILL_BUFFERED, detail)))
         problems.add(connection, recorder.run_id, entity.name, found)
         options = system.options_for(entity.name)
         share = None if options.max_delete_fraction is None else delete_share(entity, options, request)

@@ -14,6 +14,7 @@ from app.store.tables import entities
 _COUNTERS = ("last_sequence", "pending", "waiting", "failed", "mapped", "discards")
 _SET = update(entities).where(entities.c.id == bindparam("entity_id"))
 _ADVANCE = _SET.values({name: entities.c[name] + bindparam(f"more_{name}") for name in _COUNTERS})
+_LIST_COLUMNS = entities.columns.keys().index("list_columns") - len(entities.columns)
 _ALL = select(entities)
 _OF_SYSTEM = select(entities).where(entities.c.system == bindparam("system")).order_by(entities.c.entity)
 _NAMED = _ALL.where(entities.c.entity == bindparam("entity"))
@@ -43,6 +44,7 @@ class Entity:
     discards: int = 0
     hashed_until: str | None = None
     snapshot_ends: str = "[]"
+    has_aliases: bool = False
 
     @property
     def buffered(self) -> int:
@@ -106,6 +108,6 @@ def change(connection: Connection, entity_id: int, **values: int | str | None) -
 
 
 def _entity(row: Sequence[Any]) -> Entity:
-    entity_id, system, name, key_fields, guid_prefix, parents, *plain, list_columns, discards, hashed_until, ends = row
-    values = (*plain, decode(list_columns), discards, hashed_until, ends)
-    return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *values)
+    entity_id, system, name, key_fields, guid_prefix, parents, *plain = row
+    plain[_LIST_COLUMNS] = decode(plain[_LIST_COLUMNS])
+    return Entity(entity_id, system, name, decode(key_fields), guid_prefix, frozenset(decode(parents)), *plain)

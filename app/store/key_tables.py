@@ -17,7 +17,7 @@ from app.store import entities, receipts, rejected_events, tables
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Discarded, Selection
 from app.store.entities import Entity
-from app.store.keys import guid_map, history, kept, known_keys, versions, wakeups
+from app.store.keys import aliases, guid_map, history, kept, known_keys, versions, wakeups
 from app.store.keys.key_sets import erased_keys, rounded_keys, skipped
 from app.store.runs import problems, progress
 
@@ -96,6 +96,7 @@ KEY_TABLES = (
         versions.remove_all,
         versions.take_back,
     ),
+    KeyTable(tables.aliases, forget=aliases.remove, clear=aliases.remove_all),
     KeyTable(tables.history, erase=_by_keys(history.remove_content)),
     KeyTable(tables.problems, [tables.problem_groups], _erase_problems),
     KeyTable(tables.run_entities, erase=_erase_samples),
@@ -135,6 +136,13 @@ def stored_keys(connection: Connection, entity: Entity, spellings: Iterable[str]
     return list(dict.fromkeys(keys))
 
 
+def with_renamed(connection: Connection, entity: Entity, keys: list[str]) -> list[str]:
+    """Add the keys that have taken over the rows of these, and with them all that was stored."""
+    targets = aliases.resolve(connection, entity.system, entity.name, keys) if entity.has_aliases else {}
+    still_mapped = guid_map.by_keys(connection, entity.id, targets)
+    return list(dict.fromkeys([*keys, *(target for key, target in targets.items() if key not in still_mapped)]))
+
+
 def erase(connection: Connection, erasure: Erasure) -> dict[Table, int]:
     """Returns how many rows of each table lost content, where that is counted."""
     return {held.table: held.erase(connection, erasure) or 0 for held in KEY_TABLES if held.erase}
@@ -147,7 +155,7 @@ def forget(connection: Connection, entity_id: int, keys: Sequence[str] | None, *
         for held in KEY_TABLES
         if held.forget and held.clear and not (keep_versions and held.table is tables.versions)
     }
-    return counts[tables.guid_map] or 0
+    return max(counts[tables.guid_map] or 0, counts[tables.aliases] or 0)
 
 
 def clear(connection: Connection, entity_id: int) -> None:

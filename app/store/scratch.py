@@ -15,6 +15,7 @@ from app.store.tables import metadata
 _COPIED = (
     "entities",
     "rounded_keys",
+    "aliases",
     "buffer",
     "versions",
     "list_versions",

@@ -82,6 +82,7 @@ entities = Table(
     Column("discards", BigInteger, nullable=False, server_default="0"),  # How many records were ever discarded.
     Column("hashed_until", Text),  # The position up to which its buffer has `guid_hash`, a blank, and the prefix used.
     Column("snapshot_ends", Text, nullable=False, server_default="[]"),  # Digests of the last snapshots' last keys.
+    _flag("has_aliases"),  # Some key has been merged into another, or is about to be.
     UniqueConstraint("system", "entity", name="entities_by_name"),
 )
 
@@ -111,6 +112,7 @@ buffer = Table(
     Column("origin", Text),
     Column("record", Text, nullable=False),
     Column("guid_hash", _Bytewise),  # The end of its hashed GUID. It is filled in once a record addresses a row by one.
+    Column("first_run_id", Text),  # The first run that left it here since its last post.
     _partial_index("buffer_by_hash", "guid_hash IS NOT NULL", "guid_hash"),
     Index("buffer_in_order", "entity_id", "state", "position"),
     _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),
@@ -125,6 +127,8 @@ buffer = Table(
     ),
 )
 IS_INFERRED = buffer.c.origin.contains('"inferred":true')  # The record is a delete that no one has stated.
+
+IS_MERGE = buffer.c.origin.contains('"merged_into":')
 
 # How a key came by its row: it made the row, found it under its own GUID, matched it by values or by another
 # system's key, was given it by an admin, or is itself the row's GUID.
@@ -163,6 +167,19 @@ guid_map = Table(
 )
 
 rounded_keys = Table("rounded_keys", metadata, Column("slot", _Bytewise, primary_key=True))
+
+# Both slots are those that `parent_slot` gives, so the alias of a GUID counts in every system.
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("entity_id", Integer, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("target_slot", _Bytewise, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("is_stated", Boolean, nullable=False),
+    Index("aliases_by_target", "target_slot"),
+)
 
 kept = Table(
     "kept",
@@ -286,6 +303,8 @@ history = Table(
     Column("at", Double, nullable=False),
     Column("outcome", Text, nullable=False),
     *(Column(name, Text) for name in ("sent", "before", "warnings", "undo", "matched_by")),
+    Column("reverts", Text),  # The run that this write's run reverts.
+    Column("merge", Text),
     Index("history_by_system", "system", "id"),
     Index("history_by_entity", "entity_id", "id"),
     Index("history_by_key", "slot", "id"),
@@ -314,6 +333,7 @@ runs = Table(
     Column("trouble", Text),  # Why its requests to Meadow are not getting through just now.
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("retries", "in_flight")),
     _flag("routine"),  # It took only a few new records, and none of them had a problem.
+    Column("reverted_by", Text),
     Index("runs_by_system", "system", "id"),
     Index("runs_by_state", "state", "id"),
     Index("runs_taking_all", "takes_all", "system", "id"),

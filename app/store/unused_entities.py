@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from app.store import entities, key_tables, totals
 from app.store.entities import Entity
-from app.store.keys import history, versions
+from app.store.keys import aliases, history, versions
 from app.store.keys.key_sets import skipped
 from app.store.runs import runs
 
@@ -25,5 +25,7 @@ def _is_unused(connection: Connection, entity: Entity) -> bool:
     if entity.buffered or entity.guid_prefix is not None or entity.history_pruned or entity.has_snapshots:
         return False
     if entity.has_versions and versions.has_any(connection, entity.id):
+        return False
+    if entity.has_aliases and aliases.has_any(connection, entity.id):
         return False
     return not (history.has_any(connection, entity.id) or skipped.has_any(connection, entity.id))

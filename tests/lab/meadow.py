@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -103,13 +103,14 @@ class RealMeadow(MariaDB):
 
     def __init__(self, port=None, **options):
         super().__init__()
+        self._zone = "UTC"
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}/1.0/"
         self._options = {f"LAB_{name.upper()}": str(value) for name, value in options.items() if value}
 
     def start_server(self):
         ports = {"LAB_PORT": str(self.port), "LAB_DB_PORT": str(self.db_port)}
-        env = {**os.environ, "TZ": "UTC", **ports, **self._options}
+        env = {**os.environ, "TZ": self._zone, **ports, **self._options}
         self.server = spawn(
             self, ["node", "--no-deprecation", "server.js"], self.port, cwd=installed(), env=env, **QUIET
         )
@@ -117,6 +118,18 @@ class RealMeadow(MariaDB):
     def kill_server(self):
         self.server.kill()
         self.server.wait()
+
+    @contextmanager
+    def in_zone(self, zone):
+        """Meadow's host has that time zone meanwhile."""
+        self.kill_server()
+        self._zone = zone
+        self.start_server()
+        try:
+            yield
+        finally:
+            self.kill_server()
+            self._zone = "UTC"
 
     def rows(self, entity):
         return self.sql(f"SELECT * FROM `{entity}` ORDER BY ID{entity}")

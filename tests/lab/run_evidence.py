@@ -24,7 +24,10 @@ def check_counts(bridge, run):
         its_writes = [write for write in writes if write["entity"] == entity]
         _check_undelivered(entity, counts, its_problems)
         if changes_meadow:
-            _check_written(bridge, run["system"], entity, counts, its_writes)
+            # A revert counts a row as failed if it could put back only some of its values.
+            partly = {problem["key"] for problem in its_problems if problem["outcome"] == "failed"}
+            whole = [write for write in its_writes if run["kind"] != "revert" or write["key"] not in partly]
+            _check_written(bridge, run["system"], entity, counts, whole)
 
 
 def _check_undelivered(entity, counts, problems):

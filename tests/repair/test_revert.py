@@ -193,20 +193,3 @@ def test_a_forced_revert_past_a_later_write_leaves_the_old_record_to_be_sent(ser
 
     assert counts(bridge.deliver("Customer", record)) == {"updated": 1}
     assert [(row["Name"], row["Tier"]) for row in lab.rows("Customer")] == [("Ada", "gold")]
-
-
-@pytest.mark.parametrize("is_typed_in", [False, True])
-def test_a_row_that_a_snapshot_deleted_for_its_changed_key_can_be_given_to_the_new_key(serve, lab, is_typed_in):
-    if is_typed_in:
-        lab.sql("INSERT INTO Customer (GUIDCustomer, Email) VALUES ('typed-in', 'ada@example.com')")
-    bridge = serve(MatchFields=["Email"])
-    bridge.deliver("Customer", {"GUIDCustomer": "old", "Email": "ada@example.com"})
-    renumbered = {"GUIDCustomer": "new", "Email": "ada@example.com"}
-    run = bridge.wait(bridge.post("Customer", [renumbered], snapshot=True, run=True)["run"])
-    assert lab.rows("Customer")[0]["Deleted"]
-
-    bridge.revert(run)
-    bridge.http.delete(f"{bridge.entity('Customer')}/guid-map", params={"key": "old"})
-
-    assert counts(bridge.deliver("Customer", renumbered)) == {"updated": 1}
-    assert [row["IDCustomer"] for row in lab.rows("Customer") if not row["Deleted"]] == [1]

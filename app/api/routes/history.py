@@ -14,6 +14,7 @@ from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, po
 from app.api.state import bridge_of
 from app.api.views import WarningView, moment
 from app.ingest.erasure import Erased, erase
+from app.records.fields import MERGE_FIELD
 from app.records.problems import BadRecord
 from app.store import Connection, entities, key_tables
 from app.store.keys import history
@@ -61,7 +62,8 @@ class WriteView(ChangeView):
     @classmethod
     def of_write(cls, write: PastWrite) -> Self:
         warnings = tuple(map(WarningView.of, write.warnings))
-        return cls(**vars(ChangeView.of(write.change)), sent=write.sent, before=write.before, warnings=warnings)
+        sent = {MERGE_FIELD: None if write.merge.is_undone else write.merge.new} if write.merge else write.sent
+        return cls(**vars(ChangeView.of(write.change)), sent=sent, before=write.before, warnings=warnings)
 
 
 def _page(writes: list[PastWrite], has_more: bool) -> Page[WriteView]:
@@ -85,7 +87,7 @@ async def list_history(
         found = entities.find(connection, system.name, entity)
         if found is None:
             return Page([])
-        stored = keys and key_tables.stored_keys(connection, found, keys)
+        stored = keys and key_tables.with_renamed(connection, found, key_tables.stored_keys(connection, found, keys))
         return _page(*history.newest(connection, found.id, stored, before, limit))
 
     return pollable(request, await system.database.read(read))

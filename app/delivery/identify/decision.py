@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from app.delivery.identify import replaced_writes
 from app.delivery.identify.blanks import Written, spared_columns
 from app.delivery.identify.match_choice import looks_for_row, no_match, replaces_deleted_row, taken_by_other
+from app.delivery.identify.returning_rows import Located
 from app.delivery.identify.row_warnings import MENDED, row_warnings
 from app.delivery.locate.finder import Location, Match
 from app.delivery.locate.guid_choice import new_guid, row_of
@@ -24,8 +25,6 @@ from app.records.problems import BadRecord, Parent, Problem, quoted, warning
 from app.store.keys.guid_map import BOUND, Entry
 from app.store.keys.holders import Holder
 from app.store.tables import Tie
-
-Located = tuple[Marshaled, Location]
 
 _NO_MATCH = Match()
 
@@ -137,6 +136,10 @@ def _write(
         )
         writable = (record.values.keys() if writable is None else writable) - spared
     record = record.within(writable)
+    if record.from_kept and (match.row or (row and not row.deleted)):  # Those were meant for another row.
+        record = replace(record, from_kept={})
+    elif record.from_kept:
+        record = replace(record, values=record.from_kept | record.values)
     before = _values_before(record, row, target) if row and target.options.keeps_before else None
     entry = remembering.before_write(known, taken, guid, row, before)
     if matched_by != entry.matched_by or match.digest:
@@ -163,7 +166,7 @@ def _tie(entry: Entry, known: Entry | None, row: MeadowRow | None) -> Tie:
 
 
 def _may_create(taken: Taken, target: Target) -> bool:
-    undoes_own_delete = bool(taken.undo) and not (taken.entry and taken.entry.deleted_by_other)
+    undoes_own_delete = bool(taken.reverted) and not (taken.entry and taken.entry.deleted_by_other)
     return target.rules.creates or undoes_own_delete or taken.is_delete
 
 
@@ -192,7 +195,7 @@ def _needless_delete(record: Marshaled, row: MeadowRow | None, target: Target) -
     was_ours = taken.sent and old is not None and (old.is_live or decode(old.before or "{}").get("Deleted") == 0)
     entry = remembering.after_needless_delete(old, row)
     landed = replaced_writes.landed_values(record, row, target.finder.schema)
-    warnings = [replaced_writes.warning_of(landed)] if landed else []
+    warnings = [*record.warnings, replaced_writes.warning_of(landed)] if landed else list(record.warnings)
     if old and old.is_live and row is None and not was_ours:
         detail = (
             f"The row {quoted(old.guid)}, which had the ID {old.id}, was not found in Meadow, so nothing was deleted."

@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from msgspec.structs import replace
 
 from app.delivery.identify.blanks import Written
-from app.delivery.identify.decision import Identified, Located, columns_before, identify
+from app.delivery.identify.decision import Identified, columns_before, identify
 from app.delivery.identify.match_choice import first_of_each, goes_last
 from app.delivery.identify.matching import CompetingKeys, RowMatcher
+from app.delivery.identify.returning_rows import Located, with_kept_values
+from app.delivery.links.references import ReferenceResolver
 from app.delivery.locate.finder import FirstLoad, KeyQuery, Match
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
@@ -38,10 +40,11 @@ class Identifier:
         writer: Writer,
         target: Target,
         matcher: RowMatcher,
+        resolver: ReferenceResolver,
         drain: Callable[[], Awaitable[None]],
     ) -> None:
         self._recorder, self._writer, self._target = recorder, writer, target
-        self._matcher, self._drain = matcher, drain
+        self._matcher, self._resolver, self._drain = matcher, resolver, drain
         entity, options = target.entity, target.options
         self._fields = Fields(entity.name, options.adapter)
         self._first_load = FirstLoad(target.finder, is_possible=options.bulk and not entity.mapped)
@@ -54,7 +57,9 @@ class Identifier:
             return
         queries = [KeyQuery(taken.key, taken.entry, taken.roundings) for taken in (record.taken for record in records)]
         locations = await self._first_load.locate(queries, columns_before(records, self._target))
-        identified = await self._recorder.write(self._choose, list(zip(records, locations, strict=True)))
+        located = list(zip(records, locations, strict=True))
+        located = await with_kept_values(located, self._target, self._recorder.database, self._resolver)
+        identified = await self._recorder.write(self._choose, located)
         yield identified
         rowless, deadline = identified.rowless, time.monotonic() + _COMPETITION_PATIENCE
         while rowless:

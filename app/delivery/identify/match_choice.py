@@ -12,8 +12,8 @@ from app.records.problems import Parent, Problem, quoted
 from app.records.values.matching import MatchRules
 
 _TAKEN_REMEDY = (
-    "Correct one of the two records, or discard this one. If the source has only changed the key, forget the old key "
-    "with DELETE guid-map, and retry. Should this run have deleted the row, revert it first."
+    "Correct one of the two records, or discard this one. If the source has only changed the key, post the old key "
+    "with $mergedInto, and retry."
 )
 
 
@@ -21,7 +21,9 @@ def looks_for_row(taken: Taken, own_row: MeadowRow | None, rules: MatchRules) ->
     """A revert puts back the very row that it knows, and a repeated delete must not go on to a second one."""
     if own_row and (not own_row.deleted or taken.is_delete or (taken.entry and taken.entry.restoring)):
         return False
-    if taken.undo or (taken.is_delete and taken.entry and (taken.entry.id or taken.entry.deleted or taken.entry.drift)):
+    if taken.reverted or (
+        taken.is_delete and taken.entry and (taken.entry.id or taken.entry.deleted or taken.entry.drift)
+    ):
         return False
     return bool(rules.columns or rules.system or taken.row_guid)
 

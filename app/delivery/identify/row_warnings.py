@@ -26,8 +26,8 @@ def row_warnings(location: Location, guid: str, taken: Taken, match: Match) -> I
         detail = f"The row {quoted(entry.guid)} is deleted or gone, and this key now has {quoted(guid)}."
         yield Problem(Code.GUID_CHANGED, detail)
     elif taken.is_buffered and entry and not row and (entry.is_live or entry.drift == "row_gone"):
-        detail = f"The row {quoted(guid)} was gone from Meadow, and was made again from this record."
-        yield warning(Code.ROW_GONE, f"{detail} A repair adds what only earlier posts had.")
+        detail = f"The row {quoted(guid)} was gone from Meadow, and was made again from this record and what we keep."
+        yield warning(Code.ROW_GONE, detail)
     if not row and match.sought and any(value.rstrip(" ") != value.strip() for value in match.sought.values):
         detail = f"No row has {match.sought}, so one was made. The blanks around the value count."
         yield Problem(Code.STRAY_BLANKS, f"{detail} If they should not, remove them and revert this run.")

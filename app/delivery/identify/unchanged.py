@@ -42,7 +42,7 @@ async def drop_repeats(recorder: RunRecorder, target: Target, repeat_prefix: str
     entity, last = target.entity, target.options.high_water_mark
 
     def drop_some(connection: Connection, after: int) -> int:
-        dropped, end = buffer.drop_repeats(connection, entity.id, after, last, recorder.run_id, repeat_prefix)
+        dropped, end = buffer.drop_repeats(connection, entity, after, last, recorder.run_id, repeat_prefix)
         recorder.count(connection, entity.name, Counter(unchanged=dropped), ())
         return end
 

@@ -8,7 +8,7 @@ from app.records.identity.keys import addressed_guid
 from app.records.problems import Parent
 from app.store import Connection, entities
 from app.store.entities import Entity
-from app.store.keys import guid_map, wakeups
+from app.store.keys import aliases, guid_map, wakeups
 from app.store.keys.guid_map import Entry
 from app.store.keys.holders import holders
 
@@ -19,11 +19,15 @@ def mapped_parents(connection: Connection, parents: Iterable[Parent]) -> dict[Pa
     by_id, by_name = {entity.id: entity for entity in known}, {(entity.system, entity.name): entity for entity in known}
     keys: defaultdict[Entity, dict[str, list[Parent]]] = defaultdict(dict)
     by_guid: defaultdict[str, dict[str, Parent]] = defaultdict(dict)
+    merging = {entity.name for entity in known if entity.has_aliases}
     for parent in parents:
-        if (guid := addressed_guid(parent.key)) is not None:
+        ends = (
+            aliases.resolve(connection, parent.system, parent.entity, [parent.key]) if parent.entity in merging else {}
+        )
+        if (guid := addressed_guid(key := ends.get(parent.key, parent.key))) is not None:
             by_guid[parent.entity][guid] = parent
         if entity := by_name.get((parent.system, parent.entity)):
-            keys[entity].setdefault(parent.key, []).append(parent)
+            keys[entity].setdefault(key, []).append(parent)
     for name, wanted in by_guid.items():
         for holder in holders(connection, name, wanted):
             if holder.is_owner and holder.guid in wanted:

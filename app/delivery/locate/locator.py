@@ -15,11 +15,11 @@ from app.meadow.reads import MeadowRow, TableReader
 from app.meadow.schemas import fetch_schema
 from app.records.codes import Code
 from app.records.identity.guids import GuidRule
-from app.records.identity.keys import spellings
+from app.records.identity.keys import addressed_guid, spellings
 from app.records.problems import BadRecord, Problem
 from app.store import entities
 from app.store.entities import Entity
-from app.store.keys import guid_map, history
+from app.store.keys import aliases, guid_map, history
 from app.store.keys.guid_map import Entry
 from app.systems import System
 
@@ -58,7 +58,12 @@ class Locator:
     async def by_keys(self, system: str, name: str, keys: Mapping[str, Mapping[str, str]]) -> dict[str, MeadowRow]:
         """Each key comes with its roundings, and may be a GUID's address. Deleted rows are found too."""
         finder, read = await self.finder(system, name), self._system.database.read
-        entity = await read(entities.find, system, name)
+        entity, ends = await read(entities.find, system, name), {}
+        if (entity and entity.has_aliases) or any(map(addressed_guid, keys)):
+            ends = await read(aliases.resolve, system, name, keys)
+        if ends:
+            rows = await self.by_keys(system, name, {ends.get(key, key): keys[key] for key in keys})
+            return {key: rows[end] for key in keys if (end := ends.get(key, key)) in rows}
         spelled = {key: spellings(key) for key in keys}
         entries = await read(guid_map.by_keys, entity.id, chain(*spelled.values())) if entity else {}
         known = {key: next(filter(None, map(entries.get, spelled[key])), None) for key in keys}

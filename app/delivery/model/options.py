@@ -14,6 +14,7 @@ from app.records.problems import Problem
 from app.records.schema import Column
 from app.records.values.matching import MatchRules
 from app.store.entities import Entity
+from app.store.keys.guid_map import Entry
 from app.store.runs.progress import EntityProgress
 from app.store.runs.runs import RunRequest
 
@@ -75,6 +76,9 @@ class Target:
     match_column_sets: Sequence[tuple[Column, ...]]  # The sets of columns by which anything may look for its rows.
     surveyed: Mapping[str, Sequence[Problem]]  # What the run's survey has found, and not stored, by key.
     settled: Set[str]  # These are the codes of the doubts that it has found groundless.
+    # A dry run stores no merge, so it notes here the entries that have changed their key, and the keys that are gone.
+    moved: dict[str, Entry] = field(default_factory=dict)
+    merged: set[str] = field(default_factory=set)
 
     def held(self, taken: Taken, doubts: Sequence[Problem]) -> Result:
         reason = reason_to_hold(doubts, self.entity.system, self.entity.name)

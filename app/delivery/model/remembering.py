@@ -3,7 +3,7 @@
 from app.delivery.model.values import Marshaled, Taken
 from app.meadow.reads import MeadowRow
 from app.records.jsonio import Record, decode, to_text
-from app.store.keys.guid_map import Drift, Entry
+from app.store.keys.guid_map import Entry
 
 
 def after_lookup(entry: Entry, row: MeadowRow | None) -> Entry:
@@ -65,20 +65,12 @@ def after_write(entry: Entry, record: Marshaled, row: MeadowRow | None, run_id: 
         now,
         record.repeat_digest,
         row.stamp if row else None,
-        drift=_drift_after_revert(record.taken),
+        drift=record.taken.reverted.drift if record.taken.reverted else None,
         before=entry.before if record.linked.needs_patch else None,
         matched_by=entry.matched_by,
         match_digest=entry.match_digest,
         tie="created" if entry.is_new and not (entry.is_matched or record.taken.is_delete) else entry.tie,
     )
-
-
-def _drift_after_revert(taken: Taken) -> Drift | None:
-    """A revert of a write that mended a drift brings the drift back, so that a repair can mend it again."""
-    earlier = taken.undo[-1].drift if taken.undo and taken.undo[-1] else None
-    if taken.is_delete:
-        return "row_deleted" if earlier in ("row_gone", "row_deleted") else None
-    return "row_restored" if earlier == "row_restored" else None
 
 
 def after_other_write(entry: Entry, written: Entry) -> Entry:

@@ -16,10 +16,12 @@ from app.records.fields import Reference
 from app.records.identity.keys import ADDRESS_MARK
 from app.records.incoming import NO_ORIGIN, Origin
 from app.records.jsonio import Record, encode
-from app.records.kept import Undo
+from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent, Problem, Severity, quoted, strictly
 from app.records.values.matching import Sought
-from app.store.keys.guid_map import Entry
+from app.records.versions import KeyVersions
+from app.store.keys.guid_map import Drift, Entry
+from app.store.keys.history import Merge
 
 Outcome = Literal["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "discarded"]
 
@@ -63,6 +65,11 @@ class Result(Struct, frozen=True):
         return self.outcome in ("created", "updated", "deleted")
 
     @property
+    def counted_as(self) -> Outcome:
+        """A write that a revert could make only in part still leaves something to do."""
+        return "failed" if self.problem and self.is_write else self.outcome
+
+    @property
     def awaits_patch(self) -> bool:
         """The record was written without a link that closes a cycle, and counts once that is added."""
         return self.record is not None and self.record.linked.needs_patch
@@ -70,6 +77,19 @@ class Result(Struct, frozen=True):
     @property
     def is_final(self) -> bool:
         return self.outcome != "discarded" and not self.awaits_patch
+
+
+class Reverted(Struct, frozen=True):
+    """What a revert has worked out for one key, beside the values that it sends."""
+
+    run_id: str
+    kept: Kept
+    drift: Drift | None
+    forced: list[str]  # The columns in which it overrides a later change.
+    counting: Record  # For a shared row: the kept value of each reverted column that counts from now on.
+    versions: Mapping[str, tuple[KeyVersions, KeyVersions]]  # For each key of the row: as read, and as wanted.
+    spared: Sequence[Problem]  # These say what it leaves alone.
+    unmatches: bool  # It undoes the write that matched the key, which then leaves the map.
 
 
 class Taken(Struct, frozen=True):
@@ -86,8 +106,8 @@ class Taken(Struct, frozen=True):
     inherited: int = 0
     size: int = 0
     is_counted: bool = True  # False where the run has counted the key already.
-    undo: Sequence[Undo | None] = ()  # For a revert: the steps back for the kept record, where None drops all of it.
-    unmatches: bool = False  # For a revert: it undoes the write that matched the key, which then leaves the map.
+    reverted: Reverted | None = None
+    merge: Merge | None = None
     row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
     was_tried: bool = False  # An earlier run has left it in the buffer.
     was_refused: bool = False  # Meadow refused it in its last run.
@@ -165,6 +185,7 @@ class Marshaled(Struct, frozen=True):
     repeat_digest: str | None = None
     hook_guid: str | None = None  # The GUID that a hook was shown.
     blanks: frozenset[str] = frozenset()  # The columns for which the source has given no value.
+    from_kept: Record = {}  # A row that is made again or restored gets these values too.
 
     @property
     def taken(self) -> Taken:
@@ -199,7 +220,9 @@ class Write(Struct, frozen=True):
         record, taken = self.record, self.taken
         outcome: Outcome = "deleted" if taken.is_delete else "created" if was_new else "updated"
         warnings = [*record.warnings, *self.row_warnings] if self.row_warnings else record.warnings
-        return Result(taken, outcome, None, warnings, entry, record, self.entry, landed=self.landed)
+        spared = taken.reverted.spared if taken.reverted else ()
+        problem, others = spared[0] if spared else None, spared[1:]
+        return Result(taken, outcome, problem, warnings, entry, record, self.entry, False, others, self.landed)
 
 
 def rewrite(
@@ -211,8 +234,7 @@ def rewrite(
     is_delete: bool = False,
     values_hash: str | None = None,
     warnings: Sequence[Problem] = (),
-    undo: Sequence[Undo | None] = (),
-    unmatches: bool = False,
+    reverted: Reverted | None = None,
 ) -> Marshaled:
     """Make a write of `values` to the key's row. With `is_delete`, the row is deleted afterwards."""
     taken = Taken(
@@ -224,8 +246,7 @@ def rewrite(
         sent=entry.before is not None,
         size=len(encode(values)),
         is_counted=entry.run_id != run_id,
-        undo=undo,
-        unmatches=unmatches,
+        reverted=reverted,
     )
     sent_links = {column: parent for column, parent in links.items() if column in values}
     return Marshaled(Linked(taken, values, warnings, sent_links), values, warnings, values_hash)

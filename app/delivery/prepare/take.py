@@ -40,13 +40,15 @@ def take(
     entries = guid_map.by_keys(connection, target.entity.id, [buffered.key for buffered in page])
     passed, results, moved = [], [], _moved_matches(connection, target, entries)
     for buffered in page:
-        record = as_taken(buffered, entries.get(buffered.key), allowed)
+        record = as_taken(buffered, target.moved.get(buffered.key) or entries.get(buffered.key), allowed)
         if _MAY_GIVE_GUID.search(buffered.text) and addressed_guid(buffered.key) is None:
             record = replace(record, row_guid=given_guid(decode(buffered.text), target.entity.name))
         if record.warnings or buffered.key in moved or buffered.key in target.surveyed:
             unsettled = (found for found in record.warnings if not _is_settled(found, system, target))
             more = (*target.surveyed.get(buffered.key, ()), *([moved[buffered.key]] if buffered.key in moved else ()))
             record = replace(record, warnings=[*unsettled, *more])
+        if record.warnings and record.entry and record.entry.is_live:  # A merge has given the key its old row.
+            record = replace(record, warnings=[found for found in record.warnings if found.code != Code.RENUMBERED])
         if options.strict:
             record = replace(record, is_strict=True)
         is_performed = options.perform_deletes if record.is_delete else options.perform_upserts

@@ -13,7 +13,7 @@ from app.records.codes import Code
 from app.records.fields import Fields
 from app.records.holds import DELETE_DOUBTS
 from app.records.jsonio import decode, to_text
-from app.records.kept import Kept, Undo, undone
+from app.records.kept import Kept, Undo
 from app.records.limits import MIB
 from app.records.problems import Problem
 from app.store import Connection
@@ -21,6 +21,7 @@ from app.store.engine.clock import now
 from app.store.keys import history, kept, wakeups
 from app.store.keys.history import NewWrite
 from app.store.keys.key_sets import erased_keys
+from app.store.keys.versions import NONE_KNOWN
 
 _NOTHING = Kept()
 _NEVER_LIVE = '{"Deleted":1}'  # A revert must not restore a row whose create was never confirmed.
@@ -38,6 +39,7 @@ _WITHOUT_VALUES = {
     Code.ROW_GONE,
     Code.GUID_NOT_BOUND,
     Code.MATCHED,
+    Code.MERGED,
     Code.MATCH_MOVED,
 }
 
@@ -49,34 +51,36 @@ class Keeper:
         self._fields = Fields(target.entity.name, self._options)
 
     def keep(self, connection: Connection, results: Sequence[Result]) -> None:
-        delivered = [(result, result.record) for result in results if result.record and result.is_final]
-        for batch in batches(delivered, len(delivered), _BYTES_AT_ONCE, lambda pair: pair[0].taken.size):
+        done = [result for result in results if result.is_final and (result.record or self._may_move_versions(result))]
+        for batch in batches(done, len(done), _BYTES_AT_ONCE, lambda result: result.taken.size):
             self._keep(connection, batch)
 
-    def _keep(self, connection: Connection, delivered: Sequence[tuple[Result, Marshaled]]) -> None:
-        known = [result.key for result, _ in delivered if self._builds_on_kept(result.taken)]
+    def _keep(self, connection: Connection, results: Sequence[Result]) -> None:
+        known = [result.key for result in results if result.record and self._builds_on_kept(result.taken)]
         old = kept.by_keys(connection, self._entity.id, known) if known else {}
         new, writes, at = {}, [], now(connection)
-        versions = key_versions.around_writes(
-            connection, self._entity, [result.taken for result, _ in delivered if result.is_write]
-        )
-        erased = self._still_erased(connection, [result.taken for result, _ in delivered])
-        for result, record in delivered:
-            before = old.get(result.key)
-            after = self._kept_after(before or _NOTHING, record) if self._options.keep_records else _NOTHING
-            if after != (before or _NOTHING):
+        versions = key_versions.before_results(connection, self._entity, results)
+        erased = self._still_erased(connection, [result.taken for result in results if result.record])
+        for result in results:
+            before = after = old.get(result.key, _NOTHING)
+            if result.record:
+                after = self._kept_after(before, result.record) if self._options.keep_records else _NOTHING
+            if after != before:
                 new[result.key] = after
-            if result.is_write and self._options.history_days:
-                write = self._write(result, record, before, after, versions.get(result.key), at)
+            is_noted = result.taken.reverted or result.key in versions
+            if self._options.history_days and (result.is_write or (is_noted and result.taken.entry)):
+                write = self._write(result, before, after, versions.get(result.key), at)
                 writes.append(self._bare(write, result) if result.taken.is_delete and result.key in erased else write)
         kept.save(connection, self._entity.id, new, old)
-        reverted = {
-            result.key: new.get(result.key) or old.get(result.key) for result, _ in delivered if result.taken.undo
-        }
-        key_versions.rejoin_lists(connection, self._entity, reverted)
+        if reverted := {result.key: result.taken.reverted.kept for result in results if result.taken.reverted}:
+            key_versions.put_back(connection, self._entity, results)
+            key_versions.rejoin_lists(connection, self._entity, reverted)
         history.add(connection, self._entity, self._run_id, writes)
-        if unsure := [result.key for result, _ in delivered if _may_have_old_links(result, new.get(result.key), old)]:
+        if unsure := [result.key for result in results if _may_have_old_links(result, new.get(result.key), old)]:
             wakeups.check_links_of(connection, self._entity.id, unsure)
+
+    def _may_move_versions(self, result: Result) -> bool:
+        return self._entity.has_versions and result.outcome == "unchanged" and result.taken.is_buffered
 
     def _bare(self, delete: NewWrite, result: Result) -> NewWrite:
         """A plain soft delete says only that the row was live, which a revert needs. Any other holds its values."""
@@ -97,56 +101,72 @@ class Keeper:
 
     def _builds_on_kept(self, taken: Taken) -> bool:
         """Only a key in the map has a kept record, and a plain soft delete leaves it as it is."""
-        is_plain_delete = taken.is_delete and self._soft_deletes and not taken.undo
+        is_plain_delete = taken.is_delete and self._soft_deletes and not taken.reverted
         return taken.entry is not None and not (is_plain_delete and self._options.keep_records)
 
     def _kept_after(self, before: Kept, record: Marshaled) -> Kept:
         taken, linked = record.taken, record.linked
-        if taken.undo:
-            before = undone(before, taken.undo)
-            links = {column: parent for column, parent in linked.links.items() if column in before.links}
-            return before.with_values({column: record.values[column] for column in links}, links)
+        if taken.reverted:
+            return taken.reverted.kept
         if taken.is_delete:  # A row that is only marked as deleted keeps its values, and has them again if restored.
             return before if self._soft_deletes else _NOTHING
         # A hook may have put a value of its own in place of a parent's ID.
         links = {
             name: parent for name, parent in linked.links.items() if record.values.get(name) == linked.values[name]
         }
-        after = before.with_values(record.values, links)
+        values = record.values
+        if added := record.from_kept:  # We keep these already, though a parent may have another ID by now.
+            links |= {name: parent for name, parent in before.links.items() if name in added}
+            values = {name: value for name, value in values.items() if name not in added or name in links}
+        after = before.with_values(values, links)
+        if after.on_restore:
+            after = replace(after, on_restore={})
         return after.with_post(self._fields, decode(taken.text)) if taken.text else after
 
-    def _write(
-        self,
-        result: Result,
-        record: Marshaled,
-        before: Kept | None,
-        after: Kept,
-        versions: tuple[str, str] | None,
-        at: float,
-    ) -> NewWrite:
-        entry, in_flight, sent, undo = result.entry, result.entry_before, None, None
+    def _write(self, result: Result, before: Kept, after: Kept, versions: str | None, at: float) -> NewWrite:
+        taken, record = result.taken, result.record
+        entry, in_flight = result.entry or taken.entry, result.entry_before or taken.entry
         assert entry is not None and in_flight is not None
+        sent = undo = None
         if self._options.keep_records:
-            values = result.landed | record.values if result.landed else record.values
-            sent = to_text(values | {"Deleted": True} if record.taken.is_delete else values)
-            if before or result.outcome != "created":
-                unmatched = entry.matched_by if record.taken.unmatches else None
-                way_back = Undo.between(before or _NOTHING, after, in_flight.drift, in_flight.is_new_match, unmatched)
-                old_hash = record.taken.entry.hash if record.taken.entry and not in_flight.drift else None
-                undo = to_text(replace(way_back, versions=versions, hash=old_hash))
-        warnings = to_text(result.warnings) if result.warnings else None
+            values = record.values if record and result.is_write else {}
+            values = result.landed | values if result.landed else values
+            sent = to_text(values | {"Deleted": True} if taken.is_delete else values)
+        is_plain_create = result.outcome == "created" and before is _NOTHING and versions in (None, NONE_KNOWN)
+        if (sent or versions) and (taken.reverted or not is_plain_create):
+            way_back = replace(
+                Undo.between(before if sent else _NOTHING, after),
+                drift=in_flight.drift,
+                matched=in_flight.is_new_match,
+                unmatched=entry.matched_by if taken.reverted and taken.reverted.unmatches else None,
+                versions=(versions,) if versions else None,
+                hash=taken.entry.hash if taken.entry and not in_flight.drift else None,
+                stated=_stated(result),
+            )
+            undo = to_text(way_back)
+        held = _NEVER_LIVE if result.outcome == "deleted" and in_flight.is_new and sent else in_flight.before
         return NewWrite(
             entry.key,
             entry.guid,
             entry.id,
             at,
-            result.outcome,
+            result.outcome if result.is_write else "unchanged",
             sent,
-            _NEVER_LIVE if result.outcome == "deleted" and in_flight.is_new and sent else in_flight.before,
-            warnings,
+            held if result.is_write else None,
+            to_text(result.warnings) if result.warnings and result.is_write else None,
             undo,
             entry.matched_by,
+            taken.reverted.run_id if taken.reverted else None,
         )
+
+
+def _stated(result: Result) -> list[str] | None:
+    taken, record = result.taken, result.record
+    if taken.reverted:
+        return taken.reverted.forced
+    if not (taken.is_buffered and record and result.is_write):
+        return []
+    return [*record.values.keys() - record.from_kept.keys(), "Deleted"] if record.from_kept else None
 
 
 def without_content(result: Result) -> Result:

@@ -66,5 +66,6 @@ class ResultLog:
         final = [result for result in results if result.is_final]
         found = [(result.key, result.problem) for result in final if result.problem]
         found += [(result.key, other) for result in final for other in (*result.other_faults, *result.warnings)]
-        outcomes = Counter[str](result.outcome for result in final if result.taken.is_counted or result.problem)
-        self._recorder.count(connection, entity.name, outcomes, found, {result.key: result.outcome for result in final})
+        outcomes = Counter[str](result.counted_as for result in final if result.taken.is_counted or result.problem)
+        by_key: dict[str | None, str] = {result.key: result.counted_as for result in final}
+        self._recorder.count(connection, entity.name, outcomes, found, by_key)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from app.delivery.model import remembering
 from app.delivery.model.values import Result
 from app.records.jsonio import Record
@@ -27,16 +29,13 @@ def rows_written(results: Iterable[Result]) -> dict[str, RowWrite]:
     return {
         result.entry.guid: RowWrite(
             result.entry,
-            result.record.values,
-            result.outcome == "updated" and not (result.entry_before and result.entry_before.deleted),
+            result.taken.reverted.counting if result.taken.reverted else result.record.values,
+            result.outcome != "created"
+            and not (result.taken.is_delete or (result.entry_before and result.entry_before.deleted)),
         )
         for result in results
-        if result.entry and result.record and (result.is_write or result.taken.is_delete)
+        if result.entry and result.record and (result.is_write or result.taken.is_delete or result.taken.reverted)
     }
-
-
-def may_be_shared(connection: Connection, name: str) -> bool:
-    return any(entity.has_addresses or entity.has_matches for entity in entities.named(connection, name))
 
 
 def other_keys(connection: Connection, entity: Entity, own_keys: Mapping[str, str]) -> dict[Entity, list[str]]:
@@ -78,8 +77,12 @@ def yield_to_writes(
             entry, write = entries[key], written[entries[key].guid]
             if key not in old:  # With no record to compare, a reconcile would take the new stamp for an edit.
                 restamped[key] = entry._replace(stamp=entry.stamp and write.entry.stamp)
-            elif columns := {name for name, value in write.sent.items() if old[key].values.get(name, value) != value}:
-                new[key] = old[key].without(columns)
+                continue
+            after = old[key].beside(write.sent)
+            if after.on_restore and not write.entry.deleted:  # The write that restored the row has sent these.
+                after = replace(after, on_restore={})
+            if after != old[key]:
+                new[key] = after
         kept.save(connection, entity.id, new, old)
         overwritten_keys += new
     if changed := (restamped | moved).values():

@@ -14,18 +14,20 @@ from app.delivery.locate.owners import Owners
 from app.delivery.locate.value_finder import Columns, names_by_values
 from app.delivery.model.options import Target
 from app.delivery.model.remembering import after_lookup
-from app.delivery.model.values import Result, Write
+from app.delivery.model.values import Result, Taken, Write
 from app.delivery.model.writer import Report, Writer
+from app.delivery.record import merges
 from app.delivery.record.keeping import Keeper
-from app.delivery.record.shared_rows import may_be_shared, other_keys, rows_written, yield_to_writes
+from app.delivery.record.shared_rows import other_keys, rows_written, yield_to_writes
 from app.delivery.send.overwritten_rows import undo_replacement
 from app.delivery.send.restores import undo_interrupted
 from app.delivery.send.send_log import SendLog
 from app.delivery.send.sending import BatchSender
+from app.ingest.merged_fields import pass_on
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
-from app.records.incoming import NO_ORIGIN
+from app.records.incoming import NO_ORIGIN, ValidatedRecord
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent
 from app.runs.recorder import RunRecorder
@@ -35,11 +37,13 @@ from app.store.buffer.buffer import Conclusion
 from app.store.entities import Entity
 from app.store.keys import guid_map, kept, matches, wakeups
 from app.store.keys.guid_map import Entry
+from app.store.keys.holders import may_be_shared
 from app.store.keys.key_sets import rounded_keys, skipped
 from app.store.runs import progress
 from app.systems import System
 
 _CLOCK_SKEW = 5  # Seconds, between the machines of two workers.
+_DONE = ("updated", "deleted", "unchanged")
 
 
 class MeadowWriter(Writer):
@@ -139,10 +143,21 @@ class MeadowWriter(Writer):
         if writes := [result for result in results if result.is_write]:
             wakeups.tell_children(connection, entity, (result.entry for result in writes if result.entry))
             wakeups.tell(connection, dict.fromkeys(self._names_by_values(entity, writes), 0))
-        if leaving := [
-            result.key for result in results if result.gives_up_row or (result.record and result.taken.unmatches)
-        ]:
+        if leaving := [result.key for result in results if result.gives_up_row or _undoes_match(result)]:
             _give_up_rows(connection, entity.id, leaving)
+        if merged := [result for result in results if result.taken.merge and result.outcome in _DONE]:
+            self._save_merges(connection, entity, [result.taken for result in merged])
+
+    def _save_merges(self, connection: Connection, entity: Entity, records: Sequence[Taken]) -> None:
+        for taken in records:
+            if taken.merge and taken.origin.merged_into:
+                posted = ValidatedRecord.of(taken.key, taken.text.encode(), False, taken.origin)
+                pass_on(connection, self._system, entity, posted, taken.sequence, taken.merge.new)
+        new = [taken.merge for taken in records if taken.merge and taken.merge.old != taken.merge.new]
+        if any(merge.takes_row for merge in new):  # The row may have been adopted just now.
+            entities.change(connection, entity.id, guid_prefix=self._system.guid_rule(entity.name).prefix)
+        has_history = self._system.options_for(entity.name).history_days > 0
+        merges.apply(connection, entity, self._recorder.claim, new, has_history=has_history)
 
     async def after_save(self, results: Sequence[Result]) -> None:
         if len(self._system.systems) == 1:
@@ -171,6 +186,10 @@ class MeadowWriter(Writer):
         if column_sets := self._column_sets.get(entity.id):
             for record in (result.record for result in writes if result.record):
                 yield from names_by_values(entity.name, column_sets, record.values)
+
+
+def _undoes_match(result: Result) -> bool:
+    return bool(result.record and result.taken.reverted and result.taken.reverted.unmatches)
 
 
 def _give_up_rows(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:

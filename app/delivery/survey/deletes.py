@@ -16,8 +16,8 @@ from app.store import Connection, entities
 from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Buffered
 from app.store.entities import Entity
-from app.store.keys import guid_map, kept
-from app.store.keys.holders import links_to, names_of
+from app.store.keys import aliases, guid_map, kept
+from app.store.keys.holders import links_to
 from app.store.keys.kept import Link
 from app.store.tables import IS_INFERRED
 from app.systems import System
@@ -60,7 +60,7 @@ class Children:
     def _note(self, connection: Connection, scope: Scope, deletes: list[Buffered], known: list[Entity]) -> list[str]:
         """Return the keys whose deletes are now held."""
         entries = guid_map.by_keys(connection, scope.entity.id, (record.key for record in deletes))
-        names = {key: names_of(scope.entity, key, entry.guid) for key, entry in entries.items()}
+        names = aliases.names_of(connection, scope.entity, {key: entry.guid for key, entry in entries.items()})
         linked = kept.with_children(connection, (name for its_names in names.values() for name in its_names))
         by_id, held = {entity.id: entity for entity in known}, []
         for record in deletes:

@@ -16,7 +16,7 @@ from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Buffered
 from app.store.keys import guid_map, kept, snapshots
 
-_REMEDY = "If the source's keys have changed, bind the new ones to the old rows with PUT guid-map."
+_REMEDY = "If the source's keys have changed, set MatchFields, or post each old key with $mergedInto."
 _EDITED = Problem(Code.RENUMBERED, f"Most new keys have the values of rows that would be deleted. {_REMEDY}")
 _PADDING = re.compile(r"(?<![0-9])0+(?=[0-9])|[.,]0+$|[\W_]")
 

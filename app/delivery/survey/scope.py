@@ -49,7 +49,8 @@ class Scope:
             ):
                 after = page[-1].position
                 await self._recorder.cancellation.check()
-                yield page
+                if records := [record for record in page if not record.is_merge]:
+                    yield records
 
     async def held_apart(self, code: Code, field: str | None = None) -> int:
         """Count the records that are held for this cause, and that `pages` passes over."""

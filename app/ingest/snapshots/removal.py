@@ -96,7 +96,7 @@ def remove_unseen(
         return
     # A hold can be withdrawn, but a buffered record that has been dropped cannot be had back.
     lacks_many = records > usual_limit(max(entity.mapped, entity.buffered)) and Code.DELETES_HELD not in allowed
-    plain = Origin(allowed=allowed, inferred=True)
+    plain = Origin(allowed=allowed, inferred=True, left_out=True)
     doubted, held, spared = replace(plain, warnings=tuple(doubts)), 0, 0
     for page in _unseen(connection, system, name, snapshot):
         keys = [key for key in page.keys if not ((doubts or lacks_many) and key in page.with_record)]

@@ -72,7 +72,9 @@ class Versioning:
         unversioned = (record.key for record in records if record.version is None and not record.children)
         self._known = self._whole.by_target([key for key in unversioned if self._states[key].fields])
         for record, its_values, its_lists in zip(records, values, named, strict=True):
-            if problem := self._mixed_kinds(record, its_lists):
+            if record.origin and record.origin.merged_into:
+                posts.append(record)
+            elif problem := self._mixed_kinds(record, its_lists):
                 self.refused.append((record, problem))
             elif record.children:
                 posts += self._after_list(record.children, record.version)

@@ -13,6 +13,7 @@ from aiolimiter import AsyncLimiter
 from app.meadow.cancellation import Cancellation
 from app.meadow.config import MeadowSettings
 from app.meadow.errors import MeadowFailure, TryAgain
+from app.meadow.host_zone import HostZone
 from app.meadow.transport.connections import Connections
 from app.meadow.transport.environment import proxy_variables
 from app.meadow.transport.replies import Reply, read_reply, seconds_to_wait
@@ -34,6 +35,7 @@ class MeadowClient:
         if settings.token:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
         self._http = Connections({"Accept": "application/json", **headers})
+        self.host_zone = HostZone()
         self._slots = Slots(settings.concurrency)
         self._rate = AsyncLimiter(1, 1 / settings.requests_per_second) if settings.requests_per_second else None
         self._paused_until = 0.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from app.records.codes import Code
-from app.records.fields import COMPOSITE_FIELD, Fields, Reference, is_redirect, plain_name, spell_out
+from app.records.fields import COMPOSITE_FIELD, MERGE_FIELD, Fields, Reference, is_redirect, plain_name, spell_out
 from app.records.identity.rounded_keys import MARK
 from app.records.jsonio import Record, decode, encode
 from app.records.options import AdapterOptions, ColumnFormat, loose_name
@@ -77,7 +77,7 @@ class Marshaler:
         paths = [*options.key_fields, options.version_field] if options.version_field else options.key_fields
         roots = [path.partition(".")[0] for path in paths]
         composite = [COMPOSITE_FIELD] if options.key_fields else []
-        self._need_no_column = set(map(plain_name, (*paths, *roots, *composite, *options.extra_fields)))
+        self._need_no_column = set(map(plain_name, (*paths, *roots, *composite, MERGE_FIELD, *options.extra_fields)))
         # A system that creates no rows has no use for other columns, so a fault in one must not hold up its record.
         self._unused: set[str] = set()
         if options.writable_fields is not None and options.on_no_match != "create":

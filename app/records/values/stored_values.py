@@ -66,10 +66,26 @@ def comparable(column: Column, value: object) -> str | None:
     return collation_key(str(value))
 
 
+def may_hold_date(column: Column) -> bool:
+    """A schema without Meadow's own types shows a date column as text of no size."""
+    return column.kind == "date" or (column.kind == "text" and column.size is None and not column.is_typed)
+
+
+def javascript_date(stored: object) -> datetime | None:
+    with suppress(ValueError):
+        return _moment(stored) if isinstance(stored, str) and _JAVASCRIPT_DATE.fullmatch(stored) else None
+    return None
+
+
+def unset_value(column: Column, default: object) -> object:
+    """Return the value that makes the column look as if nothing had been written to it."""
+    if default is not None or may_hold_date(column):
+        return as_sendable(column, default)
+    return {"text": "", "json": "{}"}.get(column.kind, 0)
+
+
 def _holds_date(column: Column, stored: object) -> bool:
-    # A schema without Meadow's own types shows a date column as text of no size.
-    may_be_date = column.kind == "text" and column.size is None and not column.is_typed
-    return column.kind == "date" or (may_be_date and bool(_JAVASCRIPT_DATE.fullmatch(str(stored))))
+    return column.kind == "date" or (may_hold_date(column) and javascript_date(stored) is not None)
 
 
 def _moment(value: object) -> datetime:

@@ -34,7 +34,7 @@ _decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
 CONTENT = ("key", "is_delete", "size", "digest", "origin", "record")
 _NEW = ("slot", "entity_id", "position", "received_at", "state", "sequence", *CONTENT)
 _MERGED = (*_NEW, "held", "inherited")
-_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits")
+_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits", "first_run_id")
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
 # Adding 0 keeps the planner from walking the index of positions.
 _TAKEN = (_IN_SLOTS, buffer.c.position + 0 <= bindparam("high_water_mark"))
@@ -69,6 +69,10 @@ class Buffered(NamedTuple):
     @property
     def origin(self) -> Origin | None:
         return _decode_origin(self.origin_text) if self.origin_text else None
+
+    @property
+    def is_merge(self) -> bool:
+        return self.origin_text is not None and '"merged_into":' in self.origin_text
 
     @property
     def problem(self) -> Problem | None:
@@ -310,6 +314,7 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
         connection.execute(delete(buffer).where(_IN_SLOTS), bulk.slots(entity_id, leaving))
     if staying:
         this = update(buffer).where(buffer.c.slot == bindparam("at"))
+        this = this.values(first_run_id=func.coalesce(buffer.c.first_run_id, run_id))
         connection.execute(this, [values | {"run_id": run_id, "sent": False} for values in staying])
     if moved:  # A newer value arrived meanwhile. It goes to the back of the queue, beyond what this run takes.
         requeue = update(buffer).values(position=buffer.c.sequence, received_at=now(connection), sent=False)
@@ -319,20 +324,22 @@ def conclude(connection: Connection, entity_id: int, run_id: str, conclusions: S
 
 
 def drop_repeats(
-    connection: Connection, entity_id: int, after: int, high_water_mark: int, run_id: str, context: str
+    connection: Connection, entity: Entity, after: int, high_water_mark: int, run_id: str, context: str
 ) -> tuple[int, int]:
     """Remove, from the next stretch of pending records, those that repeat their last confirmed delivery to the letter.
 
     Returns how many, and the position at which the stretch ended.
     """
-    ahead = (_in_state(entity_id, "pending"), buffer.c.position > after)
+    ahead = (_in_state(entity.id, "pending"), buffer.c.position > after)
     positions = select(buffer.c.position).where(*ahead).order_by(buffer.c.position)
     last = connection.scalar(positions.offset(_STRETCH).limit(1))
     end = min(last or high_water_mark, high_water_mark)
     delivered = select(guid_map.c.repeat_digest).where(guid_map.c.slot == buffer.c.slot, guid_map.c.hash.is_not(None))
-    repeats = (buffer.c.run_id.is_distinct_from(run_id), delivered.scalar_subquery() == context + buffer.c.digest)
+    repeats = [buffer.c.run_id.is_distinct_from(run_id), delivered.scalar_subquery() == context + buffer.c.digest]
+    if entity.has_versions:  # The stages must note a new version, so that a revert can take it back.
+        repeats.append(~versions.have_moved(buffer.c.slot))
     dropped = connection.execute(delete(buffer).where(*ahead, buffer.c.position <= end, *repeats)).rowcount
-    entities.advance(connection, entity_id, Counter(pending=-dropped))
+    entities.advance(connection, entity.id, Counter(pending=-dropped))
     return dropped, end
 
 

@@ -97,6 +97,11 @@ def has_deletes(connection: Connection, entity_id: int, *, held_only: bool) -> b
     return connection.scalar((deletes.where(table.c.held) if held_only else deletes).limit(1)) is not None
 
 
+def has_left_out(connection: Connection, entity_id: int) -> bool:
+    deletes = select(table.c.held).where(table.c.is_delete == true(), table.c.entity_id == entity_id)
+    return connection.scalar(deletes.where(table.c.origin.contains('"left_out":true')).limit(1)) is not None
+
+
 def count_live_deletes(connection: Connection, entity_id: int, *, inferred_only: bool) -> int:
     """Count the mapped rows that the buffered deletes would remove, but for those that have consent."""
     wanted = (table.c.entity_id == entity_id, IS_LIVE_DELETE, ~_HAS_CONSENT, IS_INFERRED if inferred_only else true())

@@ -178,6 +178,12 @@ def correct(connection: Connection, entity: Entity, corrections: Sequence[tuple[
     return applied
 
 
+def rename(connection: Connection, entity_id: int, old_key: str, new_key: str) -> None:
+    """`new_key` must have no entry. The digest goes, since it is that of a text with the old key."""
+    this = update(guid_map).where(guid_map.c.slot == slot(entity_id, old_key))
+    connection.execute(this.values(slot=slot(entity_id, new_key), key=new_key, repeat_digest=None))
+
+
 def forget_content(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     """Without its digest, a repeat of the record goes through the stages, and is kept again."""
     slots = bulk.slots(entity_id, keys)

@@ -1,28 +1,48 @@
-"""A row for each write to Meadow. A system's rows are added under its lock, so their IDs are in order of commit."""
+"""A row for each write to Meadow. A system's rows are added under its lock, so their IDs are in order of commit.
+
+A row whose outcome is "unchanged" notes a change to what we keep alone. Only reverts read those.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Select, delete, func, select, update
 
-from app.records.batches import PAGE_BYTES, batches
-from app.records.jsonio import Record, decode, decoder
+from app.records.batches import PAGE_BYTES, batches, counted_batches
+from app.records.jsonio import Record, decode, decoder, to_text
 from app.records.kept import Undo
 from app.records.problems import Problem
 from app.store import entities
 from app.store.engine import bulk
 from app.store.entities import Entity
 from app.store.tables import entities as entity_table
-from app.store.tables import history, slot
+from app.store.tables import guid_map, history, slot
 
 WriteOutcome = Literal["created", "updated", "deleted"]
 
 _CONTENT = ("sent", "before", "warnings", "undo")
+_MOST_LISTED = 2000
 _NO_CONTENT = dict.fromkeys(_CONTENT)
 _IN_SLOTS = bulk.Among(history.c.slot, "slots")
 _SIZE = func.coalesce(func.length(history.c.sent), 0) + func.coalesce(func.length(history.c.before), 0)
+_IS_WRITE = history.c.outcome != "unchanged"
 _decode_warnings, _decode_undo = decoder(list[Problem]), decoder(Undo)
+
+
+class Merge(Struct, frozen=True, omit_defaults=True):
+    """`new` took the row of `old`, or else `old` only became its alias. `guids` are theirs if both had a row."""
+
+    old: str
+    new: str
+    takes_row: bool = False
+    guids: tuple[str, str] | None = None
+    is_stated: bool = True  # Otherwise a snapshot has shown it.
+    is_undone: bool = False
+
+
+_decode_merge = decoder(Merge)
 
 
 class NewWrite(NamedTuple):
@@ -38,6 +58,17 @@ class NewWrite(NamedTuple):
     warnings: str | None
     undo: str | None
     matched_by: str | None
+    reverts: str | None = None
+    merge: str | None = None
+
+
+class Head(NamedTuple):
+    """A write without its content."""
+
+    id: int
+    run_id: str
+    reverts: str | None
+    guid: str
 
 
 class Change(NamedTuple):
@@ -61,16 +92,35 @@ class PastWrite:
     before: Record | None
     warnings: list[Problem]
     undo: Undo | None
+    reverts: str | None
+    merge: Merge | None
+
+    @property
+    def was_sent(self) -> bool:
+        """Otherwise only what we keep has changed."""
+        return self.change.outcome in ("created", "updated", "deleted")
+
+    @property
+    def is_post(self) -> bool:
+        """A sender asked for this write. Repairs and reverts only send again what we remember."""
+        is_rewrite = self.reverts or (self.undo and self.undo.stated == [])
+        return self.was_sent and not is_rewrite
 
 
 _NAME = select(entity_table.c.entity).where(entity_table.c.id == history.c.entity_id).scalar_subquery()
 _CHANGES = select(history.c.id, _NAME, *(history.c[name] for name in Change._fields[2:]))
-_WRITES = _CHANGES.add_columns(*(history.c[name] for name in _CONTENT))
+_WRITES = _CHANGES.add_columns(*(history.c[name] for name in (*_CONTENT, "reverts", "merge")))
 
 
 def add(connection: Connection, entity: Entity, run_id: str, writes: Sequence[NewWrite]) -> None:
     rows = [(entity.system, entity.id, slot(entity.id, write.key), run_id, *write) for write in writes]
     bulk.upsert(connection, history, ("system", "entity_id", "slot", "run_id", *NewWrite._fields), rows)
+
+
+def rename(connection: Connection, entity_id: int, old_key: str, new_key: str, guid: str) -> None:
+    """The writes to that row are found under `new_key` from now on. Each still shows the key that it was made for."""
+    ours = update(history).where(history.c.slot == slot(entity_id, old_key), history.c.guid == guid)
+    connection.execute(ours.values(slot=slot(entity_id, new_key)))
 
 
 def newest(
@@ -95,8 +145,8 @@ def of_run(
 
 
 def changes(connection: Connection, system: str, after: int, limit: int) -> list[Change]:
-    wanted = _CHANGES.where(history.c.system == system, history.c.id > after).order_by(history.c.id).limit(limit)
-    return list(map(Change._make, connection.execute(wanted)))
+    wanted = _CHANGES.where(history.c.system == system, history.c.id > after, _IS_WRITE)
+    return list(map(Change._make, connection.execute(wanted.order_by(history.c.id).limit(limit))))
 
 
 def system_of_run(connection: Connection, run_id: str) -> str | None:
@@ -113,33 +163,42 @@ def keys_by_entity(connection: Connection, run_id: str, outcome: WriteOutcome | 
 
 
 def count(connection: Connection, run_id: str, entity_id: int) -> int:
-    return connection.execute(select(func.count()).where(_in_run(run_id, entity_id))).scalar_one()
+    return connection.execute(select(func.count()).where(_in_run(run_id, entity_id), _IS_WRITE)).scalar_one()
 
 
 def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[tuple[int, str]]:
-    """List the IDs and keys of a page of the run's writes to one entity, newest first."""
-    wanted = _in_run(run_id, entity_id) & (history.c.id < before)
-    found = select(history.c.id, history.c.key, _SIZE).where(wanted).order_by(history.c.id.desc()).limit(limit)
-    return [(row[0], row[1]) for row in _fitting(connection.execute(found).all(), limit)]
+    """List the IDs of a page of the run's writes to one entity, newest first, each with its row's present key."""
+    renamed = select(guid_map.c.key).where(guid_map.c.slot == history.c.slot).scalar_subquery()
+    wanted = _in_run(run_id, entity_id) & (history.c.id < before) & history.c.merge.is_(None)
+    found = select(history.c.id, func.coalesce(renamed, history.c.key), _SIZE).where(wanted)
+    rows = connection.execute(found.order_by(history.c.id.desc()).limit(limit)).all()
+    return [(row[0], row[1]) for row in _fitting(rows, limit)]
 
 
-def of_keys_in_run(
-    connection: Connection, run_id: str, entity_id: int, keys: Iterable[str]
-) -> dict[str, list[PastWrite]]:
-    """Each key's writes are oldest first."""
-    # Adding "" keeps the planner on the index of keys.
-    rows = connection.execute(_WRITES.where(_IN_SLOTS, history.c.run_id + "" == run_id), bulk.slots(entity_id, keys))
-    found: dict[str, list[PastWrite]] = {}
-    for write in sorted(map(_write, rows), key=lambda write: write.change.id):
-        found.setdefault(write.change.key, []).append(write)
+def merges_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[PastWrite]:
+    wanted = _WRITES.where(_in_run(run_id, entity_id), history.c.id < before, history.c.merge.is_not(None))
+    return list(map(_write, connection.execute(wanted.order_by(history.c.id.desc()).limit(limit))))
+
+
+def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, list[Head]]:
+    """List each key's writes, oldest first. Merges are left out."""
+    by_slot, found = {slot(entity_id, key): key for key in keys}, dict[str, list[Head]]()
+    wanted = select(*(history.c[name] for name in (*Head._fields, "slot"))).where(_IN_SLOTS, history.c.merge.is_(None))
+    for *head, its_slot in sorted(map(tuple, connection.execute(wanted, {"slots": to_text(list(by_slot))}))):
+        found.setdefault(by_slot[its_slot], []).append(Head._make(head))
     return found
+
+
+def by_ids(connection: Connection, ids: Iterable[int]) -> dict[int, PastWrite]:
+    pages = (_WRITES.where(history.c.id.in_(page)) for page in counted_batches(ids, _MOST_LISTED))
+    return {row[0]: _write(row) for wanted in pages for row in connection.execute(wanted).all()}
 
 
 def last_outcomes(
     connection: Connection, entity_id: int, keys: Iterable[str]
 ) -> dict[tuple[str, str | None], WriteOutcome]:
     """The outcome of each key's last write is listed under the key and that write's run."""
-    last = select(func.max(history.c.id)).where(_IN_SLOTS).group_by(history.c.slot)
+    last = select(func.max(history.c.id)).where(_IN_SLOTS, _IS_WRITE).group_by(history.c.slot)
     found = select(history.c.key, history.c.run_id, history.c.outcome).where(history.c.id.in_(last))
     return {(key, run_id): outcome for key, run_id, outcome in connection.execute(found, bulk.slots(entity_id, keys))}
 
@@ -185,9 +244,10 @@ def _oldest(entity: Entity, after: int, limit: int) -> Select[int]:
 def _page(
     connection: Connection, wanted: ColumnElement[bool], order: ColumnElement[Any], limit: int
 ) -> tuple[list[PastWrite], bool]:
-    found = connection.execute(select(history.c.id, _SIZE).where(wanted).order_by(order).limit(limit + 1)).all()
+    sizes = select(history.c.id, _SIZE).where(wanted, _IS_WRITE)
+    found = connection.execute(sizes.order_by(order).limit(limit + 1)).all()
     ids = [row[0] for row in _fitting(found, limit)]
-    writes = {row[0]: _write(row) for row in connection.execute(_WRITES.where(history.c.id.in_(ids)))}
+    writes = by_ids(connection, ids)
     return [writes[write_id] for write_id in ids if write_id in writes], len(found) > len(ids)
 
 
@@ -197,11 +257,13 @@ def _fitting(rows: Sequence[Sequence[Any]], limit: int) -> list[Sequence[Any]]:
 
 
 def _write(row: Sequence[Any]) -> PastWrite:
-    *change, sent, before, warnings, undo = row
+    *change, sent, before, warnings, undo, reverts, merge = row
     return PastWrite(
         Change._make(change),
         sent and decode(sent),
         before and decode(before),
         _decode_warnings(warnings or "[]"),
         undo and _decode_undo(undo),
+        reverts,
+        merge and _decode_merge(merge),
     )

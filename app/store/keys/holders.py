@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from app.records.identity.collation import collation_key
-from app.records.identity.keys import ADDRESS_MARK, addressed_guid, spellings
+from app.records.identity.keys import addressed_guid
 from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store import entities
@@ -55,16 +55,15 @@ def holders(connection: Connection, entity_name: str, guids: Iterable[str]) -> l
     return sorted(found, key=lambda holder: not holder.is_owner)
 
 
+def may_be_shared(connection: Connection, name: str) -> bool:
+    return any(entity.has_addresses or entity.has_matches for entity in entities.named(connection, name))
+
+
 def collation_slot(entity: Entity, key: str, guid: str, tie: Tie) -> str:
     """A unique index on this allows a GUID one owner in all, and in each system one match and one address."""
     if addressed_guid(key) is not None:
         return slot(_address_scope(entity.id), collation_key(guid))
     return slot(_match_scope(entity.id) if tie in MATCHED_TIES else entity.name, collation_key(guid))
-
-
-def names_of(entity: Entity, key: str, guid: str) -> list[Parent]:
-    """A reference can name a row by its GUID, which comes first, or by any spelling of its key."""
-    return [Parent(entity.system, entity.name, name) for name in dict.fromkeys([ADDRESS_MARK + guid, *spellings(key)])]
 
 
 def links_to(connection: Connection, names: Sequence[Parent]) -> Iterator[Link]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, select, tuple_
+from sqlalchemy import Connection, bindparam, delete, or_, select, tuple_
 
 from app.records.batches import PAGE_BYTES, batches
 from app.records.jsonio import decoder, to_text
@@ -16,7 +16,7 @@ _IN_SLOTS = bulk.Among(kept.c.slot, "slots")
 _CONTENTS = select(kept.c.key, kept.c.content).where(_IN_SLOTS)
 _SIZES = select(kept.c.key, kept.c.size).where(_IN_SLOTS)
 _UNLINK = delete(links).where(*(column == bindparam(f"its_{column.name}") for column in links.primary_key))
-_decode = decoder(Kept)
+_decode, _NOTHING = decoder(Kept), Kept()
 
 
 class Link(NamedTuple):
@@ -56,7 +56,7 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Kept], old: M
     if unlinked:
         connection.execute(_UNLINK, unlinked)
     bulk.upsert(connection, links, tuple(links.columns.keys()), linked)
-    texts = {key: to_text(record) for key, record in new.items() if record.record or record.values}
+    texts = {key: to_text(record) for key, record in new.items() if record != _NOTHING}
     rows = {key: (slot(entity_id, key), key, len(text), text) for key, text in texts.items()}
     names = tuple(kept.columns.keys())
     bulk.upsert(connection, kept, names, [row for key, row in rows.items() if key not in old])
@@ -68,6 +68,12 @@ def save(connection: Connection, entity_id: int, new: Mapping[str, Kept], old: M
 def remove(connection: Connection, entity_id: int, keys: Sequence[str]) -> None:
     for old in pages(connection, entity_id, keys):
         save(connection, entity_id, dict.fromkeys(old, Kept()), old)
+
+
+def rename(connection: Connection, entity_id: int, old_key: str, new_key: str) -> None:
+    """`new_key` must have no record."""
+    if old := by_keys(connection, entity_id, [old_key]):
+        save(connection, entity_id, {old_key: _NOTHING, new_key: old[old_key]}, old)
 
 
 def remove_content(connection: Connection, entity_id: int, keys: Sequence[str]) -> int:
@@ -95,6 +101,15 @@ def children_of(connection: Connection, parent: Parent, after: tuple[str, str], 
     wanted = select(links.c.child, links.c.entity_id, key, links.c.column_name)
     wanted = wanted.where(links.c.parent == parent_slot(parent), tuple_(*order) > after)
     return list(map(Link._make, connection.execute(wanted.order_by(*order).limit(limit))))
+
+
+def link_columns(connection: Connection, entity_id: int, systems: Iterable[str], parent_entity: str) -> list[str]:
+    """List the columns through which the entity's rows link to those of `parent_entity`."""
+    scopes = (f"{system}:{parent_entity}" for system in ("", *systems))
+    to_parent = or_(*((links.c.parent > f"{scope}:") & (links.c.parent < f"{scope};") for scope in scopes))
+    return list(
+        connection.scalars(select(links.c.column_name).where(to_parent, links.c.entity_id == entity_id).distinct())
+    )
 
 
 def with_children(connection: Connection, parents: Iterable[Parent]) -> set[Parent]:

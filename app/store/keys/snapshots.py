@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, false, func, insert, select, true, update
 
 from app.records.jsonio import to_text
 from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.clock import now
-from app.store.tables import IS_INFERRED, buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
+from app.store.tables import IS_INFERRED, IS_MERGE, buffer, guid_map, slot, slots_of, snapshot_keys, snapshots
 
 _IN_SLOTS = bulk.Among(snapshot_keys.c.slot, "slots")
 _MOST_OPEN = 10  # Each open snapshot of an entity costs every post to it a write.
@@ -95,7 +95,9 @@ def unseen_unmapped(connection: Connection, snapshot: Snapshot, after_key: str, 
     """List the next keys that were not posted, and whose buffered record has never been on its way to Meadow."""
     is_mapped = select(guid_map.c.slot).where(guid_map.c.slot == buffer.c.slot).exists()
     may_go = ~buffer.c.is_delete | (buffer.c.held & IS_INFERRED)  # A damaged row can pass for a delete.
-    return _unseen(connection, buffer, snapshot, after_key, limit, may_go & ~is_mapped)
+    return _unseen(
+        connection, buffer, snapshot, after_key, limit, may_go & ~is_mapped & ~func.coalesce(IS_MERGE, false())
+    )
 
 
 def _unseen(

@@ -10,7 +10,7 @@ from app.records.jsonio import decoder, to_text
 from app.records.problems import Parent
 from app.records.versions import KeyVersions, is_older, newest
 from app.store.engine import bulk
-from app.store.tables import guid_map, links, list_members, list_versions, parent_slot, slot, slots_of, versions
+from app.store.tables import buffer, guid_map, links, list_members, list_versions, parent_slot, slot, slots_of, versions
 
 NONE_KNOWN = to_text(KeyVersions())
 
@@ -37,6 +37,17 @@ class Stored(NamedTuple):
 
 def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, Stored]:
     return {key: Stored(*rest) for key, *rest in connection.execute(_STATES, bulk.slots(entity_id, keys)).all()}
+
+
+def delivered(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[str, str]:
+    """Give each key's state without the posts that are still buffered."""
+    is_buffered = select(buffer.c.slot).where(buffer.c.slot == versions.c.slot).exists()
+    wanted = select(versions.c.key, case((is_buffered, versions.c.previous), else_=versions.c.state)).where(_IN_SLOTS)
+    return dict(connection.execute(wanted, bulk.slots(entity_id, keys)).all())
+
+
+def have_moved(of_slot: Column[str]) -> ColumnElement[bool]:
+    return select(versions.c.slot).where(versions.c.slot == of_slot, versions.c.state != versions.c.previous).exists()
 
 
 def _says_deleted(state: Column[str]) -> ColumnElement[bool]:

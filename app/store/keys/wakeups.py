@@ -16,8 +16,8 @@ from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.entities import Entity
+from app.store.keys import aliases
 from app.store.keys.guid_map import Entry
-from app.store.keys.holders import names_of
 from app.store.tables import buffer, kept, links, parent_slot, slot, wakeups
 from app.store.tables import entities as entity_table
 
@@ -35,11 +35,12 @@ class Moved(NamedTuple):
 
 def tell_children(connection: Connection, entity: Entity, entries: Iterable[Entry]) -> None:
     """Wake the children that wait for these entries. An entry with no live row wakes none."""
-    if any(_may_await(other, entity) for other in entities.all_systems(connection)):
-        live = [entry for entry in entries if entry.is_live]
-        tell(
-            connection, {parent: entry.id or 0 for entry in live for parent in names_of(entity, entry.key, entry.guid)}
-        )
+    known = entities.all_systems(connection)
+    if any(_may_await(other, entity) for other in known):
+        live = {entry.key: entry for entry in entries if entry.is_live}
+        entity = next(other for other in known if other.id == entity.id)  # It may have got aliases since it was read.
+        names = aliases.names_of(connection, entity, {key: entry.guid for key, entry in live.items()})
+        tell(connection, {parent: entry.id or 0 for key, entry in live.items() for parent in names[key]})
 
 
 def _may_await(child: Entity, parent: Entity) -> bool:

@@ -109,6 +109,7 @@ class Run:
     retries: int = 0
     trouble: str | None = None
     in_flight: int = 0
+    reverted_by: str | None = None
     problems: Sequence[RunProblem] = ()
 
     @property
@@ -232,6 +233,10 @@ def set_final_state(connection: Connection, run_id: str, state: RunState, error:
     return get(connection, run_id)
 
 
+def set_reverted_by(connection: Connection, run_id: str, revert_id: str) -> None:
+    connection.execute(update(runs).where(runs.c.id == run_id).values(reverted_by=revert_id))
+
+
 def set_routine(connection: Connection, run_id: str) -> None:
     connection.execute(update(runs).where(runs.c.id == run_id).values(routine=True))
 
@@ -271,6 +276,7 @@ def _with_progress(connection: Connection, rows: Sequence[Row[Any]]) -> list[Run
             row.retries,
             row.trouble,
             row.in_flight,
+            row.reverted_by,
         )
         for row in rows
     ]
