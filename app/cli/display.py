@@ -117,6 +117,8 @@ def show_run(run: RunView, groups: Sequence[ProblemGroup], *, as_json: bool = Fa
         say(f"retries: {run.retries:,} requests to Meadow were repeated", console)
     if run.in_flight:
         say(f"in flight: {run.in_flight:,} of the remaining had been sent with no answer, and may have landed", console)
+    if run.reverted_by:
+        say(f"reverted by the run {run.reverted_by}", console)
     cause = run.error or run.trouble
     say(f"{'Dry run' if run.dry_run else 'Run'} {run.id}: {run.state}" + (f". {cause}" if cause else ""), console)
 

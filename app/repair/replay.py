@@ -49,6 +49,7 @@ class Replay:
         self._schema, self._columns, self._fields, self._spared_run = schema, schema.writable, fields, spared_run
         self.now = self.then = State()
         self.creator: str | None = None  # This cancelled run made the row, and no revert has deleted it since.
+        self.edited: str | None = None  # Someone has set this column while only cancelled writes kept the row live.
         # The rest is the row as it really was, after the last step.
         self._values: Record = {}
         self._is_live: bool | None = None
@@ -101,6 +102,7 @@ class Replay:
                 is_edited = may_be_edited and not is_unset(column, value, self._schema.default(name))
             if is_edited or not (name in self._values or name in self.now.cells):
                 self._drop_if_spared(name)
+                self.edited = name if is_edited and not self.now.is_live.value else self.edited
                 self.now.cells[name] = self._cell(name, value, None if is_edited else EARLIER, kept)
             self._values[name] = as_sendable(column, value)
 
@@ -135,6 +137,7 @@ class Replay:
         now.cells |= {name: Cell(values[name], run_id, step.after.links.get(name)) for name in columns & values.keys()}
         if step.write.was_sent and (stated is None or "Deleted" in stated):
             now.is_live, now.is_wanted = Cell(outcome != "deleted", run_id), outcome != "deleted"
+            self.edited = None
             if outcome == "deleted" and not self._schema.soft_deletes:
                 now.cells, now.is_blank_otherwise, kept = {}, True, Kept()
         elif step.write.was_sent and not write.reverts:  # A repair, or a link that follows, sends what is kept.
@@ -160,7 +163,7 @@ class Replay:
                 self._values, self._is_new = {}, True
             self._values |= step.write.sent or {}
         if step.write.reverts and not (is_cancelled or self._is_live):
-            self.creator = None
+            self.creator = self.edited = None
 
     def _kept_cells(self, kept: Kept) -> dict[str, Cell]:
         return {name: Cell(value, EARLIER, kept.links.get(name)) for name, value in kept.values.items()}

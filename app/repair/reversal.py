@@ -1,6 +1,6 @@
 """Decides what a revert does to one row: what it sends, what it leaves alone, and what we keep afterwards."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from app.repair.memory import earlier_hash, earlier_versions
 from app.repair.replay import Cell, Replay, State
 from app.repair.trail import Trail
 from app.store.keys.guid_map import Drift, Entry
+from app.store.keys.history import PastWrite
 
 FORCE = 'To revert it all the same, add "force": true, or --force.'
 _ANOTHERS = object()  # It stands for a value that another key has written, and so equals none of ours.
@@ -32,11 +33,14 @@ class Reversal:
         self._schema, self._fields, self._force = schema, fields, force
         self._replay = Replay(trail, schema, fields)
         self._spared_run: str | None = None
-        self._writes = [
-            step.write for step in trail.steps if step.write.change.run_id in trail.affected and step.write.was_sent
-        ]
-        written = {name for write in self._writes for name in (*(write.sent or ()), *(write.before or ()))}
-        self._columns = {name: column for name, column in schema.writable.items() if name in written}
+        sent = [step.write for step in trail.steps if step.write.was_sent]
+        self._writes = [write for write in sent if write.change.run_id in trail.affected]
+        # A row that an earlier revert had to spare may go now, and then the values of its create go too.
+        creates = [write for write in sent if write.change.run_id == self._replay.creator and self._writes]
+        self._is_new = any(write.change.outcome == "created" for write in (*self._writes, *creates))
+        self._written = _columns_of(self._writes)
+        names = self._written | _columns_of(creates)
+        self._columns = {name: column for name, column in schema.writable.items() if name in names}
         self._subject, self._reason_to_stay = f"The row {quoted(trail.guid)}", list[Problem]()
 
     @property
@@ -81,13 +85,8 @@ class Reversal:
         replay.look_at(row)
         if self._force or row is None or row.deleted:
             return
-        edited = (
-            name
-            for name, cell in replay.now.cells.items()
-            if cell.by is None and (replay.creator or cell is not replay.then.cells.get(name))
-        )
-        if (self.removes_row or replay.creator in self.trail.affected) and (name := min(edited, default=None)):
-            self.keep_row(self._changed(name))
+        if self.removes_row and replay.edited:
+            self.keep_row(self._changed(replay.edited))
         elif replay.creator and replay.now.is_live.value:
             is_news = replay.creator in self.trail.affected
             self.keep_row(self._since("written", replay.now.is_live) if is_news else None)
@@ -132,7 +131,7 @@ class Reversal:
         pending = self.trail.kept[self.trail.own].on_restore
         values = {name: value for name, value in pending.items() if name not in self._columns} | values
         # Meadow updates only live rows. The values of a new row may be unique, so those are not blanked yet.
-        is_sent = is_live or (was_live and not any(write.change.outcome == "created" for write in self._writes))
+        is_sent = is_live or (was_live and not self._is_new)
         kept, counting = self._kept_afterwards(ids, forced)
         cancelled = self.trail.cancelled - {self._spared_run}
         until = self.trail.last_id if "Deleted" in forced else None
@@ -213,7 +212,11 @@ class Reversal:
         now = self._cells(self._replay.now)
         for name, cell in self._cells(self._replay.then).items() if self.row else ():
             old = _present_value(cell, ids)
-            if name in now and _present_value(now[name], ids) != old and not self._holds(name, old):
+            if (
+                name in now.keys() & self._written
+                and _present_value(now[name], ids) != old
+                and not self._holds(name, old)
+            ):
                 yield name
 
     def _changed(self, name: str) -> Problem:
@@ -262,6 +265,10 @@ class Reversal:
         return Result(
             write.taken, outcome, problem, (), None if reverted.unmatches else entry, write, other_faults=others
         )
+
+
+def _columns_of(writes: Sequence[PastWrite]) -> set[str]:
+    return {name for write in writes for name in (*(write.sent or ()), *(write.before or ()))}
 
 
 def _present_value(cell: Cell, ids: Mapping[Parent, int]) -> object:

@@ -74,7 +74,15 @@ class Unmerger:
             )
         if self._request.force or merge.is_undone:
             return None
-        if giver in needed or self._is_posted_since(connection, giver, write):
+        merged = aliases.direct(
+            connection, entity.system, entity.name, aliases.leading_to(connection, entity, [giver]).get(giver, ())
+        )
+        others = (key for key, alias in merged.items() if alias.target == giver and key != taker)
+        if (
+            giver in needed
+            or any((entity.name, key) not in unmerged for key in others)
+            or self._is_posted_since(connection, giver, write)
+        ):
             return Problem(Code.CHANGED_SINCE, f"{subject}, and later records use that key. {FORCE}")
         return None
 

@@ -57,7 +57,8 @@ def test_the_commands_work_on_the_database_when_no_service_runs(serve, configure
 
     assert 'Name: "Old" -> "Wrong"' in terminal("history Customer a")
     assert "\\x1b[2J[red]é  pending  delete" in terminal("problems Customer --records")
-    terminal(f"revert {wrong['id'][-8:]}", answer="y\n")
+    terminal(f"revert {wrong['id'][-8:]} Customers --yes", exits=1)
+    terminal(f"revert {wrong['id'][-8:]} Customer", answer="y\n")
     assert "Dry run" in terminal.errors and lab.rows("Customer")[0]["Name"] == "Old"
     terminal("retry Customer --allow-deletes", answer="y\n")
     assert "Delete 1 of 2 Customer rows from Meadow?" in terminal.errors

@@ -51,6 +51,20 @@ def test_signing_in_keeps_the_address_and_signing_out_leaves_nothing(bridge, pag
     assert (page.evaluate("sessionStorage.length"), "Customer" in page.content()) == (0, False)
 
 
+def test_a_question_does_not_outlive_the_key_that_it_was_asked_for(bridge, page):
+    leave_trouble(bridge)
+    page.goto(f"{bridge.address}/#/search?q=bob")
+    sign_in(page, "admin-key")
+    button(page, "Discard…").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+    page.route("**/v1/**", lambda route: route.fulfill(status=401, json={}))
+    poll(page)
+
+    expect(page.get_by_label("API key")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
 def test_each_role_is_offered_only_what_it_may_do(bridge, page):
     leave_trouble(bridge)
     starts = ["Run", "Dry run", "Retry failed", "Reconcile", "Repair…"]

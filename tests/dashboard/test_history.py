@@ -69,3 +69,29 @@ def test_a_dry_run_shows_its_matches_and_a_record_what_matched_it(serve, lab, pa
     find(page, "ada")
 
     expect(region(page, "Timeline")).to_contain_text("Row matched by Email")
+
+
+def test_a_partial_revert_leads_to_force_and_consent_and_its_run_is_marked(serve, lab, page):
+    bridge = serve(MaxDeleteFraction=0.1)
+    bridge.deliver("Book", {"GUIDBook": 0, "Title": "good", "Genre": "same"})
+    run = bridge.deliver("Book", [{"GUIDBook": n, "Title": "<i>bad</i>", "Genre": "same"} for n in range(2)])
+    lab.sql("UPDATE Book SET Title = 'typed' WHERE IDBook = 1")
+    reverted = bridge.revert(run)
+    page.goto(f"{bridge.address}/#/runs")
+    expect(page.get_by_role("row").nth(2)).to_contain_text("Book")
+    link(page, f"Run {run['id'][-8:]}").click()
+    expect(region(page, "Records").get_by_text("Title:").filter(has_text="→")).to_have_text(
+        'Title: "good" → "<i>bad</i>"'
+    )
+    expect(region(page, "Records").get_by_text("Genre:")).to_have_count(1)
+    link(page, "see its revert").click()
+    expect(region(page, "Summary")).to_contain_text(reverted["id"])
+
+    button(page, "Allow the deletes…").click()
+    button(page, "Delete the rows").click()
+    expect(region(page, "Summary")).not_to_contain_text(reverted["id"])
+    button(page, "Force the rest…").click()
+    button(page, "Force").click()
+
+    expect_run(page, "Revert of default", "Succeeded")
+    assert [row["Title"] for row in lab.rows("Book") if not row["Deleted"]] == ["good"]

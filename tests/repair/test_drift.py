@@ -51,7 +51,7 @@ def test_a_missing_row_that_a_run_meets_first_is_reported(serve, lab):
         ("posted", "row_gone"),
         ("1", "missing_reference"),
     }
-    assert bridge.reconcile() == [("parent", "row_gone", ""), ("posted", "row_edited", "Tier")]
+    assert bridge.reconcile() == [("parent", "row_gone", "")]
 
 
 @pytest.mark.parametrize("bare", [False, True])

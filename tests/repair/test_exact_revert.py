@@ -9,6 +9,7 @@ from tests.lab.bridge import counts
 from tests.lab.proxy import lose_reply
 from tests.lab.shop import guid, live_rows
 from tests.lab.typed_rows import BILLING, codes, customer, live, type_in
+from tests.lab.processes import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("lab")]
 
@@ -281,3 +282,19 @@ def test_a_reconcile_names_live_rows_with_our_prefix_that_no_key_holds(serve, la
     [problem] = bridge.problems(bridge.run(kind="reconcile"))
 
     assert (problem["code"], guid("Customer", "forgotten") in problem["detail"]) == ("stray_row", True)
+
+
+def test_a_run_says_that_it_waits_for_an_interrupted_write(serve, lab, proxy):
+    bridge = serve(Meadow={"SettleTime": 60_000})
+    proxy.once(lambda call: call.is_write, lose_reply)
+    bridge.post("Customer", customer(1))
+    failed = bridge.start()
+    eventually(lambda: proxy.fault is None)
+    bridge.http.post(f"/v1/runs/{failed['id']}/cancel")
+    bridge.wait(failed)
+
+    run = bridge.start()
+
+    eventually(lambda: "interrupted write to Customer" in (bridge.get(f"/v1/runs/{run['id']}")["trouble"] or ""))
+    bridge.http.post(f"/v1/runs/{run['id']}/cancel")
+    assert bridge.wait(run)["trouble"] is None

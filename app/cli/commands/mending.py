@@ -120,6 +120,7 @@ def reconcile(
 
 def revert(
     run: Annotated[str, Argument(help="Its ID, or the last eight characters of it.")],
+    entities: Annotated[list[str] | None, Argument(help="Default: all.")] = None,
     system: Annotated[str | None, Option(help="Default: the run's. It is needed once the run has been pruned.")] = None,
     force: Annotated[bool, Option("--force", help="Also undo the rows that have changed since.")] = False,
     allow_deletes: flags.AllowDeletes = False,
@@ -136,9 +137,10 @@ def revert(
         response = await client.send("GET", run_path(run))
         found = None if system and response.status_code == 404 else read(response, RunView)
         run_id, owner = (found.id, system or found.system) if found else (run, str(system))
-        request = flags.run_request(
-            kind="revert", run=run_id, force=force, allow_deletes=allow_deletes, dry_run=dry_run
-        )
+        for name in entities or ():
+            await selecting.entities_of(client, owner, name)
+        options = {"force": force, "allow_deletes": allow_deletes, "dry_run": dry_run}
+        request = flags.run_request(kind="revert", run=run_id, entities=entities or None, **options)
         await _confirm_after_dry_run(client, owner, request, f"Revert the run {run_id}?", yes)
         await _run(client, owner, request, as_json)
 

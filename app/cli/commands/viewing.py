@@ -66,7 +66,7 @@ def runs(
             show_json({"items": await client.items("/v1/runs", filters, limit)})
         else:
             rows = [_run_row(listed) for listed in await client.items("/v1/runs", filters, limit)]
-            show_table(("run", "system", "kind", "state", "requested", "outcome"), rows, "No runs.")
+            show_table(("run", "system", "kind", "state", "requested", "entities", "outcome"), rows, "No runs.")
 
     through(server, api_key, config, work)
 
@@ -209,7 +209,9 @@ def _show_records(records: list[Record], limit: int, as_json: bool) -> None:
 
 
 def _run_row(run: Record) -> tuple[object, ...]:
-    return run["id"], run["system"], _kind(run), run["state"], _time(run["created_at"]), _outcome(run)
+    state = f"{run['state']}, reverted" if run["reverted_by"] else run["state"]
+    entities = ", ".join(step["entity"] for step in run["entities"])
+    return run["id"], run["system"], _kind(run), state, _time(run["created_at"]), entities, _outcome(run)
 
 
 def _examples(group: Record) -> str:

@@ -7,6 +7,7 @@ import { counted, inWords, shareOfRows } from "./format.js";
 import { announce } from "./notices.js";
 import { isOpen, summary } from "./outcomes.js";
 import { go, to } from "./routes.js";
+import { session } from "./session.js";
 
 const DOWNLOAD_GRACE_MS = 60_000;
 
@@ -39,10 +40,27 @@ export function repairButton(system, entities) {
 }
 
 export function revertButton(run) {
+  const isRevert = run.kind === "revert";
   const title = "Undo this run’s writes in Meadow";
-  const consequence = "Old values and deleted rows return, and the rows that the run created are deleted. A row that has changed since is left alone.";
-  return button("admin", "Revert…", { title, class: "danger" }, () =>
-    afterDryRun(run.system, { kind: "revert", run: run.id }, "Revert this run?", consequence, "Revert"),
+  const consequence = isRevert
+    ? "The values of the run that it has undone come back."
+    : "Old values and deleted rows return, the rows that the run created are deleted, and the records that it left buffered are withdrawn. What has changed since is left alone.";
+  return button("admin", isRevert ? "Undo this revert…" : "Revert…", { title, class: isRevert ? "" : "danger" }, () =>
+    afterDryRun(run.system, { kind: "revert", run: run.id }, isRevert ? "Undo this revert?" : "Revert this run?", consequence, "Revert"),
+  );
+}
+
+/** The same revert again. What it has undone already stays so. */
+export function forceRestButton(run) {
+  const consequence = "Later writes and edits made in Meadow are overwritten in the columns that the run wrote, and its new rows are deleted even if others link to them.";
+  return button("admin", "Force the rest…", { class: "danger solid" }, () =>
+    afterDryRun(run.system, { ...run.request, force: true }, "Revert what has changed since, too?", consequence, "Force"),
+  );
+}
+
+export function allowRestButton(run) {
+  return button("admin", "Allow the deletes…", { class: "danger solid" }, () =>
+    afterDryRun(run.system, { ...run.request, allow_deletes: true }, "Delete the rows that the run created?", "They are more than MaxDeleteFraction allows.", "Delete the rows"),
   );
 }
 
@@ -52,7 +70,8 @@ export function repeatButton(run) {
   const title = run.dry_run ? "Do for real what this dry run shows" : "Start the same run again";
   return button(run.kind === "revert" ? "admin" : "ingest", "Run", { title, class: "solid" }, async () => {
     const allowed = [...request.allow, ...(request.allow_deletes ? ["deletes"] : [])].map(inWords).join(", ");
-    if (run.kind !== "integrate" && !(await confirmed("Do this for real?", `The dry run shows: ${summary(run)}.`, "Run"))) return;
+    const shown = run.dry_run ? `The dry run shows: ${summary(run)}.` : "It goes on with what is left.";
+    if (run.kind !== "integrate" && !(await confirmed("Do this for real?", shown, "Run"))) return;
     if (allowed && !(await confirmed(`Allow ${allowed}?`, "This run has that consent, also for records that were posted since.", "Allow"))) return;
     await open(run.system, request);
   });
@@ -167,12 +186,13 @@ async function open(system, request) {
 /** Asks with the counts of a dry run. Someone who leaves the view meanwhile is not asked. */
 async function afterDryRun(system, request, question, consequence, verb) {
   const view = location.hash;
+  const isWatched = () => location.hash === view && !session.needsKey;
   let run = await start(system, { ...request, dry_run: true });
-  while (isOpen(run) && location.hash === view) {
+  while (isOpen(run) && isWatched()) {
     announce({ run });
     run = await get(["runs", run.id], { wait: 5 });
   }
-  if (location.hash !== view) return;
+  if (!isWatched()) return;
   announce({ run });
   if (!["succeeded", "partial"].includes(run.state)) return;
   if (await confirmed(question, `A dry run shows: ${summary(run)}. ${consequence}`, verb)) await open(system, request);

@@ -1,6 +1,7 @@
 // Who is signed in, and what their key may do.
 
 import { apiKey, forgetReplies } from "./api.js";
+import { withdrawQuestion } from "./confirmation.js";
 
 const ROLES = ["read", "ingest", "admin"];
 
@@ -14,6 +15,7 @@ export function admit(caller) {
 }
 
 export function signOut(refusal = null) {
+  withdrawQuestion();
   apiKey.clear();
   forgetReplies();
   Object.assign(session, { caller: null, needsKey: true, refusal });

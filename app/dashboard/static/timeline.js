@@ -7,6 +7,7 @@ import { age, badge, literal, nothing, table } from "./parts.js";
 import { to } from "./routes.js";
 
 const MOST_CHARACTERS = 2000;
+const MOST_IN_A_LIST = 60;
 
 /** `page` is a page of the key's history. */
 export function timeline({ items, next_cursor: hasMore }) {
@@ -41,4 +42,22 @@ function columns({ sent, before }) {
   return names.length > 0 && table("Before and after", shown.filter(Boolean), names, (name) => name);
 }
 
-const shortened = (text) => literal(text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text);
+/** One line for each column that a write has changed. */
+export function changes({ sent, before }) {
+  const shown = (value) => shortened(stringify(value), MOST_IN_A_LIST);
+  const had = (name) => before && Object.hasOwn(before, name);
+  const names = Object.keys(sent ?? {}).filter((name) => !had(name) || !isSame(before[name], sent[name]));
+  if (!names.length) return nothing;
+  return names.map((name) => h("div", { key: name }, `${name}: `, had(name) && [shown(before[name]), " → "], shown(sent[name])));
+}
+
+/** Meadow gives a flag, an amount or a date back in another form than it was sent in. */
+function isSame(stored, sent) {
+  const plain = (value) => {
+    const text = typeof value === "string" ? value : stringify(typeof value === "boolean" ? Number(value) : value);
+    return text.replace(/^(\d{4}-\d\d-\d\d)T(.{8})(?:\.000|(\.\d+))Z$/, "$1 $2$3").replace(/^(-?\d+)(?:\.0+|(\.\d*?[1-9])0*)$/, "$1$2");
+  };
+  return plain(stored) === plain(sent);
+}
+
+const shortened = (text, most = MOST_CHARACTERS) => literal(text.length > most ? `${text.slice(0, most)}…` : text);

@@ -141,7 +141,7 @@ class Keeper:
                 unmatched=entry.matched_by if taken.reverted and taken.reverted.unmatches else None,
                 versions=(versions,) if versions else None,
                 hash=taken.entry.hash if taken.entry and not in_flight.drift else None,
-                stated=_stated(result),
+                stated=self._stated(result, before),
             )
             undo = to_text(way_back)
         held = _NEVER_LIVE if result.outcome == "deleted" and in_flight.is_new and sent else in_flight.before
@@ -159,14 +159,16 @@ class Keeper:
             taken.reverted.run_id if taken.reverted else None,
         )
 
-
-def _stated(result: Result) -> list[str] | None:
-    taken, record = result.taken, result.record
-    if taken.reverted:
-        return taken.reverted.forced
-    if not (taken.is_buffered and record and result.is_write):
-        return []
-    return [*record.values.keys() - record.from_kept.keys(), "Deleted"] if record.from_kept else None
+    def _stated(self, result: Result, before: Kept) -> list[str] | None:
+        taken, record = result.taken, result.record
+        if taken.reverted:
+            return taken.reverted.forced
+        if not (taken.is_buffered and record and result.is_write):
+            return []
+        added = set(record.from_kept)
+        if self._entity.has_versions and taken.entry and taken.entry.deleted:  # It was buffered with its whole record.
+            added.update(name for name, value in before.values.items() if record.values.get(name) == value)
+        return [*record.values.keys() - added, "Deleted"] if added else None
 
 
 def without_content(result: Result) -> Result:

@@ -1,9 +1,9 @@
 // What a run's state means, what follows from it, and the buttons for that.
 
-import { repairButton, repeatButton, retryButton, revertButton } from "../actions.js";
+import { allowRestButton, forceRestButton, repairButton, repeatButton, retryButton, revertButton } from "../actions.js";
 import { h } from "../dom.js";
 import { counted, number } from "../format.js";
-import { hasWritten, isOpen, kindOf, onlyCompares, stateOf } from "../outcomes.js";
+import { delivers, hasWritten, isOpen, kindOf, onlyCompares, stateOf } from "../outcomes.js";
 import { to } from "../routes.js";
 
 export function meaningOf(run) {
@@ -14,7 +14,7 @@ export function meaningOf(run) {
   if (onlyCompares(run)) return "A reconcile compares Meadow with what was delivered, and corrects the map. It never writes to Meadow.";
   if (run.kind !== "integrate") {
     const what = run.kind === "revert" ? ["It undoes ", h("a", { href: to.run(run.request.run) }, "this run"), "."] : "It sends again what Meadow has lost or changed.";
-    return [what, run.state !== "succeeded" && !isOpen(run) && " Some rows were left as they are; start it again once the cause is mended."];
+    return [what, run.state !== "succeeded" && !isOpen(run) && " Some rows were left as they are, for the reasons below."];
   }
   if (run.state === "succeeded" && !run.counts.total) return "There was nothing to deliver. Failed records are only taken by a retry.";
   return {
@@ -44,6 +44,7 @@ export function consequencesOf(run, system, queued) {
   const next = queued.findLast(({ id }) => id !== run.id);
   const lines = [
     run.in_flight > 0 && `Up to ${counted(run.in_flight, "more record")} may have landed: their requests had left, and got no answer. They count as remaining, and the next run finds out.`,
+    run.reverted_by && ["This run has been reverted: ", h("a", { href: to.run(run.reverted_by) }, "see its revert"), "."],
     !system && `The system ${run.system} is no longer configured.`,
     run.cancel_requested && next && ["Another run is queued, and the cancel does not stop it: ", h("a", { href: to.run(next.id) }, `see that ${kindOf(next).toLowerCase()}`), "."],
     run.cancel_requested && system?.auto_run && (system.auto_run_paused ? "Automatic runs are paused until someone starts a run." : "Automatic runs go on, and deliver what is buffered."),
@@ -52,10 +53,16 @@ export function consequencesOf(run, system, queued) {
 }
 
 /** By what is buffered now, which may be less than the run left behind. */
-export function nextSteps(run, buffers) {
+export function nextSteps(run, buffers, groups) {
   if (isOpen(run)) return [];
   if (onlyCompares(run)) return [run.counts.failed > 0 && repairButton(run.system, run.request.entities ?? undefined)];
-  const revert = hasWritten(run) && revertButton(run);
+  const { waiting, failed, remaining } = run.counts;
+  const revert = (hasWritten(run) || (delivers(run) && waiting + failed + remaining > 0)) && revertButton(run);
+  if (run.kind === "revert" && !run.dry_run) {
+    const has = (...codes) => groups.some(({ code }) => codes.includes(code));
+    const isCutOff = ["failed", "cancelled"].includes(run.state);
+    return [isCutOff && repeatButton(run), has("deletes_held") && allowRestButton(run), !run.request.force && has("changed_since", "link_broken") && forceRestButton(run), revert];
+  }
   if (run.kind !== "integrate") return [run.dry_run && run.kind !== "clone" && repeatButton(run), revert];
   const ours = buffers.filter(({ entity }) => run.request.entities?.includes(entity) ?? true);
   const takesFailed = run.request.retry_failed;

@@ -11,7 +11,7 @@ import { stringify } from "../json.js";
 import { delivers, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
 import { actions, age, badge, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
-import { matchedBy } from "../timeline.js";
+import { changes, matchedBy } from "../timeline.js";
 import { consequencesOf, meaningOf, nextSteps, troubleOf } from "./run-standing.js";
 
 const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };
@@ -40,7 +40,7 @@ export function draw({ run, system, groups, buffers, queued, written }, params) 
   const [matches, faults] = [true, false].map((wanted) => groups.filter(({ code }) => Object.hasOwn(FORESEEN, code) === wanted));
   return [
     // Cancel stands alone, so that no other button takes its place when the run ends.
-    heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), actions(isOpen(run) && cancelButton(run))),
+    heading(`${kindOf(run)} of ${run.system}`, h("span", { role: "status" }, badge(stateOf(run))), run.reverted_by && badge("warning", "Reverted"), actions(isOpen(run) && cancelButton(run))),
     h("section", { class: "card", "aria-label": "Summary" },
       run.error && h("div", { class: "reason failed" }, h("p", null, run.error)),
       meaning && h("p", null, meaning),
@@ -48,12 +48,12 @@ export function draw({ run, system, groups, buffers, queued, written }, params) 
       consequencesOf(run, system, queued),
       run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
       facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
-      actions(system && nextSteps(run, buffers)),
+      actions(system && nextSteps(run, buffers, groups)),
     ),
     run.entities.length > 0 && progress(run),
     matches.length > 0 && matchedRows(run, matches),
     (run.entities.length > 0 || faults.length > 0) && problems(run, faults, buffers),
-    hasWritten(run) && records(run, written, params),
+    written && (hasWritten(run) || written.items.length > 0) && records(run, written, params),
     samples(run),
   ];
 }
@@ -140,7 +140,7 @@ function records(run, { items, next_cursor: next }, params) {
     { name: "Record", show: ({ entity, key }) => h("a", { href: to.record(run.system, entity, key) }, `${entity} `, literal(key)) },
     { name: "Outcome", class: "half", show: (write) => [badge(write.outcome), write.warnings.length > 0 && [" ", badge("warning")], " ", matchedBy(write)] },
     { name: "ID", class: "number half", show: ({ id }) => stringify(id) },
-    { name: "Columns", class: "wide", show: ({ sent }) => (sent ? Object.keys(sent).join(", ") : nothing) },
+    { name: "Before → after", class: "wide", show: changes },
   ];
   return h("section", { class: "card", "aria-label": "Records" },
     h("div", { class: "heading" }, h("h2", null, "Records"), actions(downloadButton(run, "records", "Download records"))),

@@ -13,11 +13,21 @@ const PAGE = 25;
 const ROUTINE = "Automatic runs of a few records that had no problem";
 const STATES = ["queued", "running", "succeeded", "partial", "failed", "cancelled"];
 const KINDS = ["integrate", "reconcile", "revert", "clone"];
+const MOST_ENTITIES = 4;
+
+/** Those with the most changes come first. */
+function entitiesOf(run) {
+  const changes = ({ counts }) => counts.total - counts.unchanged;
+  const names = run.entities.toSorted((first, second) => changes(second) - changes(first)).map(({ entity }) => entity);
+  const more = names.length > MOST_ENTITIES ? ` and ${names.length - MOST_ENTITIES} more` : "";
+  return names.length ? h("span", { title: names.join(", ") }, names.slice(0, MOST_ENTITIES).join(", ") + more) : nothing;
+}
 
 const COLUMNS = [
   { name: "Run", show: (run) => h("a", { href: to.run(run.id) }, `${kindOf(run)} `, literal(run.id.slice(-8))) },
   { name: "System", class: "half", show: (run) => run.system },
-  { name: "State", class: "half", show: (run) => badge(stateOf(run)) },
+  { name: "State", class: "half", show: (run) => [badge(stateOf(run)), run.reverted_by && [" ", h("a", { href: to.run(run.reverted_by) }, "reverted")]] },
+  { name: "Entities", show: entitiesOf },
   { name: "Outcome", class: "wide", show: (run) => [run.counts.total > 0 && bar(run.counts), summary(run)] },
   { name: "Requested", class: "number half", show: (run) => age(run.created_at) },
   { name: "Took", class: "number half", show: (run) => (run.started_at ? duration(secondsBetween(run.started_at, run.finished_at)) : nothing) },
