@@ -43,7 +43,7 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             delimiter = max(candidates, key=lambda mark: _fit(_table_start(start, mark, source, expected), expected))
         is_spaced = _is_spaced(_table_start(start, delimiter, source, expected))
         lines = _lines(chain(start, text), delimiter, limit, is_spaced)
-        yield from table_rows(lines, "line", source.header_row, expected)
+        yield from table_rows(lines, "line", source.header_row, expected, delimiter)
 
 
 def _sample(text: Iterator[str], most: int, limit: RowLimit) -> list[str]:

@@ -89,11 +89,22 @@ def row_doubts(cells: Sequence[Any], names: Sequence[str], named_width: int) -> 
         if is_error(cell):
             detail = f"{name} is {cell}, a spreadsheet's error. Mend its formula, or clear it."
             yield Problem(Code.ERROR_CELL, detail, name)
+    if isinstance(cells[-1], str) and cells[-1].endswith("\0\0"):
+        yield Problem(Code.DOUBTFUL_ROW, "The row ends in NUL characters, as a file does whose writing was cut off.")
     for name, cell in zip(names[named_width:], cells[named_width:], strict=False):
         if str(cell).strip():
             detail = f"{quoted(cell)} stands after the last column that has a name, as {quoted(name)}."
             remedy = "Name that column, or quote a cell that holds the delimiter."
             yield Problem(Code.UNNAMED_COLUMN, f"{detail} {remedy}", name)
+
+
+def joined_rows(cells: Sequence[str], delimiter: str) -> Iterator[Problem]:
+    """Two stray quotes make one cell of all between them. Without those, each line would be a whole row with a key."""
+    first, *others = (line.split(delimiter) for line in delimiter.join(cells).split("\n"))
+    are_whole = all(len(line) == len(cells) and _PLAIN_KEY.fullmatch(line[0]) for line in (first, *others))
+    if others and len(cells) > 1 and are_whole:
+        detail = f"A quoted cell runs on into what looks like the row {quoted(others[0][0])}."
+        yield Problem(Code.DOUBTFUL_ROW, f"{detail} Remove the stray quotes, or quote each cell and double them.")
 
 
 def leading_blanks(cells: Sequence[Any], names: Sequence[str]) -> Iterator[Problem]:

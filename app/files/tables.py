@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from app.files.errors import UnreadableInput
-from app.files.row_doubts import FirstColumn, leading_blanks, row_doubts
+from app.files.row_doubts import FirstColumn, joined_rows, leading_blanks, row_doubts
 from app.files.sources import Row
 from app.records.codes import Code
 from app.records.fields import plain_name
@@ -77,8 +77,10 @@ def find_header(sample: Sequence[Line], expected: Collection[str]) -> int:
     return possible[-1]
 
 
-def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expected: Collection[str]) -> Iterator[Row]:
-    """`unit` is what the file's lines are called in messages."""
+def table_rows(
+    lines: Iterable[Line], unit: str, header_row: int | None, expected: Collection[str], delimiter: str = ""
+) -> Iterator[Row]:
+    """`unit` is what the file's lines are called in messages. Only a text file has a `delimiter`."""
     header, body = _split(with_content(lines), unit, header_row, expected)
     if header is None:
         return
@@ -108,6 +110,7 @@ def table_rows(lines: Iterable[Line], unit: str, header_row: int | None, expecte
         doubts = [*([odd] if odd else ()), *row_doubts(cells, keys, named_width)]
         doubts += (replace(doubt, field=keys[at]) for at, doubt in (line.doubts or {}).items() if at < len(keys))
         doubts += leading_blanks(cells, keys) if is_header_spaced else ()
+        doubts += joined_rows(cells, delimiter) if delimiter and "\n" in "".join(cells) else ()
         row = TableRow(zip(keys, cells, strict=False))
         for index in unnamed:
             if _is_blank_cell(row.get(keys[index])):

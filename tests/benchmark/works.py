@@ -311,5 +311,25 @@ def clone(arena):
     return figures
 
 
+def revert(arena):
+    """Each run is timed from its start to its end, without its posts."""
+    figures, peaks = {}, []
+    for size in (10_000, 100_000):
+        arena.meadow.reset()
+        editions = [[book(n, edition) for n in range(size)] for edition in (0, 1)]
+        with arena.ours(arena.meadow.url) as ours:
+            runs = []
+            for books in editions:
+                ours.post("Book", bodies(books))
+                runs.append((ours.run(), ours.api.get("/v1/runs", limit=1)["items"][0]["id"]))
+            for kind, left in (("updates", editions[0]), ("creates", [])):
+                seconds, run_id = runs.pop()
+                figures[f"revert of 100,000 {kind}, times its run"] = ours.run(kind="revert", run=run_id) / seconds
+                figures[f"run of 100,000 {kind}, seconds"] = seconds
+                check(arena.meadow, left)
+            peaks.append(ours.peak_megabytes())
+    return figures | {"100,000 against 10,000: peak memory": peaks[1] / peaks[0], "peak megabytes": peaks[1]}
+
+
 ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)
-ALL += (snapshot, snapshot_memory, latency, upload, preview, create)
+ALL += (snapshot, snapshot_memory, latency, upload, preview, create, revert)

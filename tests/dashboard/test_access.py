@@ -58,7 +58,7 @@ def test_a_question_does_not_outlive_the_key_that_it_was_asked_for(bridge, page)
     button(page, "Discard…").click()
     expect(page.get_by_role("dialog")).to_be_visible()
 
-    page.route("**/v1/**", lambda route: route.fulfill(status=401, json={}))
+    page.route("**/v1/**", lambda route: route.continue_(headers={"Authorization": "Bearer revoked"}))
     poll(page)
 
     expect(page.get_by_label("API key")).to_be_visible()

@@ -6,10 +6,10 @@ import pytest
 
 from tests.ingest.events.senders import send
 from tests.lab.bridge import counts
+from tests.lab.processes import eventually
 from tests.lab.proxy import lose_reply
 from tests.lab.shop import guid, live_rows
 from tests.lab.typed_rows import BILLING, codes, customer, live, type_in
-from tests.lab.processes import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("lab")]
 

@@ -10,6 +10,7 @@ from app.records.holds import FEW, move_limit
 
 _MOST_FOLLOWED = 20_000
 _PAIRS_KEPT = 200
+_FEW_KINDS = 2  # A column with so few values may just be filled in, as when all that was ordered is shipped.
 
 
 @dataclass
@@ -29,17 +30,21 @@ class Moves:
         self._one_in, self._mapped = 1 + records // _MOST_FOLLOWED, mapped
         self._words, self._links, self._others = (defaultdict[str, _Values](_Values) for _ in range(3))
         self._rows, self._columns_of_rows = _Values(), Counter[str]()
+        self._copies, self._swaps = Counter[str](), Counter[str]()  # Both count rows, by column.
 
     def add(self, changes: Sequence[Change]) -> None:
-        for _, group in groupby(
-            (change for change in changes if not change.is_clear), lambda change: change.record.key
-        ):
+        real = (change for change in changes if not change.is_clear and change.was != change.becomes)
+        for _, group in groupby(real, lambda change: change.record.key):
             for change in (row := list(group)):
-                kind = self._links if change.is_link else self._words if change.is_of_words else self._others
-                self._follow(kind[change.column], str(change.old), str(change.new))
+                kind = self._links if change.kind == "link" else self._words if change.is_of_words else self._others
+                self._follow(kind[change.column], change.was, change.becomes)
+                # A flag or a date often equals another field by nature.
+                self._copies[change.column] += change.is_copy and change.kind not in ("boolean", "date")
             if len(row) > 1:
-                self._follow(self._rows, str([change.old for change in row]), str([change.new for change in row]))
+                self._follow(self._rows, str([change.was for change in row]), str([change.becomes for change in row]))
                 self._columns_of_rows.update(change.column for change in row)
+                pairs = {(change.was, change.becomes) for change in row}
+                self._swaps.update(change.column for change in row if (change.becomes, change.was) in pairs)
 
     def _follow(self, values: _Values, old: str, new: str) -> None:
         values.count += 1
@@ -64,6 +69,11 @@ class Moves:
                 yield column, values.count
         if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
             yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
+        for column, count in (self._swaps | self._copies).items():
+            values = self._words.get(column) or self._links.get(column) or self._others[column]
+            is_varied = all(len(set(side)) > _FEW_KINDS for side in zip(*values.first, strict=True))
+            if is_varied and count > max(FEW, self._mapped * (0.5 if count == self._swaps[column] else 0.8)):
+                yield column, count
 
     def _taken_over(self, values: _Values, olds: Counter[int]) -> int:
         return self._one_in * sum(olds[value] == 1 for value in values.news)

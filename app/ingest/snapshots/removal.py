@@ -25,7 +25,7 @@ from app.systems import System
 
 _PAGE = 2000
 _MOST_LISTED = 100_000
-_KEY_DOUBTS = (Code.DOUBTFUL_KEY, Code.EMPTY_KEY, Code.REPEATED_KEY)
+_KEY_DOUBTS = (Code.DOUBTFUL_KEY, Code.DOUBTFUL_ROW, Code.EMPTY_KEY, Code.REPEATED_KEY)
 _MAY_BE_CUT = Problem(Code.SNAPSHOT_CUT, "The file seems cut short, and ends in this row with no line end.")
 _WARNINGS = {
     Code.STILL_BUFFERED: (

@@ -1,5 +1,7 @@
 """The next night's file blanks, moves or cuts what the last one delivered."""
 
+import re
+
 import pytest
 
 from tests.ingest.files.posting import upload
@@ -229,3 +231,57 @@ def test_a_flag_that_is_inverted_throughout_is_held(serve, meadow):
     run = bridge.deliver("Customer", [{"GUIDCustomer": n, "Active": n >= 15} for n in range(20)])
 
     assert (counts(run), held(bridge)) == ({"waiting": 20}, {"doubtful_change": 20})
+
+
+PAYER = "_Dest_IDEntity_IDBillingCustomer_Via_KeyCustomer"
+ORDERS = [
+    {
+        "GUIDOrder": n,
+        "Status": f"State {chr(65 + n // 6)}{chr(97 + n % 6)}",
+        "Total": f"{1000 + 137 * n}",
+        "PlacedAt": f"19{40 + n}-{1 + n % 5:02}-{7 + n % 6:02} 00:00:00",
+        "GUIDCustomer": 1 + n % 5,
+        PAYER: 6 + n % 4,
+    }
+    for n in range(30)
+]
+DAMAGE = {
+    "a sign in brackets": lambda row, _: {"Total": f"({row['Total']})"},
+    "a factor of 100 with separators": lambda row, _: {"Total": f"{int(row['Total']) * 100:,.2f}"},
+    "cents as whole units": lambda row, _: {"Total": round(int(row["Total"]) / 100)},
+    "shifted and recased": lambda _, above: {"Status": above["Status"].upper()},
+    "shifted dates without their time": lambda _, above: {"PlacedAt": above["PlacedAt"][:10]},
+    "shifted amounts with decimals": lambda _, above: {"Total": f"{above['Total']}.00"},
+    "swapped links": lambda row, _: {"GUIDCustomer": row[PAYER], PAYER: row["GUIDCustomer"]},
+    "a copy of another column": lambda row, _: {"Total": row["GUIDCustomer"]},
+    "cut and recased": lambda row, _: {"Status": f"{row['Status'][:6].upper()}..."},
+    "day and month swapped": lambda row, _: {"PlacedAt": re.sub(r"-(..)-(..)", r"-\2-\1", row["PlacedAt"])},
+    "another century": lambda row, _: {"PlacedAt": f"20{row['PlacedAt'][2:]}"},
+    "escaped text": lambda row, _: {"Status": row["Status"].replace(" ", "&#32;")},
+}
+
+
+def test_damage_is_held_in_any_notation_and_a_new_notation_alone_is_not(serve, meadow):
+    bridge = loaded(serve)
+    bridge.deliver("Order", ORDERS)
+
+    for kind, damaged in DAMAGE.items():
+        run = bridge.deliver("Order", [row | damaged(row, ORDERS[at - 1]) for at, row in enumerate(ORDERS)])
+        assert (kind, counts(run), held(bridge, "Order")) == (kind, {"waiting": 30}, {"doubtful_change": 30})
+        assert counts(bridge.deliver("Order", ORDERS)) == {"unchanged": 30}
+
+    respelled = [row | {"Total": f"{row['Total']}.00", "PlacedAt": row["PlacedAt"][:10]} for row in ORDERS]
+    assert counts(bridge.deliver("Order", respelled)) == {"updated": 30}
+
+
+def test_rows_that_two_stray_quotes_have_joined_are_held_and_not_deleted(serve, meadow):
+    bridge = loaded(serve)
+    joined = table(SIXTY).replace("5,Person 5,", '5,"Person 5,', 1).replace("6,Person 6,", '6,Person 6",', 1)
+
+    upload(bridge, "Customer", "c.csv", joined, mapping="m", snapshot=True)
+    bridge.run()
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_row": 1, "deletes_held": 1}, SIXTY)
+    address = table(SIXTY).replace("5,Person 5,", '5,"12 Main St,\nSpringfield, IL",', 1)
+    upload(bridge, "Customer", "c.csv", address, mapping="m", snapshot=True)
+    assert bridge.run()["state"] == "succeeded"
