@@ -18,6 +18,8 @@ def upgrade() -> None:
         sa.Column("target_slot", _BYTEWISE, nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("is_stated", sa.Boolean(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("has_posts", sa.Boolean(), nullable=False, server_default=sa.false()),
     )
     op.create_index("aliases_by_target", "aliases", ["target_slot"])
     op.add_column("entities", sa.Column("has_aliases", sa.Boolean(), nullable=False, server_default=sa.false()))

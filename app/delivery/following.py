@@ -13,7 +13,7 @@ from app.records.jsonio import Record
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent
 from app.runs.recorder import RunRecorder
-from app.store import Connection, entities
+from app.store import Connection, entities, key_tables
 from app.store.entities import Entity
 from app.store.keys import guid_map, kept, wakeups
 from app.store.runs import progress
@@ -77,6 +77,8 @@ async def _follow(state: DeliveryState, loader: EntityLoader, keys: list[str]) -
     state.results.add(entity, results + await loader.rewrite(rewrites))
     await state.results.flush()
     await state.recorder.cancellation.check()
+    if borrowed := [entry.key for entry in entries if entry.tie == "relinked"]:
+        await state.recorder.write(key_tables.forget, entity.id, borrowed)
 
 
 def _step(connection: Connection, recorder: RunRecorder, name: str) -> tuple[Entity, EntityProgress]:

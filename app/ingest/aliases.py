@@ -14,10 +14,11 @@ from app.records.identity.keys import ADDRESS_MARK, addressed_guid, composite_ke
 from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import NO_ORIGIN, ValidatedRecord
 from app.records.jsonio import decode, digest, encode
+from app.records.versions import is_older
 from app.store import Connection, entities
 from app.store.buffer import buffer, guid_hashes
 from app.store.entities import Entity
-from app.store.keys import aliases, guid_map, known_keys, snapshots
+from app.store.keys import aliases, guid_map, known_keys, snapshots, versions
 from app.store.keys.holders import holders
 from app.store.keys.key_sets import rounded_keys
 from app.systems import System
@@ -51,7 +52,7 @@ def under_remaining_keys(
 ) -> list[ValidatedRecord]:
     """A late post of a key that was merged away goes to the key that remains.
 
-    Its delete is left out, and so is its row in an export that has that other key's own.
+    Its delete is left out. So is a version older than its last, and its row in an export that has the other key's own.
     """
     merging = {record.key for record in records if record.origin and record.origin.merged_into}
     if not entity.has_aliases:
@@ -60,20 +61,28 @@ def under_remaining_keys(
         return records
     keys = {key for record in records for key in (record.children.keys if record.children else [record.key])}
     found = aliases.direct(connection, entity.system, entity.name, keys).values()
-    aliases.remove(connection, entity.id, [alias.key for alias in found if not alias.is_stated])
+    if returning := [alias.key for alias in found if not alias.is_stated]:
+        aliases.forget(connection, entity.id, returning)
     ends = aliases.resolve(connection, entity.system, entity.name, (key for key in keys if not addressed_guid(key)))
     given = keys.intersection(ends.values())
     if ends and in_snapshot:
         given |= set(ends.values()) - snapshots.lacked(connection, entity.id, ends.values())
-    passed = []
+    passed, late, stored = [], [], versions.by_keys(connection, entity.id, ends) if ends else {}
+    latest = {key: versions.decode_state(state).latest for key, (state, _) in stored.items()}
     for record in records:
         origin, end = record.origin or NO_ORIGIN, ends.get(record.key)
         if listed := record.children:
             passed.append(replace(record, children=replace(listed, keys=[ends.get(key, key) for key in listed.keys])))
         elif end is None or origin.merged_into:
             passed.append(record)
-        elif not (record.is_delete or (end in given and (in_snapshot or origin.table is not None))):
+        elif not (
+            record.is_delete
+            or (record.version and is_older(record.version, latest.get(record.key)))
+            or (end in given and (in_snapshot or origin.table is not None))
+        ):
             passed.append(as_post_of(system, entity, record, end))
+            late.append(record.key)
+    aliases.note_posts(connection, entity, late)
     return passed
 
 

@@ -16,7 +16,7 @@ from app.store import Connection, entities, key_tables, rejected_events, tables,
 from app.store.buffer import buffer
 from app.store.entities import Entity
 from app.store.key_tables import Erasure
-from app.store.keys import aliases, guid_map
+from app.store.keys import aliases, guid_map, history
 from app.store.rejected_events import RejectedEvent
 from app.store.runs import runs
 from app.systems import System
@@ -77,7 +77,8 @@ def _all_spellings(connection: Connection, system: System, name: str, spellings:
     entity, rule = _entity(connection, system, name), system.guid_rule(name)
     keys = [key if addressed_guid(key) else reference_key(key, entity.key_fields, "key") for key in spellings]
     keys += (key for pair in own_keys(connection, entity, rule, keys).items() for key in pair)
-    keys = key_tables.with_renamed(connection, entity, keys)
+    keys += history.present_keys(connection, entity.id, keys) if entity.has_aliases else ()
+    keys = key_tables.with_merged(connection, entity, keys)
     keys += (alias for merged in aliases.leading_to(connection, entity, keys).values() for alias in merged)
     entries = guid_map.by_keys(connection, entity.id, keys)
     guids = [guid for key in keys for guid in ([entries[key].guid] if key in entries else rule.adoptable(key))]

@@ -12,11 +12,12 @@ from app.store import Connection
 from app.store.buffer import buffer
 from app.store.entities import Entity
 from app.store.keys import guid_map
+from app.store.keys.history import Merge
 from app.systems import System
 
 
 def pass_on(
-    connection: Connection, system: System, entity: Entity, old: ValidatedRecord, sequence: int, new_key: str
+    connection: Connection, system: System, entity: Entity, old: ValidatedRecord, sequence: int, merge: Merge
 ) -> None:
     """Call this before the merge is applied. `old` is the merge's record, and `sequence` is its place in time.
 
@@ -26,10 +27,13 @@ def pass_on(
     names = [name for name in record if name == MERGE_FIELD or not fields.is_identity(fields.target(name))]
     cut = names.index(MERGE_FIELD)
     earlier, later = ({name: record[name] for name in part} for part in (names[:cut], names[cut + 1 :]))
-    live = {key for key, entry in guid_map.by_keys(connection, entity.id, [old.key, new_key]).items() if entry.is_live}
-    if new_key in live:
+    new_key, is_live = (
+        merge.new,
+        any(entry.is_live for entry in guid_map.by_keys(connection, entity.id, [old.key]).values()),
+    )
+    if merge.has_survivor:
         earlier = {}
-    elif entity.key_fields and live:  # The parts of a composite key are columns too.
+    elif entity.key_fields and is_live:  # The parts of a composite key are columns too.
         earlier |= naming(entity.name, new_key, entity.key_fields)
     rest = replace(old.origin or NO_ORIGIN, merged_into=None)
 

@@ -19,7 +19,7 @@ def own_rows(connection: Connection, system: System, entity: Entity, entries: Co
     def is_ours(entry: Entry) -> bool:
         if entry.is_matched:
             return not (only_adds or entry.is_matched_by_system or entry.guid in theirs)
-        return entry.tie != "addressed"
+        return entry.tie not in ("addressed", "relinked")
 
     return list(filter(is_ours, entries))
 

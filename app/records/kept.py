@@ -80,10 +80,10 @@ class Undo(Struct, frozen=True, array_like=True):
     drift: str | None = None  # How the row differed from what we wanted, before the write.
     matched: bool = False  # The write was the one that gave the key a row which existed.
     unmatched: str | None = None  # The write undid such a one, which had matched by this.
-    versions: tuple[str, ...] | None = None  # The first is the key's versions before the write.
+    versions: tuple[str, ...] | None = None  # Only the first is used: the key's versions before the write.
     hash: str | None = None  # The entry's hash before the write.
-    # If it is set, only these columns were asked for, and the others came from what we keep. "Deleted" is among them
-    # if the row's being live or deleted was asked for.
+    # These columns were asked for, and the others came from what we keep. "Deleted" stands for the row's being live or
+    # deleted. So a repair has an empty list. None means all that was sent.
     stated: list[str] | None = None
 
     @classmethod

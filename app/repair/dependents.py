@@ -21,15 +21,19 @@ from app.store.keys.holders import holders, links_to
 
 
 class Dependents:
-    """`left` has the entity and key of each row that the revert has left, with its links. It grows as that goes on."""
+    """The sets hold an entity's name and a key, and grow as the revert goes on."""
 
-    def __init__(self, delivery: Delivery, left: set[tuple[str, str]]) -> None:
-        self.left, self.unmerged = left, set[tuple[str, str]]()
+    def __init__(self, delivery: Delivery, not_reverted: set[tuple[str, str]]) -> None:
+        self.not_reverted = not_reverted  # These rows have stayed, or have kept a link.
+        self.unmerged = set[tuple[str, str]]()  # These keys cease to be aliases.
+        self.merged_again = set[tuple[str, str]]()
         self._system, self._claim, self._locator = delivery.system, delivery.recorder.claim, delivery.state.locator
         self._read, self._columns = delivery.system.database.read, dict[int, list[LinkColumn]]()
 
     async def of_rows(self, entity: Entity, going: dict[int, Entry]) -> dict[str, Problem]:
         """Say why each of these rows, given by ID, must stay. Links that this revert is yet to undo do not count."""
+        # The children of a merged key follow it.
+        going = {at: entry for at, entry in going.items() if (entity.name, entry.key) not in self.merged_again}
         merged = await self._read(aliases.leading_to, entity, [entry.key for entry in going.values()])
         staying = [
             (entry, f"The key {quoted(alias)} has been merged into")
@@ -95,7 +99,7 @@ class Dependents:
         """Foresee the rows that this revert is yet to deal with."""
         if child.system != self._system.name or not self._claim.request.covers(child.name):
             return {}
-        keys = [key for key in keys if (child.name, key) not in self.left]
+        keys = [key for key in keys if (child.name, key) not in self.not_reverted]
         trails = await self._read(read_trails, self._system, child, self._claim, keys)
         schema = (await self._locator.finder(child.system, child.name)).schema
         fields = self._system.validator(child.name).fields

@@ -17,6 +17,7 @@ from app.records.values.stored_values import as_sendable, is_stored_as, is_unset
 from app.repair.trail import Step, Trail, Writer
 
 EARLIER = "earlier"  # A value that was there before the trail begins has this in place of a run.
+# A drift that a write has met tells whether our last post before it had asked for a live row.
 _ROW_WAS_WANTED = {"row_gone": True, "row_deleted": True, "row_restored": False}
 
 
@@ -43,11 +44,14 @@ class State:
 
 
 class Replay:
-    """`then` is the state just after the reverted run, and `now` the present one. `spared_run` counts in any case."""
+    """`now` is the row as it would be today, and `then` as it would have been when the reverted run had ended.
+
+    The writes of `spared_run` count even though it is cancelled.
+    """
 
     def __init__(self, trail: Trail, schema: Schema, fields: Fields, spared_run: str | None = None) -> None:
         self._schema, self._columns, self._fields, self._spared_run = schema, schema.writable, fields, spared_run
-        self.now = self.then = State()
+        self.now, self._after_run = State(), dict[str, State]()
         self.creator: str | None = None  # This cancelled run made the row, and no revert has deleted it since.
         self.edited: str | None = None  # Someone has set this column while only cancelled writes kept the row live.
         # The rest is the row as it really was, after the last step.
@@ -55,6 +59,7 @@ class Replay:
         self._is_live: bool | None = None
         self._exists, self._is_new = True, False
         runs = {step.write.change.run_id for step in trail.steps}
+        reverted = {trail.run_id, *(step.write.reverts for step in trail.steps)}
         for step in trail.steps:
             run_id = step.write.change.run_id
             self.now.kept.setdefault(step.writer, step.before)
@@ -66,8 +71,9 @@ class Replay:
             elif step.write.change.outcome == "created" and not (step.before.values or _drift(step)):
                 self.creator = run_id
             self._note_effect(step, is_cancelled=run_id in trail.cancelled)
-            if step.write.change.id == trail.last_id:
-                self.then = replace(self.now, cells=dict(self.now.cells), kept=dict(self.now.kept))
+            if run_id in reverted:
+                self._after_run[run_id] = replace(self.now, cells=dict(self.now.cells), kept=dict(self.now.kept))
+        self.then = self._after_run.get(trail.run_id, self.now)
 
     def look_at(self, row: MeadowRow | None) -> None:
         """Take in the edits since the last write."""
@@ -129,12 +135,17 @@ class Replay:
         run_id, outcome = write.change.run_id, write.change.outcome
         columns = self._columns.keys() & (sent if stated is None else stated)
         kept = now.kept.pop(step.writer) if columns else now.kept[step.writer]
+        # Force has gone back to the state after its run, which a further revert may have changed since.
+        forced = self._after_run.get(write.reverts or "") if stated else None
         if columns:
-            kept = kept.with_columns_of(step.after, columns, self._fields)
+            source = forced.kept.get(step.writer, step.after) if forced else step.after
+            kept = kept.with_columns_of(source, columns, self._fields)
         if stated is None or not write.reverts:
-            kept = kept.with_post(self._fields, self._news(step))
+            kept = kept.with_post(self._fields, self._changed_fields(step))
         values = step.after.values | sent
         now.cells |= {name: Cell(values[name], run_id, step.after.links.get(name)) for name in columns & values.keys()}
+        if forced:
+            now.cells |= {name: forced.cells[name] for name in columns & forced.cells.keys()}
         if step.write.was_sent and (stated is None or "Deleted" in stated):
             now.is_live, now.is_wanted = Cell(outcome != "deleted", run_id), outcome != "deleted"
             self.edited = None
@@ -146,7 +157,7 @@ class Replay:
                 now.is_live = Cell(now.is_wanted, run_id)
         now.kept[step.writer] = kept
 
-    def _news(self, step: Step) -> Record:
+    def _changed_fields(self, step: Step) -> Record:
         """List the fields that the post has changed, with those of the key, which every post has."""
         old, fields = step.before.record, self._fields
         return {

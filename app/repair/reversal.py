@@ -68,7 +68,9 @@ class Reversal:
             self.trail.cancelled,
         )
         was_matched = any(write.undo and write.undo.matched for write in own if write.change.run_id in cancelled)
-        return was_matched and not any(write.is_post for write in own if write.change.run_id not in cancelled)
+        return (was_matched or self.entry.tie == "relinked") and not any(
+            write.is_post for write in own if write.change.run_id not in cancelled
+        )
 
     def not_kept(self) -> Problem | None:
         if all(write.sent is not None for write in self._writes):
@@ -88,8 +90,8 @@ class Reversal:
         if self.removes_row and replay.edited:
             self.keep_row(self._changed(replay.edited))
         elif replay.creator and replay.now.is_live.value:
-            is_news = replay.creator in self.trail.affected
-            self.keep_row(self._since("written", replay.now.is_live) if is_news else None)
+            is_named = replay.creator in self.trail.affected
+            self.keep_row(self._since("written", replay.now.is_live) if is_named else None)
 
     def keep_row(self, reason: Problem | None) -> None:
         """A row that the run has made keeps the run's values, since whatever needs the row builds on them."""
@@ -122,17 +124,20 @@ class Reversal:
         was_live, is_live = self.row is not None and not self.row.deleted, self._is_to_be_live()
         values, broken = self._values(ids, reused)
         overridden = list(self._overridden(ids))
-        spared = [] if self._force or self._spared_run == self.trail.run_id else list(map(self._changed, overridden))
-        spared = [*(self._reason_to_stay or self._liveness_problem(is_live)), *spared, *broken]
+        exceptions = (
+            [] if self._force or self._spared_run == self.trail.run_id else list(map(self._changed, overridden))
+        )
+        exceptions = [*(self._reason_to_stay or self._liveness_problem(is_live)), *exceptions, *broken]
         forced = [*overridden, *["Deleted"] * self._overrides_liveness(is_live)] if self._force else []
         is_wanted = (
             self.state.is_wanted or bool(self._reason_to_stay) if self._writes else not self.entry.should_be_deleted
         )
         pending = self.trail.kept[self.trail.own].on_restore
         values = {name: value for name, value in pending.items() if name not in self._columns} | values
-        # Meadow updates only live rows. The values of a new row may be unique, so those are not blanked yet.
+        # What is not sent now goes into `on_restore`. Meadow updates only live rows, and blanking the unique columns of
+        # several new rows would make them clash.
         is_sent = is_live or (was_live and not self._is_new)
-        kept, counting = self._kept_afterwards(ids, forced)
+        kept, shared_values = self._kept_afterwards(ids, forced)
         cancelled = self.trail.cancelled - {self._spared_run}
         until = self.trail.last_id if "Deleted" in forced else None
         reverted = Reverted(
@@ -140,9 +145,9 @@ class Reversal:
             kept if is_sent or not self._schema.soft_deletes else replace(kept, on_restore=values),
             self._drift(is_live, is_wanted),
             forced,
-            counting,
+            shared_values,
             earlier_versions(self.trail, cancelled, until=until, is_wanted=is_wanted),
-            spared,
+            exceptions,
             unmatches,
         )
         is_exact = (is_live or self.entry.deleted_by_other) and not (forced or broken or reverted.drift)
@@ -175,6 +180,10 @@ class Reversal:
         if self.row is None and self._replay.now.is_live.by is None:
             return [
                 Problem(Code.CHANGED_SINCE, f"{self._subject} is gone from Meadow. A repair brings it back as it was.")
+            ]
+        if self.row is None:
+            return [
+                Problem(Code.CHANGED_SINCE, f"{self._subject} has been removed by a later run. Revert that one first.")
             ]
         return [self._since("written" if is_live else "deleted", self._replay.now.is_live)]
 
@@ -240,7 +249,7 @@ class Reversal:
         kept = kept.with_values({name: ids[parent] for name, parent in links.items()}, links)
         if not kept.values and (self._replay.creator or self.undoes_match):
             kept = Kept()
-        counting, cells = {}, self._cells()
+        shared_values, cells = {}, self._cells()
         records = {
             writer: old.whole() for writer, old in self.trail.kept.items() if writer not in self._replay.now.kept
         }
@@ -248,8 +257,8 @@ class Reversal:
         for name, column in self._columns.items() if len(self.trail.kept) > 1 else ():
             if values := [record.values[name] for record in records.values() if name in record.values]:
                 shown = (value for value in values if name in cells and is_stored_as(column, value, cells[name].value))
-                counting[name] = next(shown, values[-1])
-        return kept.beside(dict.fromkeys(self.trail.kept[own].yielded, _ANOTHERS) | counting), counting
+                shared_values[name] = next(shown, values[-1])
+        return kept.beside(dict.fromkeys(self.trail.kept[own].yielded, _ANOTHERS) | shared_values), shared_values
 
     def _drift(self, is_live: bool, is_wanted: bool) -> Drift | None:
         """Where the row is left unlike our last post, a repair can still mend it."""
@@ -260,7 +269,7 @@ class Reversal:
     def _without_write(self, write: Marshaled, reverted: Reverted) -> Result:
         seen = after_lookup(self.entry, self.row)._replace(hash=write.hash, repeat_digest=None, drift=reverted.drift)
         entry = seen._replace(deleted=self.row.deleted if self.row else reverted.drift is None)
-        problem, others = next(iter(reverted.spared), None), reverted.spared[1:]
+        problem, others = next(iter(reverted.exceptions), None), reverted.exceptions[1:]
         outcome: Outcome = "failed" if problem else "unchanged"
         return Result(
             write.taken, outcome, problem, (), None if reverted.unmatches else entry, write, other_faults=others

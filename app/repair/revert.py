@@ -18,6 +18,7 @@ from app.delivery.threads import in_thread
 from app.errors import RunFailure
 from app.meadow.reads import TableReader
 from app.records.codes import Code
+from app.records.identity.keys import addressed_guid
 from app.records.problems import BadRecord, Problem, quoted
 from app.repair.dependents import Dependents
 from app.repair.reversal import Reversal
@@ -46,8 +47,8 @@ async def revert(system: System, recorder: RunRecorder) -> None:
     delivery = Delivery(system, recorder, plan, Overrides())
 
     async def work() -> None:
-        reverts, left = [], await system.database.read(problems.keys_with, recorder.run_id, [Code.DELETES_HELD])
-        dependents = Dependents(delivery, left)
+        reverts, not_reverted = [], await system.database.read(problems.keys_with, recorder.run_id, [Code.DELETES_HELD])
+        dependents = Dependents(delivery, not_reverted)
         for entity, step in plan:
             if recorder.request.covers(entity.name):
                 try:
@@ -62,6 +63,7 @@ async def revert(system: System, recorder: RunRecorder) -> None:
             await entity_revert.begin()
         for entity_revert in reverts:
             await entity_revert.run(_PUTTING_BACK)
+            await entity_revert.unmerger.separate_rows()
         for entity_revert in reversed(reverts):
             await entity_revert.run(_DELETING)
 
@@ -78,6 +80,7 @@ class _EntityRevert:
             dependents,
         )
         self._phase, self._before_id = map(int, (cursor or f"{_UNMERGING} {_NEWEST}").split())
+        self.unmerger = Unmerger(delivery, self._entity, dependents)
         self._may_delete = self._phase > _UNMERGING  # An earlier attempt may have passed such rows.
 
     async def begin(self) -> None:
@@ -85,8 +88,8 @@ class _EntityRevert:
         await withdraw(
             self._recorder, self._entity, self._finder, keeps_content=self._loader.target.options.keeps_before
         )
-        if self._phase == _UNMERGING and self._entity.has_aliases:
-            await Unmerger(self._delivery, self._entity, self._dependents).run(self._before_id, _UNMERGING)
+        if self._phase == _UNMERGING:
+            await self.unmerger.change_keys(self._before_id, _UNMERGING)
 
     async def run(self, phase: int) -> None:
         """The newest write is undone first, so that within one entity too a child goes before its parent."""
@@ -97,10 +100,12 @@ class _EntityRevert:
             before_id, keys = page[-1][0], {key for _, key in page}
             found = await self._read(read_trails, self._delivery.system, self._entity, self._recorder.claim, keys)
             trails = [found[key] for write_id, key in page if key in found and found[key].last_id == write_id]
-            reversals, results = await in_thread(self._reversals, [trail for trail in trails if not trail.is_done])
+            fixed = await self.unmerger.still_renamed(keys)
+            trails = [trail for trail in trails if not (trail.is_done or trail.key in fixed)]
+            reversals, results = await in_thread(self._reversals, trails)
             self._may_delete |= any(reversal.removes_row for reversal in reversals)
             results = results if phase == _PUTTING_BACK else []
-            self._note_left(results)
+            self._note_failures(results)
             if due := [reversal for reversal in reversals if reversal.removes_row == (phase == _DELETING)]:
                 results += await self._revert(due)
             if due or results:
@@ -141,23 +146,26 @@ class _EntityRevert:
         decided = await in_thread(lambda page: list(map(decide, page)), reversals)
         writes = [decision for decision in decided if isinstance(decision, Marshaled)]
         results = [decision for decision in decided if isinstance(decision, Result)]
-        self._note_left(unwritten := await self._loader.rewrite(writes))
+        self._note_failures(unwritten := await self._loader.rewrite(writes))
         for taken in (decision.taken for decision in decided):
-            if taken.reverted and any((problem.field or "ID").startswith("ID") for problem in taken.reverted.spared):
-                self._dependents.left.add((self._entity.name, taken.key))
+            columns = [problem.field for problem in taken.reverted.exceptions] if taken.reverted else []
+            if any(column is None or column.startswith("ID") for column in columns):  # It is the whole row, or a link.
+                self._dependents.not_reverted.add((self._entity.name, taken.key))
         return results + unwritten
 
-    def _note_left(self, results: Sequence[Result]) -> None:
-        self._dependents.left.update((self._entity.name, result.key) for result in results if result.problem)
+    def _note_failures(self, results: Sequence[Result]) -> None:
+        self._dependents.not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
 
     async def _keep_needed_rows(self, reversals: Sequence[Reversal]) -> None:
-        self._dependents.left.update((self._entity.name, kept.entry.key) for kept in reversals if kept.keeps_row)
+        self._dependents.not_reverted.update(
+            (self._entity.name, kept.entry.key) for kept in reversals if kept.keeps_row
+        )
         going = {row.id: due for due in reversals if due.removes_row and (row := due.row) and not row.deleted}
         if going and not self._request.force:
             reasons = await self._dependents.of_rows(self._entity, {at: due.entry for at, due in going.items()})
             for reversal in (reversal for reversal in going.values() if reversal.entry.key in reasons):
                 reversal.keep_row(reasons[reversal.entry.key])
-                self._dependents.left.add((self._entity.name, reversal.entry.key))
+                self._dependents.not_reverted.add((self._entity.name, reversal.entry.key))
 
     async def _reused_ids(self, reversals: Sequence[Reversal]) -> dict[str, set[str]]:
         """Find the columns whose old ID belongs to a row that was made after the link had been replaced."""
@@ -181,10 +189,13 @@ class _EntityRevert:
 
 
 def _entry_of(trail: Trail) -> Entry | None:
-    """A key that a revert has taken from its matched row gets it back for this one."""
+    """A key may have left the map with a revert of its match, or once its row had followed a merge."""
     if trail.entry:
         return trail.entry if trail.entry.guid == trail.guid else None
-    last = next(step.write.undo for step in reversed(trail.steps) if step.writer == trail.own)
+    own = [step.write for step in trail.steps if step.writer == trail.own]
+    if addressed_guid(trail.key) and not any(write.is_post for write in own):
+        return Entry(trail.key, trail.guid, tie="relinked")
+    last = own[-1].undo
     return Entry(trail.key, trail.guid, matched_by=last.unmatched, tie="matched") if last and last.unmatched else None
 
 

@@ -57,12 +57,13 @@ def _by_keys(step: _KeyStep) -> Callable[[Connection, Erasure], int | None]:
 
 
 def _erase_buffered(connection: Connection, erasure: Erasure) -> int:
-    """A delete stays, since an erasure usually comes with one, and the row must still go."""
+    """A delete stays, since an erasure usually comes with one, and the row must still go. So does a merge."""
     entity, keys = erasure.entity, erasure.keys
     with_rows = {key for key, entry in guid_map.by_keys(connection, entity.id, keys).items() if entry.id}
     for key in keys:
-        buffer.strip_delete(connection, entity, key, () if key in with_rows else erasure.match_fields, ERASED)
-    dropped = discard(connection, entity.id, Selection(keys=list(buffer.with_records(connection, entity.id, keys))))
+        buffer.strip(connection, entity, key, () if key in with_rows else erasure.match_fields, ERASED)
+    records = [row.key for row in buffer.fetch(connection, entity.id, keys) if not (row.is_delete or row.is_merge)]
+    dropped = discard(connection, entity.id, Selection(keys=records))
     return dropped.discarded + dropped.in_flight
 
 
@@ -96,7 +97,7 @@ KEY_TABLES = (
         versions.remove_all,
         versions.take_back,
     ),
-    KeyTable(tables.aliases, forget=aliases.remove, clear=aliases.remove_all),
+    KeyTable(tables.aliases, forget=aliases.forget, clear=aliases.remove_all),
     KeyTable(tables.history, erase=_by_keys(history.remove_content)),
     KeyTable(tables.problems, [tables.problem_groups], _erase_problems),
     KeyTable(tables.run_entities, erase=_erase_samples),
@@ -136,11 +137,10 @@ def stored_keys(connection: Connection, entity: Entity, spellings: Iterable[str]
     return list(dict.fromkeys(keys))
 
 
-def with_renamed(connection: Connection, entity: Entity, keys: list[str]) -> list[str]:
-    """Add the keys that have taken over the rows of these, and with them all that was stored."""
+def with_merged(connection: Connection, entity: Entity, keys: list[str]) -> list[str]:
+    """Add the keys that these were merged into, under which their rows and later posts are stored."""
     targets = aliases.resolve(connection, entity.system, entity.name, keys) if entity.has_aliases else {}
-    still_mapped = guid_map.by_keys(connection, entity.id, targets)
-    return list(dict.fromkeys([*keys, *(target for key, target in targets.items() if key not in still_mapped)]))
+    return list(dict.fromkeys([*keys, *targets.values()]))
 
 
 def erase(connection: Connection, erasure: Erasure) -> dict[Table, int]:

@@ -131,8 +131,9 @@ IS_INFERRED = buffer.c.origin.contains('"inferred":true')  # The record is a del
 IS_MERGE = buffer.c.origin.contains('"merged_into":')
 
 # How a key came by its row: it made the row, found it under its own GUID, matched it by values or by another
-# system's key, was given it by an admin, or is itself the row's GUID.
-Tie = Literal["created", "adopted", "matched", "bound", "addressed"]
+# system's key, was given it by an admin, or is itself the row's GUID. A "relinked" key is such a GUID too, and stays
+# only until the row's link has followed a merge.
+Tie = Literal["created", "adopted", "matched", "bound", "addressed", "relinked"]
 MATCHED_TIES: tuple[Tie, ...] = ("matched", "bound")
 
 guid_map = Table(
@@ -178,6 +179,8 @@ aliases = Table(
     Column("target_slot", _Bytewise, nullable=False),
     Column("target", Text, nullable=False),
     Column("is_stated", Boolean, nullable=False),
+    Column("run_id", Text, nullable=False),
+    _flag("has_posts"),
     Index("aliases_by_target", "target_slot"),
 )
 

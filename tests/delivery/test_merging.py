@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.bridge import counts
 from tests.lab.proxy import Hold
-from tests.lab.shop import guid, live_rows
+from tests.lab.shop import TREE, guid, live_rows
 from tests.lab.typed_rows import BY_EMAIL, codes, customer, ids, live, type_in
 
 pytestmark = pytest.mark.usefixtures("lab")
@@ -63,7 +63,7 @@ def test_all_children_go_to_the_row_that_remains_and_come_back_with_a_revert(ser
     reverted = bridge.revert(run)
     other.run()
     assert (bridge.problems(reverted), live_rows(lab), bridge.reconcile()) == ([], before, [])
-    bridge.revert(reverted, force=True)
+    assert bridge.revert(reverted, dry_run=True)["state"] == bridge.revert(reverted)["state"] == "succeeded"
     other.run()
     assert live_rows(lab) == after
 
@@ -120,6 +120,86 @@ def test_a_delete_does_not_displace_a_buffered_merge(serve, lab):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("keys", ["a", "ab"])
+def test_an_older_delete_of_the_new_key_does_not_take_the_merged_row(serve, lab, keys):
+    bridge = serve()
+    shop(bridge, keys)
+
+    bridge.deliver("Customer", [customer("b", Deleted=True), merge("a", "b")])
+
+    assert (live(lab, "IDCustomer"), set(links(lab))) == ([(len(keys),)], {len(keys)})
+
+
+@pytest.mark.slow
+def test_a_row_that_was_only_linked_again_does_not_become_ours(serve, lab):
+    bridge = serve()
+    shop(bridge, "ab")
+    type_in(lab, "Order", {"IDCustomer": 1})
+    bridge.deliver("Customer", merge("a", "b"))
+    lab.sql("UPDATE `Order` SET Deleted = 1 WHERE IDOrder = 3")
+
+    assert (bridge.repair()["state"], links(lab), list(ids(bridge, "Order"))) == ("succeeded", [2, 2], ["a", "b"])
+
+
+@pytest.mark.slow
+def test_children_do_not_go_back_to_a_row_that_stays_deleted(serve, lab):
+    bridge = serve()
+    shop(bridge, "ab")
+    run = bridge.deliver("Customer", merge("a", "b"))
+    lab.sql("DELETE FROM Customer WHERE Deleted")
+
+    assert (codes(bridge, bridge.revert(run)), links(lab)) == ([("a", "changed_since")], [2, 2])
+
+
+@pytest.mark.slow
+def test_reverting_a_rename_again_leaves_a_later_one_alone(serve, lab):
+    bridge = serve()
+    shop(bridge, "a")
+    bridge.revert(first := bridge.deliver("Customer", merge("a", "b")))
+    bridge.deliver("Customer", merge("a", "b"))
+
+    assert (bridge.revert(first)["state"], ids(bridge)) == ("succeeded", {"b": 1})
+
+
+@pytest.mark.slow
+def test_a_rename_onto_a_deleted_key_keeps_what_is_known_of_its_row(serve, lab):
+    bridge = serve()
+    bridge.deliver("Customer", [customer(key, Name=key) for key in "ab"])
+    runs = [bridge.deliver("Customer", record) for record in (customer("b", Deleted=True), merge("a", "b"))]
+
+    assert [bridge.revert(run)["state"] for run in reversed(runs)] == ["succeeded"] * 2
+    assert (live(lab, "Name"), ids(bridge), bridge.reconcile()) == ([("a",), ("b",)], {"a": 1, "b": 2}, [])
+
+
+@pytest.mark.slow
+def test_a_merge_that_would_do_damage_fails_before_it_writes(serve, lab):
+    bridge = serve(**TREE, Systems={"default": {"Entities": {"Author": {"PerformDeletes": False}}}, "shop": {}})
+    shop(bridge, "abcd")
+    bridge.of("shop").deliver("Order", {"GUIDOrder": "private", "IDCustomer": 1})
+    bridge.post("Author", [{"GUIDAuthor": key} for key in "ab"])
+    tree = [{"GUIDCategory": key, "GUIDParentCategory": parent.strip()} for key, parent in ("x ", "yx", "zy")]
+    bridge.deliver("Category", tree)
+    lab.sql("DELETE FROM Customer WHERE Name = 'd'")
+    before = live_rows(lab)
+    bridge.post("Customer", [merge("a", "b"), merge("c", "d")])
+    bridge.post("Author", {"GUIDAuthor": "b", "$mergedInto": "a"})
+
+    run = bridge.deliver("Category", {"GUIDCategory": "x", "$mergedInto": "z"})
+
+    assert codes(bridge, run) == [("a", "not_shared"), ("b", "deletes_off"), ("c", "row_gone"), ("x", "invalid_merge")]
+    assert (live_rows(lab), "private" in str(bridge.problems(run))) == (before, False)
+
+
+@pytest.mark.slow
+def test_a_late_post_of_the_old_key_is_stale_below_its_last_version(serve, lab):
+    bridge = serve(VersionField="v")
+    for record in (customer("a", Name="fifth", v=5), merge("a", "b"), customer("a", Name="first", v=1)):
+        bridge.deliver("Customer", record)
+
+    assert live(lab, "Name") == [("fifth",)]
+
+
+@pytest.mark.slow
 def test_a_merge_that_cannot_be_meant_says_why(serve, lab):
     bridge = serve()
     shop(bridge, "abc")
@@ -169,7 +249,7 @@ def test_reverts_reach_across_a_rename_which_stays_while_later_records_use_the_n
     )
 
     assert (bridge.revert(bad)["state"], live(lab, "Name")) == ("succeeded", [("a",)])
-    assert (codes(bridge, bridge.revert(renamed)), ids(bridge)) == ([("b", "changed_since")], {"b": 1})
+    assert (codes(bridge, bridge.revert(renamed)), ids(bridge)) == ([("a", "changed_since")], {"b": 1})
     assert [bridge.revert(run)["state"] for run in (later, renamed)] == ["succeeded"] * 2
     assert (ids(bridge), bridge.find("Customer", "a")["kept"]) == ({"a": 1}, customer("a", Name="a"))
 
@@ -177,13 +257,17 @@ def test_reverts_reach_across_a_rename_which_stays_while_later_records_use_the_n
 @pytest.mark.slow
 def test_erasing_a_key_reaches_those_that_were_merged_into_it_and_forgetting_frees_an_alias(serve, lab):
     bridge = serve()
-    bridge.deliver("Customer", [customer(key, Name="secret") for key in "ab"])
+    bridge.post("Customer", [customer(key, Name="secret") for key in "abd"])
+    bridge.deliver("Order", {"GUIDOrder": 1, "GUIDCustomer": "a"})
     bridge.deliver("Customer", [merge("a", "b"), merge("b", "c")])
+    bridge.post("Customer", merge("d", "c", Name="secret"))
 
-    bridge.http.delete(f"{bridge.entity('Customer')}/history?key=c")
+    bridge.http.delete(f"{bridge.entity('Customer')}/history?key=a&key=d")
     assert "secret" not in bridge.stored_text()
+    assert counts(bridge.run()) == {"deleted": 1}
     bridge.http.delete(f"{bridge.entity('Customer')}/guid-map?key=b")
     assert counts(bridge.deliver("Customer", customer("b", Name="another"))) == {"created": 1}
+    assert (links(lab), bridge.reconcile()) == ([2], [])
 
 
 @pytest.mark.parametrize("nth", [1, 2, 3])

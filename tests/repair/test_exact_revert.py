@@ -298,3 +298,11 @@ def test_a_run_says_that_it_waits_for_an_interrupted_write(serve, lab, proxy):
     eventually(lambda: "interrupted write to Customer" in (bridge.get(f"/v1/runs/{run['id']}")["trouble"] or ""))
     bridge.http.post(f"/v1/runs/{run['id']}/cancel")
     assert bridge.wait(run)["trouble"] is None
+
+
+def test_a_value_that_force_has_put_back_can_be_reverted_in_turn(serve, lab):
+    bridge = serve()
+    _, bad, worse, _ = (bridge.deliver("Customer", customer(1, Name=name)) for name in ("good", "bad", "worse", "last"))
+    bridge.revert(worse, force=True)
+
+    assert (bridge.revert(bad)["state"], live(lab, "Name")) == ("succeeded", [("good",)])

@@ -68,7 +68,7 @@ async def list_guid_map(
         if found is None:
             return Page([])
         if keys is not None:
-            stored = key_tables.with_renamed(connection, found, key_tables.stored_keys(connection, found, keys))
+            stored = key_tables.with_merged(connection, found, key_tables.stored_keys(connection, found, keys))
             entries = sorted(guid_map.by_keys(connection, found.id, stored).values(), key=lambda entry: entry.key)
         elif guid is not None:
             entries = guid_map.by_guid(connection, found, guid)

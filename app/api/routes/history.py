@@ -87,7 +87,7 @@ async def list_history(
         found = entities.find(connection, system.name, entity)
         if found is None:
             return Page([])
-        stored = keys and key_tables.with_renamed(connection, found, key_tables.stored_keys(connection, found, keys))
+        stored = keys and key_tables.with_merged(connection, found, key_tables.stored_keys(connection, found, keys))
         return _page(*history.newest(connection, found.id, stored, before, limit))
 
     return pollable(request, await system.database.read(read))

@@ -89,7 +89,7 @@ async def search_records(
 def _keys_meant(connection: Connection, system: System, entity: Entity, text: str) -> list[str]:
     options = system.options_for(entity.name)
     keys = [text, text.strip(), ADDRESS_MARK + text, text.removeprefix(guid_prefix(entity.name, options))]
-    keys += key_tables.with_renamed(connection, entity, key_tables.stored_keys(connection, entity, [text]))
+    keys += key_tables.with_merged(connection, entity, key_tables.stored_keys(connection, entity, [text]))
     mapped = guid_map.by_guid(connection, entity, text.strip())
     if _ID.fullmatch(text.strip()):
         mapped += guid_map.by_id(connection, entity.id, int(text))

@@ -1,49 +1,95 @@
-"""Rows that others have linked to a parent enter our index of links, so that they follow it when it is merged."""
+"""Our own links follow a merged key by themselves. This finds the links that others have made to its row."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from app.delivery.links.children import LinkColumn
-from app.ingest.identity import entity_for
+from app.delivery.locate.value_finder import guid_fault, guid_lookups
+from app.delivery.model.values import ForeignChild
+from app.ingest.addresses import unshared_guids
 from app.meadow.reads import MeadowRow
-from app.records.fields import plain_name
-from app.records.identity.keys import ADDRESS_MARK
-from app.records.kept import Kept
-from app.records.problems import Parent
-from app.store import Connection, entities
+from app.records.codes import Code
+from app.records.fields import MERGE_FIELD
+from app.records.problems import Problem
+from app.store import Connection
 from app.store.entities import Entity
-from app.store.keys import aliases, guid_map, kept
+from app.store.keys import aliases
 from app.store.keys.guid_map import Entry
 from app.store.keys.holders import holders, links_to
 from app.systems import System
 
 
-def follow_from_now_on(
-    connection: Connection, system: System, parent: Entity, link: LinkColumn, rows: Mapping[Entry, Sequence[MeadowRow]]
-) -> None:
-    """Each such row is addressed by its GUID, and we keep only that one link of it."""
-    column, foreign = link.column.name, dict[MeadowRow, Entry]()
-    names = aliases.names_of(connection, parent, {entry.key: entry.guid for entry in rows})
-    for entry, children in rows.items():
-        linked = {
-            (ours.entity_id, ours.key) for ours in links_to(connection, names[entry.key]) if ours.column == column
+@dataclass
+class Children:
+    """An error among the `problems` stops the merge."""
+
+    count: int = 0
+    foreign: list[ForeignChild] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+async def children_of(
+    system: System, parent: Entity, columns: Sequence[LinkColumn], survivors: Mapping[Entry, int]
+) -> dict[str, Children]:
+    """`survivors` has the ID of the row that each entry's row is merged into. The result is by key."""
+    found, entries = defaultdict[str, Children](Children), {entry.id: entry for entry in survivors if entry.id}
+    for link in columns:
+        linked = {entries[row_id]: rows for row_id, rows in (await link.children(entries)).items()}
+        foreign, unshared = await system.database.read(_foreign, system, parent, link, linked)
+        lookups = await guid_lookups(link.finder, (row for rows in foreign.values() for row in rows))
+        for entry, rows in linked.items():
+            children = found[entry.key]
+            children.count += len(rows)
+            for row in foreign[entry]:
+                if row.guid in unshared:
+                    detail = (
+                        f"Another system's {link.entity} links to its row. Merge the keys in that system, or have it"
+                    )
+                    children.problems.append(
+                        Problem(Code.NOT_SHARED, f"{detail} allow this with SharedWith.", MERGE_FIELD)
+                    )
+                elif guid_fault(link.finder.schema, row, lookups):
+                    detail = (
+                        f"{link.entity} with ID {row.id} has no GUID of its own, and still links to the deleted row."
+                    )
+                    children.problems.append(Problem(Code.CHILDREN_LEFT, detail))
+                else:
+                    children.foreign.append(ForeignChild(link.entity, link.column.name, row))
+            if link.entity == parent.name and entry.id in await _ancestors(link, survivors[entry]):
+                detail = (
+                    f"The other key descends from this one by {link.column.name}, and would become its own ancestor."
+                )
+                children.problems.append(
+                    Problem(Code.INVALID_MERGE, f"{detail} Give it another parent first.", MERGE_FIELD)
+                )
+    return found
+
+
+def _foreign(
+    connection: Connection,
+    system: System,
+    parent: Entity,
+    link: LinkColumn,
+    linked: Mapping[Entry, Sequence[MeadowRow]],
+) -> tuple[dict[Entry, list[MeadowRow]], set[str]]:
+    """Also returns the GUIDs of those that belong to a system which does not share them."""
+    names, foreign = aliases.names_of(connection, parent, {entry.key: entry.guid for entry in linked}), {}
+    for entry, rows in linked.items():
+        ours = {
+            (own.entity_id, own.key) for own in links_to(connection, names[entry.key]) if own.column == link.column.name
         }
-        held = holders(connection, link.entity, (row.guid for row in children))
-        following = {holder.guid for holder in held if (holder.entity_id, holder.key) in linked}
-        foreign |= {row: entry for row in children if row.guid not in following}
-    if not foreign:
-        return
-    child = entity_for(connection, system, link.entity)
-    prefix = child.guid_prefix if child.guid_prefix is not None else system.guid_rule(child.name).prefix
-    entities.change(connection, child.id, has_addresses=True, guid_prefix=prefix)
-    entities.set_parents(connection, child.id, child.parents | {plain_name(parent.name)})
-    by_key = {ADDRESS_MARK + row.guid: row for row in foreign}
-    known, old = guid_map.by_keys(connection, child.id, by_key), kept.by_keys(connection, child.id, by_key)
-    entries = (known.get(key, Entry(key, row.guid, tie="addressed"))._replace(id=row.id) for key, row in by_key.items())
-    guid_map.save(connection, child, [entry._replace(deleted=False) for entry in entries])
-    new = {
-        key: old.get(key, Kept()).with_values(
-            {column: foreign[row].id}, {column: Parent(parent.system, parent.name, foreign[row].key)}
-        )
-        for key, row in by_key.items()
-    }
-    kept.save(connection, child.id, new, old)
+        held = holders(connection, link.entity, (row.guid for row in rows))
+        following = {holder.guid for holder in held if (holder.entity_id, holder.key) in ours}
+        foreign[entry] = [row for row in rows if row.guid not in following]
+    guids = [row.guid for rows in foreign.values() for row in rows]
+    return foreign, unshared_guids(connection, system, link.entity, guids) if guids else set()
+
+
+async def _ancestors(link: LinkColumn, row_id: int) -> set[int]:
+    reader, found = link.finder.reader.with_columns([link.column.name]), set[int]()
+    while row_id and row_id not in found:
+        found.add(row_id)
+        row = (await reader.by_ids([row_id])).get(row_id)
+        row_id = ((row and row.values) or {}).get(link.column.name) or 0
+    return found

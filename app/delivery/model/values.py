@@ -5,12 +5,13 @@ from what we remember and not from the buffer, starts as Marshaled.
 """
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from app.delivery.locate.finder import Location
+from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.fields import Reference
 from app.records.identity.keys import ADDRESS_MARK
@@ -86,10 +87,18 @@ class Reverted(Struct, frozen=True):
     kept: Kept
     drift: Drift | None
     forced: list[str]  # The columns in which it overrides a later change.
-    counting: Record  # For a shared row: the kept value of each reverted column that counts from now on.
+    shared_values: Record  # Where several keys keep a value for a reverted column, this one wins from now on.
     versions: Mapping[str, tuple[KeyVersions, KeyVersions]]  # For each key of the row: as read, and as wanted.
-    spared: Sequence[Problem]  # These say what it leaves alone.
-    unmatches: bool  # It undoes the write that matched the key, which then leaves the map.
+    exceptions: Sequence[Problem]  # These say what it leaves alone.
+    unmatches: bool  # The key leaves the map, since only the reverted write had given it the row.
+
+
+class ForeignChild(NamedTuple):
+    """A row that someone else has linked, through `column`, to the row of a key that is merged away."""
+
+    entity: str
+    column: str
+    row: MeadowRow
 
 
 class Taken(Struct, frozen=True):
@@ -108,6 +117,7 @@ class Taken(Struct, frozen=True):
     is_counted: bool = True  # False where the run has counted the key already.
     reverted: Reverted | None = None
     merge: Merge | None = None
+    foreign_children: Sequence[ForeignChild] = ()
     row_guid: str | None = None  # The Meadow GUID that the record gives beside its key.
     was_tried: bool = False  # An earlier run has left it in the buffer.
     was_refused: bool = False  # Meadow refused it in its last run.
@@ -220,8 +230,8 @@ class Write(Struct, frozen=True):
         record, taken = self.record, self.taken
         outcome: Outcome = "deleted" if taken.is_delete else "created" if was_new else "updated"
         warnings = [*record.warnings, *self.row_warnings] if self.row_warnings else record.warnings
-        spared = taken.reverted.spared if taken.reverted else ()
-        problem, others = spared[0] if spared else None, spared[1:]
+        exceptions = taken.reverted.exceptions if taken.reverted else ()
+        problem, others = exceptions[0] if exceptions else None, exceptions[1:]
         return Result(taken, outcome, problem, warnings, entry, record, self.entry, False, others, self.landed)
 
 

@@ -163,6 +163,8 @@ class Keeper:
         taken, record = result.taken, result.record
         if taken.reverted:
             return taken.reverted.forced
+        if record and taken.entry and taken.entry.tie == "relinked":  # Nothing stays kept that it could come from.
+            return list(record.values)
         if not (taken.is_buffered and record and result.is_write):
             return []
         added = set(record.from_kept)

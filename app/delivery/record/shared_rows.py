@@ -29,7 +29,7 @@ def rows_written(results: Iterable[Result]) -> dict[str, RowWrite]:
     return {
         result.entry.guid: RowWrite(
             result.entry,
-            result.taken.reverted.counting if result.taken.reverted else result.record.values,
+            result.taken.reverted.shared_values if result.taken.reverted else result.record.values,
             result.outcome != "created"
             and not (result.taken.is_delete or (result.entry_before and result.entry_before.deleted)),
         )

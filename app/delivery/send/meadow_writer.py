@@ -152,7 +152,9 @@ class MeadowWriter(Writer):
         for taken in records:
             if taken.merge and taken.origin.merged_into:
                 posted = ValidatedRecord.of(taken.key, taken.text.encode(), False, taken.origin)
-                pass_on(connection, self._system, entity, posted, taken.sequence, taken.merge.new)
+                pass_on(connection, self._system, entity, posted, taken.sequence, taken.merge)
+            merges.adopt_children(connection, self._system, entity, taken)
+        # The merge of a key with itself stands for one that was made before.
         new = [taken.merge for taken in records if taken.merge and taken.merge.old != taken.merge.new]
         if any(merge.takes_row for merge in new):  # The row may have been adopted just now.
             entities.change(connection, entity.id, guid_prefix=self._system.guid_rule(entity.name).prefix)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, func, select, update
 
 from app.records.batches import PAGE_BYTES, batches
-from app.records.fields import plain_name
+from app.records.fields import MERGE_FIELD, plain_name
 from app.records.holds import doubts_among
 from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
@@ -233,19 +233,20 @@ def remove(connection: Connection, which: ColumnElement[bool]) -> int:
     return connection.execute(delete(buffer).where(which)).rowcount
 
 
-def strip_delete(connection: Connection, entity: Entity, key: str, match_fields: Sequence[str], detail: str) -> None:
-    """If a delete is buffered for the key, it keeps only what finds its row, and its problem gets `detail`."""
+def strip(connection: Connection, entity: Entity, key: str, match_fields: Sequence[str], detail: str) -> None:
+    """If a delete or merge is buffered for the key, it keeps only what finds its row, and its problem gets `detail`."""
     needed = set(map(plain_name, (f"_GUID{entity.name}", *match_fields)))
-    for row in (row for row in fetch(connection, entity.id, [key]) if row.is_delete):
+    for row in (row for row in fetch(connection, entity.id, [key]) if row.is_delete or row.is_merge):
         fields = decode(row.text).items()
         found_by = {name: value for name, value in fields if plain_name(name) in needed or name.startswith(MARK)}
-        record = naming(entity.name, key, entity.key_fields) | found_by | {"Deleted": True}
         old = row.origin or Origin()
+        effect = {"Deleted": True} if row.is_delete else {MERGE_FIELD: old.merged_into}
+        record = naming(entity.name, key, entity.key_fields) | (found_by if row.is_delete else {}) | effect
         doubts = tuple(Problem(doubt.code, detail) for doubt in doubts_among(old.warnings, ()))
-        origin = Origin(warnings=doubts, allowed=old.allowed, inferred=old.inferred)
-        bare = ValidatedRecord.of(key, encode(record), True, origin if row.origin else None)
+        origin = Origin(warnings=doubts, allowed=old.allowed, inferred=old.inferred, merged_into=old.merged_into)
+        bare = ValidatedRecord.of(key, encode(record), row.is_delete, origin if row.origin else None)
         problem = row.problem and to_text(dataclasses.replace(row.problem, detail=detail, place=None))
-        values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem)
+        values = dict(zip(CONTENT, content_of(bare), strict=True), problem=problem, inherited=0)
         connection.execute(update(buffer).where(buffer.c.slot == slot(entity.id, key)).values(values))
 
 

@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, delete, select
+from sqlalchemy import Column, Connection, delete, select, update
 
-from app.records.identity.keys import ADDRESS_MARK, spellings
+from app.records.identity.keys import ADDRESS_MARK, addressed_guid, spellings
 from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store.engine import bulk
 from app.store.entities import Entity
+from app.store.keys import kept
+from app.store.keys.holders import links_to
 from app.store.tables import aliases, entities, parent_slot
+
+_IN_SLOTS = bulk.Among(aliases.c.slot, "slots")
 
 
 class Alias(NamedTuple):
@@ -20,6 +25,8 @@ class Alias(NamedTuple):
     key: str
     target: str
     is_stated: bool
+    run_id: str  # This run has made the merge.
+    has_posts: bool = False  # A late post of the key has gone to its target.
 
 
 def add(connection: Connection, entity: Entity, alias: Alias) -> None:
@@ -27,16 +34,38 @@ def add(connection: Connection, entity: Entity, alias: Alias) -> None:
     slot, target_slot = (_slot(entity.system, entity.name, key) for key in (alias.key, alias.target))
     connection.execute(delete(aliases).where(aliases.c.slot == slot))
     if resolve(connection, entity.system, entity.name, [alias.target]).get(alias.target, alias.target) != alias.key:
-        row = (slot, entity.id, alias.key, target_slot, alias.target, alias.is_stated)
+        row = (slot, entity.id, alias.key, target_slot, *alias[1:])
         bulk.upsert(connection, aliases, tuple(aliases.columns.keys()), [row])
 
 
-def remove(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
+def note_posts(connection: Connection, entity: Entity, keys: Iterable[str]) -> None:
+    if slots := [_slot(entity.system, entity.name, key) for key in keys]:
+        connection.execute(update(aliases).where(_IN_SLOTS).values(has_posts=True), {"slots": to_text(slots)})
+
+
+def remove(connection: Connection, system: str, entity: str, keys: Iterable[str]) -> None:
+    connection.execute(
+        delete(aliases).where(_IN_SLOTS), {"slots": to_text([_slot(system, entity, key) for key in keys])}
+    )
+
+
+def forget(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
+    """The keys become free for other records. So the links that were made by them get their targets' names."""
     named = select(entities.c.system, entities.c.entity).where(entities.c.id == entity_id, entities.c.has_aliases)
     if not (owner := connection.execute(named).first()):
         return 0
-    ours = delete(aliases).where(bulk.Among(aliases.c.slot, "slots"), aliases.c.entity_id == entity_id)
-    return connection.execute(ours, {"slots": to_text([_slot(*owner, key) for key in keys])}).rowcount
+    system, entity = owner
+    found = direct(connection, system, entity, filterfalse(addressed_guid, keys))
+    for key in (ends := resolve(connection, system, entity, found)):
+        for link in list(links_to(connection, [Parent(system, entity, key)])):
+            old = kept.by_keys(connection, link.entity_id, [link.key])
+            value, parent = old[link.key].values[link.column], Parent(system, entity, ends[key])
+            new = old[link.key].with_values({link.column: value}, {link.column: parent})
+            kept.save(connection, link.entity_id, {link.key: new}, old)
+        nearer = update(aliases).where(aliases.c.target_slot == _slot(system, entity, key))
+        connection.execute(nearer.values(target=ends[key], target_slot=_slot(system, entity, ends[key])))
+    remove(connection, system, entity, found)
+    return len(found)
 
 
 def remove_all(connection: Connection, entity_id: int) -> None:
@@ -83,7 +112,7 @@ def names_of(connection: Connection, entity: Entity, guids: Mapping[str, str]) -
 def _find(connection: Connection, by: Column[str], system: str, entity: str, keys: Iterable[str]) -> list[Alias]:
     if not (slots := [_slot(system, entity, key) for key in keys]):
         return []
-    wanted = select(aliases.c.key, aliases.c.target, aliases.c.is_stated).where(bulk.Among(by, "slots"))
+    wanted = select(*(aliases.c[name] for name in Alias._fields)).where(bulk.Among(by, "slots"))
     return list(map(Alias._make, connection.execute(wanted, {"slots": to_text(slots)})))
 
 

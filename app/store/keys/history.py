@@ -36,7 +36,9 @@ class Merge(Struct, frozen=True, omit_defaults=True):
 
     old: str
     new: str
+    run_id: str  # This run has made it. A revert, and the revert of that, keep the ID.
     takes_row: bool = False
+    has_survivor: bool = False  # `new` had a live row of its own.
     guids: tuple[str, str] | None = None
     is_stated: bool = True  # Otherwise a snapshot has shown it.
     is_undone: bool = False
@@ -103,8 +105,8 @@ class PastWrite:
     @property
     def is_post(self) -> bool:
         """A sender asked for this write. Repairs and reverts only send again what we remember."""
-        is_rewrite = self.reverts or (self.undo and self.undo.stated == [])
-        return self.was_sent and not is_rewrite
+        stated = self.undo.stated if self.undo else None
+        return self.was_sent and not self.reverts and (stated is None or "Deleted" in stated)
 
 
 _NAME = select(entity_table.c.entity).where(entity_table.c.id == history.c.entity_id).scalar_subquery()
@@ -121,6 +123,12 @@ def rename(connection: Connection, entity_id: int, old_key: str, new_key: str, g
     """The writes to that row are found under `new_key` from now on. Each still shows the key that it was made for."""
     ours = update(history).where(history.c.slot == slot(entity_id, old_key), history.c.guid == guid)
     connection.execute(ours.values(slot=slot(entity_id, new_key)))
+
+
+def present_keys(connection: Connection, entity_id: int, keys: Sequence[str]) -> list[str]:
+    """Find the keys that hold the rows which were written under `keys`. This reads all of the entity's history."""
+    slots = select(history.c.slot).where(history.c.entity_id == entity_id, history.c.key.in_(keys))
+    return list(connection.scalars(select(guid_map.c.key).where(guid_map.c.slot.in_(slots))))
 
 
 def newest(
