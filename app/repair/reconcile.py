@@ -10,7 +10,7 @@ from app.errors import RunFailure
 from app.records.problems import BadRecord
 from app.repair.drift import Comparison
 from app.repair.repair import repair
-from app.repair.stray_rows import name_stray_rows
+from app.repair.stray_rows import DONE, name_stray_rows
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
@@ -29,6 +29,8 @@ async def reconcile(system: System, recorder: RunRecorder) -> None:
     locator = Locator(system, recorder.cancellation)
     resolver = ReferenceResolver(system, locator)
     for entity, step in await recorder.write(plan_entities, recorder.claim, _steps):
+        if step.cursor == DONE:
+            continue
         await recorder.write(progress.start, recorder.run_id, entity.name)
         try:
             finder = await locator.finder(entity.system, entity.name)

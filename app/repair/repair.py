@@ -19,7 +19,7 @@ from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.problems import BadRecord, Parent, Problem, quoted
 from app.repair.drift import Comparison, as_mended, named
-from app.repair.stray_rows import name_stray_rows
+from app.repair.stray_rows import DONE, name_stray_rows
 from app.repair.survey import Survey
 from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
@@ -38,7 +38,9 @@ async def repair(system: System, recorder: RunRecorder) -> None:
 
     async def work() -> None:
         await delivery.surveyor.begin()
-        covered = [(entity, step) for entity, step in plan if recorder.request.covers(entity.name)]
+        covered = [
+            (entity, step) for entity, step in plan if recorder.request.covers(entity.name) and step.cursor != DONE
+        ]
         for position, (entity, step) in enumerate(covered):
             try:
                 loader = await delivery.loader(entity, step)

@@ -13,6 +13,7 @@ from app.store.entities import Entity
 from app.store.keys.holders import holders
 from app.systems import System
 
+DONE = " "  # This cursor, which no key can be, tells a run that resumes that an entity is finished.
 _REMEDY = "Post its key, or delete the row."
 
 
@@ -27,6 +28,7 @@ async def name_stray_rows(system: System, recorder: RunRecorder, entity: Entity,
                 recorder.count, entity.name, {}, [(None, Problem(Code.STRAY_ROW, text)) for text in details]
             )
         await recorder.cancellation.check()
+    await recorder.write(recorder.set_cursor, entity.name, DONE)
 
 
 def _is_ours(row: MeadowRow, rule: GuidRule, others: Sequence[GuidRule]) -> bool:

@@ -148,7 +148,7 @@ def test_children_do_not_go_back_to_a_row_that_stays_deleted(serve, lab):
     run = bridge.deliver("Customer", merge("a", "b"))
     lab.sql("DELETE FROM Customer WHERE Deleted")
 
-    assert (codes(bridge, bridge.revert(run)), links(lab)) == ([("a", "changed_since")], [2, 2])
+    assert (codes(bridge, bridge.revert(run)), links(lab)) == ([("a", "changed_since"), ("a", "link_broken")], [2, 2])
 
 
 @pytest.mark.slow

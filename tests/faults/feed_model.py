@@ -109,15 +109,14 @@ class FeedModel(Model):
         self._settle()
 
     def saved(self):
-        return super().saved(), copy.deepcopy(self._settled_posts)
+        return super().saved(), copy.deepcopy(self._settled_posts), dict(self.billing_kept)
 
     def revert_to(self, saved):
-        """The lines are left as they are. A product's versions go back only with a write."""
-        (rows, kept), settled_posts = saved
+        """The lines are left as they are. The versions of a product go back if it has a row."""
+        (rows, kept), settled_posts, self.billing_kept = saved
         rows["OrderLine"], kept["OrderLine"] = self.rows["OrderLine"], self.kept["OrderLine"]
-        for key, row in self.rows["Product"].items():
-            if row != rows["Product"].get(key):
-                self.product_posts[key] = settled_posts.get(key, [])
+        for key in self.rows["Product"].keys() - self.buffer["Product"].keys():
+            self.product_posts[key] = settled_posts.get(key, [])
         super().revert_to((rows, kept))
         self._settle()
 

@@ -15,6 +15,7 @@ class Post:
 
     fields: dict | None
     held: bool = False
+    was_tried: bool = False
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Row:
     serial: int
     fields: dict = field(default_factory=dict)
     deleted: bool = False
+    is_reverted: bool = False  # A revert has deleted it, and it comes back without its values.
 
 
 @dataclass
@@ -68,6 +70,11 @@ class Model:
             self.buffer[entity] = {
                 key: post for key, post in posts.items() if not self._deliver(entity, key, post, consent)
             }
+            for post in self.buffer[entity].values():
+                post.was_tried = True
+
+    def untried(self, entities):
+        return [(entity, key) for entity in entities for key, post in self.buffer[entity].items() if not post.was_tried]
 
     def repair(self):
         """For a buffer with nothing pending."""
@@ -86,8 +93,8 @@ class Model:
         for entity in rows:
             for key, row in self.rows[entity].items():
                 if key not in rows[entity]:
-                    rows[entity][key] = Row(row.serial, row.fields, deleted=True)
-                    kept[entity][key] = Memory(kept[entity].get(key, Memory()).fields, deleted=True)
+                    rows[entity][key] = Row(row.serial, deleted=True, is_reverted=True)
+                    kept[entity][key] = Memory(deleted=True)
         self.rows, self.kept = rows, kept
 
     def _deliver(self, entity, key, post, consent):
@@ -96,7 +103,9 @@ class Model:
                 self.kept[entity][key].deleted = True
                 self.rows[entity].get(key, Row(0)).deleted = True
             return consent or not post.held
-        if BAD in post.fields.values() or any(not self._is_live(*link) for link in _links(post.fields).items()):
+        had = self.kept[entity][key].fields if key in self.live(entity) else {}
+        new_links = _links(post.fields).items() - had.items()
+        if BAD in post.fields.values() or any(not self._is_live(*link) for link in new_links):
             return False
         kept = self.kept[entity][key] = Memory(self.kept[entity].get(key, Memory()).fields | post.fields)
         # A row that was deleted while its parent got a new ID follows when it is restored.
@@ -112,7 +121,7 @@ class Model:
         for name, parent_key in _links(fields).items():
             parent = self.rows[LINKS[name]].get(parent_key)
             fields = fields | {name: parent and parent.serial}
-        row.fields, row.deleted = row.fields | fields, False
+        row.fields, row.deleted, row.is_reverted = row.fields | fields, False, False
         return row
 
 

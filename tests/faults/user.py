@@ -19,6 +19,7 @@ BLANK = {
     "Product": {"Name": "", "Stock": 0},
     "OrderLine": {"Quantity": 0, "order": None},
 }
+ONLY_BY_GUID = "6"
 PLAIN_ENTITIES = ("Customer", "Order")  # These are posted as records with no version.
 
 
@@ -124,12 +125,14 @@ class User:
         self.model.repair()
 
     def revert(self):
+        its_records = self.model.untried(self.UNDONE_ENTITIES)
         saved, run = self.model.saved(), self.bridge.start(allow_deletes=True)
         self._finish(run, consent=True)
         reverted = self.bridge.revert(run, entities=self.UNDONE_ENTITIES, allow_deletes=True, force=True)
         assert reverted["state"] == "succeeded"
         self.seen["reverts"] += reverted["counts"]["total"] > 0
         self.model.revert_to(saved)
+        assert reverted["counts"]["skipped"] == sum(self.model.discard(*record) for record in its_records)
 
     def _damage(self, changes):
         entity, key = self._any_key(self.model.ENTITIES)
@@ -157,7 +160,7 @@ class User:
             assert sorted(row[f"GUID{entity}"] for row in stored) == sorted(guid(entity, key) for key in rows)
             for actual in stored:
                 row = rows[actual[f"GUID{entity}"][-1]]
-                expected = BLANK[entity] | row.fields | {"Deleted": row.deleted}
+                expected = ({} if row.is_reverted else BLANK[entity] | row.fields) | {"Deleted": row.deleted}
                 expected[f"ID{entity}"] = self._ids.setdefault(row.serial, actual[f"ID{entity}"])
                 for name in LINKS.keys() & expected.keys():
                     expected[f"ID{LINKS[name]}"] = self._ids[expected.pop(name)]
@@ -170,9 +173,9 @@ class User:
         return entity, self.pick.choice(KEYS[entity])
 
     def _post(self, entity, key, record, fields):
-        # The map counts a row twice if it was made by GUID and then taken by its key, which would move the guard.
-        is_known = entity == "Order" or key in self.model.buffer[entity] or key in self.model.rows[entity]
-        by_guid = is_known and self.pick.random() < 0.3
+        # A row that was made by GUID and then taken by its key has two entries and two kept records. The model has one.
+        is_known = key in self.model.buffer[entity] or key in self.model.rows[entity]
+        by_guid = (is_known and self.pick.random() < 0.3) or key == ONLY_BY_GUID
         record = ({f"_GUID{entity}": guid(entity, key)} if by_guid else {f"GUID{entity}": key}) | record
         print(record)
         self.bridge.post(entity, record)

@@ -14,7 +14,7 @@ def test_no_table_with_a_key_is_listed_as_having_none():
 
 
 def test_a_table_that_erasure_passes_over_has_no_room_for_content():
-    only_keys = {"slot", "child", "snapshot_id", "reason", "row_hashes"}
+    only_keys = {"slot", "child", "snapshot_id", "reason", "row_hashes", "key", "target", "target_slot", "run_id"}
     passed_over = [held.table for held in KEY_TABLES if not held.erase]
     texts = {column.name for table in passed_over for column in table.columns if isinstance(column.type, Text)}
     assert texts == only_keys
