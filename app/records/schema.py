@@ -1,6 +1,7 @@
 """An entity's columns, read from Meadow's reply to `GET <Entity>/Schema`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from app.records.fields import plain_name
@@ -75,7 +76,7 @@ class Schema:
     def is_stamped(self) -> bool:
         return "updatedate" in self.columns
 
-    @property
+    @cached_property
     def writable(self) -> dict[str, Column]:
         """A record can set these columns. The keys are their names as Meadow spells them."""
         return {column.name: column for plain, column in self.columns.items() if plain not in self.reserved}

@@ -32,6 +32,7 @@ from app.store.buffer import leftovers
 from app.store.entities import Entity
 from app.store.keys import history
 from app.store.keys.guid_map import Entry
+from app.store.keys.history import Written
 from app.store.runs import problems, runs
 from app.store.runs.progress import Counts, EntityProgress
 from app.systems import System
@@ -97,20 +98,28 @@ class _EntityRevert:
             return
         before_id = self._before_id if phase == self._phase else _NEWEST
         while page := await self._read(history.last_of_run, self._request.run or "", self._entity.id, before_id, _PAGE):
-            before_id, keys = page[-1][0], {key for _, key in page}
-            found = await self._read(read_trails, self._delivery.system, self._entity, self._recorder.claim, keys)
-            trails = [found[key] for write_id, key in page if key in found and found[key].last_id == write_id]
-            fixed = await self.unmerger.still_renamed(keys)
-            trails = [trail for trail in trails if not (trail.is_done or trail.key in fixed)]
-            reversals, results = await in_thread(self._reversals, trails)
-            self._may_delete |= any(reversal.removes_row for reversal in reversals)
-            results = results if phase == _PUTTING_BACK else []
-            self._note_failures(results)
-            if due := [reversal for reversal in reversals if reversal.removes_row == (phase == _DELETING)]:
-                results += await self._revert(due)
-            if due or results:
-                await self._state.results.save_page(self._entity, results, f"{phase} {before_id}")
+            before_id = page[-1].id
+            self._may_delete |= any(write.is_create for write in page)
+            results = await self._revert_page(page, phase)
+            await self._state.results.save_page(self._entity, results, f"{phase} {before_id}")
             await self._recorder.cancellation.check()
+
+    async def _revert_page(self, page: list[Written], phase: int) -> list[Result]:
+        """A create is left for the deletes without being read. For any other write, only its trail shows the phase."""
+        page = [write for write in page if phase == _DELETING or not write.is_create]
+        keys = {write.key for write in page}
+        found = await self._read(read_trails, self._delivery.system, self._entity, self._recorder.claim, keys)
+        fixed = await self.unmerger.still_renamed(keys)
+        last = [write for write in page if write.key in found and found[write.key].last_id == write.id]
+        trails = [found[write.key] for write in last if not (found[write.key].is_done or write.key in fixed)]
+        reversals, failed = await in_thread(self._reversals, trails)
+        late = {write.key for write in last if write.is_create}
+        late.update(reversal.entry.key for reversal in reversals if reversal.removes_row)
+        self._may_delete |= bool(late)
+        failed = [result for result in failed if (result.key in late) == (phase == _DELETING)]
+        self._note_failures(failed)
+        due = [reversal for reversal in reversals if (reversal.entry.key in late) == (phase == _DELETING)]
+        return failed + await self._revert(due) if due else failed
 
     def _reversals(self, trails: Sequence[Trail]) -> tuple[list[Reversal], list[Result]]:
         reversals, results, fields = [], [], self._delivery.system.validator(self._entity.name).fields

@@ -73,7 +73,7 @@ class Keeper:
                 writes.append(self._bare(write, result) if result.taken.is_delete and result.key in erased else write)
         kept.save(connection, self._entity.id, new, old)
         if reverted := {result.key: result.taken.reverted.kept for result in results if result.taken.reverted}:
-            key_versions.put_back(connection, self._entity, results)
+            key_versions.put_back(connection, self._entity, self._fields, results)
             key_versions.rejoin_lists(connection, self._entity, reverted)
         history.add(connection, self._entity, self._run_id, writes)
         if unsure := [result.key for result in results if _may_have_old_links(result, new.get(result.key), old)]:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from app.delivery.model.values import Result
-from app.records.fields import plain_name
-from app.records.jsonio import to_text
+from app.records.fields import Fields, plain_name
+from app.records.jsonio import decode, to_text
 from app.records.kept import Kept
+from app.records.versions import KeyVersions
 from app.store import Connection
 from app.store.entities import Entity
 from app.store.keys import versions
@@ -28,7 +29,7 @@ def before_results(connection: Connection, entity: Entity, results: Sequence[Res
     return found
 
 
-def put_back(connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
+def put_back(connection: Connection, entity: Entity, fields: Fields, results: Sequence[Result]) -> None:
     """Posts that are buffered, or that have arrived during the revert, keep their versions."""
     changes = {
         key: pair for done in results if done.taken.reverted for key, pair in done.taken.reverted.versions.items()
@@ -39,10 +40,20 @@ def put_back(connection: Connection, entity: Entity, results: Sequence[Result]) 
     for key, (read, wanted) in changes.items():
         states = map(versions.decode_state, stored.get(key, Stored()))
         new[key] = Stored(*(to_text(wanted.with_change(read, state)) for state in states))
-    versions.save(connection, entity.id, new, {})
+    unsent = versions.unsent(connection, entity.id, new, restored=True)
+    still_unsent = {
+        key: _unreverted(text, fields, *changes[key]) for key, text in unsent.items() if not changes[key][1].is_live
+    }
+    versions.save(connection, entity.id, new, still_unsent)
     joined = [(name, key) for key, (_, wanted) in changes.items() for name in wanted.lists.values()]
     versions.set_members(connection, entity.id, joined)
     versions.take_back_lists(connection, {name for read, _ in changes.values() for name in read.lists.values()})
+
+
+def _unreverted(unsent: str, fields: Fields, read: KeyVersions, wanted: KeyVersions) -> str:
+    """A deleted key comes back with this record. If the key is live, the record is from before it was restored."""
+    same = {column for column, version in wanted.fields.items() if read.is_live or read.fields.get(column) == version}
+    return to_text({name: value for name, value in decode(unsent).items() if fields.target(name) in same})
 
 
 def rejoin_lists(connection: Connection, entity: Entity, reverted: Mapping[str, Kept]) -> None:

@@ -64,6 +64,14 @@ class NewWrite(NamedTuple):
     merge: str | None = None
 
 
+class Written(NamedTuple):
+    """`key` is the one that holds the row now."""
+
+    id: int
+    key: str
+    is_create: bool
+
+
 class Head(NamedTuple):
     """A write without its content."""
 
@@ -174,13 +182,15 @@ def count(connection: Connection, run_id: str, entity_id: int) -> int:
     return connection.execute(select(func.count()).where(_in_run(run_id, entity_id), _IS_WRITE)).scalar_one()
 
 
-def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[tuple[int, str]]:
-    """List the IDs of a page of the run's writes to one entity, newest first, each with its row's present key."""
+def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[Written]:
+    """List a page of the run's writes to one entity, newest first."""
     renamed = select(guid_map.c.key).where(guid_map.c.slot == history.c.slot).scalar_subquery()
     wanted = _in_run(run_id, entity_id) & (history.c.id < before) & history.c.merge.is_(None)
-    found = select(history.c.id, func.coalesce(renamed, history.c.key), _SIZE).where(wanted)
+    found = select(history.c.id, func.coalesce(renamed, history.c.key), history.c.outcome == "created", _SIZE).where(
+        wanted
+    )
     rows = connection.execute(found.order_by(history.c.id.desc()).limit(limit)).all()
-    return [(row[0], row[1]) for row in _fitting(rows, limit)]
+    return [Written._make(row[:-1]) for row in _fitting(rows, limit)]
 
 
 def merges_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[PastWrite]:
