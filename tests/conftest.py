@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+from collections import defaultdict
 from contextlib import ExitStack, closing
 
 import pytest
@@ -32,10 +33,22 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """Tests that are asked for by file or name always run."""
-    if config.getoption("full") or config.args_source is config.ArgsSource.ARGS:
+    if config.args_source is config.ArgsSource.ARGS:
         return
-    config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
-    items[:] = [item for item in items if not _is_slow(item)]
+    left_out = set(_repeats_on_a_database(items) if config.getoption("full") else filter(_is_slow, items))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _repeats_on_a_database(items):
+    """The cases of a test that has several take turns on our two databases, so that the test still runs on both."""
+    by_test = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        if "either_database" in item.fixturenames:
+            by_test[item.nodeid.partition("[")[0]][item.callspec.params["database_kind"]].append(item)
+    for by_kind in by_test.values():
+        if len(by_kind["sqlite"]) == len(by_kind["postgresql"]) > 1:
+            yield from (*by_kind["sqlite"][::2], *by_kind["postgresql"][1::2])
 
 
 def _is_slow(item):
