@@ -47,6 +47,7 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     inferred: bool = False  # It is a delete that no one has stated, but that a snapshot or a mapping has made.
     left_out: bool = False  # It is the delete of a key that a snapshot lacks.
     merged_into: str | None = None  # The record merges its key into this one.
+    from_kept: frozenset[str] = frozenset()  # These fields were not posted. A deleted key has come back with them.
     may_be_cut: bool = False  # It is from a file's last row, which has no line end.
     habits: dict[str, Habit] = {}  # What its table has shown of each field that has ambiguous values.
     sound: frozenset[str] = frozenset()  # These fields of a doubtful row have come with other, sound posts.

@@ -157,7 +157,7 @@ class KeyVersions(Struct, frozen=True, omit_defaults=True):
         has_news = replace(after, fields=before.fields, lists=before.lists) != before
         latest = newest((self.latest, *won.values(), after.latest if after.latest != before.latest else None))
         standing = after if has_news or latest != self.latest else self
-        return replace(standing, latest=latest, fields=self.fields | won, lists=self.lists | lists)
+        return replace(standing, latest=latest, fields=self.fields | won, lists=after.lists | self.lists | lists)
 
     def after_delete(self, version: str) -> "KeyVersions | None":
         """Return None if the delete is too old to count."""

@@ -41,7 +41,7 @@ def earlier_versions(
             change = step.write.change
             if not (change.run_id in cancelled or step.write.reverts or (until and change.id > until)):
                 wanted = wanted.with_change(before, after)
-        if is_wanted and not wanted.is_live and states[-1].is_live:
+        if is_wanted and not wanted.is_live:
             wanted = KeyVersions(wanted.latest, False, wanted.fields, wanted.lists)
         if wanted != states[-1]:
             changes[key] = (states[-1], wanted)

@@ -52,8 +52,9 @@ class Replay:
     def __init__(self, trail: Trail, schema: Schema, fields: Fields, spared_run: str | None = None) -> None:
         self._schema, self._columns, self._fields, self._spared_run = schema, schema.writable, fields, spared_run
         self.now, self._after_run = State(), dict[str, State]()
-        self.creator: str | None = None  # This cancelled run made the row, and no revert has deleted it since.
-        self.edited: str | None = None  # Someone has set this column while only cancelled writes kept the row live.
+        self.edited: str | None = None  # Someone has set this column while only cancelled posts kept the row live.
+        self._watched: set[str] = set()  # Those posts have written these columns.
+        creator, undone = None, set[str]()
         # The rest is the row as it really was, after the last step.
         self._values: Record = {}
         self._is_live: bool | None = None
@@ -68,12 +69,20 @@ class Replay:
                 # A revert has nothing to add, unless the writes that it has undone are pruned.
                 is_all_stated = step.write.undo is None or (step.write.reverts and step.write.reverts not in runs)
                 self._apply(step, None if is_all_stated or not step.write.undo else step.write.undo.stated)
-            elif step.write.change.outcome == "created" and not (step.before.values or _drift(step)):
-                self.creator = run_id
-            self._note_effect(step, is_cancelled=run_id in trail.cancelled)
+            elif step.write.is_post and step.write.change.outcome != "deleted" and not self.now.is_live.value:
+                is_first = not (step.before.values or self.now.kept[step.writer].values or _drift(step))
+                creator = run_id if is_first and not _was_live(step) else creator
+                stated = step.write.undo.stated if step.write.undo else None
+                is_new = step.write.change.outcome == "created"
+                self._watched.update(self._columns if is_new else (step.write.sent or ()) if stated is None else stated)
+            self._note_effect(step)
+            if (cancelled := trail.cancelled_after.get(step.write.change.id)) is not None:
+                undone = cancelled & undone if self._is_live else cancelled
             if run_id in reverted:
                 self._after_run[run_id] = replace(self.now, cells=dict(self.now.cells), kept=dict(self.now.kept))
         self.then = self._after_run.get(trail.run_id, self.now)
+        # This cancelled run has made the row, which still has its values, since no revert could delete it.
+        self.creator = None if creator in undone else creator
 
     def look_at(self, row: MeadowRow | None) -> None:
         """Take in the edits since the last write."""
@@ -88,7 +97,7 @@ class Replay:
         outcome, before, now = step.write.change.outcome, step.write.before or {}, self.now
         if not step.write.was_sent:
             return
-        was_live = outcome != "created" and not before.get("Deleted")
+        was_live = _was_live(step)
         is_lost = outcome == "created" and self._exists
         if self._is_live is None:
             now.is_live, now.is_wanted = Cell(was_live, EARLIER), _ROW_WAS_WANTED.get(_drift(step) or "", was_live)
@@ -108,7 +117,7 @@ class Replay:
                 is_edited = may_be_edited and not is_unset(column, value, self._schema.default(name))
             if is_edited or not (name in self._values or name in self.now.cells):
                 self._drop_if_spared(name)
-                self.edited = name if is_edited and not self.now.is_live.value else self.edited
+                self.edited = name if is_edited and name in self._watched else self.edited
                 self.now.cells[name] = self._cell(name, value, None if is_edited else EARLIER, kept)
             self._values[name] = as_sendable(column, value)
 
@@ -146,15 +155,16 @@ class Replay:
         now.cells |= {name: Cell(values[name], run_id, step.after.links.get(name)) for name in columns & values.keys()}
         if forced:
             now.cells |= {name: forced.cells[name] for name in columns & forced.cells.keys()}
+        if not write.reverts:  # Any other column was sent from what is kept.
+            copied = {name for name in sent.keys() - columns if not stated or step.after.values.get(name) == sent[name]}
+            now.cells |= {name: cell for name, cell in self._kept_cells(kept).items() if name in copied}
         if step.write.was_sent and (stated is None or "Deleted" in stated):
             now.is_live, now.is_wanted = Cell(outcome != "deleted", run_id), outcome != "deleted"
-            self.edited = None
+            self.edited, self._watched = None, set()
             if outcome == "deleted" and not self._schema.soft_deletes:
                 now.cells, now.is_blank_otherwise, kept = {}, True, Kept()
-        elif step.write.was_sent and not write.reverts:  # A repair, or a link that follows, sends what is kept.
-            now.cells |= {name: cell for name, cell in self._kept_cells(kept).items() if name in sent}
-            if outcome != "updated" or (write.before or {}).get("Deleted"):
-                now.is_live = Cell(now.is_wanted, run_id)
+        elif write.was_sent and not write.reverts and (outcome == "deleted" or not _was_live(step)):
+            now.is_live = Cell(now.is_wanted, run_id)  # A repair gives the row what our last post has asked for.
         now.kept[step.writer] = kept
 
     def _changed_fields(self, step: Step) -> Record:
@@ -166,18 +176,20 @@ class Replay:
             if name not in old or old[name] != value or fields.is_identity(fields.target(name))
         }
 
-    def _note_effect(self, step: Step, *, is_cancelled: bool) -> None:
+    def _note_effect(self, step: Step) -> None:
         outcome = step.write.change.outcome
         if step.write.was_sent:
             self._is_live, self._exists = outcome != "deleted", outcome != "deleted" or self._schema.soft_deletes
             if outcome == "created" or not self._exists:
                 self._values, self._is_new = {}, True
             self._values |= step.write.sent or {}
-        if step.write.reverts and not (is_cancelled or self._is_live):
-            self.creator = self.edited = None
 
     def _kept_cells(self, kept: Kept) -> dict[str, Cell]:
         return {name: Cell(value, EARLIER, kept.links.get(name)) for name, value in kept.values.items()}
+
+
+def _was_live(step: Step) -> bool:
+    return step.write.change.outcome != "created" and not (step.write.before or {}).get("Deleted")
 
 
 def _drift(step: Step) -> str | None:

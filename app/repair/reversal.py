@@ -33,14 +33,15 @@ class Reversal:
         self._schema, self._fields, self._force = schema, fields, force
         self._replay = Replay(trail, schema, fields)
         self._spared_run: str | None = None
-        sent = [step.write for step in trail.steps if step.write.was_sent]
-        self._writes = [write for write in sent if write.change.run_id in trail.affected]
-        # A row that an earlier revert had to spare may go now, and then the values of its create go too.
-        creates = [write for write in sent if write.change.run_id == self._replay.creator and self._writes]
-        self._is_new = any(write.change.outcome == "created" for write in (*self._writes, *creates))
+        writes = [step.write for step in trail.steps if step.write.was_sent]
+        self._writes = [write for write in writes if write.change.run_id in trail.affected]
         self._written = _columns_of(self._writes)
-        names = self._written | _columns_of(creates)
+        # What an earlier revert had to leave may go now, so its run's writes are looked at again.
+        undone = [write for write in writes if write.change.run_id in trail.cancelled]
+        names = self._written | _columns_of(undone)
         self._columns = {name: column for name, column in schema.writable.items() if name in names}
+        self._is_new = bool(self._replay.creator) or any(write.change.outcome == "created" for write in self._writes)
+        self._judges_row = bool(self._writes or undone or trail.cancelled_after)  # An unchanged post has only versions.
         self._subject, self._reason_to_stay = f"The row {quoted(trail.guid)}", list[Problem]()
 
     @property
@@ -50,7 +51,7 @@ class Reversal:
 
     @property
     def removes_row(self) -> bool:
-        return bool(self._writes) and not (self.state.is_live.value or self._reason_to_stay)
+        return self._judges_row and not (self.state.is_live.value or self._reason_to_stay)
 
     @property
     def keeps_row(self) -> bool:
@@ -59,7 +60,8 @@ class Reversal:
     @property
     def columns_to_read(self) -> Set[str]:
         """An edit in any column shows that someone is using a row that the run has made."""
-        return self._schema.writable.keys() if self._replay.creator else self._columns.keys()
+        is_new = any(step.write.change.outcome == "created" for step in self.trail.steps)
+        return self._schema.writable.keys() if is_new and self.removes_row else self._columns.keys()
 
     @property
     def undoes_match(self) -> bool:
@@ -130,10 +132,11 @@ class Reversal:
         exceptions = [*(self._reason_to_stay or self._liveness_problem(is_live)), *exceptions, *broken]
         forced = [*overridden, *["Deleted"] * self._overrides_liveness(is_live)] if self._force else []
         is_wanted = (
-            self.state.is_wanted or bool(self._reason_to_stay) if self._writes else not self.entry.should_be_deleted
+            self.state.is_wanted or bool(self._reason_to_stay) if self._judges_row else not self.entry.should_be_deleted
         )
-        pending = self.trail.kept[self.trail.own].on_restore
-        values = {name: value for name, value in pending.items() if name not in self._columns} | values
+        records = self.trail.kept.values() if is_live else [self.trail.kept[self.trail.own]]
+        due = (pair for record in records for pair in record.on_restore.items())
+        values = {name: value for name, value in due if name not in self._columns} | values
         # What is not sent now goes into `on_restore`. Meadow updates only live rows, and blanking the unique columns of
         # several new rows would make them clash.
         is_sent = is_live or (was_live and not self._is_new)
@@ -161,18 +164,24 @@ class Reversal:
             reverted=reverted,
         )
         # An earlier attempt of this revert may have sent the write, which the history must then show.
-        must_confirm = (self.entry.is_unconfirmed and self._writes) or (self.entry.is_new_match and not unmatches)
-        return write if write.values or is_live != was_live or must_confirm else self._without_write(write, reverted)
+        must_confirm = (self.entry.is_unconfirmed and self._writes) or (
+            is_live and self.entry.is_new_match and not unmatches
+        )
+        return (
+            write
+            if write.values or is_live != was_live or must_confirm
+            else self._without_write(write, reverted, run_id)
+        )
 
     def _is_to_be_live(self) -> bool:
-        if self._reason_to_stay or not self._writes:
+        if self._reason_to_stay or not self._judges_row:
             return self.row is not None and not self.row.deleted
         # The history has all of a row only where a delete has removed it for good.
-        can_return = not self._schema.soft_deletes and self._writes[-1].change.outcome == "deleted"
+        can_return = not self._schema.soft_deletes and any(write.change.outcome == "deleted" for write in self._writes)
         return bool(self.state.is_live.value) and (self.row is not None or can_return)
 
     def _overrides_liveness(self, is_live: bool) -> bool:
-        return bool(self._writes) and is_live != self._replay.now.is_live.value
+        return self._judges_row and is_live != self._replay.now.is_live.value
 
     def _liveness_problem(self, is_live: bool) -> list[Problem]:
         if not self._writes or is_live == self._replay.then.is_live.value:
@@ -266,9 +275,11 @@ class Reversal:
             return "row_edited" if is_live and self.entry.drift == "row_edited" else None
         return "row_restored" if is_live else "row_deleted" if self.row else "row_gone"
 
-    def _without_write(self, write: Marshaled, reverted: Reverted) -> Result:
+    def _without_write(self, write: Marshaled, reverted: Reverted, run_id: str) -> Result:
         seen = after_lookup(self.entry, self.row)._replace(hash=write.hash, repeat_digest=None, drift=reverted.drift)
         entry = seen._replace(deleted=self.row.deleted if self.row else reverted.drift is None)
+        if entry.is_new_match:  # The key is back in the map, and someone else has deleted its row meanwhile.
+            entry = entry._replace(run_id=run_id, deleted_by_other=entry.deleted)
         problem, others = next(iter(reverted.exceptions), None), reverted.exceptions[1:]
         outcome: Outcome = "failed" if problem else "unchanged"
         return Result(

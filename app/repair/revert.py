@@ -143,8 +143,9 @@ class _EntityRevert:
         for reversal, location in zip(reversals, await finder.locate(queries, adopting=False), strict=True):
             reversal.look_at(location.row)
         await self._keep_needed_rows(reversals)
-        matches = [reversal.entry.key for reversal in reversals if reversal.undoes_match]
-        unmatched = set(matches) - await self._dependents.of_keys(self._entity, matches)
+        matches = [reversal.entry for reversal in reversals if reversal.undoes_match]
+        needed = await self._dependents.of_keys(self._entity, [entry.key for entry in matches if entry.is_matched])
+        unmatched = {entry.key for entry in matches} - needed
         ids = await self._state.resolver.row_ids({parent for reversal in reversals for parent in reversal.parents()})
         reused = await self._reused_ids(reversals)
 
@@ -204,6 +205,8 @@ def _entry_of(trail: Trail) -> Entry | None:
     own = [step.write for step in trail.steps if step.writer == trail.own]
     if addressed_guid(trail.key) and not any(write.is_post for write in own):
         return Entry(trail.key, trail.guid, tie="relinked")
+    if any(writer[0] == trail.own[0] and not addressed_guid(writer[1]) for writer in trail.kept.keys() - {trail.own}):
+        return None  # Another key of this system has the row by now.
     last = own[-1].undo
     return Entry(trail.key, trail.guid, matched_by=last.unmatched, tie="matched") if last and last.unmatched else None
 

@@ -42,6 +42,7 @@ class Trail:
     last_id: int  # This is the run's last write to the row.
     cancelled: set[str]  # The writes of these runs will not count once the revert is done.
     affected: set[str]  # The revert changes whether the writes of these runs count.
+    cancelled_after: dict[int, set[str]]  # The runs that stood cancelled after each write of an earlier revert.
     is_done: bool  # An earlier attempt of the revert has dealt with the row.
 
     @property
@@ -87,6 +88,7 @@ def read_trails(
             lasts[key].id,
             cancelled,
             (cancelled ^ cancelled_runs(earlier, set())) | {run_id},
+            {head.id: cancelled_runs(earlier[: at + 1], ()) for at, head in enumerate(earlier) if head.reverts},
             is_done=len(earlier) < len(window) or (key in entries and entries[key].run_id == claim.run_id),
         )
     return trails

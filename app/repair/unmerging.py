@@ -19,6 +19,8 @@ from app.store.keys.history import Merge, PastWrite
 
 _PAGE = 500
 _NEWEST = 2**63 - 1
+_LATE_POSTS = "Later posts of this key went to {}. Check that row, or revert their runs."
+_STAYS = "The key stays merged into {}, since its own row is not live."
 
 _Page = list[tuple[PastWrite, Merge]]
 
@@ -85,12 +87,18 @@ class Unmerger:
         for _, merge in page:
             alias = self._alias(connection, merge.old)
             entries = guid_map.by_guid(connection, entity, merge.guids[0]) if merge.guids else []
-            is_back = self._options.perform_upserts and (entity.name, merge.old) not in self._dependents.not_reverted
-            if alias and self._is_due(merge, alias) and (is_back or any(entry.is_live for entry in entries)):
+            is_back = any(entry.is_live for entry in entries)
+            if self._request.dry_run:
+                is_back = (
+                    self._options.perform_upserts and (entity.name, merge.old) not in self._dependents.not_reverted
+                )
+            if not (alias and self._is_due(merge, alias)):
+                continue
+            if is_back:
                 self._flip(connection, merge)
-                if alias.has_posts:
-                    detail = f"Later posts of this key went to {quoted(merge.new)}. Check it, or revert their runs."
-                    self._recorder.count(connection, entity.name, {}, [(merge.old, Problem(Code.MERGED, detail))])
+            if alias.has_posts or not is_back:
+                detail = (_LATE_POSTS if is_back else _STAYS).format(quoted(merge.new))
+                self._recorder.count(connection, entity.name, {}, [(merge.old, Problem(Code.MERGED, detail))])
 
     def _alias(self, connection: Connection, key: str) -> Alias | None:
         return aliases.direct(connection, self._entity.system, self._entity.name, [key]).get(key)

@@ -135,7 +135,7 @@ class User:
         problems = self.bridge.problems(reverted)
         print(run[-4:], "->", reverted["id"][-4:], [(problem["key"], problem["detail"]) for problem in problems])
         touched, named = self.model.revert(reverted["id"], run), [problem["detail"] for problem in problems]
-        assert {problem["code"] for problem in problems} <= {"changed_since"}, reverted["error"]
+        assert {problem["code"] for problem in problems} <= {"changed_since", "merged"}, reverted["error"]
         for row in (row for row in touched if row.spared == run):
             assert any(_guid(row) in detail for detail in named), f"{row.key} has stayed, and is not named."
         if not merge:

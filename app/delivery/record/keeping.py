@@ -15,6 +15,7 @@ from app.records.holds import DELETE_DOUBTS
 from app.records.jsonio import decode, to_text
 from app.records.kept import Kept, Undo
 from app.records.limits import MIB
+from app.records.options import loose_name
 from app.records.problems import Problem
 from app.store import Connection
 from app.store.engine.clock import now
@@ -108,6 +109,8 @@ class Keeper:
         taken, linked = record.taken, record.linked
         if taken.reverted:
             return taken.reverted.kept
+        if taken.entry and taken.entry.tie == "relinked":  # So the history has the link's parent, for a revert.
+            return _NOTHING
         if taken.is_delete:  # A row that is only marked as deleted keeps its values, and has them again if restored.
             return before if self._soft_deletes else _NOTHING
         # A hook may have put a value of its own in place of a parent's ID.
@@ -141,7 +144,7 @@ class Keeper:
                 unmatched=entry.matched_by if taken.reverted and taken.reverted.unmatches else None,
                 versions=(versions,) if versions else None,
                 hash=taken.entry.hash if taken.entry and not in_flight.drift else None,
-                stated=self._stated(result, before),
+                stated=self._stated(result),
             )
             undo = to_text(way_back)
         held = _NEVER_LIVE if result.outcome == "deleted" and in_flight.is_new and sent else in_flight.before
@@ -159,7 +162,7 @@ class Keeper:
             taken.reverted.run_id if taken.reverted else None,
         )
 
-    def _stated(self, result: Result, before: Kept) -> list[str] | None:
+    def _stated(self, result: Result) -> list[str] | None:
         taken, record = result.taken, result.record
         if taken.reverted:
             return taken.reverted.forced
@@ -168,8 +171,8 @@ class Keeper:
         if not (taken.is_buffered and record and result.is_write):
             return []
         added = set(record.from_kept)
-        if self._entity.has_versions and taken.entry and taken.entry.deleted:  # It was buffered with its whole record.
-            added.update(name for name, value in before.values.items() if record.values.get(name) == value)
+        if unposted := set(map(self._fields.loose_target, taken.origin.from_kept)):
+            added.update(column for column in record.values if loose_name(column) in unposted)
         return [*record.values.keys() - added, "Deleted"] if added else None
 
 

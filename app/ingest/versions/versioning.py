@@ -179,7 +179,9 @@ class Versioning:
                 self.removed.append(key)
                 return [self._delete_of(key)]
         elif not before.is_live and before.fields:
-            return [_with_values(record, self._whole.of(key) | winning)]
+            whole = self._whole.of(key)
+            origin = replace(record.origin or NO_ORIGIN, from_kept=frozenset(whole.keys() - winning.keys()))
+            return [_with_values(replace(record, origin=origin), whole | winning)]
         elif won or not before.is_live or record.version in (None, after.latest):
             return [record if len(winning) == len(values) else _with_values(record, winning)]
         self.stale += 1
