@@ -54,13 +54,15 @@ class Replay:
         self.now, self._after_run = State(), dict[str, State]()
         self.edited: str | None = None  # Someone has set this column while only cancelled posts kept the row live.
         self._watched: set[str] = set()  # Those posts have written these columns.
-        creator, undone = None, set[str]()
+        # This cancelled run has made the row, which still has its values, since no revert could delete it.
+        self.creator: str | None = None
         # The rest is the row as it really was, after the last step.
         self._values: Record = {}
         self._is_live: bool | None = None
         self._exists, self._is_new = True, False
         runs = {step.write.change.run_id for step in trail.steps}
         reverted = {trail.run_id, *(step.write.reverts for step in trail.steps)}
+        undone = set[str]()  # A revert has left the row deleted while these runs stood cancelled.
         for step in trail.steps:
             run_id = step.write.change.run_id
             self.now.kept.setdefault(step.writer, step.before)
@@ -70,19 +72,14 @@ class Replay:
                 is_all_stated = step.write.undo is None or (step.write.reverts and step.write.reverts not in runs)
                 self._apply(step, None if is_all_stated or not step.write.undo else step.write.undo.stated)
             elif step.write.is_post and step.write.change.outcome != "deleted" and not self.now.is_live.value:
-                is_first = not (step.before.values or self.now.kept[step.writer].values or _drift(step))
-                creator = run_id if is_first and not _was_live(step) else creator
-                stated = step.write.undo.stated if step.write.undo else None
-                is_new = step.write.change.outcome == "created"
-                self._watched.update(self._columns if is_new else (step.write.sent or ()) if stated is None else stated)
+                self._note_cancelled_post(step)
             self._note_effect(step)
             if (cancelled := trail.cancelled_after.get(step.write.change.id)) is not None:
                 undone = cancelled & undone if self._is_live else cancelled
             if run_id in reverted:
                 self._after_run[run_id] = replace(self.now, cells=dict(self.now.cells), kept=dict(self.now.kept))
         self.then = self._after_run.get(trail.run_id, self.now)
-        # This cancelled run has made the row, which still has its values, since no revert could delete it.
-        self.creator = None if creator in undone else creator
+        self.creator = None if self.creator in undone else self.creator
 
     def look_at(self, row: MeadowRow | None) -> None:
         """Take in the edits since the last write."""
@@ -92,6 +89,16 @@ class Replay:
         elif (row is None and self._exists) or (row and row.deleted == self._is_live):
             self.now.is_live = Cell(row is not None and not row.deleted, None)
         self._see((row and row.values) or {}, Kept())
+
+    def _note_cancelled_post(self, step: Step) -> None:
+        """Without this post, the row would not be live."""
+        write = step.write
+        if not (_was_live(step) or step.before.values or self.now.kept[step.writer].values or _drift(step)):
+            self.creator = write.change.run_id
+        if write.change.outcome == "created":
+            self._watched.update(self._columns)
+        else:
+            self._watched.update(write.undo.stated if write.undo and write.undo.stated else write.sent or ())
 
     def _look_before(self, step: Step) -> None:
         outcome, before, now = step.write.change.outcome, step.write.before or {}, self.now

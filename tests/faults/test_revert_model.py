@@ -110,6 +110,7 @@ class User:
 
     def merge(self):
         keys = [key for (entity, key), row in self.model.by_key.items() if entity == "Customer" and row.is_live]
+        keys = [key for key in keys if key not in self.model.aliases]
         if olds := [key for key in keys if key not in SHARED]:
             old = self.pick.choice(olds)
             new = self.pick.choice([f"new{next(self._numbers)}", *(key for key in keys if key != old)][-3:])
