@@ -159,9 +159,7 @@ def show_left_out(answer: Accepted) -> None:
 
 
 def show_warnings(warnings: Iterable[MappingWarning]) -> None:
-    _show_some(
-        [f"warning: {warning.entity} {warning.code} ({warning.count:,}): {warning.detail}" for warning in warnings]
-    )
+    _show_some([f"warning: {f'{it.entity} {it.code}'.lstrip()} ({it.count:,}): {it.detail}" for it in warnings])
 
 
 def _show_some(lines: list[str], console: Console = errors) -> None:

@@ -36,6 +36,8 @@ Charset = Annotated[str, Option(help="The text encoding of the files.")]
 Delimiter = Annotated[str | None, Option(help="Of a CSV file. Default: the one that its header uses.")]
 Sheet = Annotated[str | None, Option(help="Of a workbook.")]
 HeaderRow = Annotated[int | None, Option(min=1, help="Counted from 1. Default: found.")]
+RowPath = Annotated[str | None, Option(help="Of an XML file: the element that is a row. Default: found.")]
+Widths = Annotated[str | None, Option(help="Of fixed-width text: 6,20,8, or without a header, id:6,name:20,price:8.")]
 DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]
 
 

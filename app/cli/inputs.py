@@ -1,21 +1,18 @@
-"""The files named on a command line, as incoming records."""
+"""The sources named on a command line, as incoming records."""
 
-import shutil
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from msgspec.structs import replace
 
 from app.cli.display import CommandError
-from app.files.errors import UnreadableInput
 from app.files.json_files import started
 from app.files.reading import read_rows
-from app.files.sources import Format, RowLimit, Source, format_of, opened_text
+from app.files.sources import Format, RowLimit, Source, Table, opened_text
 from app.ingest.files.file_records import FileRecords
 from app.mapping.cascade import Mapping
 from app.mapping.errors import BadMapping
@@ -26,21 +23,27 @@ from app.records.incoming import IncomingRecord
 from app.records.options import AdapterOptions
 from app.records.problems import storable
 from app.settings import Settings
-from app.settings.loading import read_json_file
+from app.settings.loading import read_mapping_file
+from app.sources.containers import Part, Reading, is_container, is_url
+from app.sources.databases import Database
+from app.sources.pairing import Pairing
 
-STANDARD_INPUT = Path("-")
+_MOST_BODIES_UNPACKED = 16
 
 
-class InputFile(NamedTuple):
-    path: Path
+class Given(NamedTuple):
+    """An argument of `push`, with the mappings that are named for it. They are none if `From` is to choose."""
+
+    location: Path | Database
     mappings: Sequence[Mapping]
 
 
-def split_argument(argument: Path) -> tuple[Path, list[Path]]:
-    """An argument is FILE, FILE=MAPPING or FILE=FIRST=SECOND. An existing file's name is never split."""
-    if argument.exists():
-        return argument, []
-    text = str(argument)
+def split_argument(text: str) -> tuple[Path | Database, list[Path]]:
+    """An argument is FILE, FILE=MAPPING or FILE=FIRST=SECOND. A URL, or an existing file's name, is never split."""
+    if is_url(text):
+        return Database(text), []
+    if Path(text).exists():
+        return Path(text), []
     ends = [at for at, character in enumerate(text) if character == "="]
     # A folder's name may hold the sign too, as in day=2024-03-01/orders.csv.
     end = next((at for at in reversed(ends) if Path(text[:at]).is_file()), ends[0] if ends else len(text))
@@ -65,7 +68,7 @@ def compile_mappings(
     compiled = []
     for file in files:
         is_configured = str(file) in settings.mappings and not file.exists()
-        explicit = settings.mappings[str(file)] if is_configured else read_json_file(file)
+        explicit = settings.mappings[str(file)] if is_configured else read_mapping_file(file)
         try:
             compiled.append(settings.compile_mapping(explicit, user))
         except BadMapping as bad:
@@ -73,90 +76,111 @@ def compile_mappings(
     return compiled
 
 
+def reading_with(settings: Settings, file_format: Format | None, **options: Any) -> Reading:
+    """`options` are those of a `Source`."""
+    row_limit = RowLimit.around(settings.limits.record_bytes)
+    most_bytes = _MOST_BODIES_UNPACKED * settings.limits.body_bytes
+    return Reading(partial(Source, row_limit=row_limit, **options), most_bytes, file_format, bool(options["widths"]))
+
+
+class PartRead(NamedTuple):
+    """`entities` are those of its mappings, and `is_chosen` tells that `From` chose those."""
+
+    label: str
+    rows: int
+    entities: frozenset[str | None]
+    is_chosen: bool
+
+
 @dataclass
 class Inputs:
     settings: Settings
     entity: str | None
     options_for: Callable[[str], AdapterOptions]
-    charset: str
-    delimiter: str | None
-    sheet: str | None
-    header_row: int | None
-    format: Format | None = None
+    reading: Reading
+    is_snapshot: bool
     warnings: list[MappingWarning] = field(default_factory=list)
-    rows: dict[Path, int] = field(default_factory=dict)
+    read: list[PartRead] = field(default_factory=list)
     ignored: int | None = None
     _has_rows_of_entity: bool = False
 
-    @contextmanager
-    def opened(self, path: Path) -> Iterator[Source]:
-        kind = self.format or ("ndjson" if path == STANDARD_INPUT else format_of(None, path.name))
-        if kind is None:
-            raise CommandError(f"{path}: the name must end in .csv, .tsv, .xlsx, .json, .jsonl or .ndjson.")
-        try:
-            with _copy_of_standard_input() if path == STANDARD_INPUT else path.open("rb") as stream:
-                yield Source(
-                    stream,
-                    kind,
-                    None if path == STANDARD_INPUT else path.name,
-                    self.charset,
-                    self.delimiter,
-                    self.sheet,
-                    self.header_row,
-                    row_limit=RowLimit.around(self.settings.limits.record_bytes),
-                )
-        except OSError as error:
-            raise CommandError(f"{path}: {error.strerror}.") from None
-        except UnreadableInput as error:
-            raise CommandError(f"{path}: {error}") from None
-
-    def incoming(self, files: Sequence[InputFile], key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
-        """`key_fields` are the KeyFields of the entity that --entity names."""
-        for file in files:
-            self.rows.setdefault(file.path, 0)
-            with self.opened(file.path) as source:
-                for record in self._incoming(file, source, key_fields):
-                    yield replace(record, place=record.place_in(storable(source.name or "standard input")))
+    def incoming(self, given: Sequence[Given]) -> Iterator[IncomingRecord]:
+        with ExitStack() as opened:
+            for part, mappings, is_chosen in self._pairs(given, opened):
+                with part.opened() as source:
+                    rows = yield from self._incoming(source, part.label, mappings)
+                self.read.append(PartRead(part.label, rows, frozenset(it.entity for it in mappings), is_chosen))
         if self.entity and not self._has_rows_of_entity:
             raise CommandError(
                 "A comprehension names its own entities, so -e (--entity) does not apply, and nothing was pushed. "
                 f"For what -e means in meadow-integration, write --entity-prefix {self.entity}."
             )
 
-    def _incoming(self, file: InputFile, source: Source, key_fields: Sequence[str]) -> Iterator[IncomingRecord]:
-        is_selective = any(mapping.is_selective for mapping in file.mappings)
-        if source.format == "json" and not is_selective and _is_comprehension(source):
-            for record in read_comprehension(source):
-                self.rows[file.path] += 1
-                yield record
-            return
+    def _pairs(self, given: Sequence[Given], opened: ExitStack) -> list[tuple[Part, Sequence[Mapping], bool]]:
+        """Each part comes with its mappings, and with whether `From` has chosen them."""
+        compiled = map(self.settings.compile_mapping, self.settings.mappings.values())
+        configured = [mapping for mapping in compiled if mapping.source_pattern and not self.entity]
+        pairs, pairings = list[tuple[Part, Sequence[Mapping], bool]](), dict[tuple[Mapping, ...], Pairing]()
+        for location, named in given:
+            if isinstance(location, Path) and not is_container(location):
+                file = self.reading.file(location)
+                has_sheets = file.is_workbook and len(named) > 1 and all(it.source_pattern for it in named)
+                if (named and not has_sheets) or not (named or configured) or _is_for_no_mapping(file):
+                    pairs.append((file, named, False))
+                    continue
+            mappings = tuple(named or configured)
+            if not mappings or not all(mapping.source_pattern for mapping in mappings):
+                raise CommandError(
+                    'A folder, archive or database needs mappings that say what they read, as in "From": "orders". '
+                    "Configure them in Mappings, or name them with --mapping, and leave out --entity."
+                )
+            pairing = pairings.setdefault(mappings, Pairing(mappings, self.reading))
+            pairs += ((part, chosen, True) for part, chosen in pairing.pairs(location, opened))
+        for pairing in pairings.values():
+            pairing.check_all_found(is_snapshot=self.is_snapshot)
+            self.warnings += pairing.warnings()
+        return pairs
+
+    def _incoming(
+        self, source: Source | Table, label: str, mappings: Sequence[Mapping]
+    ) -> Generator[IncomingRecord, None, int]:
+        """It returns the number of rows."""
+        name, rows = storable(source.name or "standard input"), 0
+        if not any(mapping.is_selective for mapping in mappings) and _is_comprehension(source):
+            for rows, record in enumerate(read_comprehension(source), 1):  # noqa: B007
+                yield replace(record, place=record.place_in(name))
+            return rows
         self._has_rows_of_entity = True
-        are_records = self.entity and not file.mappings and self._has_keys(source, key_fields)
-        if not (are_records or file.mappings or source.name or self.entity):
+        are_records = self.entity and not mappings and self._has_keys(source)
+        if not (are_records or mappings or source.name or self.entity):
             raise CommandError("Standard input has no name to tell its entity. Give --entity or --mapping.")
-        mappings = [] if are_records else file.mappings or [self.settings.compile_mapping({})]
-        yield from (records := FileRecords(source, self.entity, mappings, self.options_for, str(file.path)))
+        mappings = [] if are_records else mappings or [self.settings.compile_mapping({})]
+        for record in (records := FileRecords(source, self.entity, mappings, self.options_for, label)):
+            yield replace(record, place=record.place_in(name))
         self.warnings += records.warnings
-        self.rows[file.path] += records.rows
         if records.ignored is not None:
             self.ignored = (self.ignored or 0) + records.ignored
+        return records.rows
 
-    def _has_keys(self, source: Source, key_fields: Sequence[str]) -> bool:
+    def _has_keys(self, source: Source | Table) -> bool:
         """Rows that name their keys are records already, as they are for the API."""
         key_name = f"GUID{self.entity}"
         first = next((row.value for row in read_rows(source, [key_name]) if isinstance(row.value, dict)), {})
+        key_fields = self.options_for(self.entity or "").key_fields
         return bool(key_fields) or any(plain_name(name).removeprefix("_") == plain_name(key_name) for name in first)
 
 
-def _is_comprehension(source: Source) -> bool:
+def _is_for_no_mapping(file: Part) -> bool:
+    """Standard input has no name for From, a comprehension needs no mapping, and an unknown format is refused."""
+    if not file.name:
+        return True
+    with file.opened() as source:
+        return _is_comprehension(source)
+
+
+def _is_comprehension(source: Source | Table) -> TypeGuard[Source]:
+    if source.format != "json":
+        return False
     with opened_text(source) as text:
         scanner = started(text, None)
         return scanner.peek() == "{" and is_comprehension(scanner.outline())
-
-
-@contextmanager
-def _copy_of_standard_input() -> Iterator[BinaryIO]:
-    """Readers look at a file more than once, which a pipe does not allow."""
-    with TemporaryFile() as copy:
-        shutil.copyfileobj(sys.stdin.buffer, copy)
-        yield copy

@@ -74,3 +74,7 @@ class Local:
     async def buffered(self, names: Collection[str]) -> int:
         known = await self._database.read(entities.of_system, self._system.name)
         return sum(entity.buffered for entity in known if entity.name in names)
+
+    async def entities_with_keys(self) -> set[str]:
+        known = await self._database.read(entities.of_system, self._system.name)
+        return {entity.name for entity in known if entity.mapped + entity.buffered}

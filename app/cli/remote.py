@@ -33,6 +33,8 @@ _FOR_READING = (
     "DecimalSeparator",
     "ThousandsSeparator",
     "Currency",
+    "DateFormat",
+    "TimeZone",
     "OnBlank",
     "NullValues",
     "Formats",
@@ -140,6 +142,10 @@ class Remote:
     async def buffered(self, names: Collection[str]) -> int:
         views = await self._entities()
         return sum(view.pending + view.waiting + view.failed for view in views if view.entity in names)
+
+    async def entities_with_keys(self) -> set[str]:
+        views = await self._entities()
+        return {view.entity for view in views if view.mapped + view.pending + view.waiting + view.failed}
 
     async def _entities(self) -> list[EntityView]:
         return (await self.client.get(f"{self._system}/entities", Page[EntityView])).items

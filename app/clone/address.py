@@ -4,20 +4,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, SecretStr, model_validator
-from sqlalchemy import URL, exc, make_url
+from sqlalchemy import URL
 
 from app.errors import RunFailure
 from app.records.options import Configuration
 from app.store.engine.database import database_url
+from app.store.engine.urls import spelled_url, with_driver
 
-_DRIVERS = {
-    "postgres": "postgresql+psycopg",
-    "postgresql": "postgresql+psycopg",
-    "mysql": "mysql+pymysql",
-    "mariadb": "mariadb+pymysql",
-    "mssql": "mssql+pymssql",
-}
-_EXTRAS = {"psycopg": "postgres", "pymysql": "mysql"}
 _PROVIDER_DEFAULTS = {"MySQL": ("root", 3306), "MSSQL": ("sa", 1433)}
 _LOOPBACK = (None, "localhost", "127.0.0.1", "::1")
 
@@ -61,27 +54,14 @@ class DestinationSettings(_Block):
 
 def usable_url(destination: DestinationSettings, own_database: str) -> URL:
     setting = "Destination.URL" if destination.url else f"Destination.{destination.provider}"
-    url = _spelled(destination.url.get_secret_value()) if destination.url else _of_provider(destination)
-    url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
-    _check_driver(url, setting)
+    given = spelled_url(destination.url.get_secret_value(), setting) if destination.url else _of_provider(destination)
+    url = with_driver(given, setting)
     if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
         raise RunFailure(f"{setting}: name a file, as in sqlite:///clone.db.")
     if url.get_backend_name() in ("mysql", "mariadb") and not url.database:
         raise RunFailure(f"{setting}: name a database, as in mysql://user@host/clone.")
     if _place(url) == _place(database_url(own_database)):
         raise RunFailure(f"{setting} is the bridge's own database (DatabaseURL). Give the clone one of its own.")
-    return url
-
-
-def _spelled(text: str) -> URL:
-    try:
-        url = make_url(text)
-    except (exc.ArgumentError, ValueError):
-        raise RunFailure(
-            "Destination.URL: expected a URL such as sqlite:///clone.db or postgresql://user@host/db."
-        ) from None
-    if "@" in f"{url.host}{url.database}" and url.host:  # The password's tail would show as the host's name.
-        raise RunFailure('Destination.URL: write an "@" in the password as %40.')
     return url
 
 
@@ -93,22 +73,6 @@ def _of_provider(destination: DestinationSettings) -> URL:
     user, port = _PROVIDER_DEFAULTS[provider]
     password = block.password.get_secret_value() or None
     return URL.create(provider.lower(), block.user or user, password, block.server, block.port or port, block.database)
-
-
-def _check_driver(url: URL, setting: str) -> None:
-    try:
-        dialect = url.get_dialect()
-        if dialect.is_async:
-            raise RunFailure(f"{setting}: {url.drivername} is an asyncio driver. Leave the driver's name out.")
-        dialect.import_dbapi()
-    except (exc.NoSuchModuleError, ValueError):
-        raise RunFailure(
-            f"{setting}: SQLAlchemy has no dialect {url.drivername}. Check the spelling, or install its package."
-        ) from None
-    except ImportError:
-        driver = url.get_driver_name()
-        package = f'".[{_EXTRAS[driver]}]"' if driver in _EXTRAS else driver
-        raise RunFailure(f"{setting} needs the driver {driver}, which is missing: pip install {package}") from None
 
 
 def _place(url: URL) -> tuple[object, ...]:

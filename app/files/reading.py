@@ -3,13 +3,17 @@
 from collections.abc import Collection, Iterator
 
 from app.files.delimited import delimited_rows
+from app.files.fixed_width import fixed_width_rows
 from app.files.json_files import json_rows, ndjson_rows
-from app.files.sources import Row, Source
+from app.files.sources import Row, Source, Table
 from app.files.workbooks import workbook_rows
+from app.files.xml_files import xml_rows
 
 
-def read_rows(source: Source, expected_columns: Collection[str] = ()) -> Iterator[Row]:
+def read_rows(source: Source | Table, expected_columns: Collection[str] = ()) -> Iterator[Row]:
     """Rows are read lazily, so `UnreadableInput` can follow some. `expected_columns` help to find a table's header."""
+    if isinstance(source, Table):
+        return source.rows()
     match source.format:
         case "json":
             return json_rows(source)
@@ -19,3 +23,7 @@ def read_rows(source: Source, expected_columns: Collection[str] = ()) -> Iterato
             return delimited_rows(source, expected_columns)
         case "xlsx":
             return workbook_rows(source, expected_columns)
+        case "xml":
+            return xml_rows(source, expected_columns)
+        case "fixed":
+            return fixed_width_rows(source, expected_columns)

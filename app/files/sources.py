@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal
@@ -10,15 +10,16 @@ from typing import Any, BinaryIO, Literal
 import msgspec
 
 from app.files.errors import UnreadableInput
+from app.files.unpacking import without_gzip_extension
 from app.records.incoming import IncomingRecord
 from app.records.limits import MIB
 from app.records.problems import Place, Problem, not_an_object, quoted
 
-Format = Literal["json", "ndjson", "csv", "tsv", "xlsx"]
+Format = Literal["json", "ndjson", "csv", "tsv", "xlsx", "xml", "fixed"]
 
 BYTE_ORDER_MARK = "\ufeff"
 
-_EXTENSIONS: dict[str, Format] = {
+EXTENSIONS: dict[str, Format] = {
     ".json": "json",
     ".jsonl": "ndjson",
     ".ndjson": "ndjson",
@@ -27,6 +28,7 @@ _EXTENSIONS: dict[str, Format] = {
     ".tab": "tsv",
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
+    ".xml": "xml",
 }
 _MEDIA_TYPES: dict[str, Format] = {
     "application/json": "json",
@@ -38,6 +40,8 @@ _MEDIA_TYPES: dict[str, Format] = {
     "application/csv": "csv",
     "text/tab-separated-values": "tsv",
     "text/tsv": "tsv",
+    "application/xml": "xml",
+    "text/xml": "xml",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
 }
 # Python lists these among its text encodings, but they are escaping schemes.
@@ -83,6 +87,8 @@ class Source:
     header_row: int | None = None
     max_bytes: int | None = None
     row_limit: RowLimit = RowLimit()
+    row_path: str | None = None
+    widths: str | None = None
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -111,6 +117,15 @@ class Row(msgspec.Struct, frozen=True):
         return IncomingRecord(self.position, entity, self.value, self.problem, self.place)
 
 
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A database's table, which stands wherever a file's `Source` does."""
+
+    name: str
+    rows: Callable[[], Iterator[Row]]
+    format: Literal["table"] = "table"
+
+
 def row_problem(row: Row) -> Problem | None:
     if row.problem or isinstance(row.value, dict):
         return row.problem
@@ -119,12 +134,12 @@ def row_problem(row: Row) -> Problem | None:
 
 def format_of(media_type: str | None, file_name: str | None) -> Format | None:
     # The extension comes first: browsers send .csv as application/vnd.ms-excel, and curl as octet-stream.
-    name = (file_name or "").strip().lower()
-    for extension, found in _EXTENSIONS.items():
+    name = without_gzip_extension((file_name or "").strip().lower())
+    for extension, found in EXTENSIONS.items():
         if name.endswith(extension):
             return found
     essence = (media_type or "").partition(";")[0].strip().lower()
-    return "json" if essence.endswith("+json") else _MEDIA_TYPES.get(essence)
+    return _MEDIA_TYPES.get(f"application/{essence.rpartition('+')[2]}" if "+" in essence else essence)
 
 
 @contextmanager

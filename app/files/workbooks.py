@@ -24,7 +24,19 @@ _OLD_SIGNATURE = bytes.fromhex("d0cf11e0")
 
 
 def workbook_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
-    with _reading():
+    with _opened(source) as (book, survey):
+        sheets = {name: _sheet_lines(book, survey, name) for name in _candidates(book, source.sheet)}
+    yield from table_rows(_the_table(sheets, expected), "row", source.header_row, expected)
+
+
+def sheet_names(source: Source) -> list[str]:
+    with _opened(source) as (book, _):
+        return _candidates(book, None)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[tuple[CalamineWorkbook, WorkbookSurvey]]:
+    try:
         source.stream.seek(0)
         if source.stream.read(len(_OLD_SIGNATURE)) == _OLD_SIGNATURE:
             raise UnreadableInput(
@@ -33,14 +45,7 @@ def workbook_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
         survey = WorkbookSurvey(ZipFile(source.stream), source.max_bytes or _DEFAULT_MAX_BYTES)
         source.stream.seek(0)
         with CalamineWorkbook.from_filelike(source.stream) as book:
-            sheets = {name: _sheet_lines(book, survey, name) for name in _candidates(book, source.sheet)}
-    yield from table_rows(_the_table(sheets, expected), "row", source.header_row, expected)
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
+            yield book, survey
     except (UnreadableInput, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in calamine is not an Exception, and has no importable class.
@@ -116,7 +121,9 @@ def _value(cell: object) -> object:
         return int(cell) if cell.is_integer() and abs(cell) <= 2**53 else Decimal(f"{cell:.15g}")
     if isinstance(cell, dt.date | dt.time):
         return cell.isoformat()
-    if isinstance(cell, dt.timedelta):
-        minutes, seconds = divmod(round(abs(cell.total_seconds())), 60)
-        return f"{'-' if cell.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return cell
+    return duration_text(cell) if isinstance(cell, dt.timedelta) else cell
+
+
+def duration_text(duration: dt.timedelta) -> str:
+    minutes, seconds = divmod(round(abs(duration.total_seconds())), 60)
+    return f"{'-' if duration.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.mapping.errors import BadMapping
 from app.records.jsonio import Record
@@ -10,8 +10,8 @@ from app.records.problems import quoted
 
 Path = tuple[str | int, ...]
 
-# While it is mapped, a row holds a solver's item, the item of `Each` and the request's headers under these names.
-UNIQUENESS, ITEM, HEADERS = "_GUIDUniqueness", "_Item", "_Headers"
+# While it is mapped, a row holds the solvers' item and variables, the item of `Each` and the headers under these names.
+UNIQUENESS, VARIABLES, ITEM, HEADERS = "_GUIDUniqueness", "_Variables", "_Item", "_Headers"
 
 _STEP = re.compile(r"""\["([^"]*)"\]|\['([^']*)'\]|\[([0-9]{1,18})\]|(?:^|\.)([^.\[]+)""")
 _DEEPEST = 32
@@ -64,12 +64,32 @@ class Address:
 
     def follow(self, row: Record) -> Any:
         """Read by `path` alone, as meadow-integration does."""
-        if not self.path:
-            return None
-        value = row.get(str(self.path[0]))
-        for step in self.path[1:]:
-            value = _step(value, str(step))
-        return value
+        if len(self.path) == 1:
+            return row.get(str(self.path[0]))
+        return follow(row, self.path) if self.path else None
+
+
+class Read(NamedTuple):
+    """An address that a template or a formula reads."""
+
+    address: Address
+    has_default: bool = False
+
+
+def follow(value: object, path: Path) -> Any:
+    for step in path:
+        value = _step(value, str(step))
+    return value
+
+
+def with_list_at(value: Any, path: Path) -> Any:
+    """XML cannot tell a list of one from its item, so the mapping says where it expects a list."""
+    if not path:
+        return value if isinstance(value, list) else [] if value in (None, "") else [value]
+    if isinstance(value, list):
+        return [with_list_at(item, path[1:]) if index == path[0] else item for index, item in enumerate(value)]
+    is_there = isinstance(value, dict) and path[0] in value
+    return value | {path[0]: with_list_at(value[path[0]], path[1:])} if is_there else value
 
 
 def parse_path(text: str) -> Path:

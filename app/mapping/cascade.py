@@ -1,4 +1,4 @@
-"""A mapping's layers, implicit, explicit and user, and the rules that they resolve to."""
+"""A mapping's layers, implicit, explicit and user, and the checks of their keys."""
 
 import copy
 import difflib
@@ -8,16 +8,14 @@ from collections import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
-from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, address_below, output_path, write
-from app.mapping.conditions import Condition, parse_conditions
 from app.mapping.errors import BadMapping
+from app.mapping.formulas.compiler import Compiler
 from app.mapping.original.javascript import in_key_order, right_text
-from app.mapping.original.solvers import Solver, parse_solvers
-from app.mapping.tags import Data, Operand, Rounded
-from app.mapping.templates import Template, column_template, parse_template
-from app.records.fields import is_plain_word, plain_name
+from app.mapping.rules import Rules, compiler_for, is_formula, rules_of
+from app.mapping.templates import Template, column_template
+from app.records.fields import plain_name
 from app.records.jsonio import Record
 from app.records.problems import quoted, storable
 
@@ -37,63 +35,10 @@ _KEYS = (
     "Within",
     "Version",
     "OmitMissing",
+    "Lookups",
+    "From",
 )
 _READS_THE_ROW = re.compile(r"""\{~|[{,] ?['"](Record|Item|Headers)\.""")  # It finds a tag or a condition.
-
-
-class Field(NamedTuple):
-    name: str
-    path: Path
-    template: Template
-    holds_guid: bool
-
-
-class Need(NamedTuple):
-    """A column that a mapping reads. Any of `names` will do."""
-
-    names: tuple[str, ...]
-    has_default: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Rules:
-    entity: str
-    guid_name: str
-    guid: Template
-    fields: tuple[Field, ...]
-    solvers: tuple[Solver, ...]
-    is_multiple: bool
-    each: Address | None
-    where: tuple[Condition, ...]
-    delete_when: tuple[Condition, ...]
-    within: Field | None
-    version: Template | None
-    omits_missing: bool
-
-    @property
-    def needed_templates(self) -> list[Template]:
-        """Every row is expected to have the addresses that these templates read."""
-        fields = () if self.omits_missing else (field.template for field in self.fields)
-        return [self.guid, *fields, *([self.version] if self.version else ())]
-
-    def needs(self, *, with_conditions: bool = False, optional_too: bool = False) -> list[Need]:
-        """The optional ones are those that OmitMissing lets a row lack."""
-        addresses = [condition.address for condition in (*self.where, *self.delete_when) if with_conditions]
-        addresses += [self.each] if self.each and (optional_too or not self.omits_missing) else []
-        templates = [*self.needed_templates, *(field.template for field in self.fields if optional_too)]
-        needs = [Need(address.columns) for address in addresses if address.columns[0] not in (ITEM, HEADERS)]
-        return needs + _needs(templates, self.solvers)
-
-    def columns(self) -> list[str]:
-        """List every column that the rules read, including those that a row may lack."""
-        names = (name for need in self.needs(with_conditions=True, optional_too=True) for name in need.names)
-        return [name for name in dict.fromkeys(names) if not name.startswith((ITEM, HEADERS))]
-
-    def header_names(self) -> frozenset[str]:
-        templates = (*self.needed_templates, *(field.template for field in self.fields))
-        addresses = [tag.operand.address for template in templates for tag in template.tags]
-        addresses += (condition.address for condition in (*self.where, *self.delete_when))
-        return frozenset(str(path[1]) for address in addresses if (path := address.path)[1:] and path[0] == HEADERS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -102,6 +47,7 @@ class Mapping:
 
     _layers: Record
     _templates: abc.Mapping[str, Template]
+    _compiler: Compiler
     _before: Hook | None
     _after: Hook | None
     columns: tuple[str, ...]
@@ -115,6 +61,10 @@ class Mapping:
     @property
     def is_selective(self) -> bool:
         return self._layers.get("Where") is not None
+
+    @property
+    def source_pattern(self) -> str | None:
+        return self._layers.get("From")
 
     def without(self, *keys: str) -> "Mapping":
         return replace(self, _layers={key: value for key, value in self._layers.items() if key not in keys})
@@ -131,7 +81,9 @@ class Mapping:
         merged = {"Entity": entity, "GUIDTemplate": guid, "Mappings": fields} | layers
         merged.setdefault("GUIDName", f"GUID{merged['Entity']}")
         resolved = _hooked(self._after, merged, "after")
-        return _rules(resolved, templates | dict(self._templates)), "Mappings" not in layers
+        # A hook may change the Lookups, or add Each, and the formulas depend on both.
+        compiler = compiler_for(resolved) if self._before or self._after else self._compiler
+        return rules_of(resolved, templates | dict(self._templates), compiler), "Mappings" not in layers
 
 
 def compile_mapping(
@@ -147,27 +99,11 @@ def compile_mapping(
     _refuse_misspellings(explicit)  # This comes first, since the user's layer may supply the key that was meant.
     layers = _checked(explicit | {key: value for key, value in (user or {}).items() if value is not None})
     templates: dict[str, Template] = {}
-    rules = _rules({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates)
-    return Mapping(layers, templates, before, after, tuple(rules.columns()), rules.header_names())
-
-
-def _needs(templates: Sequence[Template], solvers: Sequence[Solver]) -> list[Need]:
-    needs = []
-    supplied = {UNIQUENESS, ITEM, HEADERS}
-    for solver in solvers:
-        if isinstance(solver.source, Address) and not supplied & set(solver.source.columns):
-            needs.append(Need(solver.source.columns))
-        if solver.sets_column:
-            supplied.add(solver.target)
-    for tag in (tag for template in templates for tag in template.tags):
-        names = tag.operand.address.columns
-        if isinstance(tag, Data) and tag.name_with_colon:
-            needs.append(Need((tag.name_with_colon, *names), has_default=True))
-        else:
-            needs.append(Need(names, has_default=isinstance(tag, Data) and bool(tag.default)))
-        if isinstance(tag, Rounded) and isinstance(tag.places, Operand):
-            needs.append(Need(tag.places.address.columns))
-    return [need for need in dict.fromkeys(needs) if not supplied & set(need.names)]
+    compiler = compiler_for(layers)
+    rules = rules_of({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates, compiler)
+    if "From" in layers and not ("Entity" in layers and rules.guid.reads):
+        raise BadMapping("With From, give Entity and GUIDTemplate, so that neither depends on the name of a file.")
+    return Mapping(layers, templates, compiler, before, after, tuple(rules.columns()), rules.header_names())
 
 
 def _hooked(hook: Hook | None, configuration: Record, moment: str) -> Record:
@@ -190,19 +126,23 @@ def _checked(configuration: Record) -> Record:
         raise BadMapping("GUIDStrategy is not supported, and ignoring it would change the GUIDs. Use GUIDTemplate.")
     _refuse_misspellings(configuration)
     kept = {key: configuration[key] for key in _KEYS if key in configuration}
-    kept |= {key: copy.deepcopy(kept[key]) for key in kept.keys() & {"Where", "DeleteWhen"}}
-    for key in kept.keys() & {"Entity", "GUIDName"}:
+    kept |= {key: copy.deepcopy(kept[key]) for key in kept.keys() & {"Where", "DeleteWhen", "Version"}}
+    for key in kept.keys() & {"Entity", "GUIDName", "From"}:
         if not _text(kept[key], key).strip():
             raise BadMapping(f"{key} is empty. Give a name, or leave the key out.")
     if "GUIDTemplate" in kept:
-        _text(kept["GUIDTemplate"], "GUIDTemplate")
+        kept["GUIDTemplate"] = _text_or_formula(kept["GUIDTemplate"], "GUIDTemplate")
+    if kept.get("Each") is not None:
+        kept["Each"] = _text_or_formula(kept["Each"], "Each")
+    if "Lookups" in kept:
+        kept["Lookups"] = _lookups(kept["Lookups"])
     if not isinstance(fields := kept.get("Mappings", {}), dict):
         raise BadMapping("Mappings must be an object of field names and templates.")
     if "Mappings" in kept:
         kept["Mappings"] = {_text(name, "A name in Mappings"): _template_text(name, fields[name]) for name in fields}
-    solvers = kept.get("Solvers") or []
-    parse_solvers(solvers)
-    kept["Solvers"] = [_text(solver, "Solvers") for solver in solvers]
+    if not isinstance(solvers := kept.get("Solvers") or [], list):
+        raise BadMapping("Solvers must be a list of texts.")
+    kept["Solvers"] = [_text(solver, "Each of Solvers") for solver in solvers]
     for key in kept.keys() & {"MultipleGUIDUniqueness", "ManyfestAddresses", "OmitMissing"}:
         if kept[key] not in (True, False, None):
             raise BadMapping(f"{key} must be true or false.")
@@ -230,82 +170,20 @@ def _text(value: object, key: str) -> str:
     return value
 
 
-def _template_text(name: str, value: object) -> str:
+def _text_or_formula(value: object, key: str) -> str | dict[str, str]:
+    if isinstance(value, dict) and not is_formula(value):
+        raise BadMapping(f'{key} must be text, or {{"Formula": "..."}}.')
+    return dict(value) if is_formula(value) else _text(value, key)
+
+
+def _template_text(name: str, value: object) -> str | dict[str, str]:
     is_constant = isinstance(value, int | float | Decimal)
-    return right_text(value) if is_constant else _text(value, f"The template of {quoted(name)} in Mappings")
+    return right_text(value) if is_constant else _text_or_formula(value, f"The template of {quoted(name)} in Mappings")
 
 
-def _rules(configuration: Record, templates: dict[str, Template]) -> Rules:
-    """`templates` caches compiled templates by their text, and gains those that it lacks."""
-    each = _each(configuration)
-
-    def compiled(key: str, text: str) -> Template:
-        try:
-            if text not in templates:
-                templates[text] = parse_template(text, has_item=each is not None)
-        except BadMapping as refusal:
-            raise BadMapping(f"In {key}: {refusal}") from None
-        return templates[text]
-
-    if absent := {"Entity", "GUIDTemplate", "Mappings"} - configuration.keys():
-        raise BadMapping(f"The mapping's after hook removed {min(absent)}.")
-    guid_name = configuration.get("GUIDName", f"GUID{configuration['Entity']}")
-    guid = compiled("GUIDTemplate", configuration["GUIDTemplate"])
-    fields = []
-    outline: Record = {guid_name: "text"}
-    for name, text in in_key_order(configuration["Mappings"]).items():
-        template = compiled(f"the field {quoted(name)}", text)
-        path = output_path(name) if configuration.get("ManyfestAddresses") else (name,)
-        if not write(outline, path, "text"):
-            raise BadMapping(f"The field {quoted(name)} needs another shape than an earlier field gave. Rename one.")
-        if path == (guid_name,):
-            guid = template
-        else:
-            fields.append(Field(name, path, template, holds_guid(name)))
-    solvers = parse_solvers(configuration.get("Solvers", []))
-    # Files of meadow-integration may have a Version of their own, such as 2 or "1.0", which is no template.
-    version = compiled("Version", text) if isinstance(text := configuration.get("Version"), str) else None
-    if version and not version.tags and re.match(r"(Record|Item|Headers)\.|\{", version.literals[0]):
-        raise BadMapping("Version is a template, such as {~D:Record.updated_at~}.")
-    version = version if version and version.tags else None
-    return Rules(
-        configuration["Entity"],
-        guid_name,
-        guid,
-        tuple(fields),
-        solvers,
-        bool(configuration.get("MultipleGUIDUniqueness")),
-        each,
-        parse_conditions("Where", configuration.get("Where"), has_item=each is not None),
-        parse_conditions("DeleteWhen", configuration.get("DeleteWhen"), has_item=each is not None),
-        _within(configuration.get("Within"), each, fields, version),
-        version,
-        bool(configuration.get("OmitMissing")),
-    )
-
-
-def _within(name: object, each: Address | None, fields: Sequence[Field], version: Template | None) -> Field | None:
-    if name is None:
-        return None
-    if each is None:
-        raise BadMapping("Within goes with Each, which names the list of children.")
-    if (field := next((field for field in fields if field.name == name), None)) is None:
-        raise BadMapping("Within names the field of Mappings that refers to the parent, such as GUIDOrder.")
-    if field.template.reads(ITEM) or (version and version.reads(ITEM)):
-        raise BadMapping(f"With Within, {field.name} and Version cannot read Item, since an empty list has none.")
-    return field
-
-
-def _each(configuration: Record) -> Address | None:
-    if configuration.get("Each") is None:
-        return None
-    if configuration.get("MultipleGUIDUniqueness"):
-        raise BadMapping("Each and MultipleGUIDUniqueness both make several records of a row. Keep one.")
-    if (address := address_below("Record", _text(configuration["Each"], "Each"))) is None:
-        raise BadMapping("Each is the address of a list, such as Record.line_items.")
-    return address
-
-
-def holds_guid(name: str) -> bool:
-    is_redirect = name.startswith("_Dest_") and "GUID" in name
-    return is_redirect or (name.startswith(("GUID", "_GUID")) and not is_plain_word(name))
+def _lookups(given: object) -> dict[str, Record]:
+    """A path has been replaced by its table when the file that names it was read. No request can name one."""
+    if not isinstance(given, dict) or not all(isinstance(table, dict) for table in given.values()):
+        remedy = "Only a configuration or mapping file may give the path of a file in place of a table."
+        raise BadMapping(f'Lookups is an object of tables, such as {{"tier": {{"G": "gold"}}}}. {remedy}')
+    return {name: dict(table) for name, table in given.items()}

@@ -1,51 +1,69 @@
-"""The conditions of `Where` and `DeleteWhen`."""
+"""The conditions of `Where` and `DeleteWhen`: a formula, or an object of addresses and values."""
 
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import ITEM, Address, address_below, within_row
+from app.mapping.addresses import ITEM, Read, address_below, within_row
 from app.mapping.errors import BadMapping
+from app.mapping.formulas.compiler import Compiler
+from app.mapping.formulas.formula import Formula
+from app.mapping.formulas.logic import Term, is_among
+from app.mapping.formulas.values import is_true
 from app.mapping.original.javascript import right_text
+from app.mapping.reports import Notes
 from app.records.jsonio import Record
 from app.records.problems import BadRecord, quoted
 
 
 class Condition(NamedTuple):
-    address: Address
-    texts: frozenset[str]
-    is_negated: bool
+    key: str
+    formula: Formula
+    reads_item: bool
 
-    @property
-    def reads_item(self) -> bool:
-        return ITEM in self.address.columns
-
-    def deletes(self, row: Record) -> bool:
-        """A row that lacks the address says nothing of it, unless the condition asks for null."""
-        return self.holds(row) and not (self.is_negated and self.address.is_absent(row))
-
-    def holds(self, row: Record) -> bool:
-        value = self.address.read(row)
+    def holds(self, row: Record, notes: Notes) -> bool:
+        """A row that is left out or deleted has no record that could be held, so here a doubt makes a bad row."""
+        notes.field, notes.characters = self.key, 0
         try:
-            return (("" if value in ([], {}) else right_text(value)) in self.texts) != self.is_negated
-        except BadRecord:  # It cannot be written as text, so it equals none.
-            return self.is_negated
+            value = self.formula.computed(row, notes)
+        finally:
+            doubts = [note for note in notes.take() if note.code.is_doubt]
+        if doubts:
+            raise BadRecord.of(*doubts)
+        return is_true(value)
+
+    def deletes(self, row: Record, notes: Notes) -> bool:
+        """A row that lacks what the condition needs says nothing of it."""
+        try:
+            return self.holds(row, notes) and not notes.absent
+        except BadRecord:
+            if notes.absent:
+                return False
+            raise
 
 
-def parse_conditions(key: str, given: object, *, has_item: bool) -> tuple[Condition, ...]:
+def parse_conditions(key: str, given: object, compiler: Compiler) -> tuple[Condition, ...]:
     if given is None:
         return ()
-    if not isinstance(given, dict) or not given:
-        raise BadMapping(f'{key} is an object of addresses and values, such as {{"Record.type": "created"}}.')
-    return tuple(_condition(key, name, wanted, has_item) for name, wanted in given.items())
+    if isinstance(given, dict) and given.keys() == {"Formula"}:
+        given = given["Formula"]
+    if isinstance(given, str):
+        formulas = [compiler.formula(given)]
+    elif isinstance(given, dict) and given:
+        formulas = [_formula(name, wanted, compiler.has_item) for name, wanted in given.items()]
+    else:
+        raise BadMapping('Give a formula, or an object of addresses and values, such as {"Record.type": "created"}.')
+    return tuple(
+        Condition(key, formula, any(ITEM in read.address.columns for read in formula.reads)) for formula in formulas
+    )
 
 
-def _condition(key: str, name: str, wanted: object, has_item: bool) -> Condition:
+def _formula(name: str, wanted: object, has_item: bool) -> Formula:
     if (address := address_below("Record", within_row(name, has_item))) is None:
-        raise BadMapping(f"In {key}, {quoted(name)} must start with Record. or Headers., or with Each, Item.")
+        raise BadMapping(f"{quoted(name)} must start with Record. or Headers., or with Each, Item.")
     is_negated = False
     while isinstance(wanted, dict) and wanted.keys() == {"Not"}:
         wanted, is_negated = wanted["Not"], not is_negated
     values = wanted if isinstance(wanted, list) else [wanted]
     if not values or not all(isinstance(value, str | int | float | Decimal | None) for value in values):
-        raise BadMapping(f'In {key}, {quoted(name)} takes a value, a list of values, or {{"Not": ...}} around either.')
-    return Condition(address, frozenset(map(right_text, values)), is_negated)
+        raise BadMapping(f'{quoted(name)} takes a value, a list of values, or {{"Not": ...}} around either.')
+    return Formula(Term(is_among(address, frozenset(map(right_text, values)), is_negated), name), (Read(address),))

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 
 from app.files.errors import UnreadableInput
-from app.mapping.cascade import Need, Rules
+from app.mapping.rules import Need, Rules
 from app.records.fields import plain_name
 from app.records.options import loose_name
 from app.records.problems import quoted
@@ -17,8 +17,8 @@ def check_header(rules: Rules, columns: Sequence[str]) -> None:
     """A column may be absent if it has a default, or under OmitMissing, unless it seems to have been renamed."""
     read = set(map(plain_name, rules.columns()))
     unread = {loose_name(name): name for name in columns if plain_name(name) not in read}
-    required = rules.needs(with_conditions=True)
-    for need in unmet(rules.needs(with_conditions=True, optional_too=True), columns):
+    required = rules.needs(of_a_table=True)
+    for need in unmet(rules.needs(of_a_table=True, optional_too=True), columns):
         is_optional, name = need.has_default or need not in required, need.names[-1]
         near = difflib.get_close_matches(loose_name(name), unread, 1, _SURELY_RENAMED if is_optional else 0.4)
         if near or not is_optional:

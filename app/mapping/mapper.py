@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import reduce
 from typing import NamedTuple
 
 from app.files.row_doubts import doubtful_total
 from app.files.sources import Row
 from app.files.tables import TableRow
-from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, write
-from app.mapping.cascade import Field, Mapping, Need, holds_guid
+from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, with_list_at, write
+from app.mapping.cascade import Mapping
 from app.mapping.errors import BadMapping
+from app.mapping.formulas.formula import Formula
 from app.mapping.headers import check_header, listed, unmet
 from app.mapping.original.javascript import DamagedText, js_text, right_text, with_rounded_numbers
-from app.mapping.original.solvers import ITEMS, solve
 from app.mapping.reports import MappingWarning, Notes
+from app.mapping.rules import Field, Need, holds_guid, reads_item
+from app.mapping.solvers import ITEMS, solve
+from app.mapping.templates import Template
 from app.records.codes import Code
 from app.records.fields import MERGE_FIELD, Fields, plain_name
 from app.records.identity.rounded_keys import MARK, MAY_BE_ROUNDED
@@ -52,6 +56,8 @@ class Mapper:
         options = options_for(rules.entity)
         self.rules = rules
         self.notes = Notes(rules.entity, options)
+        self._condition_notes = Notes(rules.entity, options)
+        self._list_paths: list[Path] = []
         self.key_names = Fields(rules.entity, options).identity
         self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
@@ -60,21 +66,20 @@ class Mapper:
         self._headers = {HEADERS: headers} if rules.header_names() else None
         self._key_fields = {field.name for field in rules.fields if plain_name(str(field.path[0])) in self.key_names}
         version_name = plain_name(options.version_field or "")
-        versions = (field.template for field in rules.fields if plain_name(field.name) == version_name)
+        versions = (field.rule for field in rules.fields if plain_name(field.name) == version_name)
         self._version = rules.version or next(versions, None)
-        if rules.within and self._version and self._version.reads(ITEM):
+        if rules.within and reads_item(self._version):
             raise BadMapping("With Within, the VersionField cannot be made from Item, since an empty list has none.")
         self._read = frozenset(rules.columns())
         self._read_loosely: dict[str, list[str]] = {}
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
-        guid_addresses = [(rules.guid_name, tag.operand.address) for tag in rules.guid.tags]
-        addresses = [(field.name, tag.operand.address) for field in rules.fields for tag in field.template.tags]
-        self._nested = [(field, address) for field, address in addresses if len(address.path) > 1]
+        guid_addresses = [(rules.guid_name, read.address) for read in rules.guid.reads]
+        addresses = [(field.name, read.address) for field in rules.fields for read in field.rule.reads]
+        templates = {field.name for field in rules.fields if isinstance(field.rule, Template)}
+        self._nested = [(field, address) for field, address in addresses if address.path[1:] and field in templates]
         linked = {address for field, address in addresses if holds_guid(field)}
-        parts = [
-            tag.operand.address for tag in rules.guid.tags if rules.guid.tags[1:] and not getattr(tag, "default", "")
-        ]
+        parts = [read.address for read in rules.guid.reads if rules.guid.reads[1:] and not read.has_default]
         self._key_parts = [(address, address in linked) for address in parts]
         self._fields_by_column: dict[str, str] = {}
         for field, address in guid_addresses + addresses:
@@ -90,12 +95,22 @@ class Mapper:
         for columns in self._read_loosely.values():  # A short row must not take another column's cell for its own.
             columns[:] = [column for column in columns if column not in self._columns]
 
+    def begin_xml(self) -> None:
+        each = self.rules.each
+        paths = [read.address.path for read in each.reads] if each and each.kind == "name" else []
+        for path in self.rules.paths():
+            paths += (path[:at] for at, step in enumerate(path) if at and (isinstance(step, int) or step == "length"))
+        self._list_paths = sorted(dict.fromkeys(paths), key=len)
+
+    def _with_lists(self, row: Record) -> Record:
+        return reduce(with_list_at, self._list_paths, row)
+
     def wants(self, row: Record) -> bool:
         """Conditions that read an item do not count here. They choose among the row's items later."""
         if not self.rules.where:
             return True
         row = self._as_the_mapping_spells(row)
-        return all(condition.holds(row) for condition in self.rules.where if not condition.reads_item)
+        return all(it.holds(row, self._condition_notes) for it in self.rules.where if not it.reads_item)
 
     def note_doubts(self, row: Row, place: Place) -> Problem | None:
         """Warn of the row's doubts, or return its first error. A cell counts only if the mapping reads it."""
@@ -120,15 +135,19 @@ class Mapper:
         A field within an object counts only if some row has that object, since a whole object is often left out.
         """
         rules, needs, lacked = self.rules, self.rules.needs(), set[Address]()
-        tags = (tag for template in rules.needed_templates for tag in template.tags if not getattr(tag, "default", ""))
-        nested = {tag.operand.address for tag in tags if len(tag.operand.address.path) > 1}
-        if rules.each and len(rules.each.path) > 1 and not rules.omits_missing:
-            nested.add(rules.each)
-            lacked.add(rules.each)
-        for row in map(self._as_the_mapping_spells, filter(self.wants, rows)):
-            if self._deletes_all(row):
+        reads = [read for rule in rules.needed for read in rule.reads]
+        nested = {address for address, has_default in reads if address.path[1:] and not has_default}
+        if rules.each and not rules.omits_missing:
+            lacked.update(read.address for read in rules.each.reads if read.address.path[1:] and not read.has_default)
+            nested |= lacked
+        for row in map(self._as_the_mapping_spells, rows):
+            try:
+                if not self.wants(row) or self._deletes_all(row):
+                    continue
+                items = rules.each and rules.each.computed(row, Notes(rules.entity, self.notes.options))
+            except BadRecord:  # The row is refused when its turn comes.
                 continue
-            needs, items = unmet(needs, list(row)), rules.each and rules.each.read(row)
+            needs = unmet(needs, list(row))
             for scope in [row | {ITEM: item} for item in items] if isinstance(items, list) and items else [row]:
                 nested = {address for address in nested if address.read(scope) is None and not address.is_null(scope)}
                 lacked.update(address for address in nested if isinstance(address.holder(scope), dict))
@@ -139,17 +158,23 @@ class Mapper:
 
     def records(self, row: Record, position: int, place: Place) -> Iterator[Made]:
         notes, given, row = self.notes, row, self._as_the_mapping_spells(row)
-        notes.place = place
-        if not self._deletes_all(row):
-            self._note_columns(given)
+        notes.place, notes.characters = place, 0
+        try:
+            if not self._deletes_all(row):
+                self._note_columns(given)
+        except BadRecord as bad:
+            return iter([bad.problem])
         notes.field = None
         records = self._records(row, position, notes)
         # A table's cells are text, or numbers of 15 digits, and so were never rounded.
         return records if isinstance(row, TableRow) else self._with_roundings(records, row, position)
 
     def _deletes_all(self, row: Record) -> bool:
+        return not any(condition.reads_item for condition in self.rules.delete_when) and self._deletes(row)
+
+    def _deletes(self, row: Record) -> bool:
         conditions = self.rules.delete_when
-        return bool(conditions) and all(not condition.reads_item and condition.deletes(row) for condition in conditions)
+        return bool(conditions) and all(condition.deletes(row, self._condition_notes) for condition in conditions)
 
     def _with_roundings(self, records: Iterator[Made], row: Record, position: int) -> Iterator[Made]:
         """Beside each GUID that JavaScript's numbers would have changed, note what it would have been."""
@@ -183,13 +208,14 @@ class Mapper:
             yield self._record(row, {}, notes)
             return
         try:
-            row, prototype, items = solve(rules.solvers, row, position, notes)
+            row, prototype, items = solve(rules.solvers, row, position, notes, may_omit=rules.omits_missing)
+            listed = self._items(rules.each, row, notes) if rules.each else None
         except BadRecord as bad:
             yield bad.problem
             return
         doubts = notes.take_doubts()
         if rules.each:
-            yield from self._item_records(rules.each, row, prototype, notes)
+            yield from self._item_records(rules.each, listed, row, prototype, doubts, notes)
         elif not rules.is_multiple:
             notes.put_back(doubts)
             yield self._record(row, prototype, notes)
@@ -201,38 +227,60 @@ class Mapper:
             notes.put_back(doubt for doubt in doubts if doubt.code != Code.UNSPLIT or number == len(items))
             yield self._record(row, prototype, notes)
 
-    def _item_records(self, each: Address, row: Record, prototype: Record, notes: Notes) -> Iterator[Made]:
-        items = each.read(row)
+    def _items(self, each: Formula, row: Record, notes: Notes) -> list[object] | None:
+        notes.field = "Each"
+        items, notes.field = each.computed(row, notes), None
         if not isinstance(items, list | None):
-            detail = f"Each reads {quoted(each.name)}, which is not a list."
-            yield Problem(Code.INVALID_VALUE, detail, storable(each.name))
-            return
-        for item in items or ():
-            scope = row | {ITEM: item}
-            if all(condition.holds(scope) for condition in self.rules.where if condition.reads_item):
-                yield self._record(scope, prototype, notes)
-        # A row without the list says nothing of the children, unless it deletes them all.
-        if (within := self.rules.within) and (items is not None or self._deletes_all(row)):
-            yield self._whole_list(within, row, notes)
-        elif within and not self.rules.omits_missing:
-            notes.warn(Code.NO_ITEMS, f"The row has no list {quoted(each.name)}, so no {self.rules.entity} is changed.")
+            name = each.term.source
+            raise BadRecord(Code.INVALID_VALUE, f"Each reads {quoted(name)}, which is not a list.", storable(name))
+        return None if notes.absent else items
 
-    def _whole_list(self, within: Field, row: Record, notes: Notes) -> WholeList | Problem:
-        quiet = Notes(notes.entity, notes.options)  # The items have had these warnings.
+    def _item_records(
+        self,
+        each: Formula,
+        items: list[object] | None,
+        row: Record,
+        prototype: Record,
+        doubts: list[Problem],
+        notes: Notes,
+    ) -> Iterator[Made]:
+        for item in items or ():
+            scope = self._with_lists(row | {ITEM: item})
+            try:
+                if all(it.holds(scope, self._condition_notes) for it in self.rules.where if it.reads_item):
+                    notes.put_back(doubts)
+                    yield self._record(scope, prototype, notes)
+            except BadRecord as bad:
+                yield bad.problem
+        # A row without the list says nothing of the children, unless it deletes them all.
+        if within := self.rules.within:
+            try:
+                yield from self._whole_list(within, each, items, row, notes)
+            except BadRecord as bad:
+                yield bad.problem
+
+    def _whole_list(
+        self, within: Field, each: Formula, items: list[object] | None, row: Record, notes: Notes
+    ) -> Iterator[WholeList]:
         is_delete = self._deletes_all(row)
-        try:
-            parent = within.template.reference(row, quiet) if within.holds_guid else within.template.text(row, quiet)
-            version = self._version_of(row, is_delete, quiet) if self._version or is_delete else None
-        except BadRecord as bad:
-            return bad.problem
-        if not parent.strip() or within.template.absent(row):
-            return Problem(Code.MISSING_KEY, f"{within.name} comes out empty, so Within has no parent.", within.name)
-        return WholeList(within.name, parent, version)
+        if items is None and not is_delete:
+            if not self.rules.omits_missing:
+                detail = f"The row has no list {quoted(each.term.source)}, so no {self.rules.entity} is changed."
+                notes.warn(Code.NO_ITEMS, detail)
+            return
+        quiet, rule = Notes(notes.entity, notes.options), within.rule  # The items have had these warnings.
+        quiet.field = within.name
+        parent = rule.reference(row, quiet) if within.holds_guid else rule.text(row, quiet)
+        is_absent = rule.absent(row) if isinstance(rule, Template) else quiet.absent
+        version = self._version_of(row, is_delete, quiet) if self._version or is_delete else None
+        if not parent.strip() or is_absent:
+            raise BadRecord(Code.MISSING_KEY, f"{within.name} comes out empty, so Within has no parent.", within.name)
+        yield WholeList(within.name, parent, version)
 
     def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str | Decimal:
         notes.field = notes.options.version_field or "Version"
-        if self._version and all(tag.text(row, notes).strip() for tag in self._version.tags):
-            return self._version.value(row, notes)
+        if self._version and (version := self._version.version(row, notes)) is not None:
+            return version
         if is_delete:
             return NOT_STATED
         raise BadRecord(Code.INVALID_VERSION, "Version comes out empty. Fill in the values that it reads.", "Version")
@@ -248,7 +296,7 @@ class Mapper:
         return Problem(Code.MISSING_COLUMN, detail, storable(need.names[-1]))
 
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
-        rules = self.rules
+        rules, notes.characters = self.rules, 0
         try:
             record = {name: self._seeded(name, value, notes) for name, value in prototype.items()}
             notes.field = rules.guid_name
@@ -261,25 +309,30 @@ class Mapper:
             record[rules.guid_name] = guid.text
             if self._key_parts and any(guid.origin or ()):
                 self._note_empty_parts(row, notes)
-            is_delete = bool(rules.delete_when) and all(condition.deletes(row) for condition in rules.delete_when)
+            is_delete = bool(rules.delete_when) and self._deletes(row)
             for notes.field, address in () if is_delete else self._nested:
                 if address.runs_into_a_value(row):
                     notes.warn(Code.UNEXPECTED_SHAPE, f"{quoted(address.name)} reads within a value that is no object.")
             is_whole = notes.is_table and row.keys() >= self._read  # That spares a look at each address.
             omits_absent = rules.omits_missing or (not is_whole and (notes.is_table or not notes.fills_absent))
-            for name, path, template, is_guid in rules.fields:
+            for name, path, rule, is_guid in rules.fields:
                 notes.field = name
                 is_key = name in self._key_fields or name == MERGE_FIELD
                 if is_delete and not is_key:
                     continue
-                if omits_absent and (absent := template.absent(row)):
-                    if len(absent) < len(template.tags):
+                if omits_absent and isinstance(rule, Template) and (absent := rule.absent(row)):
+                    if len(absent) < len(rule.tags):
                         notes.warn(Code.OMITTED_FIELD, f"{name} is left out, since {quoted(absent[0].name)} is absent.")
                     continue
-                text = template.reference(row, notes) if is_guid else template.value(row, notes, is_key=is_key)
-                if len(path) == 1:
+                notes.absent = None
+                text = rule.reference(row, notes) if is_guid else rule.value(row, notes, is_key=is_key)
+                if notes.absent and omits_absent:
+                    if not all(read.address.is_absent(row) for read in rule.reads):
+                        notes.warn(Code.OMITTED_FIELD, f"{name} is left out, since {quoted(notes.absent)} is absent.")
+                elif len(path) == 1:
                     # Blank text would leave the column alone, and a null must clear it.
-                    is_null = text == "" and notes.format.on_blank == "keep" and template.is_null(row)
+                    is_blank_kept = text == "" and notes.format.on_blank == "keep"
+                    is_null = is_blank_kept and any(read.address.is_null(row) for read in rule.reads)
                     record[str(path[0])] = None if is_null else text
                 elif not write(record, path, text):
                     return Problem(Code.INVALID_VALUE, f"A solver gave {quoted(name)} another shape.", storable(name))
@@ -316,6 +369,7 @@ class Mapper:
 
     def _as_the_mapping_spells(self, row: Record) -> Record:
         row = row | self._headers if self._headers else row
+        row = self._with_lists(row) if self._list_paths else row
         if row.keys() >= self._read:
             return row
         others = (name for name in reversed(row) if name not in self._read)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Self
 
@@ -14,6 +14,7 @@ from app.records.holds import doubts_among
 from app.records.options import AdapterOptions, ColumnFormat
 from app.records.problems import Place, Problem, quoted, storable, warning
 from app.records.values.doubts import gist
+from app.records.values.nulls import null_marks
 
 _MOST_WARNINGS = 200
 
@@ -69,6 +70,8 @@ class Notes:
         self.field: str | None = None
         self.is_table = False
         self.fills_absent = False  # In a comprehension, as in meadow-integration's, what a JSON row lacks is empty.
+        self.absent: str | None = None  # The last formula needed this address, and the row lacks it.
+        self.characters = 0  # The formulas of this record have gone through so many.
         self._format_of = lru_cache(maxsize=1024)(options.format_of)
         self._untaken: list[Problem] = []
         self._first: dict[tuple[Code, str | None], MappingWarning] = {}
@@ -79,6 +82,11 @@ class Notes:
     @property
     def format(self) -> ColumnFormat:
         return self._format_of(self.field or "")
+
+    @cached_property
+    def null_marks(self) -> frozenset[str]:
+        """These are the marks of all fields together, which spares most cells a look at their field's options."""
+        return frozenset(mark for name in ("", *self.options.formats) for mark in null_marks(self._format_of(name)))
 
     def take(self) -> list[Problem]:
         """Return the warnings since the last call, which all belong to one record."""

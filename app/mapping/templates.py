@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import UNIQUENESS, Address
+from app.mapping.addresses import UNIQUENESS, Address, Read
 from app.mapping.errors import BadMapping
 from app.mapping.original.javascript import PLAIN_DECIMAL, right_text
 from app.mapping.original.rounding import read_decimal
@@ -47,6 +47,10 @@ class Template:
     literals: tuple[str, ...]
     tags: tuple[Tag, ...]
 
+    @property
+    def reads(self) -> tuple[Read, ...]:
+        return tuple(Read(tag.operand.address, isinstance(tag, Data) and bool(tag.default)) for tag in self.tags)
+
     def text(self, row: Record, notes: Notes) -> str:
         return self._joined([tag.text(row, notes) for tag in self.tags])
 
@@ -79,11 +83,8 @@ class Template:
                 return ""
         return self.guid(row, notes).text
 
-    def is_null(self, row: Record) -> bool:
-        return any(tag.operand.address.is_null(row) for tag in self.tags)
-
-    def reads(self, column: str) -> bool:
-        return any(column in tag.operand.address.columns for tag in self.tags)
+    def version(self, row: Record, notes: Notes) -> str | Decimal | None:
+        return self.value(row, notes) if all(tag.text(row, notes).strip() for tag in self.tags) else None
 
     def absent(self, row: Record) -> list[Address]:
         """List the addresses that the row lacks and that have no default."""
@@ -109,9 +110,7 @@ class Template:
                 notes.warn(Code.DOUBTFUL_KEY, damage)
         origin = tuple(piece.source.strip() for piece in pieces)
         if text and pieces and not any(origin):
-            notes.warn(
-                Code.EMPTY_KEY, f"The values for the GUID are empty, so all such rows would share {quoted(text)}."
-            )
+            note_empty_key(text, notes)
         is_plain = len(pieces) == 1 and isinstance(self.tags[0], Data) and text == right
         return Guid(text, None if is_plain else origin, any(origin) and not any(piece.right for piece in pieces))
 
@@ -124,6 +123,10 @@ class Template:
     def _remedy(self) -> str:
         bare = next((tag.operand.address.name for tag in self.tags if not tag.operand.is_rooted), None)
         return f" To use the column, write {quoted(f'Record.{bare}')} in the tag." if bare else ""
+
+
+def note_empty_key(guid: str, notes: Notes) -> None:
+    notes.warn(Code.EMPTY_KEY, f"The values for the GUID are empty, so all such rows would share {quoted(guid)}.")
 
 
 def _without_null(part: str, notes: Notes) -> str:

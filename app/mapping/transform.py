@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from app.files.errors import InputTooLarge
 from app.files.sources import Row, row_problem
 from app.files.tables import TableRow
+from app.files.xml_files import XmlRow
 from app.mapping.cascade import Mapping, compile_mapping
 from app.mapping.mapper import Mapper, WholeList
 from app.mapping.original.comprehensions import keyed_entities, ordered
@@ -20,7 +21,7 @@ from app.records.fields import plain_name
 from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, IncomingRecord, Origin
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions, DecimalSeparator
-from app.records.problems import Place, Problem, storable
+from app.records.problems import BadRecord, Place, Problem, storable
 
 _NOT_APPLIED = (
     "A comprehension holds one record for each key, in the order of the rows, so Version and Within have no say in it. "
@@ -139,9 +140,16 @@ class Transform:
             yield self._refused(row, entity, problem), ""
             return
         values, place = _values(row.value), row.place or Place("row", row.position + 1)
-        wanting = [mapper for mapper in self._mappers or self._started(row) if mapper.wants(values)]
-        self.ignored += not wanting
-        for mapper in wanting:
+        is_wanted = False
+        for mapper in self._mappers or self._started(row):
+            try:
+                if not mapper.wants(values):
+                    continue
+            except BadRecord as bad:
+                is_wanted = True
+                yield self._refused(row, mapper.rules.entity, bad.problem), ""
+                continue
+            is_wanted = True
             entity, error = mapper.rules.entity, mapper.note_doubts(row, place) if row.doubts else None
             doubts = mapper.notes.take_doubts() if row.doubts else ()
             for record in [error] if error else mapper.records(values, row.position, place):
@@ -162,6 +170,7 @@ class Transform:
                         else None
                     )
                     yield IncomingRecord(row.position, entity, record, None, row.place, origin), mapper.rules.guid_name
+        self.ignored += not is_wanted
 
     def _absent_columns(self, mapper: Mapper, row: Record) -> list[Problem]:
         if isinstance(row, TableRow):  # Its header has been checked.
@@ -176,8 +185,11 @@ class Transform:
         if not row_problem(row):
             is_table = isinstance(row.value, TableRow)
             self._mappers = self._resolved(row.value.columns if is_table else row.value)
-            for mapper in self._mappers if is_table else ():
-                mapper.begin_table()
+            for mapper in self._mappers:
+                if is_table:
+                    mapper.begin_table()
+                elif isinstance(row.value, XmlRow):
+                    mapper.begin_xml()
         return self._mappers
 
     def _resolved(self, columns: Iterable[str]) -> list[Mapper]:

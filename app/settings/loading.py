@@ -18,6 +18,7 @@ from app.files.errors import UnreadableInput
 from app.files.json_files import read_document
 from app.files.sources import Source
 from app.records.identity.keys import value_at
+from app.settings.lookup_files import with_lookup_files
 from app.settings.model import Settings
 
 _DEFAULT_FILE = Path(".meadow.config.json")
@@ -111,6 +112,10 @@ def read_json_file(path: Path) -> object:
         raise BadSetting(f"{path}: {_QUOTED_TEXT.sub('', str(error))}") from None
 
 
+def read_mapping_file(path: Path) -> object:
+    return with_lookup_files(read_json_file(path), path.parent)
+
+
 def _read_environment() -> _Environment:
     known = [f"BRIDGE_{name.upper()}" for name in _Environment.model_fields]
     # Only near misses count, since orchestrators add BRIDGE_ variables of their own. BRIDGE_API_KEY is push's.
@@ -137,9 +142,13 @@ def _read_file(path: Path) -> dict[str, Any]:
         del document["Source"]
     if isinstance(mappings := document.get("Mappings"), dict):
         document["Mappings"] = {
-            name: read_json_file(path.parent / given) if isinstance(given, str) else given
-            for name, given in mappings.items()
+            name: read_mapping_file(path.parent / it) if isinstance(it, str) else with_lookup_files(it, path.parent)
+            for name, it in mappings.items()
         }
+    systems = document.get("Systems")
+    for block in (document, *(systems.values() if isinstance(systems, dict) else ())):
+        if isinstance(block, dict) and isinstance(block.get("Events"), list):
+            block["Events"] = [with_lookup_files(given, path.parent) for given in block["Events"]]
     if isinstance(schema_path := document.get("SchemaPath"), str):
         document["SchemaPath"] = str(path.parent / schema_path)
     return document

@@ -78,7 +78,7 @@ def test_bad_records_are_listed_and_nothing_is_stored_unless_partial(serve, eith
     ("path", "options", "expected"),
     [
         (RECORDS, {"content": '[{"GUIDCustomer": 1}, {'}, (422, "unreadable_input")),
-        (RECORDS, {"content": "<a/>", "headers": {"Content-Type": "text/xml"}}, (415, "unsupported_media_type")),
+        (RECORDS, {"content": "<a/>", "headers": {"Content-Type": "text/html"}}, (415, "unsupported_media_type")),
         (RECORDS, {"content": "{}", "headers": {"Content-Encoding": "gzip"}}, (400, "bad_gzip")),
         (RECORDS + "?dryrun=true", {"json": {"GUIDCustomer": 1}}, (422, "invalid_request")),
         (RECORDS + "?mapping=absent", {"json": {}}, (422, "unknown_mapping")),

@@ -1,11 +1,9 @@
 """A request's body as a file, within the limits, without holding it in memory."""
 
 import asyncio
-import gzip
-import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
@@ -18,7 +16,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.api.http.errors import ApiProblem, invalid_request
 from app.api.state import bridge_of
+from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import Format, RowLimit, Source, format_of
+from app.files.unpacking import unpack_gzip, without_gzip_extension
 from app.records.limits import MIB
 from app.records.problems import quoted
 from app.store import StoreUnavailable
@@ -27,6 +27,7 @@ _BLOCK = MIB // 4
 _SLOWEST_BYTES_A_SECOND = 500
 # Clients such as curl and fetch send these types when they are given none.
 _UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}
+_GZIP = {"application/gzip", "application/x-gzip"}
 
 
 class FileOptions(BaseModel):
@@ -36,6 +37,8 @@ class FileOptions(BaseModel):
     delimiter: str | None = Field(default=None, description="Of a CSV file. Default: the one that its header uses.")
     sheet: str | None = Field(default=None, description="Of a workbook.")
     header_row: int | None = Field(default=None, ge=1, le=10_000, description="Counted from 1. Default: found.")
+    row_path: str | None = Field(default=None, description="Of an XML file: the element that is a row. Default: found.")
+    widths: str | None = Field(default=None, description="Of fixed-width text: 6,20,8, or id:6,name:20,price:8.")
 
 
 @dataclass(frozen=True)
@@ -69,19 +72,25 @@ async def received(
                 upload = await _only_file(request, stream, files)
                 stream, name = upload.file, options.name or upload.filename
                 media_type, charset = _media_type_and_charset(upload.content_type)
+            if name != (plain := name and without_gzip_extension(name)) or media_type in _GZIP:
+                # The name and Content-Encoding may both tell of data that is packed once.
+                if not _is_gzipped(request):
+                    stream = await asyncio.to_thread(_unpacked, stream, limit, _spool(files))
+                name = plain
         except OSError as error:
             raise StoreUnavailable(f"A request could not be spooled: {error.strerror}") from None
-        kind = options.format or format_of(media_type, name) or ("json" if media_type in _UNTYPED else None)
+        kind = options.format or ("fixed" if options.widths else format_of(media_type, name))
+        kind = kind or ("json" if media_type in _UNTYPED else None)
         if kind is None:
-            detail = (
-                f"{quoted(media_type)} cannot be read. Send JSON, NDJSON, CSV, TSV or xlsx, or name it with ?format=."
-            )
+            remedy = "Send JSON, NDJSON, CSV, TSV, XML or xlsx, or name it with ?format=."
+            detail = f"{quoted(media_type)} cannot be read. {remedy}"
             raise ApiProblem(415, "unsupported_media_type", detail)
         charset = options.charset or charset or "utf-8"
         row_limit = RowLimit.around(bridge_of(request).limits.record_bytes)
         source = Source(
             stream, kind, name, charset, options.delimiter, options.sheet, options.header_row, 4 * limit, row_limit
         )
+        source = replace(source, row_path=options.row_path, widths=options.widths)
         yield Body(source, stream.seek(0, 2))
 
 
@@ -143,16 +152,12 @@ def _is_gzipped(request: Request) -> bool:
 
 
 def _unpacked(packed: BinaryIO, limit: int, spool: BinaryIO) -> BinaryIO:
-    packed.seek(0)
     try:
-        with gzip.GzipFile(fileobj=packed, mode="rb") as unpacking:
-            while block := unpacking.read(_BLOCK):
-                if spool.tell() + len(block) > limit:
-                    raise _too_large(limit)
-                spool.write(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise ApiProblem(400, "bad_gzip", "Content-Encoding says gzip, but the body is not whole gzip data.") from None
-    spool.flush()
+        unpack_gzip(packed, spool, limit)
+    except InputTooLarge:
+        raise _too_large(limit) from None
+    except UnreadableInput:
+        raise ApiProblem(400, "bad_gzip", "The body is said to be gzip, but is not whole gzip data.") from None
     return spool
 
 

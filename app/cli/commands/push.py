@@ -2,10 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,7 +12,7 @@ from typer import Argument, Option
 
 from app.cli import display, flags, targets
 from app.cli.display import CommandError
-from app.cli.inputs import STANDARD_INPUT, InputFile, Inputs, compile_mappings, split_argument
+from app.cli.inputs import Given, Inputs, compile_mappings, reading_with, split_argument
 from app.cli.local import Local
 from app.cli.other_runs import OtherRuns
 from app.cli.remote import Remote
@@ -22,19 +21,20 @@ from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
+from app.records.codes import Code
 from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
 from app.records.problems import HELD
+from app.sources.containers import STANDARD_INPUT
+from app.sources.databases import Database
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import RunRequest
 
 
 def push(
-    files: Annotated[
-        list[Path],
-        Argument(
-            help="Tables, records or comprehensions. FILE=MAPPING gives one its own mapping; - is standard input."
-        ),
+    sources: Annotated[
+        list[str],
+        Argument(help="Files, folders, archives or database URLs. FILE=MAPPING names a mapping; - is standard input."),
     ],
     mapping: flags.MappingFiles = None,
     entity: flags.Entity = None,
@@ -71,6 +71,8 @@ def push(
     delimiter: flags.Delimiter = None,
     sheet: flags.Sheet = None,
     header_row: flags.HeaderRow = None,
+    row_path: flags.RowPath = None,
+    widths: flags.Widths = None,
     file_format: Annotated[Format | None, Option("--format", help="Default: by the name; for -, ndjson.")] = None,
     snapshot: Annotated[
         bool, Option("--snapshot", help="The files are all that the source has. Delete its other keys.")
@@ -80,7 +82,7 @@ def push(
     api_username: Annotated[str | None, flags.both_spellings("api_username", "-u", "For Meadow.")] = None,
     api_password: Annotated[str | None, flags.both_spellings("api_password", "-w", "For Meadow.")] = None,
 ) -> None:
-    """Take files to Meadow. Exits with 1 unless every record arrived."""
+    """Take files or a database to Meadow. Exits with 1 unless every record arrived."""
     given = {
         "OriginalGUIDs": original_guids or None,
         "AllowGUIDTruncation": allow_guid_truncation or None,
@@ -102,30 +104,40 @@ def push(
         raise CommandError("A snapshot cannot be --partial, since the key of a bad row would be deleted.")
     if expect is not None and not snapshot:
         raise CommandError("--expect goes with --snapshot.")
-    arguments = list(map(split_argument, files))
+    arguments = list(map(split_argument, sources))
     if [path for path, _ in arguments].count(STANDARD_INPUT) > 1:
         raise CommandError("Standard input can be read only once.")
     if mapping and all(own for _, own in arguments):
         raise CommandError("Every file has its own mapping, so --mapping would apply to none.")
-    given_files = [
-        InputFile(
-            path, compile_mappings(settings, own or mapping or [], entity, guid_name, guid_template, column or [])
-        )
-        for path, own in arguments
-    ]
+    named = {
+        paths: compile_mappings(settings, paths, entity, guid_name, guid_template, column or [])
+        for paths in {tuple(own or mapping or ()) for _, own in arguments}
+    }
+    given_sources = [Given(location, named[tuple(own or mapping or ())]) for location, own in arguments]
+    reading = reading_with(
+        settings,
+        file_format,
+        charset=charset,
+        delimiter=delimiter,
+        sheet=sheet,
+        header_row=header_row,
+        row_path=row_path,
+        widths=widths,
+    )
 
-    def submission_under(options_for: Callable[[str], AdapterOptions]) -> Submission:
-        inputs = Inputs(settings, entity, options_for, charset, delimiter, sheet, header_row, file_format)
-        incoming = inputs.incoming(given_files, options_for(entity or "").key_fields)
+    def submission_under(options_for: Callable[[str], AdapterOptions], known: Collection[str]) -> Submission:
+        inputs = Inputs(settings, entity, options_for, reading, snapshot)
+        # A transaction reads a table to its end or fails, so the last rows of a database are never cut off.
+        is_whole = snapshot and all(isinstance(location, Database) for location, _ in arguments)
         submission = Submission(
-            incoming,
+            inputs.incoming(given_sources),
             partial,
             strict=strict,
-            allowed=request.allowed,
+            allowed=request.allowed | {Code.SNAPSHOT_CUT} if is_whole else request.allowed,
             file_warnings=lambda: inputs.warnings,
             ignored=lambda: inputs.ignored,
         )
-        return _as_snapshot(submission, inputs, given_files, expect) if snapshot else submission
+        return _as_snapshot(submission, inputs, known, expect) if snapshot else submission
 
     request = flags.run_request(dry_run=dry_run, force=force, allow=allow or [], allow_deletes=allow_deletes)
     targets.note_target(server, config)
@@ -134,29 +146,34 @@ def push(
         raise typer.Exit(1)
 
 
-def _as_snapshot(submission: Submission, inputs: Inputs, files: Sequence[InputFile], expect: int | None) -> Submission:
-    """The snapshot covers each entity that a mapping or --entity names, or that a record has."""
-    entities = {
-        name for name in (inputs.entity, *(mapping.entity for file in files for mapping in file.mappings)) if name
-    }
+def _as_snapshot(submission: Submission, inputs: Inputs, known: Collection[str], expect: int | None) -> Submission:
+    """The snapshot covers each entity that a mapping or --entity names, or that a record has.
+
+    `known` are the entities that have keys. An export of many tables may have one that was always empty.
+    """
+    entities = {inputs.entity} if inputs.entity else set()
 
     def incoming() -> Iterator[IncomingRecord]:
         for record in submission.incoming:
             entities.add(record.entity)
             yield record
-        if expect is None and (empty := [path for path, rows in inputs.rows.items() if not rows]):
-            raise CommandError(
-                f"{empty[0]} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
+        for part in inputs.read:
+            entities.update(
+                covered := [name for name in part.entities if name and (name in known or not part.is_chosen)]
             )
+            if expect is None and not part.rows and (covered or not part.is_chosen):
+                raise CommandError(
+                    f"{part.label} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
+                )
 
-    upload = SnapshotUpload(entities, lambda: sum(inputs.rows.values()), expect)
+    upload = SnapshotUpload(entities, lambda: sum(part.rows for part in inputs.read), expect)
     return replace(submission, incoming=incoming(), snapshot=upload)
 
 
 async def _push(
     opening: AbstractAsyncContextManager[Local | Remote],
     system: str,
-    submission_under: Callable[[Callable[[str], AdapterOptions]], Submission],
+    submission_under: Callable[[Callable[[str], AdapterOptions], Collection[str]], Submission],
     request: RunRequest,
     *,
     has_own_options: bool,
@@ -177,7 +194,7 @@ async def _push(
         other_runs = OtherRuns(target.client, system, options_for) if target.client and not request.dry_run else None
         if other_runs:
             await other_runs.begin()
-        submission = submission_under(options_for)
+        submission = submission_under(options_for, await target.entities_with_keys())
         answer = await (
             target.preview(submission, request)
             if request.dry_run

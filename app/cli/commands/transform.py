@@ -8,9 +8,10 @@ from typer import Argument, Option
 
 from app.cli import display, flags
 from app.cli.display import CommandError
-from app.cli.inputs import Inputs, compile_mappings
+from app.cli.inputs import compile_mappings, reading_with
 from app.files.private import create_private
 from app.files.reading import read_rows
+from app.files.unpacking import without_gzip_extension
 from app.ingest.refusals import Rejection
 from app.mapping.original.comprehensions import write_comprehension
 from app.mapping.transform import Transform
@@ -34,16 +35,27 @@ def transform(
     delimiter: flags.Delimiter = None,
     sheet: flags.Sheet = None,
     header_row: flags.HeaderRow = None,
+    row_path: flags.RowPath = None,
+    widths: flags.Widths = None,
 ) -> None:
     """Write a file's rows as a comprehension. Exits with 1 if a row could not be used."""
     settings = flags.settings_with(config, DEFAULT_SYSTEM, {"DecimalSeparator": decimal_separator})
     mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
     options_for = settings.system_options(DEFAULT_SYSTEM).for_entity
-    inputs = Inputs(settings, entity, options_for, charset, delimiter, sheet, header_row)
+    reading = reading_with(
+        settings,
+        None,
+        charset=charset,
+        delimiter=delimiter,
+        sheet=sheet,
+        header_row=header_row,
+        row_path=row_path,
+        widths=widths,
+    )
     mappings = mappings or [settings.compile_mapping({})]
-    made = Transform(mappings, file_name=file.name, entity=entity, options_for=options_for)
+    made = Transform(mappings, file_name=without_gzip_extension(file.name), entity=entity, options_for=options_for)
     start = read_json_file(incoming) if incoming else None
-    with inputs.opened(file) as source:
+    with reading.file(file).opened() as source:
         text = write_comprehension(made.comprehension(read_rows(source, made.expected_columns), start)) + b"\n"
     try:
         if output:

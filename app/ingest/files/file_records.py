@@ -1,13 +1,13 @@
 """One file's rows as incoming records, with or without mappings, each with its origin."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from app.files.reading import read_rows
-from app.files.sources import Row, Source
+from app.files.sources import Row, Source, Table
 from app.mapping.cascade import Mapping
 from app.mapping.reports import LeftOutRows, MappingWarning
 from app.mapping.transform import Transform
@@ -29,7 +29,7 @@ class FileRecords:
 
     def __init__(
         self,
-        source: Source,
+        source: Source | Table,
         entity: str | None,
         mappings: Sequence[Mapping],
         options_for: Callable[[str], AdapterOptions],
@@ -62,6 +62,11 @@ class FileRecords:
         return Fields(self._entity, self._options)
 
     @property
+    def _expected(self) -> Sequence[str]:
+        transform = self._transform
+        return transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
+
+    @property
     def warnings(self) -> list[MappingWarning]:
         """These are complete once the file has been read. An empty JSON array is normal, and gives no warning."""
         if not self.rows and self._source.format != "json":
@@ -84,8 +89,7 @@ class FileRecords:
     def _with_origins(self) -> Iterator[IncomingRecord]:
         source, transform = self._source, self._transform
         table = None if source.format in ("json", "ndjson") else self._table
-        expected = transform.expected_columns if transform else self._options.key_fields or [f"GUID{self._entity}"]
-        rows = self._counted(self._left_out.records_among(read_rows(source, expected)))
+        rows = self._counted(self._left_out.records_among(read_rows(source, self._expected)))
         records = transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows)
         for record in records:
             place = record.place_in(self._name) if self._name else record.place
@@ -120,8 +124,8 @@ class FileRecords:
     @contextmanager
     def _all_rows(self) -> Iterator[Iterator[Record]]:
         """This second pass comes in the middle of the first, so it puts the stream back where it was."""
-        position = self._source.stream.tell()
-        try:
-            yield (row.value for row in read_rows(self._source) if isinstance(row.value, dict))
-        finally:
-            self._source.stream.seek(position)
+        source = self._source
+        with ExitStack() as afterwards:
+            if isinstance(source, Source):
+                afterwards.callback(source.stream.seek, source.stream.tell())
+            yield (row.value for row in read_rows(source, self._expected) if isinstance(row.value, dict))

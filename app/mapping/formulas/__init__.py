@@ -1,0 +1,1 @@
+"""Formulas: the expression language of Fable, in fields, conditions and solvers."""

@@ -1,0 +1,1 @@
+"""What `push` reads tables from: files, folders, archives, workbooks and databases."""

@@ -1,0 +1,164 @@
+"""The tables within a file, a folder, an archive or a database, each under the name that a mapping's `From` sees."""
+
+import re
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryFile
+from typing import BinaryIO, NamedTuple
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+from app.files.errors import InputTooLarge, UnreadableInput
+from app.files.sources import EXTENSIONS, Format, Source, Table, format_of
+from app.files.unpacking import unpack, unpack_gzip, without_gzip_extension
+from app.files.workbooks import sheet_names
+from app.sources.databases import Database
+
+STANDARD_INPUT = Path("-")
+_URL = re.compile(r"[A-Za-z][\w+]+://")
+_NOT_DATA = (".", "~$", "__MACOSX")  # Systems and spreadsheets leave such files beside the real ones.
+
+
+class Part(NamedTuple):
+    """One table. `label` is for messages, and `name` is None for what cannot be read, such as an image."""
+
+    label: str
+    name: str | None
+    opened: Callable[[], AbstractContextManager[Source | Table]]
+    is_workbook: bool = False
+
+
+def is_url(text: str) -> bool:
+    return _URL.match(text) is not None
+
+
+def is_container(location: Path | Database) -> bool:
+    return isinstance(location, Database) or location.is_dir() or location.suffix.lower() == ".zip"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`source` makes a `Source` of a stream, its format and its name. `most_bytes` bounds what one file unpacks to."""
+
+    source: Callable[[BinaryIO, Format, str | None], Source]
+    most_bytes: int
+    format: Format | None = None
+    has_widths: bool = False
+
+    def file(self, path: Path) -> Part:
+        if path == STANDARD_INPUT:
+            return self._part("standard input", "", self._format("") or "ndjson", _copy_of_standard_input)
+        kind = self.format or ("fixed" if self.has_widths else self._format(path.name))
+        return self._part(str(path), path.name, kind, partial(_opened_file, path))
+
+    @contextmanager
+    def parts(self, location: Path | Database, schemas: Collection[str]) -> Iterator[list[Part]]:
+        if isinstance(location, Database):
+            with location.tables(schemas) as tables:
+                yield [Part(f"{location.name}, table {it.name}", it.name, partial(_opened_table, it)) for it in tables]
+        elif location.is_dir():
+            with _named(str(location)):
+                paths = sorted(path for path in location.iterdir() if not path.name.startswith(_NOT_DATA))
+            kinds = {path: None if path.is_dir() else self._format(path.name) for path in paths}
+            yield [self._part(str(path), path.name, kind, partial(_opened_file, path)) for path, kind in kinds.items()]
+        elif is_container(location):
+            with _named(str(location)):
+                archive = ZipFile(location)
+            with archive:
+                yield self._members(str(location), archive)
+        else:
+            yield [self.file(location)]
+
+    def sheets(self, workbook: Part) -> list[Part]:
+        @contextmanager
+        def opened(sheet: str) -> Iterator[Source | Table]:
+            with workbook.opened() as source:
+                assert isinstance(source, Source)
+                yield replace(source, name=f"{source.name}, sheet {sheet}", sheet=sheet)
+
+        with workbook.opened() as source:
+            names = sheet_names(source) if isinstance(source, Source) and not source.sheet else []
+        return [Part(f"{workbook.label}, sheet {name}", name, partial(opened, name)) for name in names]
+
+    def _members(self, label: str, archive: ZipFile) -> list[Part]:
+        @contextmanager
+        def unpacked(member: ZipInfo) -> Iterator[BinaryIO]:
+            with TemporaryFile() as copy:
+                with archive.open(member) as packed:
+                    unpack(packed, copy, member.file_size)
+                yield copy
+
+        paths = {member: PureWindowsPath(member.filename) for member in archive.infolist() if not member.is_dir()}
+        members = {it: path.name for it, path in paths.items() if not _is_hidden(path)}
+        if sum(member.file_size for member in members) > self.most_bytes:
+            raise InputTooLarge(
+                f"{label} unpacks to over {self.most_bytes:,} bytes. Unpack it, or raise Limits.BodyBytes."
+            )
+        if twice := [name for name, count in Counter(members.values()).items() if count > 1 and self._format(name)]:
+            raise UnreadableInput(f"{label} has {twice[0]} in several folders. Unpack it, and push the right folder.")
+        if locked := [member.filename for member in members if member.flag_bits & 1]:
+            raise UnreadableInput(f"{label} has a password on {locked[0]}. Unpack it, and push the folder.")
+        return [
+            self._part(f"{label}, {member.filename}", name, self._format(name), partial(unpacked, member))
+            for member, name in sorted(members.items(), key=lambda pair: pair[1])
+        ]
+
+    def _format(self, name: str) -> Format | None:
+        return format_of(None, name) or self.format or ("fixed" if self.has_widths else None)
+
+    def _part(
+        self, label: str, file_name: str, kind: Format | None, stream: Callable[[], AbstractContextManager[BinaryIO]]
+    ) -> Part:
+        name = without_gzip_extension(file_name)
+
+        @contextmanager
+        def opened() -> Iterator[Source | Table]:
+            with _named(label), ExitStack() as files:
+                content = files.enter_context(stream())
+                if kind is None:
+                    raise UnreadableInput(
+                        f"the name must end in {', '.join(EXTENSIONS)} or .zip. Else give --format, or --widths for "
+                        "columns of fixed width. A database goes by its URL, such as sqlite:///shop.db."
+                    )
+                if name != file_name:
+                    unpack_gzip(content, content := files.enter_context(TemporaryFile()), self.most_bytes)
+                yield self.source(content, kind, name or None)
+
+        return Part(label, Path(name).stem if kind else None, opened, kind == "xlsx")
+
+
+def _opened_file(path: Path) -> BinaryIO:
+    return path.open("rb")
+
+
+def _opened_table(table: Table) -> AbstractContextManager[Table]:
+    return nullcontext(table)
+
+
+def _is_hidden(path: PureWindowsPath) -> bool:
+    return any(step.startswith(_NOT_DATA) and step != ".." for step in path.parts)
+
+
+@contextmanager
+def _named(label: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnreadableInput(f"{label}: {error.strerror or error}.") from None
+    except (BadZipFile, NotImplementedError) as error:
+        raise UnreadableInput(f"{label}: the archive is damaged, cut off or of an unusual kind: {error}.") from None
+    except UnreadableInput as error:
+        raise UnreadableInput(f"{label}: {error}") from None
+
+
+@contextmanager
+def _copy_of_standard_input() -> Iterator[BinaryIO]:
+    """Readers look at a file more than once, which a pipe does not allow."""
+    with TemporaryFile() as copy:
+        shutil.copyfileobj(sys.stdin.buffer, copy)
+        yield copy

@@ -1,0 +1,70 @@
+"""Gives each table of the sources to the mappings whose `From` fits its name."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from glob import escape
+from pathlib import Path
+
+from app.files.errors import UnreadableInput
+from app.mapping.cascade import Mapping
+from app.mapping.headers import listed
+from app.mapping.reports import MappingWarning
+from app.records.codes import Code
+from app.records.problems import quoted, storable
+from app.sources.containers import Part, Reading, is_container
+from app.sources.databases import Database
+
+_MOST_NAMED = 10
+
+
+class Pairing:
+    """It serves all the sources of one push that share these mappings, each of which has a `From`."""
+
+    def __init__(self, mappings: Sequence[Mapping], reading: Reading) -> None:
+        self._mappings, self._reading = mappings, reading
+        self._unused = list(mappings)
+        self._names: list[str] = []
+        self._unread: list[str] = []
+        self._has_container = False
+
+    def pairs(self, location: Path | Database, opened: ExitStack) -> Iterator[tuple[Part, list[Mapping]]]:
+        """A workbook counts as its sheets if any of them fits, and else as one table under the file's name."""
+        self._has_container |= is_container(location)
+        schemas = {(mapping.source_pattern or "").rpartition(".")[0].casefold() for mapping in self._mappings}
+        for whole in opened.enter_context(self._reading.parts(location, schemas)):
+            sheets = self._reading.sheets(whole) if whole.is_workbook else []
+            for part in sheets if any(map(self._fitting, sheets)) else [whole]:
+                self._names += [part.name] if part.name else []
+                if fitting := self._fitting(part):
+                    self._unused = [mapping for mapping in self._unused if mapping not in fitting]
+                    yield part, fitting
+                else:
+                    self._unread.append(part.label)
+
+    def check_all_found(self, *, is_snapshot: bool) -> None:
+        """Some files may be pushed without the others, unless a snapshot would then delete the others' rows."""
+        fed = {mapping.entity for mapping in self._mappings if mapping not in self._unused}
+        for mapping in self._unused:
+            if self._has_container or not fed or (is_snapshot and mapping.entity in fed):
+                raise UnreadableInput(
+                    f"A mapping of {mapping.entity} reads from {quoted(mapping.source_pattern)}, but there is "
+                    f"{f'only {listed(self._names)}' if self._names else 'nothing to read'}. Nothing was pushed. "
+                    "Add that source, correct From, or name the mappings to use with --mapping."
+                )
+
+    def warnings(self) -> list[MappingWarning]:
+        more = f" and {len(self._unread) - _MOST_NAMED:,} more" if self._unread[_MOST_NAMED:] else ""
+        detail = storable(
+            f"No mapping's From fits these, so they were not read: {'; '.join(self._unread[:_MOST_NAMED])}{more}."
+        )
+        return [MappingWarning("", Code.UNREAD_SOURCE, None, detail, len(self._unread))] if self._unread else []
+
+    def _fitting(self, part: Part) -> list[Mapping]:
+        return [mapping for mapping in self._mappings if _fits(mapping.source_pattern, part.name)]
+
+
+def _fits(pattern: str | None, name: str | None) -> bool:
+    if not (pattern and name):
+        return False
+    return fnmatchcase(name.strip().casefold(), "*".join(map(escape, pattern.strip().casefold().split("*"))))
