@@ -47,7 +47,9 @@ def parse_conditions(key: str, given: object, compiler: Compiler) -> tuple[Condi
     if isinstance(given, dict) and given.keys() == {"Formula"}:
         given = given["Formula"]
     if isinstance(given, str):
-        formulas = [compiler.formula(given)]
+        formula = compiler.formula(given)
+        # A name alone would be passed on as it is, and a mark for null would then count as true.
+        formulas = [compiler.formula(f"({given})") if formula.kind == "name" else formula]
     elif isinstance(given, dict) and given:
         formulas = [_formula(name, wanted, compiler.has_item) for name, wanted in given.items()]
     else:

@@ -1,6 +1,7 @@
 """Decides what a revert does to one row: what it sends, what it leaves alone, and what we keep afterwards."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -112,7 +113,7 @@ class Reversal:
         later = {name: parent for step in self.trail.steps for name, parent in step.after.links.items()}
         return {
             name: (later[name], cell.value)
-            for name, cell in self._cells().items()
+            for name, cell in (self._cells().items() if later else ())
             if name in later
             and cell.parent is None
             and isinstance(cell.value, int)
@@ -198,9 +199,13 @@ class Reversal:
 
     def _cells(self, state: State | None = None) -> dict[str, Cell]:
         state = state or self.state
-        blanks = self._columns.items() if state.is_blank_otherwise else ()
-        cells = {name: Cell(unset_value(column, self._schema.default(name)), None) for name, column in blanks}
-        return cells | {name: state.cells[name] for name in self._columns if name in state.cells}
+        cells = {name: state.cells[name] for name in self._columns if name in state.cells}
+        return self._blanks | cells if state.is_blank_otherwise else cells
+
+    @cached_property
+    def _blanks(self) -> dict[str, Cell]:
+        default = self._schema.default
+        return {name: Cell(unset_value(column, default(name)), None) for name, column in self._columns.items()}
 
     def _holds(self, name: str, value: object) -> bool:
         stored = (self.row and self.row.values) or {}
@@ -228,13 +233,10 @@ class Reversal:
     def _overridden(self, ids: Mapping[Parent, int]) -> Iterator[str]:
         """Yield the run's columns to which something later has given another value than they had before it."""
         now = self._cells(self._replay.now)
+        compared = now.keys() & self._written
         for name, cell in self._cells(self._replay.then).items() if self.row else ():
             old = _present_value(cell, ids)
-            if (
-                name in now.keys() & self._written
-                and _present_value(now[name], ids) != old
-                and not self._holds(name, old)
-            ):
+            if name in compared and _present_value(now[name], ids) != old and not self._holds(name, old):
                 yield name
 
     def _changed(self, name: str) -> Problem:

@@ -13,12 +13,12 @@ from tests.benchmark import works
 from tests.benchmark.contestants import Arena
 
 WORKS = {work.__name__: work for work in works.ALL}
-LONG = ("million", "snapshot_memory")
+LONG = ("million", "snapshot_memory", "sources")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    choices = f"{', '.join(WORKS)}; default: all but {' and '.join(LONG)}"
+    choices = f"{', '.join(WORKS)}; default: all but {', '.join(LONG)}"
     parser.add_argument("works", nargs="*", metavar="WORK", help=choices)
     parser.add_argument("--rounds", type=int, default=3)
     asked = parser.parse_args()

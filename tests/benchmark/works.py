@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
 from tests.benchmark.latency import latency, preview, upload
+from tests.benchmark.reading import formulas, sources
 from tests.clone.copies import Copy, add_books
 from tests.lab.bridge import counts
 from tests.lab.typed_rows import BILLING, BY_EMAIL, codes, customer, ids, live, type_in
@@ -332,4 +333,4 @@ def revert(arena):
 
 
 ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)
-ALL += (snapshot, snapshot_memory, latency, upload, preview, create, revert)
+ALL += (snapshot, snapshot_memory, latency, upload, preview, create, revert, formulas, sources)

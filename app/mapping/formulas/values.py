@@ -23,6 +23,7 @@ ARITHMETIC = Context(DIGITS, ROUND_HALF_UP, -DIGITS, DIGITS - 1)
 MOST_CHARACTERS = 16_000_000  # This bounds what the functions of one record's formulas may read together.
 _CHARACTERS_AN_ITEM = 8
 _DEEPEST = 100
+_LONGEST_WHOLE = 1000  # In bits. Python refuses to write a far longer int as text.
 _LONGEST_NUMBER = 2 * DIGITS
 _FALSE_WORDS = frozenset(("", "false", "no", "n"))
 _ZERO = re.compile(r"-?0+([.,]0+)?")
@@ -131,7 +132,7 @@ def are_equal(left: object, right: object, notes: Notes) -> bool:
     if is_blank(left) or is_blank(right):
         return is_blank(left) and is_blank(right)
     if isinstance(left, bool) or isinstance(right, bool):
-        return is_true(left) == is_true(right)
+        left, right = (side if _is_numeric(side, notes) else int(is_true(side)) for side in (left, right))
     sides = left, right
     texts = [right_text(side) for side in sides]
     may_be_numbers = any(map(is_number, sides)) or not any(map(_LIKE_A_CODE.match, texts))
@@ -194,6 +195,8 @@ def spend_on_members(notes: Notes, value: object) -> None:
 
 def as_result(value: object) -> object:
     """Give a value the form that it has in a record: a number has no trailing zeros, unless TOFIXED gave them."""
+    if type(value) is int and value.bit_length() > _LONGEST_WHOLE:
+        return Decimal(value)
     if isinstance(value, Decimal):
         if type(value) is Fixed or not -DIGITS < value.adjusted() < DIGITS:
             return Decimal(value)

@@ -136,9 +136,7 @@ def test_debezium(serve, meadow, chance):
     assert table(meadow, "Customer", "Name", "Email") == {"1": ("Ada Lee", ""), "3": ("Cy again", "c@example.com")}
 
 
-def test_hubspot(serve, meadow, chance, tmp_path, monkeypatch):
-    (tmp_path / "hubspot_hook.py").write_text(recipe("HubSpot contacts", "python"))
-    monkeypatch.syspath_prepend(tmp_path)
+def test_hubspot(serve, meadow, chance):
     bridge, secret = served(serve, "HubSpot contacts")
     changes = [
         (1, "creation", None, None),
