@@ -315,21 +315,18 @@ def clone(arena):
 def revert(arena):
     """Each run is timed from its start to its end, without its posts."""
     figures, peaks = {}, []
-    for size in (10_000, 100_000):
+    for size, kind in ((10_000, "creates"), (100_000, "creates"), (100_000, "updates")):
         arena.meadow.reset()
-        editions = [[book(n, edition) for n in range(size)] for edition in (0, 1)]
+        editions = [[book(n, edition) for n in range(size)] for edition in range(1 + (kind == "updates"))]
         with arena.ours(arena.meadow.url) as ours:
-            runs = []
             for books in editions:
                 ours.post("Book", bodies(books))
-                runs.append((ours.run(), ours.api.get("/v1/runs", limit=1)["items"][0]["id"]))
-            for kind, left in (("updates", editions[0]), ("creates", [])):
-                seconds, run_id = runs.pop()
-                figures[f"revert of 100,000 {kind}, times its run"] = ours.run(kind="revert", run=run_id) / seconds
-                figures[f"run of 100,000 {kind}, seconds"] = seconds
-                check(arena.meadow, left)
+                seconds = ours.run()
+            run_id = ours.api.get("/v1/runs", limit=1)["items"][0]["id"]
+            figures[f"revert of {size:,} {kind}, times its run"] = ours.run(kind="revert", run=run_id) / seconds
+            check(arena.meadow, editions[0] if kind == "updates" else [])
             peaks.append(ours.peak_megabytes())
-    return figures | {"100,000 against 10,000: peak memory": peaks[1] / peaks[0], "peak megabytes": peaks[1]}
+    return figures | {"100,000 against 10,000: peak memory": peaks[1] / peaks[0], "peak megabytes": max(peaks)}
 
 
 ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)
