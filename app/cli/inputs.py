@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from app.cli.display import CommandError
 from app.files.json_files import started
 from app.files.reading import read_rows
-from app.files.sources import Format, RowLimit, Source, Table, opened_text
+from app.files.sources import Format, RowLimit, Source, Table, format_of, opened_text
 from app.ingest.files.file_records import FileRecords
 from app.mapping.cascade import Mapping
 from app.mapping.errors import BadMapping
@@ -26,7 +26,7 @@ from app.settings import Settings
 from app.settings.loading import read_mapping_file
 from app.sources.containers import Part, Reading, is_container, is_url
 from app.sources.databases import Database
-from app.sources.pairing import Pairing
+from app.sources.pairing import Pairing, check_entities_whole
 
 _MOST_BODIES_UNPACKED = 16
 
@@ -40,10 +40,10 @@ class Given(NamedTuple):
 
 def split_argument(text: str) -> tuple[Path | Database, list[Path]]:
     """An argument is FILE, FILE=MAPPING or FILE=FIRST=SECOND. A URL, or an existing file's name, is never split."""
-    if is_url(text):
-        return Database(text), []
     if Path(text).exists():
         return Path(text), []
+    if is_url(text):
+        return Database(text), []
     ends = [at for at, character in enumerate(text) if character == "="]
     # A folder's name may hold the sign too, as in day=2024-03-01/orders.csv.
     end = next((at for at in reversed(ends) if Path(text[:at]).is_file()), ends[0] if ends else len(text))
@@ -107,7 +107,8 @@ class Inputs:
     def incoming(self, given: Sequence[Given]) -> Iterator[IncomingRecord]:
         with ExitStack() as opened:
             for part, mappings, is_chosen in self._pairs(given, opened):
-                with part.opened() as source:
+                options = {name: it for mapping in mappings if is_chosen for name, it in mapping.file_options.items()}
+                with part.opened(**options) as source:
                     rows = yield from self._incoming(source, part.label, mappings)
                 self.read.append(PartRead(part.label, rows, frozenset(it.entity for it in mappings), is_chosen))
         if self.entity and not self._has_rows_of_entity:
@@ -137,8 +138,11 @@ class Inputs:
             pairing = pairings.setdefault(mappings, Pairing(mappings, self.reading))
             pairs += ((part, chosen, True) for part, chosen in pairing.pairs(location, opened))
         for pairing in pairings.values():
-            pairing.check_all_found(is_snapshot=self.is_snapshot)
+            pairing.check_all_found()
             self.warnings += pairing.warnings()
+        if self.is_snapshot:  # With several systems, --mapping is what tells their mappings apart.
+            expected = configured if len(self.settings.systems) <= 1 else [it for its in pairings for it in its]
+            check_entities_whole([it for _, its, is_chosen in pairs if is_chosen for it in its], expected)
         return pairs
 
     def _incoming(
@@ -171,9 +175,9 @@ class Inputs:
 
 
 def _is_for_no_mapping(file: Part) -> bool:
-    """Standard input has no name for From, a comprehension needs no mapping, and an unknown format is refused."""
-    if not file.name:
-        return True
+    """Standard input has no name for From, and a comprehension needs no mapping."""
+    if not file.name or format_of(None, file.label) != "json":
+        return not file.name
     with file.opened() as source:
         return _is_comprehension(source)
 

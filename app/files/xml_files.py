@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
@@ -49,10 +49,10 @@ class _Element:
 
 
 class _Reader:
-    """With a `row_path`, it builds the rows. Without, it notes each kind of element that could be one."""
+    """With `is_row`, it builds the rows. Without, it notes each kind of element that could be one."""
 
-    def __init__(self, source: Source, row_path: Path | None) -> None:
-        self._source, self._row_path = source, row_path
+    def __init__(self, source: Source, is_row: Callable[[Path], bool] | None, *, may_nest: bool = False) -> None:
+        self._source, self._is_row, self._may_nest = source, is_row, may_nest
         self._open: list[_Element] = []
         self._ended: list[_Element] = []
         self._row_depth = self._row_size = 0
@@ -109,14 +109,14 @@ class _Reader:
         members = [(key.rpartition(" ")[2], text) for key, text in attributes.items() if not key.startswith(_INSTANCE)]
         is_null = attributes.get(f"{_INSTANCE}nil") in ("true", "1")
         self._open.append(_Element(path, self._parser.CurrentLineNumber, is_null, members))
-        if self._row_path is None:
+        if self._is_row is None:
             self.counts[path] += 1
             self.member_names[path[:-1]].add(path[-1])
             if members:
                 self.member_names[path].update(name for name, _ in members)
         elif self._row_depth:
             self._count(_CHARACTERS_AN_ELEMENT + sum(map(len, attributes.values())))
-        elif ("", *path)[-len(self._row_path) :] == self._row_path:  # A path from the root starts with "".
+        elif self._is_row(path):
             self._row_depth, self._row_size = len(path), 0
 
     def _start_tag(self) -> bytes:
@@ -133,6 +133,11 @@ class _Reader:
             self._ended.append(element)
             self._row_depth = 0
         elif self._row_depth:
+            if element.members and element.path[-1] == element.path[self._row_depth - 1] and not self._may_nest:
+                detail = (
+                    f"Line {element.line} has a {quoted(element.path[-1])} within another, which would not be a row."
+                )
+                raise UnreadableInput(f"{detail} If that is meant, give row_path with its parent, as in orders/order.")
             self._open[-1].members.append((element.path[-1], element.value()))
 
     def _count(self, characters: int) -> None:
@@ -146,19 +151,23 @@ class _Reader:
 
 
 def xml_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
-    named = tuple(step.rpartition(":")[2] for step in source.row_path.rstrip("/").split("/")) if source.row_path else ()
-    position = -1
-    if path := named or _row_path(_surveyed(source), expected):
-        for position, element in enumerate(_Reader(source, path).rows()):
-            value = element.value()
-            yield Row(
-                position,
-                XmlRow(value if isinstance(value, dict) else {"text": value}),
-                None,
-                Place("line", element.line),
-            )
+    named = tuple(step.rpartition(":")[2] for step in (source.row_path or "").split("/") if step)
+    found = () if named else _row_path(_surveyed(source), expected)
+
+    def is_row(path: Path) -> bool:
+        """Rows may be grouped under parents of different names."""
+        return path[-len(named) :] == named if named else _kind(path) == _kind(found)
+
+    position, may_nest = -1, len(named) > 1 or plain_name("".join((named or found)[-1:])) in map(plain_name, expected)
+    for position, element in enumerate(_Reader(source, is_row, may_nest=may_nest).rows()):
+        members = value if isinstance(value := element.value(), dict) else {"text": value}
+        yield Row(position, XmlRow(members), None, Place("line", element.line))
     if position < 0 and named and (others := [path for path in _surveyed(source).member_names if path[1:]]):
         raise UnreadableInput(f"The file has no element {quoted(source.row_path)}. Set row_path to {_listed(others)}.")
+
+
+def _kind(path: Path) -> tuple[int, Path]:
+    return len(path), path[-1:]
 
 
 def _surveyed(source: Source) -> _Reader:
@@ -179,9 +188,16 @@ def _row_path(survey: _Reader, expected: Collection[str]) -> Path:
     else:
         inner = [path for path in matches if path[1:]]
         best = [path for path in inner if len(path) == 2] or [path for path in matches if len(counts) > 1]
-    if len(best) > 1:
+    # An element of the same name at another depth may be a row too, unless it lies within one or around one.
+    best += [
+        path
+        for path in matches
+        if best and path[-1] == best[0][-1] and path[-1] not in (*path[:-1], *best[0][:-1])
+        if matches[path] or not any(matches.values())
+    ]
+    if len(set(map(_kind, best))) > 1:
         raise UnreadableInput(f"The file has several kinds of row. Set the option row_path to {_listed(best)}.")
-    return ("", *best[0]) if best else ()
+    return best[0] if best else ()
 
 
 def _listed(paths: list[Path]) -> str:

@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
+from app.files.sources import Format
 from app.mapping.errors import BadMapping
 from app.mapping.formulas.compiler import Compiler
 from app.mapping.original.javascript import in_key_order, right_text
@@ -37,8 +40,18 @@ _KEYS = (
     "OmitMissing",
     "Lookups",
     "From",
+    "ReadWith",
 )
 _READS_THE_ROW = re.compile(r"""\{~|[{,] ?['"](Record|Item|Headers)\.""")  # It finds a tag or a condition.
+
+
+class _FileOptions(msgspec.Struct, forbid_unknown_fields=True):
+    format: Format | None = None
+    charset: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    row_path: str | None = None
+    widths: str | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,6 +78,10 @@ class Mapping:
     @property
     def source_pattern(self) -> str | None:
         return self._layers.get("From")
+
+    @property
+    def file_options(self) -> Record:
+        return dict(self._layers.get("ReadWith", {}))
 
     def without(self, *keys: str) -> "Mapping":
         return replace(self, _layers={key: value for key, value in self._layers.items() if key not in keys})
@@ -101,6 +118,8 @@ def compile_mapping(
     templates: dict[str, Template] = {}
     compiler = compiler_for(layers)
     rules = rules_of({"Entity": "Records", "GUIDTemplate": "", "Mappings": {}} | layers, templates, compiler)
+    if "ReadWith" in layers and "From" not in layers:
+        raise BadMapping("ReadWith goes with From. For a single file, give its options as flags or parameters.")
     if "From" in layers and not ("Entity" in layers and rules.guid.reads):
         raise BadMapping("With From, give Entity and GUIDTemplate, so that neither depends on the name of a file.")
     return Mapping(layers, templates, compiler, before, after, tuple(rules.columns()), rules.header_names())
@@ -134,6 +153,8 @@ def _checked(configuration: Record) -> Record:
         kept["GUIDTemplate"] = _text_or_formula(kept["GUIDTemplate"], "GUIDTemplate")
     if kept.get("Each") is not None:
         kept["Each"] = _text_or_formula(kept["Each"], "Each")
+    if "ReadWith" in kept:
+        kept["ReadWith"] = _file_options(kept["ReadWith"])
     if "Lookups" in kept:
         kept["Lookups"] = _lookups(kept["Lookups"])
     if not isinstance(fields := kept.get("Mappings", {}), dict):
@@ -152,6 +173,7 @@ def _checked(configuration: Record) -> Record:
 def _refuse_misspellings(configuration: Record) -> None:
     """Files of meadow-integration have keys of their own, such as `_comment` or a `version`, which are passed over."""
     absent = {key.lower(): key for key in _KEYS if key not in configuration} | {"deleteif": "DeleteWhen"}
+    absent |= dict.fromkeys(("widths", "rowpath", "row_path"), "ReadWith")
     for key in (key for key in configuration if key not in (*_KEYS, "GUIDStrategy")):
         if (name := plain_name(str(key))).startswith(("_", "$", "comment", "desc")):
             continue
@@ -179,6 +201,14 @@ def _text_or_formula(value: object, key: str) -> str | dict[str, str]:
 def _template_text(name: str, value: object) -> str | dict[str, str]:
     is_constant = isinstance(value, int | float | Decimal)
     return right_text(value) if is_constant else _text_or_formula(value, f"The template of {quoted(name)} in Mappings")
+
+
+def _file_options(given: object) -> Record:
+    try:
+        options = msgspec.convert(given, _FileOptions)
+    except msgspec.ValidationError as invalid:
+        raise BadMapping(f"ReadWith takes {', '.join(_FileOptions.__struct_fields__)}: {invalid}.") from None
+    return {name: value for name, value in msgspec.structs.asdict(options).items() if value is not None}
 
 
 def _lookups(given: object) -> dict[str, Record]:

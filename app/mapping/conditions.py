@@ -13,6 +13,7 @@ from app.mapping.original.javascript import right_text
 from app.mapping.reports import Notes
 from app.records.jsonio import Record
 from app.records.problems import BadRecord, quoted
+from app.records.values.conversion import to_boolean
 
 
 class Condition(NamedTuple):
@@ -22,13 +23,15 @@ class Condition(NamedTuple):
 
     def holds(self, row: Record, notes: Notes) -> bool:
         """A row that is left out or deleted has no record that could be held, so here a doubt makes a bad row."""
-        notes.field, notes.characters = self.key, 0
+        notes.field = self.key
         try:
             value = self.formula.computed(row, notes)
         finally:
             doubts = [note for note in notes.take() if note.code.is_doubt]
         if doubts:
             raise BadRecord.of(*doubts)
+        if self.key == "DeleteWhen" and isinstance(value, str) and value.strip().isalpha() and is_true(value):
+            return to_boolean(value.strip().lower() in ("t", "on") or value, self.key)  # "nein" must not delete.
         return is_true(value)
 
     def deletes(self, row: Record, notes: Notes) -> bool:

@@ -13,6 +13,7 @@ from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, with
 from app.mapping.cascade import Mapping
 from app.mapping.errors import BadMapping
 from app.mapping.formulas.formula import Formula
+from app.mapping.formulas.values import MOST_CHARACTERS, allow_for_an_item
 from app.mapping.headers import check_header, listed, unmet
 from app.mapping.original.javascript import DamagedText, js_text, right_text, with_rounded_numbers
 from app.mapping.reports import MappingWarning, Notes
@@ -96,11 +97,7 @@ class Mapper:
             columns[:] = [column for column in columns if column not in self._columns]
 
     def begin_xml(self) -> None:
-        each = self.rules.each
-        paths = [read.address.path for read in each.reads] if each and each.kind == "name" else []
-        for path in self.rules.paths():
-            paths += (path[:at] for at, step in enumerate(path) if at and (isinstance(step, int) or step == "length"))
-        self._list_paths = sorted(dict.fromkeys(paths), key=len)
+        self._list_paths = self.rules.list_paths()
 
     def _with_lists(self, row: Record) -> Record:
         return reduce(with_list_at, self._list_paths, row)
@@ -109,8 +106,19 @@ class Mapper:
         """Conditions that read an item do not count here. They choose among the row's items later."""
         if not self.rules.where:
             return True
-        row = self._as_the_mapping_spells(row)
+        row, self._condition_notes.characters = self._as_the_mapping_spells(row), 0
         return all(it.holds(row, self._condition_notes) for it in self.rules.where if not it.reads_item)
+
+    def refuse_if_damaged(self, row: Row) -> None:
+        """Where must not leave a row out because of a damaged cell, or a snapshot would delete it."""
+        reads = [read.address for condition in self.rules.where for read in condition.formula.reads]
+        columns = {plain_name(name) for address in reads for name in address.columns}
+        for doubt in row.doubts:
+            is_lacked = doubt.code == Code.SHORT_ROW and doubt.code not in self.notes.options.allow
+            if (doubt.severity == "error" and plain_name(doubt.field or "") in columns) or (
+                is_lacked and any(address.is_absent(self._as_the_mapping_spells(row.value)) for address in reads)
+            ):
+                raise BadRecord.of(doubt)
 
     def note_doubts(self, row: Row, place: Place) -> Problem | None:
         """Warn of the row's doubts, or return its first error. A cell counts only if the mapping reads it."""
@@ -158,7 +166,8 @@ class Mapper:
 
     def records(self, row: Record, position: int, place: Place) -> Iterator[Made]:
         notes, given, row = self.notes, row, self._as_the_mapping_spells(row)
-        notes.place, notes.characters = place, 0
+        notes.place = place
+        notes.characters = self._condition_notes.characters = 0
         try:
             if not self._deletes_all(row):
                 self._note_columns(given)
@@ -246,12 +255,16 @@ class Mapper:
     ) -> Iterator[Made]:
         for item in items or ():
             scope = self._with_lists(row | {ITEM: item})
+            allow_for_an_item(notes)
+            allow_for_an_item(self._condition_notes)
             try:
                 if all(it.holds(scope, self._condition_notes) for it in self.rules.where if it.reads_item):
                     notes.put_back(doubts)
                     yield self._record(scope, prototype, notes)
             except BadRecord as bad:
                 yield bad.problem
+            if max(notes.characters, self._condition_notes.characters) > MOST_CHARACTERS:
+                return
         # A row without the list says nothing of the children, unless it deletes them all.
         if within := self.rules.within:
             try:
@@ -296,7 +309,7 @@ class Mapper:
         return Problem(Code.MISSING_COLUMN, detail, storable(need.names[-1]))
 
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:
-        rules, notes.characters = self.rules, 0
+        rules = self.rules
         try:
             record = {name: self._seeded(name, value, notes) for name, value in prototype.items()}
             notes.field = rules.guid_name

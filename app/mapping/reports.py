@@ -71,7 +71,7 @@ class Notes:
         self.is_table = False
         self.fills_absent = False  # In a comprehension, as in meadow-integration's, what a JSON row lacks is empty.
         self.absent: str | None = None  # The last formula needed this address, and the row lacks it.
-        self.characters = 0  # The formulas of this record have gone through so many.
+        self.characters = 0  # The formulas of this row have gone through so many.
         self._format_of = lru_cache(maxsize=1024)(options.format_of)
         self._untaken: list[Problem] = []
         self._first: dict[tuple[Code, str | None], MappingWarning] = {}

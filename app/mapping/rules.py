@@ -81,9 +81,21 @@ class Rules:
 
     def paths(self) -> list[Path]:
         """List the path of every address that the rules read."""
-        formulas = [part.formula for parts in (self.where, self.delete_when, self.solvers) for part in parts]
-        readers: list[Rule | Formula | None] = [*self.needed, *(it.rule for it in self.fields), *formulas, self.each]
-        return [read.address.path for reader in readers if reader for read in reader.reads]
+        return [read.address.path for reader in self._readers() for read in reader.reads]
+
+    def list_paths(self) -> list[Path]:
+        """List the paths at which the rules expect a list, the shortest first."""
+        paths = [read.address.path for read in self.each.reads] if self.each and self.each.kind == "name" else []
+        paths += (path for reader in self._readers() if isinstance(reader, Formula) for path in reader.lists)
+        for path in self.paths():
+            paths += (path[:at] for at, step in enumerate(path) if at and (isinstance(step, int) or step == "length"))
+        return sorted(dict.fromkeys(paths), key=len)
+
+    def _readers(self) -> Iterator[Template | Formula]:
+        for rule in (*self.needed, *(field.rule for field in self.fields)):
+            yield rule if isinstance(rule, Template) else rule.formula
+        yield from (part.formula for parts in (self.where, self.delete_when, self.solvers) for part in parts)
+        yield from [self.each] if self.each else ()
 
     def header_names(self) -> frozenset[str]:
         return frozenset(str(path[1]) for path in self.paths() if path[1:] and path[0] == HEADERS)

@@ -144,6 +144,8 @@ class Transform:
         for mapper in self._mappers or self._started(row):
             try:
                 if not mapper.wants(values):
+                    if row.doubts:
+                        mapper.refuse_if_damaged(row)
                     continue
             except BadRecord as bad:
                 is_wanted = True

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryFile
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from app.files.errors import InputTooLarge, UnreadableInput
@@ -20,16 +20,16 @@ from app.files.workbooks import sheet_names
 from app.sources.databases import Database
 
 STANDARD_INPUT = Path("-")
-_URL = re.compile(r"[A-Za-z][\w+]+://")
+_URL = re.compile(r"[A-Za-z][\w+:]+:/")  # It takes in mistyped ones, since no message may show their password.
 _NOT_DATA = (".", "~$", "__MACOSX")  # Systems and spreadsheets leave such files beside the real ones.
 
 
 class Part(NamedTuple):
-    """One table. `label` is for messages, and `name` is None for what cannot be read, such as an image."""
+    """One table. `label` is for messages, and `name` is None for a folder. `opened` takes a `Source`'s options."""
 
     label: str
     name: str | None
-    opened: Callable[[], AbstractContextManager[Source | Table]]
+    opened: Callable[..., AbstractContextManager[Source | Table]]
     is_workbook: bool = False
 
 
@@ -51,6 +51,8 @@ class Reading:
     has_widths: bool = False
 
     def file(self, path: Path) -> Part:
+        if is_url(str(path)):
+            raise UnreadableInput("Only push reads a database. Try it with --dry-run.")
         if path == STANDARD_INPUT:
             return self._part("standard input", "", self._format("") or "ndjson", _copy_of_standard_input)
         kind = self.format or ("fixed" if self.has_widths else self._format(path.name))
@@ -64,8 +66,8 @@ class Reading:
         elif location.is_dir():
             with _named(str(location)):
                 paths = sorted(path for path in location.iterdir() if not path.name.startswith(_NOT_DATA))
-            kinds = {path: None if path.is_dir() else self._format(path.name) for path in paths}
-            yield [self._part(str(path), path.name, kind, partial(_opened_file, path)) for path, kind in kinds.items()]
+            parts = (self._part(str(it), it.name, self._format(it.name), partial(_opened_file, it)) for it in paths)
+            yield [part._replace(name=None) if path.is_dir() else part for path, part in zip(paths, parts, strict=True)]
         elif is_container(location):
             with _named(str(location)):
                 archive = ZipFile(location)
@@ -76,8 +78,8 @@ class Reading:
 
     def sheets(self, workbook: Part) -> list[Part]:
         @contextmanager
-        def opened(sheet: str) -> Iterator[Source | Table]:
-            with workbook.opened() as source:
+        def opened(sheet: str, /, **options: Any) -> Iterator[Source | Table]:
+            with workbook.opened(**options) as source:
                 assert isinstance(source, Source)
                 yield replace(source, name=f"{source.name}, sheet {sheet}", sheet=sheet)
 
@@ -117,26 +119,26 @@ class Reading:
         name = without_gzip_extension(file_name)
 
         @contextmanager
-        def opened() -> Iterator[Source | Table]:
+        def opened(**options: Any) -> Iterator[Source | Table]:
             with _named(label), ExitStack() as files:
                 content = files.enter_context(stream())
-                if kind is None:
+                if (its_kind := options.pop("format", "fixed" if "widths" in options else kind)) is None:
                     raise UnreadableInput(
                         f"the name must end in {', '.join(EXTENSIONS)} or .zip. Else give --format, or --widths for "
                         "columns of fixed width. A database goes by its URL, such as sqlite:///shop.db."
                     )
                 if name != file_name:
                     unpack_gzip(content, content := files.enter_context(TemporaryFile()), self.most_bytes)
-                yield self.source(content, kind, name or None)
+                yield replace(self.source(content, its_kind, name or None), **options)
 
-        return Part(label, Path(name).stem if kind else None, opened, kind == "xlsx")
+        return Part(label, Path(name).stem, opened, kind == "xlsx")
 
 
 def _opened_file(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def _opened_table(table: Table) -> AbstractContextManager[Table]:
+def _opened_table(table: Table, **_: object) -> AbstractContextManager[Table]:
     return nullcontext(table)
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import sqlite3
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ class Database:
     @contextmanager
     def tables(self, schemas: Collection[str]) -> Iterator[list[Table]]:
         """Tables and views of the default schema go by their names, and those of `schemas` as schema.name."""
-        with self._explained(self.name), self._engine().connect() as connection:
+        with self._explained(self.name), self._connected() as connection:
             if statements := _BEGIN.get(connection.dialect.name):
                 for statement in statements:
                     connection.exec_driver_sql(statement)
@@ -64,6 +65,18 @@ class Database:
                 for schema in (None, *(name for name in inspector.get_schema_names() if name.casefold() in schemas))
                 for name in (*inspector.get_table_names(schema), *inspector.get_view_names(schema))
             ]
+
+    def _connected(self) -> sa.Connection:
+        try:
+            connection = self._engine().connect()
+        except (TypeError, ValueError) as error:  # A driver refuses the options of a URL so.
+            raise RunFailure(
+                f"{self.name}: check the options of its URL. {fit_to_show(error, self._secrets)}"
+            ) from None
+        if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+            # SQLite stores any bytes as text. This way they spoil only a record that is made of them.
+            driver.text_factory = partial(bytes.decode, errors="surrogateescape")
+        return connection
 
     def _engine(self) -> sa.Engine:
         url, options = self._url, dict[str, Any]()

@@ -32,26 +32,27 @@ class Pairing:
         """A workbook counts as its sheets if any of them fits, and else as one table under the file's name."""
         self._has_container |= is_container(location)
         schemas = {(mapping.source_pattern or "").rpartition(".")[0].casefold() for mapping in self._mappings}
+        labels: dict[str | None, str] = {}
         for whole in opened.enter_context(self._reading.parts(location, schemas)):
             sheets = self._reading.sheets(whole) if whole.is_workbook else []
             for part in sheets if any(map(self._fitting, sheets)) else [whole]:
                 self._names += [part.name] if part.name else []
                 if fitting := self._fitting(part):
+                    if (twin := labels.setdefault(part.name, part.label)) != part.label:
+                        raise UnreadableInput(f"{twin} and {part.label} have one name, and one may be old. Remove it.")
                     self._unused = [mapping for mapping in self._unused if mapping not in fitting]
                     yield part, fitting
                 else:
                     self._unread.append(part.label)
 
-    def check_all_found(self, *, is_snapshot: bool) -> None:
-        """Some files may be pushed without the others, unless a snapshot would then delete the others' rows."""
-        fed = {mapping.entity for mapping in self._mappings if mapping not in self._unused}
-        for mapping in self._unused:
-            if self._has_container or not fed or (is_snapshot and mapping.entity in fed):
-                raise UnreadableInput(
-                    f"A mapping of {mapping.entity} reads from {quoted(mapping.source_pattern)}, but there is "
-                    f"{f'only {listed(self._names)}' if self._names else 'nothing to read'}. Nothing was pushed. "
-                    "Add that source, correct From, or name the mappings to use with --mapping."
-                )
+    def check_all_found(self) -> None:
+        """Single files may be pushed without the others."""
+        if self._unused and (self._has_container or len(self._unused) == len(self._mappings)):
+            mapping, there = self._unused[0], f"only {listed(self._names)}" if self._names else "nothing to read"
+            raise UnreadableInput(
+                f"A mapping of {mapping.entity} reads from {quoted(mapping.source_pattern)}, but there is {there}. "
+                "Nothing was pushed. Add that source, correct From, or name the mappings to use with --mapping."
+            )
 
     def warnings(self) -> list[MappingWarning]:
         more = f" and {len(self._unread) - _MOST_NAMED:,} more" if self._unread[_MOST_NAMED:] else ""
@@ -62,6 +63,15 @@ class Pairing:
 
     def _fitting(self, part: Part) -> list[Mapping]:
         return [mapping for mapping in self._mappings if _fits(mapping.source_pattern, part.name)]
+
+
+def check_entities_whole(used: Sequence[Mapping], expected: Sequence[Mapping]) -> None:
+    """A snapshot of only some of an entity's sources would delete the rows of the others."""
+    fed = {(mapping.entity, mapping.source_pattern) for mapping in used}
+    for mapping in expected:
+        if mapping.entity in dict(fed) and (mapping.entity, mapping.source_pattern) not in fed:
+            detail = f"{mapping.entity} also comes from {quoted(mapping.source_pattern)}, whose rows this would delete."
+            raise UnreadableInput(f"{detail} Nothing was pushed. Add that source, or leave out --snapshot.")
 
 
 def _fits(pattern: str | None, name: str | None) -> bool:

@@ -86,7 +86,7 @@ def test_all_tables_are_read_as_of_one_moment(empty_database):
         "postgresql://me:hunter22@127.0.0.1:{port}/shop",
         "postgresql://me@127.0.0.1:{port}/shop?password=hunter22",
         "mysql://me:a@hunter22@127.0.0.1:{port}/shop",
-        "mysql://me:hunter22@127.0.0.1:{port}/shop?unknown=1",
+        "mysql://me:hunter22@127.0.0.1:{port}/shop?sslmode=require",
         "nosuch://me:hunter22@127.0.0.1:{port}/shop",
         "postgresql://me:hunter22/shop",
     ],

@@ -2,12 +2,15 @@
 
 import json
 import zipfile
+from decimal import Decimal
 
 import pytest
 
+from app.settings.lookup_files import with_lookup_files
 from tests.cli.test_commands import totals
 from tests.ingest.files.posting import columns
 from tests.lab.bridge import command
+from tests.mapping.formulas.test_formulas import formulas, records
 from tests.sources import shop
 from tests.sources.shop import MAPPINGS, TABLES
 
@@ -74,6 +77,13 @@ def test_an_archive_obeys_the_limit_on_what_it_unpacks_to(push, tmp_path):
     assert "unpacks to over 16,000 bytes" in push(path, Limits={"BodyBytes": 1000}).stderr
 
 
+def test_a_rate_in_a_lookup_file_keeps_its_point(tmp_path):
+    (tmp_path / "rates.csv").write_text("USD,1.085\n")
+    table = with_lookup_files({"Lookups": "rates.csv"}, tmp_path)["Lookups"]
+    mapping = formulas(V="Record.a * LOOKUP('rates', 'USD')") | {"Lookups": table}
+    assert records("id;a\n1;10,00\n", mapping, DecimalSeparator=",")[0]["V"] == Decimal("10.85")
+
+
 def test_a_lookup_may_be_a_file_beside_its_mapping(tmp_path):
     (inner := tmp_path / "mappings").mkdir()
     (inner / "tiers.csv").write_text('\ufeffG;"gold; rich"\r\nS;silver\r\n\r\n')
@@ -83,3 +93,22 @@ def test_a_lookup_may_be_a_file_beside_its_mapping(tmp_path):
     printed = command("transform", "people.csv", "-m", "mappings/people.json", cwd=tmp_path).stdout
 
     assert [record["Tier"] for record in json.loads(printed)["Customer"].values()] == ["gold; rich", "silver"]
+
+
+def test_a_snapshot_takes_all_of_an_entitys_sources_and_no_doubtful_file(meadow, push, tmp_path):
+    staff = {"Entity": "Customer", "From": "staff*", "GUIDTemplate": "{~D:Record.id~}", "Mappings": {}}
+    config = {"Mappings": {"staff": staff, "guests": staff | {"From": "guests", "ReadWith": {"widths": "id:3"}}}}
+    (folder := tmp_path / "export").mkdir()
+    (folder / "staff.csv").write_text("id\n1\n")
+    (folder / "guests.txt").write_text("2  \n")
+
+    def refusal(*arguments):
+        return push("--snapshot", "export", *arguments, **config).stderr
+
+    assert totals(push("--snapshot", "export", **config)) == {"total": 2, "created": 2}
+    assert 'also comes from "guests"' in refusal("-m", "staff")
+    (folder / "staff-2.xls").write_text("")
+    assert "staff-2.xls: the name must end in" in refusal()
+    (folder / "staff-2.xls").rename(folder / "staff.tsv")
+    assert "have one name" in refusal()
+    assert "hunter22" not in push("jdbc:mysql://me:hunter22@localhost/shop?password=hunter22", **config).stderr

@@ -157,11 +157,11 @@ def _as_snapshot(submission: Submission, inputs: Inputs, known: Collection[str],
         for record in submission.incoming:
             entities.add(record.entity)
             yield record
+        fed = set(entities)
         for part in inputs.read:
-            entities.update(
-                covered := [name for name in part.entities if name and (name in known or not part.is_chosen)]
-            )
-            if expect is None and not part.rows and (covered or not part.is_chosen):
+            covered = [name for name in part.entities if name and (name in known or not part.is_chosen)]
+            entities.update(covered)
+            if expect is None and not part.rows and (not part.is_chosen or not fed.issuperset(covered)):
                 raise CommandError(
                     f"{part.label} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
                 )

@@ -4,11 +4,12 @@ import difflib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from lark import Token, Tree
 
-from app.mapping.addresses import VARIABLES, Address, Read, address_below, follow, parse_path, within_row
+from app.mapping.addresses import VARIABLES, Address, Path, Read, address_below, follow, parse_path, within_row
 from app.mapping.errors import BadMapping
 from app.mapping.formulas import logic
 from app.mapping.formulas.arithmetic import OPERATORS
@@ -16,7 +17,15 @@ from app.mapping.formulas.formula import Formula, Kind, cause_of
 from app.mapping.formulas.functions import FUNCTIONS, REFUSED, Function
 from app.mapping.formulas.logic import COMPARISONS, Evaluate, Term
 from app.mapping.formulas.syntax import parse, refusal
-from app.mapping.formulas.values import ARITHMETIC, Conversion, as_number, fault, shown, spend, spend_on_members
+from app.mapping.formulas.values import (
+    ARITHMETIC,
+    as_list,
+    as_number,
+    fault,
+    shown,
+    spend,
+    spend_on_members,
+)
 from app.mapping.reports import Notes
 from app.records.codes import Code
 from app.records.jsonio import Record
@@ -41,8 +50,8 @@ _BUILDERS: dict[str, Callable[..., Evaluate]] = {
     "WHEN": logic.when,
     "TERNARY": logic.choice,
     "COALESCE": logic.coalesce,
-    "AND": logic.every,
-    "OR": logic.some,
+    "AND": partial(logic.deciding_on, False),
+    "OR": partial(logic.deciding_on, True),
 }
 
 
@@ -82,11 +91,14 @@ class _Walk:
     has_item: bool
     variables: Collection[str]
     reads: list[Read] = field(default_factory=list)
+    addresses: dict[str, Address] = field(default_factory=dict)  # By the names that the formula gives them.
+    lists: list[Path] = field(default_factory=list)
     kind: Kind = "other"
 
     def formula(self, tree: Tree[Token]) -> Formula:
         term = self._term(tree, 0, has_default=False)
-        return Formula(term, tuple(dict.fromkeys(self.reads)), "name" if tree.data == "name" else self.kind)
+        kind: Kind = "name" if tree.data == "name" else self.kind
+        return Formula(term, tuple(dict.fromkeys(self.reads)), kind, tuple(self.lists))
 
     def _term(self, tree: Tree[Token], depth: int, *, has_default: bool) -> Term:
         if depth > _DEEPEST:
@@ -151,7 +163,7 @@ class _Walk:
         elif name.lower() in _WORDS:
             return lambda row, notes: _WORDS[name.lower()]
         elif found := address_below("Record", within_row(first.replace("IncomingRecord", "Record", 1), self.has_item)):
-            address = found
+            address = self.addresses[name] = found
             self.reads.append(Read(address, has_default))
         else:
             others = "a variable that is set before" if self.variables else "Headers.name, or with Each, Item"
@@ -175,6 +187,9 @@ class _Walk:
             plural = "" if (most or least) == 1 else "s"
             raise self._refusal(tree, f"{name} takes {wanted} argument{plural}, and has {len(terms)}.{example}")
         if function:
+            for term, convert in zip(terms, function.conversions_for(len(terms)), strict=True):
+                if convert is as_list and term.source in self.addresses and not name.endswith("TOARRAY"):
+                    self.lists.append(self.addresses[term.source].path)
             return _calling(name, function, terms)
         self.kind = "choice" if name != "LOOKUP" or terms[2:] else self.kind
         if name == "IF":
@@ -227,7 +242,7 @@ def _value_at(address: Address, name: str, is_alone: bool) -> Evaluate:
     return evaluate
 
 
-def _of_each(read: Evaluate, paths: Sequence[tuple[str | int, ...]]) -> Evaluate:
+def _of_each(read: Evaluate, paths: Sequence[Path]) -> Evaluate:
     """`Record.lines[].amount` lists that member of every item. An item that lacks it gives null."""
 
     def evaluate(row: Record, notes: Notes) -> object:
@@ -244,10 +259,8 @@ def _of_each(read: Evaluate, paths: Sequence[tuple[str | int, ...]]) -> Evaluate
 
 
 def _calling(name: str, function: Function, terms: Sequence[Term]) -> Evaluate:
-    compute, conversions = function.compute, function.conversions
-    arguments: list[tuple[Evaluate, str, Conversion | None]] = [
-        (term.evaluate, term.source, conversions[min(index, len(conversions) - 1)]) for index, term in enumerate(terms)
-    ]
+    compute, conversions = function.compute, function.conversions_for(len(terms))
+    arguments = [(term.evaluate, term.source, convert) for term, convert in zip(terms, conversions, strict=True)]
 
     def evaluate(row: Record, notes: Notes) -> object:
         given: list[object] = [notes] if function.takes_notes else []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Overflow
 from typing import Literal
 
-from app.mapping.addresses import Read
+from app.mapping.addresses import Path, Read
 from app.mapping.formulas.logic import Term
 from app.mapping.formulas.values import DIGITS, spend_on_members
 from app.mapping.reports import Notes
@@ -21,6 +21,7 @@ class Formula:
     term: Term
     reads: tuple[Read, ...]
     kind: Kind = "other"
+    lists: tuple[Path, ...] = ()  # Its functions take what lies there for a list.
 
     def computed(self, row: Record, notes: Notes) -> object:
         """Afterwards, `notes.absent` is an address that was needed and that the row lacks, or else None."""

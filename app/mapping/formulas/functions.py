@@ -41,6 +41,9 @@ class Function(NamedTuple):
         conversions = [_CONVERSIONS[parameter.annotation] for parameter in given]
         return cls(compute, len(given) < len(everything), conversions, least, len(given) if single == given else None)
 
+    def conversions_for(self, count: int) -> list[Conversion | None]:
+        return [self.conversions[min(index, len(self.conversions) - 1)] for index in range(count)]
+
 
 def _negated(value: bool) -> bool:
     return not value

@@ -73,21 +73,29 @@ def coalesce(*terms: Term) -> Evaluate:
     def evaluate(row: Record, notes: Notes) -> object:
         absent = notes.absent
         for term in optional:
-            value = term(row, notes)
-            has_value, notes.absent = notes.absent is absent and not is_blank(value), absent
-            if has_value:
+            if not is_blank(value := term(row, notes)):
                 return value
+            notes.absent = absent
         return last(row, notes)
 
     return evaluate
 
 
-def every(*terms: Term) -> Evaluate:
-    return lambda row, notes: all(is_true(term.evaluate(row, notes)) for term in terms)
+def deciding_on(decisive: bool, *terms: Term) -> Evaluate:
+    """AND stops at false, and OR at true. What the terms before that one lack then makes no difference."""
 
+    def evaluate(row: Record, notes: Notes) -> bool:
+        before = lacked = notes.absent
+        for term in terms:
+            notes.absent = None
+            if is_true(term.evaluate(row, notes)) == decisive:
+                notes.absent = before or notes.absent
+                return decisive
+            lacked = lacked or notes.absent
+        notes.absent = lacked
+        return not decisive
 
-def some(*terms: Term) -> Evaluate:
-    return lambda row, notes: any(is_true(term.evaluate(row, notes)) for term in terms)
+    return evaluate
 
 
 def lookup(name: str, table: Mapping[str, object], key: Term, default: Term | None = None) -> Evaluate:

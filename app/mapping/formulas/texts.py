@@ -6,7 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from app.mapping.formulas.values import as_list, as_number, as_text, fault, spend
+from app.mapping.formulas.values import as_number, as_text, fault, spend
 from app.mapping.original.segments import as_solved, segments
 from app.mapping.reports import Notes
 from app.records.values.nulls import is_blank
@@ -40,9 +40,9 @@ def _join_all(notes: Notes, separator: str, first: object, *others: object) -> s
 
 def _texts(parts: tuple[object, ...]) -> list[str]:
     return [
-        item if type(item) is str else as_text(item, "An item")
+        item if type(item) is str else as_text(item, "A part")
         for part in parts
-        for item in (as_list(part) if isinstance(part, dict | list) else (part,))
+        for item in (part if isinstance(part, list) else (part,))
     ]
 
 

@@ -20,12 +20,13 @@ from app.records.values.numbers import number_remedy, read_number, stray_point
 DIGITS = 100
 # Whole numbers are exact, since a larger one overflows. A fraction with more digits is rounded.
 ARITHMETIC = Context(DIGITS, ROUND_HALF_UP, -DIGITS, DIGITS - 1)
-MOST_CHARACTERS = 16_000_000  # This bounds what the functions of one record's formulas may read together.
+MOST_CHARACTERS = 16_000_000  # This bounds what the functions of one row's formulas may read together.
+_MORE_FOR_AN_ITEM = 10_000
 _CHARACTERS_AN_ITEM = 8
 _DEEPEST = 100
 _LONGEST_WHOLE = 1000  # In bits. Python refuses to write a far longer int as text.
 _LONGEST_NUMBER = 2 * DIGITS
-_FALSE_WORDS = frozenset(("", "false", "no", "n"))
+_FALSE_WORDS = frozenset(("", "false", "f", "no", "n", "off"))
 _ZERO = re.compile(r"-?0+([.,]0+)?")
 _PLAIN = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
 _LIKE_A_CODE = re.compile(r"\s*(0[0-9]|\+)|.*[0-9][eE][0-9]")
@@ -91,7 +92,7 @@ def is_true(value: object, source: str = "", notes: Notes | None = None) -> bool
     """A table has its flags as text, so the words that a Boolean column reads as false are false here too."""
     if isinstance(value, str | DamagedText):
         text = right_text(value).strip()
-        return not (text.lower() in _FALSE_WORDS or text == "f" or _ZERO.fullmatch(text))
+        return not (text.lower() in _FALSE_WORDS or _ZERO.fullmatch(text))
     return bool(value)
 
 
@@ -134,7 +135,10 @@ def are_equal(left: object, right: object, notes: Notes) -> bool:
     if isinstance(left, bool) or isinstance(right, bool):
         left, right = (side if _is_numeric(side, notes) else int(is_true(side)) for side in (left, right))
     sides = left, right
-    texts = [right_text(side) for side in sides]
+    texts = [as_text(side, "One side of the comparison") for side in sides]
+    if all(map(_LIKE_A_DATE.match, texts)):
+        with suppress(BadRecord):
+            return _as_instant(left, "", notes) == _as_instant(right, "", notes)
     may_be_numbers = any(map(is_number, sides)) or not any(map(_LIKE_A_CODE.match, texts))
     if may_be_numbers and all(_is_numeric(side, notes) for side in sides):
         return as_number(left, "The left side", notes) == as_number(right, "The right side", notes)
@@ -178,7 +182,12 @@ def _is_date(value: object, notes: Notes) -> bool:
 def spend(notes: Notes, characters: int) -> None:
     notes.characters += characters
     if notes.characters > MOST_CHARACTERS:
-        raise fault(f"The formulas go through more than {MOST_CHARACTERS:,} characters for one record.")
+        raise fault(f"The formulas go through more than {MOST_CHARACTERS:,} characters for one row.")
+
+
+def allow_for_an_item(notes: Notes) -> None:
+    """A long list may take more in all, but not so much that each item could go through the whole list."""
+    notes.characters = max(0, notes.characters - _MORE_FOR_AN_ITEM)
 
 
 def spend_on_members(notes: Notes, value: object) -> None:

@@ -43,10 +43,21 @@ def test_one_row_is_not_mistaken_for_its_lines():
         rows(ONE_ORDER)
 
 
+def test_rows_are_found_under_every_parent_and_none_is_dropped():
+    grouped = "<all><eu><c id='1' mail='x'/></eu><us><c id='2'/></us></all>"
+    assert [row["id"] for row in rows(grouped, expected=["id", "mail"])] == ["1", "2"]
+    with pytest.raises(UnreadableInput, match="several kinds"):
+        rows("<all><c id='1' mail='x'/><us><c id='2'/></us></all>", expected=["id", "mail"])
+    with pytest.raises(UnreadableInput, match="within another"):
+        rows("<all><c id='1'><c id='2'/></c></all>", row_path="c")
+
+
 def test_one_child_is_a_list_of_one_where_the_mapping_reads_a_list():
-    fields = {"First": "{~D:Record.line[0].sku~}", "Count": {"Formula": "COUNT(Record.line[].sku)"}}
+    fields = {"First": "{~D:Record.line[0].sku~}", "Count": {"Formula": "COUNT(Record.part)"}}
     mapping = {"Entity": "Line", "Each": "Record.line", "GUIDTemplate": "{~D:Item.sku~}", "Mappings": fields}
-    source = Source(io.BytesIO(b"<all><order><line><sku>a</sku></line></order></all>"), "xml", row_path="order")
+    source = Source(
+        io.BytesIO(b"<all><order><line><sku>a</sku></line><part a='1' b='2'/></order></all>"), "xml", row_path="order"
+    )
     (made,) = Transform([compile_mapping(mapping)]).records(read_rows(source))
     assert made.record == {"GUIDLine": "a", "First": "a", "Count": 1}
 
@@ -74,15 +85,15 @@ def test_xml_that_cannot_be_read_whole_is_refused(document, said):
 def test_fixed_width_with_a_header_or_with_names():
     expected = [{"id": "007", "name": "Zoë", "n": "5"}, {"id": "8", "name": "Bo", "n": ""}]
     body = "007 Zoë     5\r\n8   Bo\r\n"
-    assert rows(f"\ufeffid  name    n\r\n{body}\r\n", "fixed", widths="4,6,3") == expected
+    assert rows(f"\ufeffid  name    n\r\n{body}\r\n(2 rows)\r\n\x1a", "fixed", widths="4,6,3") == expected
     assert rows(body, "fixed", widths="id:4, name:6, n:3") == expected
     with pytest.raises(UnreadableInput, match="widths"):
         rows(body, "fixed", widths="id:4,6")
 
 
-@pytest.mark.parametrize("line", ["2   Bo      50", "2\tBo      5", "2   Zoë    5"])
+@pytest.mark.parametrize("line", ["2   Bo      50", "2\tBo      5", "2   Zoë    5", "2   Bo    1"])
 def test_a_line_whose_columns_have_moved_is_a_bad_row(line):
-    assert rows(f"1   Al      5\n{line}\n", "fixed", widths="id:4,name:6,n:3")[1] == "wrong_width"
+    assert rows(f"0   Al      5\n1   Al    5  \n{line}\n", "fixed", widths="id:4,name:6,n:3")[2] == "wrong_width"
 
 
 def test_the_formats_work_over_http_and_in_the_file_check(serve, meadow):

@@ -72,6 +72,7 @@ def doubts(incoming):
         ("Record.code == 7", "true"),
         ('Record.price == "0.1"', "true"),
         ('"10" > "9"', "true"),
+        ("DATE(Record.day) == '2024-01-31'", "true"),
         ('Record.day > "2023-12-31"', "true"),
         ("AND(Record.none == Record.empty, Record.none == null, Record.yes == true, NOT(Record.no))", "true"),
         ("OR(Record.id == 1, Record.word + 1)", "true"),
@@ -95,6 +96,8 @@ def test_results_keep_their_type_and_every_digit(formula, as_json):
         ("Record.code ^ 9 ^ 9 ^ 9", "more than 100 digits"),
         ("SQRT(-Record.id)", 'SQRT of "-1" has no result'),
         ('LOOKUP("tier", Record.code)', 'Record.code is "007", which the table "tier"'),
+        ("Record.lines[0] == 'a'", "which is not text"),
+        ("CONCAT(Record.lines[0])", "which is not text"),
         ("UPPER(Record.lines)", "Record.lines is"),
         ("DATEFROMPARTS(2024, 2, 30)", "Day is out of range"),
         ('"1,250" * 1', "DecimalSeparator"),
@@ -255,3 +258,24 @@ def test_any_function_of_any_values_gives_a_record_or_a_bad_row(shape, arguments
     with suppress(BadMapping):
         (incoming,) = made([row], formulas(V=shape.format(", ".join(arguments))), TimeZone="Asia/Tokyo")
         assert encode(incoming.problem.shown() if incoming.problem else incoming.record)
+
+
+def test_where_does_not_leave_a_row_out_because_of_a_damaged_cell():
+    for where in ("Record.state == 'ok'", {"Record.state": "ok"}):
+        assert records("id,name,state\n1,a,#N/A\n2,b\n3,c,no\n4,#N/A,no\n", {"Where": where}) == [
+            "error_cell",
+            "short_row",
+        ]
+
+
+def test_only_a_word_that_means_true_deletes():
+    found = records("id,gone\n1,F\n2,T\n3,nein\n4,2024-03-01\n", {"DeleteWhen": "Record.gone"})
+    assert [it if isinstance(it, str) else "Deleted" in it for it in found] == [False, True, "invalid_value", True]
+    assert "Deleted" in records([{"id": 1, "b": 1}], {"DeleteWhen": "OR(Record.a == 1, Record.b == 1)"})[0]
+
+
+def test_each_item_cannot_go_through_all_of_a_long_list():
+    mapping = formulas(V="Item / SUM(Record.all)") | {"Each": "Record.all", "GUIDTemplate": "{~D:Item~}"}
+    assert len(records([{"all": [1] * 300}], mapping)) == 300
+    *some, last = records([{"all": [1] * 300 + [None] * 400_000}], mapping)
+    assert (len(some), last) == (4, "invalid_value")
