@@ -10,7 +10,7 @@ from app.ingest.events.mapped import Feed
 from app.jobs.worker import Worker
 from app.mapping import cascade
 from app.records.limits import Limits
-from app.store import Database, accepting_settings, entities, rejected_events
+from app.store import Database, accepting_settings, entities, events
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Bridge:
     def check_systems(self) -> None:
         """The routes show only configured systems, so what another has left undelivered would vanish from them."""
         with self.database.reading() as connection:
-            left = Counter(rejected_events.counts_by_system(connection))
+            left = Counter(events.rejected_by_system(connection))
             for entity in entities.all_systems(connection):
                 left[entity.system] += entity.buffered
         if lacked := [f"{name} ({count:,})" for name, count in (+left).items() if name not in self.systems]:

@@ -33,8 +33,11 @@ from app.api.routes import (
 from app.api.state import ApiState
 from app.bridge import Bridge
 from app.clone.run import clone
+from app.delivery.model.options import Overrides
 from app.delivery.passes import integrate
 from app.errors import BadSetting, OutdatedSettings, RunFailure
+from app.ingest.events.replay import replay_as_run
+from app.jobs.passing import Keys, Passing
 from app.jobs.retention import SECONDS_A_DAY
 from app.jobs.worker import Worker
 from app.meadow.config import MeadowSettings
@@ -149,13 +152,21 @@ class Wiring:
             "reconcile": reconcile,
             "revert": revert,
             "clone": partial(clone, self.settings.clone),
+            "replay": partial(replay_as_run, self.bridge.feeds.get(name)),
         }
+        request, auto_run = recorder.request, self.bridge.worker.auto_runs.get(name)
+        # A dry run, a repair and a revert go by what they have read, so nothing may change under them.
+        if not (recorder.claim.direct or request.dry_run or request.repair or request.kind == "revert"):
+            recorder.passing = Passing(system, recorder, self._executor, auto_run, self._deliver_passing)
         try:
             await kinds[recorder.request.kind](system, recorder)
         except OutdatedSettings:
             if self.bridge.systems.get(name) is system:
                 raise
             await self._work(recorder)  # A reload came while the run was making its plan.
+
+    async def _deliver_passing(self, keys: Keys, recorder: RunRecorder) -> None:
+        await integrate(self.bridge.systems[recorder.claim.system], recorder, Overrides(keys=keys, is_passing=True))
 
 
 def create_app(

@@ -19,11 +19,12 @@ from app.records.validation import RecordValidator
 from app.store import Database
 
 _MOST_CACHED = 1024  # A sender can make up any number of entity names.
-_ONLY_PACE = {
+_NOT_DECIDING = {
     "record_push_retry_threshold",
     "record_threshold_for_bulk_upsert",
     "bulk_upsert_batch_size",
     "bulk_create",
+    "event_days",
 }
 
 
@@ -49,11 +50,17 @@ class System:
         """Two processes have the same digest if they would write this system's records alike, to the same server."""
         blocks = {"": self.options, **self.options.entities}
         options = {
-            name: block.model_dump(exclude=_ONLY_PACE | {"entities"}, exclude_unset=True)
+            name: block.model_dump(exclude=_NOT_DECIDING | {"entities"}, exclude_unset=True)
             for name, block in blocks.items()
         }
         deciding = [options, self.servers.url(self.options)]
         return digest(msgspec.json.encode(deciding, enc_hook=_hook_name, order="sorted"))
+
+    @cached_property
+    def event_days(self) -> float:
+        """An event may hold records of any entity, so the one that keeps least decides."""
+        blocks = [self.options, *map(self.options_for, self.options.entities)]
+        return min(options.event_days if options.keep_records else 0 for options in blocks)
 
     def options_for(self, entity: str) -> AdapterOptions:
         return self._configured(entity)

@@ -127,7 +127,7 @@ class IntegrationAdapter:
             keys.append(key)
             if guid in self.marshaled_records and _as_posted(edited := self.marshaled_records[guid]) != decode(listed):
                 edits[key] = partial(_repeat_edit, decode(listed), edited)
-        return await self._run(Overrides(self._marshaled_with, keys, bulk, edits=edits), force=True)
+        return await self._run(Overrides(self._marshaled_with, {self.entity: keys}, bulk, edits=edits), force=True)
 
     async def _run(self, overrides: Overrides, *, dry_run: bool = False, force: bool = False) -> Run:
         request = RunRequest(entities=[self.entity], dry_run=dry_run, force=force)

@@ -59,6 +59,7 @@ class Requested:
     run: str | None
     code: str | None
     field: str | None
+    events: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class RunView:
     """`trouble` is why its requests to Meadow are not getting through just now, and `retries` counts the repeated ones.
 
     `in_flight` writes had left without a known outcome when it was cancelled or failed. They are among the `remaining`.
-    `reverted_by` is the last revert that was started for it.
+    `reverted_by` is the last revert that was started for it. `actor` is the name of the API key that started it,
+    or `AutoRun`. A run that `passes` another delivers small posts between that one's pages.
     """
 
     id: str
@@ -86,6 +88,8 @@ class RunView:
     trouble: str | None
     in_flight: int
     reverted_by: str | None = None
+    actor: str | None = None
+    passes: str | None = None
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -108,11 +112,13 @@ class RunView:
             created_at,
             started_at,
             finished_at,
-            Requested(**asked.model_dump()),
+            Requested(**asked.model_dump(mode="json")),
             run.retries,
             run.trouble,
             run.in_flight,
             run.reverted_by,
+            run.actor,
+            run.passes,
         )
 
 

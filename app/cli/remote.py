@@ -80,7 +80,7 @@ class Remote:
         push, parameters = await self._read_all(submission), _parameters(submission)
         if submission.snapshot is None:
             return await self._post_each(((part, parameters) for part in push.parts.chunks()), push.rejected)
-        if len(push.parts) <= 1:
+        if len(push.parts) <= 1 and not submission.snapshot.is_of_some:
             return await self._post_whole(submission, push, parameters)
         return await self._post_snapshot_in_parts(submission.snapshot, push, parameters)
 
@@ -88,6 +88,8 @@ class Remote:
         push = await self._read_all(submission)
         if len(push.parts) > 1:
             raise CommandError(f"A dry run through --server takes {_MOST_RECORDS:,} records. Try it without --server.")
+        if submission.snapshot and submission.snapshot.is_of_some:
+            raise CommandError("A dry run through --server cannot take a snapshot of some streams. Try it without.")
         asked = {"dry_run": True, "force": request.force}
         answer = await self._post_whole(submission, push, _parameters(submission) | asked)
         return replace(answer, rejected=[*push.rejected, *answer.rejected])
@@ -107,15 +109,16 @@ class Remote:
     async def _post_snapshot_in_parts(
         self, snapshot: SnapshotUpload, push: _Push, parameters: dict[str, Any]
     ) -> Accepted:
-        paths = {name: f"{path_of(self._name, name)}/snapshots" for name in push.counts}
+        covered = {name: count for name, count in push.counts.items() if name in (snapshot.entities or ())}
+        paths = {name: f"{path_of(self._name, name)}/snapshots" for name in covered}
         ids = {name: (await self.client.call("POST", path, OpenSnapshot)).id for name, path in paths.items()}
         requests = (
-            (records, parameters | {"snapshot": ids[name]})
+            (records, parameters | {"snapshot": ids.get(name, False)})
             for part in push.parts.chunks()
             for name, records in _by_entity(part).items()
         )
         answers = [await self._post_each(requests, [])]
-        for name, count in push.counts.items():
+        for name, count in covered.items():
             closing = {name: value for name, value in parameters.items() if name == "allow"}
             closing |= {} if snapshot.expect is None else {"expect": count}
             answers.append(await self.client.call("POST", f"{paths[name]}/{ids[name]}/close", Accepted, closing))

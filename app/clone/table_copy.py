@@ -83,6 +83,7 @@ class TableCopy:
         async with aclosing(read_ahead(scanned)) as coming:
             async for page in coming:
                 await self._recorder.cancellation.check()
+                await self._recorder.let_pass()
                 remarks = await self._remarks(page) if page.through is None else []
                 self._state = await self._destination.transact(self._apply, page, remarks)
                 await self._recorder.write(self._count, self._state.last_page)

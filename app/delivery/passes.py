@@ -1,5 +1,6 @@
 """A run of kind `integrate`: a pass over each entity's buffer, and then over the records that were deferred."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
 
 from app.delivery.links.deferral import Pass
@@ -22,12 +23,14 @@ from app.store.tables import IS_MERGE
 from app.systems import System
 
 _PAGE = 1000
+_PAGE_WHILE_PASSED = 100
+_PASSING_SECONDS = 30
 _FEW = 10  # The stages find the repeats among so few records sooner than a transaction of their own would.
 
 
 async def integrate(system: System, recorder: RunRecorder, overrides: Overrides | None = None) -> None:
     overrides = overrides or Overrides()
-    plan = await recorder.write(plan_delivery, system, recorder, overrides.keys)
+    plan = await recorder.write(plan_delivery, system, recorder, overrides)
     delivery = Delivery(system, recorder, plan, overrides, upcoming=(entity.name for entity, _ in plan))
     await delivery.run(_Passes(delivery).run)
 
@@ -37,6 +40,7 @@ class _Passes:
         self._delivery, self._state = delivery, delivery.state
         self._system, self._recorder, self._overrides = delivery.system, delivery.recorder, delivery.overrides
         self._loaders: dict[str, EntityLoader] = {}
+        self._passed_at = self._recorder.passed_at
 
     async def run(self) -> None:
         """An entity that cannot be read fails the run, but only after those that do not depend on it have gone."""
@@ -73,7 +77,8 @@ class _Passes:
             return
         await loader.begin(drop_repeats=step.counts.remaining > _FEW)
         await self._change_keys(loader, step)
-        if self._overrides.keys is None:  # A program's own keys have been through a dry run of the whole buffer.
+        # A program's own keys have been through a dry run of the whole buffer.
+        if self._overrides.keys is None or self._overrides.is_passing:
             await self._delivery.surveyor.survey(entity.id)
         deferred = self._state.missing_parents.deferred
         async for page in self._pages(entity, step, loader.drain):
@@ -116,15 +121,26 @@ class _Passes:
         batch_size = self._system.options_for(entity.name).bulk_upsert_batch_size
         size = min(max(_PAGE, batch_size * self._system.servers.settings.concurrency), 10 * _PAGE)
         if self._overrides.keys is not None:
-            for keys in counted_batches(self._overrides.keys, size):
-                yield await read(buffer.fetch, entity.id, keys)
+            for keys in counted_batches(self._overrides.keys[entity.name], size):
+                yield await read(buffer.fetch, entity.id, keys, *conditions)
             await drain()
             return
         for state in self._recorder.request.states:
             after, cause = 0, buffer.of_cause(cause_taken(self._recorder.request, state) or Selection())
-            while after < last and (
-                page := await read(buffer.page, entity.id, state, after, size, last, run_id, [*cause, *conditions])
-            ):
+            while after < last:
+                most = _PAGE_WHILE_PASSED if await self._let_pass(drain) else size
+                if not (
+                    page := await read(buffer.page, entity.id, state, after, most, last, run_id, [*cause, *conditions])
+                ):
+                    break
                 after = page[-1].position
                 yield page
             await drain()  # A record that is posted again while in flight changes state, and must not be taken twice.
+
+    async def _let_pass(self, drain: Callable[[], Awaitable[None]]) -> bool:
+        """Tell whether small posts have been coming, which should then find the end of a page soon."""
+        await self._recorder.let_pass(drain)
+        if self._passed_at != self._recorder.passed_at:  # Some parent may have come or gone.
+            self._passed_at = self._recorder.passed_at
+            self._state.resolver.forget()
+        return time.monotonic() < self._passed_at + _PASSING_SECONDS

@@ -1,9 +1,9 @@
 """What a delivery takes from the buffers."""
 
-from collections.abc import Collection
 from functools import partial
 
 from app.delivery.links.parents import wake_children
+from app.delivery.model.options import Overrides
 from app.delivery.ordering import parents_first
 from app.delivery.prepare.delete_guard import delete_budget
 from app.records.codes import Code
@@ -37,21 +37,24 @@ def _count_taken(connection: Connection, entity: Entity, request: RunRequest, st
     return causes.count(connection, entity, cause) if cause else int(getattr(entity, state))
 
 
-def plan_delivery(connection: Connection, system: System, recorder: RunRecorder, keys: Collection[str] | None) -> Plan:
-    return plan_entities(connection, recorder.claim, partial(_steps, system, recorder, keys))
+def plan_delivery(connection: Connection, system: System, recorder: RunRecorder, overrides: Overrides) -> Plan:
+    return plan_entities(connection, recorder.claim, partial(_steps, system, recorder, overrides))
 
 
 def _steps(
-    system: System, recorder: RunRecorder, keys: Collection[str] | None, connection: Connection, asked: list[Entity]
+    system: System, recorder: RunRecorder, overrides: Overrides, connection: Connection, asked: list[Entity]
 ) -> list[EntityProgress]:
-    request, states = recorder.request, recorder.request.states
-    if not request.dry_run and any(entity.waiting for entity in asked):
+    request, states, keys = recorder.request, recorder.request.states, overrides.keys
+    if not (request.dry_run or overrides.is_passing) and any(entity.waiting for entity in asked):
         wake_children(connection, asked, of_pending_too="waiting" not in states or request.code is not None)
         asked = [entity for entity in entities.of_system(connection, system.name) if request.covers(entity.name)]
     counts = {}
     for entity in asked:
-        taken = sum(_count_taken(connection, entity, request, state) for state in states) if keys is None else len(keys)
-        if left := 0 if "waiting" in states or request.code else entity.waiting:
+        if keys is None:
+            taken = sum(_count_taken(connection, entity, request, state) for state in states)
+        else:
+            taken = len(keys.get(entity.name, ()))
+        if left := 0 if "waiting" in states or request.code or overrides.is_passing else entity.waiting:
             still_waiting = Problem(Code.STILL_WAITING, _STILL_WAITING.format(left))
             problems.add(connection, recorder.run_id, entity.name, [(None, still_waiting)])
         if taken or left:

@@ -1,7 +1,8 @@
 """A dry run of records that are not buffered, on a scratch database."""
 
 import asyncio
-from contextlib import closing
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -25,11 +26,20 @@ class Preview:
 
 
 async def preview(system: System, submission: Submission, request: RunRequest) -> Preview:
-    with closing(Scratch(system.database)) as database:
-        await asyncio.to_thread(database.fill)
-        copy = system.on_database(database)
+    async with on_scratch(system) as copy:
         batch = await submission.validated(copy)
-        await database.write(copy.name, batch.store)
-        request = request.model_copy(update={"entities": sorted(batch.entities), "dry_run": True})
-        run = await RunExecutor(database, Meter()).run_now(copy.name, request, partial(integrate, copy))
-        return Preview(batch, run, await database.read(problems.groups, run.id))
+        await copy.database.write(copy.name, batch.store)
+        return Preview(batch, *await dry_run(copy, request, batch.entities))
+
+
+@asynccontextmanager
+async def on_scratch(system: System, *, for_replay: bool = False) -> AsyncIterator[System]:
+    with closing(Scratch(system.database)) as database:
+        await asyncio.to_thread(database.fill, for_replay=for_replay)
+        yield system.on_database(database)
+
+
+async def dry_run(copy: System, request: RunRequest, entities: Collection[str]) -> tuple[Run, list[ProblemGroup]]:
+    request = request.model_copy(update={"entities": sorted(entities), "dry_run": True})
+    run = await RunExecutor(copy.database, Meter()).run_now(copy.name, request, partial(integrate, copy))
+    return run, await copy.database.read(problems.groups, run.id)

@@ -52,7 +52,7 @@ class Delivery:
             writer = MeadowWriter(system, recorder, locator)
         missing_parents, results = MissingParentPolicy(system.name, upcoming), ResultLog(recorder, writer)
         self.state = DeliveryState(system, recorder, locator, resolver, missing_parents, writer, results)
-        self.surveyor = Surveyor(system, recorder, plan, locator)
+        self.surveyor = Surveyor(system, recorder, plan, locator, overrides.keys if overrides.is_passing else None)
         self._loaders: list[EntityLoader] = []
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -61,7 +61,7 @@ class Delivery:
             try:
                 await self.state.writer.begin_run()
                 await work()
-                if self.recorder.request.writes:
+                if self.recorder.request.writes and not self.overrides.is_passing:
                     await follow_parents(self.system, self.state, self.loader)
             except Exception as error:  # The requests in flight still finish, and are recorded.
                 self.recorder.cancellation.cancel(error)

@@ -28,13 +28,14 @@ from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.holds import how_to_allow
-from app.records.incoming import NO_ORIGIN, IncomingRecord, ValidatedRecord
+from app.records.incoming import NO_ORIGIN, NO_POSTER, IncomingRecord, Poster, ValidatedRecord
 from app.records.limits import MIB
 from app.records.options import ENTITY_PATTERN
 from app.records.problems import HELD, BadRecord, Problem, quoted, strictly
 from app.store import Connection, entities
-from app.store.buffer import staging
+from app.store.buffer import buffer, staging
 from app.store.entities import Entity
+from app.store.keys import stated_fields
 from app.systems import System
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ T = TypeVar("T")
 _CHUNK_RECORDS = 2000
 _CHUNK_BYTES = 4 * MIB
 _WORTH_STAGING = 10_000  # Fewer records hold the write lock for too short a time to matter.
+_SMALL_POST = 100  # So many records may be delivered between the pages of a long run.
 _MOST_RECORDS_A_ROW = 10  # Mappings may make this many records of a row, on average.
 _ROOM_TO_MEND = 2  # Records that may mend others can fill this many times BufferDepth.
 
@@ -65,6 +67,7 @@ class IngestBatch:
     snapshot: SnapshotUpload | None = None
     most_rows: int = sys.maxsize
     allowed: frozenset[str] = frozenset()
+    poster: Poster = NO_POSTER
     accepted: int = 0
     stale: int | None = None  # It stays None unless there are versions.
     removal: Removal | None = None  # It stays None unless there is a snapshot or a list of children.
@@ -72,6 +75,7 @@ class IngestBatch:
     entities: set[str] = field(default_factory=set)
     record_count: int = 0  # Lists of children do not count.
     keys: dict[str, list[str]] | None = None  # If this is a dict, `store` lists the stored keys in it by entity.
+    posts: list[tuple[int, str, str, int | None]] = field(default_factory=list)  # See `_note_posts`.
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
@@ -92,6 +96,8 @@ class IngestBatch:
             if self.partial or not self.rejected:
                 self._spool.add(chunk)
         self._warnings.finish()
+        is_small = self.record_count <= _SMALL_POST and not (self.snapshot or self.poster.is_replay)
+        self.poster = dataclasses.replace(self.poster, is_small=True) if is_small else self.poster
 
     @property
     def warnings(self) -> list[MappingWarning]:
@@ -239,13 +245,13 @@ class IngestBatch:
             raise
 
     def _add_staged(self, connection: Connection, staged: StagedRecords) -> int:
-        new_keys = 0
+        new_keys, keeps_events = 0, stated_fields.present_turn(connection, self.system.name)
         for part in staged.parts:
-            if part.numbers is None:
+            if part.numbers is None or keeps_events:
                 new_keys += self._add(connection, part.entity, staged.records(part), None)
                 continue
             entity = self._entity(connection, part.entity, None, partial(staged.records, part))
-            moved, others = staged.move(connection, entity, part)
+            moved, others = staged.move(connection, entity, part, self.poster.request_id)
             self.accepted += moved
             self.entities.add(entity.name)
             new_keys += moved + self._add(connection, entity.name, others, None)
@@ -264,7 +270,11 @@ class IngestBatch:
         if self.snapshot and self.snapshot.id:
             records = with_repeats_doubted(connection, self.snapshot.id, entity, records)
         in_snapshot = self.snapshot is not None
-        added = buffering.add(connection, self.system, entity, records, in_snapshot=in_snapshot, allowed=self.allowed)
+        added = buffering.add(
+            connection, self.system, entity, records, in_snapshot=in_snapshot, allowed=self.allowed, poster=self.poster
+        )
+        if self.poster.turns:
+            self._note_posts(connection, entity, [post for post in added.posts if not post.children])
         self._warnings.note_held(
             name, added.held, {post.key for post in added.posts} - added.held.keys() if self._warnings.held else ()
         )
@@ -285,6 +295,12 @@ class IngestBatch:
         self.entities.add(entity.name)
         self._corrects |= added.corrects
         return added.new_keys
+
+    def _note_posts(self, connection: Connection, entity: Entity, posts: list[ValidatedRecord]) -> None:
+        """For each record of an event: its position, entity and key, and unless it is stale, its sequence."""
+        heads = buffer.heads(connection, entity.id, {post.key for post in posts})
+        sequences = {key: head.sequence for key, head in heads.items() if head.sequence > entity.last_sequence}
+        self.posts += ((post.position, entity.name, post.key, sequences.get(post.key)) for post in posts)
 
     def _check_depth(self, connection: Connection, depth: int) -> None:
         """No run makes room in a buffer full of waiting and failed records, so what may mend them gets more."""

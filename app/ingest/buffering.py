@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from app.ingest.aliases import under_own_keys, under_remaining_keys
 from app.ingest.merging import merge
+from app.ingest.versions.newer_posts import NewerPosts
 from app.ingest.versions.versioning import Versioning, is_needed
 from app.records.batches import PAGE_BYTES, batches
 from app.records.codes import Code
-from app.records.incoming import MergedRecord, Origin, ValidatedRecord
+from app.records.incoming import NO_POSTER, MergedRecord, Origin, Poster, ValidatedRecord
 from app.records.problems import Problem
 from app.store import Connection, entities, key_tables
 from app.store.buffer import buffer, holds
@@ -48,6 +49,7 @@ def add(
     *,
     in_snapshot: bool,
     allowed: frozenset[str] = frozenset(),
+    poster: Poster = NO_POSTER,
 ) -> Added:
     posted, records = len(records), under_own_keys(connection, system, entity, records)
     records = under_remaining_keys(connection, system, entity, records, in_snapshot=in_snapshot)
@@ -55,16 +57,20 @@ def add(
         remaining = (record.origin.merged_into for record in records if record.origin)
         keys = (record.key for record in records if not record.children)
         snapshots.note_keys(connection, entity.id, chain(keys, filter(None, remaining)))
+    newer_posts, own = NewerPosts(connection, system, entity, poster), records
+    records = newer_posts.without_overwritten(records) if poster.is_replay else records
     if not is_needed(entity, records):
-        added = _buffer(connection, system, entity, records)
-        added.stale = posted - len(records) or None
+        added = _buffer(connection, system, entity, records, poster)
+        added.stale, added.posts = posted - len(records) or None, own
+        newer_posts.note(records)
         return added
     versioning = Versioning(connection, system, entity, allowed.union(system.options_for(entity.name).allow))
-    added = _buffer(connection, system, entity, versioning.posts_for(records, in_snapshot=in_snapshot))
+    added = _buffer(connection, system, entity, versioning.posts_for(records, in_snapshot=in_snapshot), poster)
+    newer_posts.note([*records, *versioning.removals])
     versioning.save(but_for={record.key for record, _ in added.refused})
     added.accepted -= len(versioning.removed)
     added.refused += versioning.refused
-    added.posts = records
+    added.posts = [*own, *versioning.removals] if poster.turns else own  # An event shows what its list removed.
     stale = versioning.stale + posted - len(records)
     added.stale = stale if posted > len(records) or any(record.version is not None for record in records) else None
     added.removed = versioning.removed if any(record.children for record in records) else None
@@ -78,8 +84,9 @@ def remove(
     versioning, keys = Versioning(connection, system, entity, frozenset()), list(origins)
     deletes = [replace(delete, origin=origins[delete.key]) for delete in versioning.deletes_for(keys)]
     versioning.save(but_for=())
+    NewerPosts(connection, system, entity, NO_POSTER).note(deletes)
     if are_mapped:
-        _buffer(connection, system, entity, deletes)
+        _buffer(connection, system, entity, deletes, NO_POSTER)
     else:  # A delete of a key with no row would look for a row to match, so its record just leaves the buffer.
         versions.confirm(connection, entity.id, keys)
         key_tables.discard(connection, entity.id, Selection(keys=keys))
@@ -99,24 +106,26 @@ def add_around(
     own = [ValidatedRecord.of(key, row.text.encode(), row.is_delete, row.origin) for row in rows]
     fields, posts = system.validator(entity.name).fields, [*older, *own, *newer]
     merged, _ = merge(fields, None, posts, sys.maxsize, deletes_replace=options.perform_deletes)
-    buffer.replace(connection, entity.id, max([sequence, *(row.sequence for row in rows)]), [merged])
+    buffer.replace(connection, entity.id, max([sequence, *(row.sequence for row in rows)]), [merged], NO_POSTER)
     _hold(connection, entity, [merged.record])
     changes = Counter[str](pending=1)
     changes.subtract(row.state for row in rows)
     entities.advance(connection, entity.id, changes)
 
 
-def _buffer(connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord]) -> Added:
+def _buffer(
+    connection: Connection, system: System, entity: Entity, records: list[ValidatedRecord], poster: Poster
+) -> Added:
     keys = dict.fromkeys([record.key for record in records])
     heads = buffer.heads(connection, entity.id, keys)
     sequence, too_large = entity.last_sequence + 1, list[ValidatedRecord]()
     if not heads and len(keys) == len(records):
-        buffer.insert(connection, entity.id, sequence, records)
+        buffer.insert(connection, entity.id, sequence, records, poster)
         changes, held = Counter(pending=len(records)), _hold(connection, entity, records)
     else:
         changes, held = Counter(), {}
         for merges in _merges(connection, system, entity, records, heads, too_large):
-            buffer.replace(connection, entity.id, sequence, merges)
+            buffer.replace(connection, entity.id, sequence, merges, poster)
             held |= _hold(connection, entity, (merged.record for merged in merges))
             sequence += len(merges)
             changes["pending"] += len(merges)

@@ -1,23 +1,22 @@
-"""Erases the content of keys, under every spelling and from the rejected events too."""
+"""Erases the content of keys, under every spelling and from the events too."""
 
 import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from app.ingest.aliases import own_keys
-from app.ingest.events.intake import as_event
-from app.ingest.events.mapped import Feed, MappedEvents
+from app.ingest.events.mapped import Feed
+from app.ingest.events.replay import mapped_again
 from app.ingest.refusals import IngestRefused
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid, reference_key
 from app.records.incoming import ValidatedRecord
-from app.records.jsonio import decode
 from app.records.problems import BadRecord
-from app.store import Connection, entities, key_tables, rejected_events, tables, unused_entities
+from app.store import Connection, entities, events, key_tables, tables, unused_entities
 from app.store.buffer import buffer
 from app.store.entities import Entity
+from app.store.events import EventFilter, KeptEvent
 from app.store.key_tables import Erasure
 from app.store.keys import aliases, guid_map, history
-from app.store.rejected_events import RejectedEvent
 from app.store.runs import runs
 from app.systems import System
 
@@ -26,7 +25,7 @@ _EVENTS_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class Erased:
-    """How many kept records, writes of the history, buffered records and rejected events lost their content.
+    """How many kept records, writes of the history, buffered records and events lost their content.
 
     `events_to_check` are the IDs of rejected events that stay: those that delete one of the keys, and those that
     cannot be mapped far enough to tell whose they are.
@@ -42,11 +41,12 @@ class Erased:
 async def erase(system: System, feed: Feed | None, name: str, spellings: Sequence[str]) -> Erased:
     """Raises `BadRecord` for a text that cannot be a key of the entity, since nothing would be erased for it."""
     keys = await system.database.write(system.name, _all_spellings, system, name, spellings)
-    search, after, has_more = _EventSearch(system, feed or Feed(()), name, keys), 0, True
-    while has_more:
-        page, has_more = await system.database.read(rejected_events.page, system.name, None, after, _EVENTS_AT_ONCE)
-        await asyncio.to_thread(search.look_through, page)
-        after = page[-1].id if page else after
+    search = _EventSearch(system, feed or Feed(()), name, keys)
+    for chosen in (events.REJECTED, EventFilter(state="ignored")):  # A mapped event is found by the keys that it gave.
+        after = 0
+        while page := (await system.database.read(events.page, system.name, chosen, after, _EVENTS_AT_ONCE))[0]:
+            await asyncio.to_thread(search.look_through, page)
+            after = page[-1].id
 
     def write(connection: Connection) -> Erased:
         entity = _entity(connection, system, name)
@@ -56,9 +56,9 @@ async def erase(system: System, feed: Feed | None, name: str, spellings: Sequenc
             connection, Erasure(entity, keys, search.holding, system.options_for(name).match_fields)
         )
         unused_entities.remove(connection, system.name)
-        counted = (tables.kept, tables.history, tables.buffer, tables.rejected_events)
-        records, writes, buffered, events = (counts[table] for table in counted)
-        return Erased(records, writes, buffered, events, search.to_check)
+        counted = (tables.kept, tables.history, tables.buffer, tables.events)
+        records, writes, buffered, removed = (counts[table] for table in counted)
+        return Erased(records, writes, buffered, removed, search.to_check)
 
     return await system.database.write(system.name, write)
 
@@ -101,18 +101,21 @@ class _EventSearch:
         self.holding, self.to_check = list[int](), list[int]()
         self._system, self._entity, self._keys = system, entity, set(keys)
         self._feed = replace(feed, mappings=[mapping.without("Version", "Within") for mapping in feed.mappings])
+        self._unfiltered = replace(feed, mappings=[mapping.without("Where") for mapping in self._feed.mappings])
 
-    def look_through(self, events: Sequence[RejectedEvent]) -> None:
-        for event in events:
-            found = self._records(event, self._feed) or self._records(event, replace(self._feed, hook=None))
+    def look_through(self, page: Sequence[KeptEvent]) -> None:
+        """An ignored event is read as if no Where had left it out, since a later mapping could take it."""
+        for event in page:
+            feed = self._feed if event.state == "rejected" else self._unfiltered
+            found = self._records(event, feed) or self._records(event, replace(feed, hook=None))
             ours = [record for entity, record in found if entity == self._entity and record.key in self._keys]
-            if ours and not any(record.is_delete for record in ours):
+            if ours and not (event.state == "rejected" and any(record.is_delete for record in ours)):
                 self.holding.append(event.id)
-            elif ours or not found:
+            elif event.state == "rejected" and (ours or not found):
                 self.to_check.append(event.id)
 
-    def _records(self, event: RejectedEvent, feed: Feed) -> list[tuple[str, ValidatedRecord]]:
-        mapped, found = MappedEvents(self._system, feed, [as_event(event)], decode(event.headers), False), []
+    def _records(self, event: KeptEvent, feed: Feed) -> list[tuple[str, ValidatedRecord]]:
+        mapped, found = mapped_again(self._system, feed, event), []
         for incoming in mapped.incoming():
             try:
                 found.append((incoming.entity, self._system.validator(incoming.entity).identity_of(incoming.record)))

@@ -1,13 +1,14 @@
 """Small posts that arrive together share their SQL, which costs about as much for thirty records as for one."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
 from app.ingest import buffering
 from app.ingest.batch import IngestBatch
 from app.ingest.identity import entity_for
-from app.records.incoming import ValidatedRecord
+from app.records.incoming import Poster, ValidatedRecord
 from app.store import Connection, StoreUnavailable, entities
 from app.systems import System
 
@@ -55,14 +56,17 @@ class JointPosts:
 
 def _store_all(connection: Connection, system: System, posts: Sequence[IngestBatch]) -> None:
     by_entity: dict[str, list[ValidatedRecord]] = {}
+    requests = defaultdict[str, dict[str, str | None]](dict)
     for batch in posts:
         for name, records in (batch.plain_records or {}).items():
             by_entity.setdefault(name, []).extend(records)
+            requests[name].update((record.key, batch.poster.request_id) for record in records)
     known = {entity.name: entity for entity in entities.of_system(connection, system.name)}
     depth = sum(entity.buffered for entity in known.values())
     for name, records in by_entity.items():
         entity = entity_for(connection, system, name, known.get(name))
-        added = buffering.add(connection, system, entity, records, in_snapshot=False)
+        poster = Poster(is_small=all(batch.poster.is_small for batch in posts), by_key=requests[name])
+        added = buffering.add(connection, system, entity, records, in_snapshot=False, poster=poster)
         depth += added.new_keys
         if added.refused or added.held or added.accepted != len(records) or depth > system.limits.buffer_depth:
             raise _NeedsOwnAnswer

@@ -35,7 +35,9 @@ class StagedRecords:
     def records(self, part: Part) -> list[ValidatedRecord]:
         return self._spool.chunk(part.index_in_spool)
 
-    def move(self, connection: Connection, entity: Entity, part: Part) -> tuple[int, list[ValidatedRecord]]:
+    def move(
+        self, connection: Connection, entity: Entity, part: Part, request_id: str | None
+    ) -> tuple[int, list[ValidatedRecord]]:
         """Return how many records have entered the buffer, and those that must go there the ordinary way."""
         if part.numbers is None or entity.has_addresses or entity.has_versions or entity.has_aliases:
             return 0, self.records(part)
@@ -45,7 +47,7 @@ class StagedRecords:
                 rounded_keys.remove(connection, entity.id, filter(MAY_BE_ROUNDED.search, keys))
             if entity.has_snapshots:
                 snapshots.note_keys(connection, entity.id, keys)
-        left = staging.move(connection, entity.id, entity.last_sequence + 1, part.numbers)
+        left = staging.move(connection, entity.id, entity.last_sequence + 1, part.numbers, request_id)
         moved = len(part.numbers) - len(left)
         entities.advance(connection, entity.id, Counter(pending=moved, last_sequence=len(part.numbers)))
         records = self.records(part) if left else []

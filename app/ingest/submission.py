@@ -13,7 +13,7 @@ from app.ingest.refusals import IngestRefused
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
-from app.records.incoming import IncomingRecord
+from app.records.incoming import NO_POSTER, IncomingRecord, Poster
 from app.records.problems import Problem, strictly
 from app.store import Connection, receipts
 from app.store.receipts import Receipt
@@ -27,6 +27,7 @@ _RECORDLESS = (Code.NO_ROWS, Code.NO_ITEMS, Code.TOTAL_ROW, Code.NOTE_ROW)
 class Idempotency(NamedTuple):
     key: str
     fingerprint: str
+    seconds: float = 24 * 60 * 60  # A repeat is known for so long.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Submission:
     wants_results: bool = False
     most_rows: int = sys.maxsize
     allowed: frozenset[str] = frozenset()
+    poster: Poster = NO_POSTER
 
     async def validated(self, system: System) -> IngestBatch:
         def read() -> IngestBatch:
@@ -63,6 +65,7 @@ class Submission:
                 self.snapshot,
                 self.most_rows,
                 self.allowed,
+                self.poster,
             )
 
         batch = read() if self.small else await asyncio.to_thread(read)
@@ -94,7 +97,7 @@ async def ingest(
     def store(connection: Connection) -> str:
         batch.keys = {} if submission.wants_results and batch.record_count <= MOST_RESULTS else None
         batch.store(connection)
-        run = runs.enqueue(connection, system.name, submission.run) if submission.run else None
+        run = runs.enqueue(connection, system.name, submission.run, submission.poster.actor) if submission.run else None
         for warning in submission.file_warnings():
             if run and (not batch.accepted or warning.code in (Code.TOTAL_ROW, Code.NOTE_ROW)):
                 problems.add(connection, run.id, warning.entity, [(None, Problem(Code(warning.code), warning.detail))])
@@ -126,5 +129,5 @@ def only_once(
         return first.reply
     text = store(connection)
     if idempotency:
-        receipts.save(connection, system, idempotency.key, Receipt(idempotency.fingerprint, text))
+        receipts.save(connection, system, idempotency.key, Receipt(idempotency.fingerprint, text), idempotency.seconds)
     return text

@@ -6,11 +6,11 @@ from functools import partial
 from app.jobs import schedule
 from app.jobs.schedule import AutoRun
 from app.records.options import AdapterOptions
-from app.store import Connection, entities
+from app.store import Connection, entities, events
 from app.store.engine.clock import now
 from app.store.entities import Entity
 from app.store.key_tables import ERASED
-from app.store.keys import guid_map, history, kept, snapshots, versions
+from app.store.keys import guid_map, history, kept, snapshots, stated_fields, versions
 from app.store.runs import problems, progress, runs
 from app.systems import System
 
@@ -27,7 +27,9 @@ def steps(system: System, known: list[Entity], retention_seconds: float, auto_ru
     if auto_run and auto_run.is_prompt:
         yield partial(_prune_routine_runs, system.name)
     yield partial(_prune_runs, system.name, retention_seconds)
+    yield lambda connection: events.prune(connection, system.name, now(connection) - system.event_days * SECONDS_A_DAY)
     for entity in known:
+        yield partial(stated_fields.prune, system=system.name, entity_id=entity.id)
         if entity.has_snapshots:
             yield partial(snapshots.remove_one_expired, entity_id=entity.id)
         yield partial(_prune_content, system.name, entity.name, system.options_for(entity.name))

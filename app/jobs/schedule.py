@@ -14,6 +14,8 @@ from app.store.keys import wakeups
 from app.store.runs import runs
 from app.store.runs.runs import Run, RunRequest
 
+ACTOR = "AutoRun"
+
 _STARTING_SECONDS = 0.01
 _FIRST_BACKOFF = 5
 _LONGEST_BACKOFF = 900
@@ -106,7 +108,7 @@ def run_due(auto_run: AutoRun, backlog: Backlog, recent: Sequence[Run], at: floa
 
 def start_if_due(connection: Connection, system: str, auto_run: AutoRun) -> bool:
     if request := due(connection, system, auto_run):
-        runs.add_to_queue(connection, system, request)
+        runs.add_to_queue(connection, system, request, ACTOR)
     return request is not None
 
 

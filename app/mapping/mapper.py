@@ -11,6 +11,7 @@ from app.files.sources import Row
 from app.files.tables import TableRow
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, with_list_at, write
 from app.mapping.cascade import Mapping
+from app.mapping.cut_lists import is_cut_list
 from app.mapping.errors import BadMapping
 from app.mapping.formulas.formula import Formula
 from app.mapping.formulas.values import MOST_CHARACTERS, allow_for_an_item
@@ -37,7 +38,7 @@ class WholeList(NamedTuple):
 
     field: str
     parent: str
-    version: str | Decimal | None
+    version: object
 
 
 Made = Record | Problem | WholeList
@@ -281,6 +282,10 @@ class Mapper:
                 detail = f"The row has no list {quoted(each.term.source)}, so no {self.rules.entity} is changed."
                 notes.warn(Code.NO_ITEMS, detail)
             return
+        if not is_delete and any(is_cut_list(read.address, row) for read in each.reads):
+            detail = f"The sender has cut the list {quoted(each.term.source)}, so no {self.rules.entity} is deleted."
+            notes.warn(Code.NO_ITEMS, detail)
+            return
         quiet, rule = Notes(notes.entity, notes.options), within.rule  # The items have had these warnings.
         quiet.field = within.name
         parent = rule.reference(row, quiet) if within.holds_guid else rule.text(row, quiet)
@@ -290,10 +295,11 @@ class Mapper:
             raise BadRecord(Code.MISSING_KEY, f"{within.name} comes out empty, so Within has no parent.", within.name)
         yield WholeList(within.name, parent, version)
 
-    def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> str | Decimal:
+    def _version_of(self, row: Record, is_delete: bool, notes: Notes) -> object:
         notes.field = notes.options.version_field or "Version"
         if self._version and (version := self._version.version(row, notes)) is not None:
-            return version
+            ties = [rule.version(row, notes) or "0" for rule in self.rules.ties]
+            return [version, *ties] if ties else version
         if is_delete:
             return NOT_STATED
         raise BadRecord(Code.INVALID_VERSION, "Version comes out empty. Fill in the values that it reads.", "Version")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Path, Read, address_below, output_path, write
 from app.mapping.conditions import Condition, parse_conditions
@@ -51,6 +51,7 @@ class Rules:
     delete_when: tuple[Condition, ...]
     within: Field | None
     version: Rule | None
+    ties: tuple[Rule, ...]  # The further parts of the version.
     omits_missing: bool
 
     @property
@@ -92,7 +93,7 @@ class Rules:
         return sorted(dict.fromkeys(paths), key=len)
 
     def _readers(self) -> Iterator[Template | Formula]:
-        for rule in (*self.needed, *(field.rule for field in self.fields)):
+        for rule in (*self.needed, *self.ties, *(field.rule for field in self.fields)):
             yield rule if isinstance(rule, Template) else rule.formula
         yield from (part.formula for parts in (self.where, self.delete_when, self.solvers) for part in parts)
         yield from [self.each] if self.each else ()
@@ -163,11 +164,15 @@ def rules_of(configuration: Record, templates: dict[str, Template], compiler: Co
     with _in("Solvers"):
         solvers = parse_solvers(configuration.get("Solvers", []), compiler)
     # Files of meadow-integration may have a Version of their own, such as 2 or "1.0", which reads nothing.
-    given = configuration.get("Version")
+    stated: Any = configuration.get("Version")
+    given, *further = stated if isinstance(stated, list) and stated else [stated]
     version = compiled("Version", given, may_omit=True) if isinstance(given, str) or is_formula(given) else None
     if version and not version.reads and re.match(r"(Record|Item|Headers)\.|\{", str(given)):
         raise BadMapping("Version is a template, such as {~D:Record.updated_at~}, or a formula that reads the row.")
     version = version if version and version.reads else None
+    if version and not all(isinstance(part, str) or is_formula(part) for part in further):
+        raise BadMapping("Each part of Version is a template or a formula.")
+    ties = tuple(compiled("Version", part, may_omit=True) for part in further if version)
     return Rules(
         configuration["Entity"],
         guid_name,
@@ -180,6 +185,7 @@ def rules_of(configuration: Record, templates: dict[str, Template], compiler: Co
         conditions("DeleteWhen"),
         _within(configuration.get("Within"), each, fields, version),
         version,
+        ties,
         omits_missing,
     )
 

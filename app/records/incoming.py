@@ -1,7 +1,7 @@
 """A record on its way into a buffer: as it came, once validated, and merged with earlier posts."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import msgspec
@@ -116,3 +116,21 @@ class MergedRecord:
 
     record: ValidatedRecord
     inherited: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Poster:
+    """The request that records came with. `by_key` has the requests of small posts that are stored together.
+
+    Events have `turns`, by the position of their records. Those of a replay are old, and must yield to newer posts.
+    """
+
+    request_id: str | None = None
+    actor: str | None = None
+    is_small: bool = False
+    by_key: Mapping[str, str | None] = field(default_factory=dict)
+    turns: Sequence[int | None] | None = None
+    is_replay: bool = False
+
+
+NO_POSTER = Poster()

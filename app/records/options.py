@@ -167,6 +167,7 @@ class AdapterOptions(_ValueOptions):
     max_delete_fraction: float | None = Field(default=None, ge=0, le=1)
     keep_records: bool = True
     history_days: float = Field(default=30, ge=0, le=36_500)
+    event_days: float = Field(default=7, ge=0, le=36_500)
     shared_with: tuple[SystemName, ...] = ()
     record_push_retry_threshold: Annotated[int, Field(ge=0), AfterValidator(lambda n: min(n, RETRY_CAP))] = 5
     record_threshold_for_bulk_upsert: int = Field(default=1000, ge=0)

@@ -1,6 +1,7 @@
 """A source's versions, and what they say of one key. The same posts give the same state, in whatever order.
 
 A version is text: a number, or a time in UTC. One that ends in "+" lies just above the one without.
+Further parts, which break a tie, are numbers that follow it after "~".
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -24,6 +25,11 @@ _MOST_DIGITS = 100
 
 
 def read_version(value: object, name: str, form: ColumnFormat) -> str:
+    if isinstance(value, list) and value and not any(isinstance(part, list) for part in value):
+        ties = [read_version(part, name, ColumnFormat()) for part in value[1:]]
+        if any(map(is_time, ties)):
+            raise BadRecord(Code.INVALID_VERSION, f"The further parts of {name} are numbers, and not dates.", name)
+        return "~".join([read_version(value[0], name, form), *ties])
     number = read_number(value, form) if isinstance(value, str) else value
     if isinstance(number, int | Decimal) and not isinstance(number, bool):
         if date := _as_date(value, form, may_lack_zero="%Y" in (form.date_format or "")):
@@ -61,9 +67,9 @@ def newest(versions: Iterable[str | None]) -> str | None:
     return max(filter(None, versions), key=_rank, default=None)
 
 
-def _rank(version: str) -> tuple[bool, str | Decimal, bool]:
-    plain = version.removesuffix("+")
-    return not is_time(plain), plain if is_time(plain) else Decimal(plain), plain != version
+def _rank(version: str) -> tuple[bool, str | Decimal, list[Decimal], bool]:
+    plain, *ties = version.removesuffix("+").split("~")
+    return not is_time(plain), plain if is_time(plain) else Decimal(plain), list(map(Decimal, ties)), version[-1] == "+"
 
 
 def is_time(version: str) -> bool:

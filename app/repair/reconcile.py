@@ -39,6 +39,7 @@ async def reconcile(system: System, recorder: RunRecorder) -> None:
             raise RunFailure(unusable.problem.detail) from None
         async for keys in survey.pages(step.cursor):
             await recorder.write(partial(_record, recorder, entity, keys[-1]), await survey.compare(keys))
+            await recorder.let_pass()
         await name_stray_rows(system, recorder, entity, finder)
 
 

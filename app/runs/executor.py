@@ -59,7 +59,7 @@ class RunExecutor:
                 claim = await self._database.write(system, claim_next)
                 if claim is None:
                     break
-                await self._execute(claim, work)
+                await self.execute(claim, work)
                 executed += 1
             except Superseded:
                 break
@@ -74,7 +74,7 @@ class RunExecutor:
                 claim = await self._database.write(system, lifecycle.claim_direct, system, request, self._on_end)
                 break
             await asyncio.sleep(_WATCH_SECONDS)
-        await self._execute(claim, work)
+        await self.execute(claim, work)
         return await self._database.read(runs.get, claim.run_id)
 
     async def cancel(self, run: Run) -> Run:
@@ -110,7 +110,7 @@ class RunExecutor:
             except StoreUnavailable:
                 self._meter.add(increments)
 
-    async def _execute(self, claim: Claim, work: Work) -> None:
+    async def execute(self, claim: Claim, work: Work) -> None:
         cancellation = Cancellation()
         self._cancellations[cancellation] = claim.run_id
         if claim.is_cancelled:

@@ -25,7 +25,7 @@ def claim_next(connection: Connection, system: str, on_end: OnEnd | None = None)
 
 def claim_direct(connection: Connection, system: str, request: RunRequest, on_end: OnEnd | None) -> Claim:
     _take_over(connection, system, on_end)
-    return claims.claim(connection, runs.record(connection, system, request, direct=True))
+    return claims.claim(connection, runs.record(connection, system, request, None, direct=True))
 
 
 def release(connection: Connection, claim: Claim, on_end: OnEnd | None) -> None:
@@ -50,11 +50,13 @@ def finish(
 ) -> Run:
     """Without a `state`, the work ran to its end, and the counts decide."""
     claims.check(connection, claim)
-    if state is None:
-        progress.complete(connection, claim.run_id)
-        counts = runs.get(connection, claim.run_id).counts
-        state = "partial" if counts.failed or counts.waiting else "succeeded"
-    return _end(connection, claim.run_id, state, error, on_end)
+    return _end(connection, claim.run_id, state or _completed(connection, claim.run_id), error, on_end)
+
+
+def _completed(connection: Connection, run_id: str) -> RunState:
+    progress.complete(connection, run_id)
+    counts = runs.get(connection, run_id).counts
+    return "partial" if counts.failed or counts.waiting else "succeeded"
 
 
 def _take_over(connection: Connection, system: str, on_end: OnEnd | None) -> list[str]:
@@ -65,11 +67,13 @@ def _take_over(connection: Connection, system: str, on_end: OnEnd | None) -> lis
             if not claims.is_stale(connection, row.heartbeat_at):
                 raise SystemBusy
             _give_up(connection, row.id, on_end, direct=row.direct)
-    return [row.id for row in rows if row.state == "queued" or not row.direct]
+    return [row.id for row in rows if row.state == "queued" or not (row.direct or row.passes)]
 
 
 def _give_up(connection: Connection, run_id: str, on_end: OnEnd | None, *, direct: bool) -> None:
-    if direct:  # Its hooks and options were the program's own, so no worker can resume it.
+    if runs.get(connection, run_id).passes:  # What it has not delivered is pending, for whichever run comes next.
+        _end(connection, run_id, _completed(connection, run_id), None, on_end)
+    elif direct:  # Its hooks and options were the program's own, so no worker can resume it.
         _end(connection, run_id, "failed", _ABANDONED, on_end)
     else:
         runs.requeue(connection, run_id)
@@ -81,8 +85,9 @@ def _end(connection: Connection, run_id: str, state: RunState, error: str | None
     if _is_routine(connection, run):
         runs.set_routine(connection, run_id)
     totals.add(connection, _measurements(run))
-    unused_entities.remove(connection, run.system)
-    if run.request.writes and state in ("succeeded", "partial"):
+    if not run.request.dry_run:  # That of a post is on a database where most tables cannot be written.
+        unused_entities.remove(connection, run.system)
+    if run.request.writes and state in ("succeeded", "partial") and not run.passes:
         _queue_relinking(connection, run.system)
     if on_end:
         on_end(connection, run)

@@ -1,5 +1,7 @@
 """Everything that a run writes to our database."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Concatenate, ParamSpec, TypeVar
@@ -12,6 +14,8 @@ from app.store.runs.claims import Claim
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Drain = Callable[[], Awaitable[None]]
+LetPass = Callable[[Drain | None], Awaitable[bool]]
 
 
 class RunRecorder:
@@ -20,6 +24,13 @@ class RunRecorder:
     def __init__(self, database: Database, claim: Claim, cancellation: Cancellation) -> None:
         self.database, self.claim, self.cancellation = database, claim, cancellation
         self.run_id, self.request = claim.run_id, claim.request
+        self.passing: LetPass | None = None
+        self.passed_at = -math.inf  # This is when another run last went between this one's pages.
+
+    async def let_pass(self, drain: Drain | None = None) -> None:
+        """Call it between pages. `drain` waits until this run's writes so far have ended and are recorded."""
+        if self.passing and await self.passing(drain):
+            self.passed_at = time.monotonic()
 
     async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.write_in(self.claim.system, work, *args, **kwargs)

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from app.api.access.credentials import Access, ApiKey, check_webhook_secret, is_loopback
-from app.api.access.signatures import SchemeName, Sender
+from app.api.access.signatures import Algorithm, SchemeName, Sender
 from app.clone.config import CloneKeys, CloneSettings
 from app.errors import BadSetting
 from app.ingest.events.mapped import Feed, IngestHook
@@ -54,6 +54,8 @@ class FeedKeys(Configuration):
     ingest_hook: Annotated[ImportString[IngestHook], AfterValidator(_not_async)] | None = None
     webhook_scheme: SchemeName = "standard"
     webhook_secret: SecretStr | Annotated[list[SecretStr], Field(min_length=1)] | None = None
+    webhook_header: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", to_lower=True)] | None = None
+    webhook_algorithm: Algorithm = "sha256"
     public_url: ServerURL | None = None
 
     def feed_keys(self) -> dict[str, Any]:
@@ -66,7 +68,9 @@ class FeedKeys(Configuration):
         secrets = self.webhook_secret if isinstance(self.webhook_secret, list) else [self.webhook_secret]
         for secret in secrets:
             check_webhook_secret(secret, self.webhook_scheme)
-        return Sender(self.webhook_scheme, secrets, self.public_url)
+        if self.webhook_scheme == "hmac" and not self.webhook_header:
+            raise ValueError("the scheme hmac needs WebhookHeader, the header that has the signature")
+        return Sender(self.webhook_scheme, secrets, self.public_url, self.webhook_header, self.webhook_algorithm)
 
 
 class SystemSettings(SystemOptions, FeedKeys):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO, NamedTuple
@@ -160,7 +160,11 @@ def _named(label: str) -> Iterator[None]:
 
 @contextmanager
 def _copy_of_standard_input() -> Iterator[BinaryIO]:
-    """Readers look at a file more than once, which a pipe does not allow."""
-    with TemporaryFile() as copy:
-        shutil.copyfileobj(sys.stdin.buffer, copy)
-        yield copy
+    yield _read_standard_input()
+
+
+@cache
+def _read_standard_input() -> BinaryIO:
+    """Readers look at a file more than once, which a pipe does not allow. The copy goes when the command ends."""
+    shutil.copyfileobj(sys.stdin.buffer, copy := TemporaryFile())  # noqa: SIM115
+    return copy

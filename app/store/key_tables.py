@@ -13,11 +13,11 @@ from sqlalchemy import Connection, Select, Table, select
 
 from app.records.identity.keys import addressed_guid, reference_key
 from app.records.problems import BadRecord
-from app.store import entities, receipts, rejected_events, tables
+from app.store import entities, events, receipts, tables
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Discarded, Selection
 from app.store.entities import Entity
-from app.store.keys import aliases, guid_map, history, kept, known_keys, versions, wakeups
+from app.store.keys import aliases, guid_map, history, kept, known_keys, stated_fields, versions, wakeups
 from app.store.keys.key_sets import erased_keys, rounded_keys, skipped
 from app.store.runs import problems, progress
 
@@ -25,7 +25,7 @@ ERASED = "The detail was erased."
 
 
 class Erasure(NamedTuple):
-    """`event_ids` are the rejected events that hold these keys. A delete may need `match_fields` to find its row."""
+    """`event_ids` are unmapped events that hold these keys. A delete may need `match_fields` to find its row."""
 
     entity: Entity
     keys: Sequence[str]
@@ -82,7 +82,8 @@ def _erase_receipts(connection: Connection, erasure: Erasure) -> None:
 
 
 def _erase_events(connection: Connection, erasure: Erasure) -> int:
-    return sum(rejected_events.remove(connection, erasure.entity.system, [event_id]) for event_id in erasure.event_ids)
+    mapped = events.of_keys(connection, erasure.entity.system, erasure.entity.name, erasure.keys)
+    return events.remove(connection, [*erasure.event_ids, *(found.event_id for found in mapped)])
 
 
 KEY_TABLES = (
@@ -102,7 +103,8 @@ KEY_TABLES = (
     KeyTable(tables.problems, [tables.problem_groups], _erase_problems),
     KeyTable(tables.run_entities, erase=_erase_samples),
     KeyTable(tables.receipts, erase=_erase_receipts),
-    KeyTable(tables.rejected_events, [tables.event_headers], _erase_events),
+    KeyTable(tables.events, [tables.event_headers, tables.event_keys], _erase_events),
+    KeyTable(tables.stated_fields, clear=stated_fields.remove_all),
     KeyTable(tables.skipped, forget=skipped.remove, clear=skipped.remove_all),
     KeyTable(tables.erased_keys, erase=_by_keys(erased_keys.add), clear=erased_keys.remove_all),
     KeyTable(tables.rounded_keys, clear=rounded_keys.remove_all),

@@ -9,8 +9,6 @@ from app.store.engine import bulk
 from app.store.engine.clock import now
 from app.store.tables import receipts, slot, slots_of
 
-KEPT_SECONDS = 24 * 60 * 60
-
 
 class Receipt(NamedTuple):
     fingerprint: str
@@ -19,12 +17,12 @@ class Receipt(NamedTuple):
 
 def find(connection: Connection, system: str, key: str) -> Receipt | None:
     row = connection.execute(select(receipts).where(receipts.c.slot == slot(system, key))).first()
-    return Receipt(row.fingerprint, row.reply) if row and row.created_at > now(connection) - KEPT_SECONDS else None
+    return Receipt(row.fingerprint, row.reply) if row and row.expires_at > now(connection) else None
 
 
-def save(connection: Connection, system: str, key: str, receipt: Receipt) -> None:
-    names = (*Receipt._fields, "created_at")
-    bulk.upsert(connection, receipts, ("slot", *names), [(slot(system, key), *receipt, now(connection))], replace=names)
+def save(connection: Connection, system: str, key: str, receipt: Receipt, seconds: float) -> None:
+    names, row = (*Receipt._fields, "expires_at"), (slot(system, key), *receipt, now(connection) + seconds)
+    bulk.upsert(connection, receipts, ("slot", *names), [row], replace=names)
 
 
 def replace_reply(connection: Connection, system: str, key: str, reply: str) -> None:
@@ -46,8 +44,8 @@ def replace_details(connection: Connection, system: str, entity: str, detail: st
 
 
 def prune(connection: Connection, limit: int) -> int:
-    expired = receipts.c.created_at <= now(connection) - KEPT_SECONDS
-    oldest = select(receipts.c.slot).where(expired).order_by(receipts.c.created_at).limit(limit)
+    expired = receipts.c.expires_at <= now(connection)
+    oldest = select(receipts.c.slot).where(expired).order_by(receipts.c.expires_at).limit(limit)
     unlocked = oldest.with_for_update(skip_locked=True)
     slots = list(connection.scalars(unlocked))
     return connection.execute(delete(receipts).where(receipts.c.slot.in_(slots))).rowcount if slots else 0

@@ -15,6 +15,7 @@ from app.store.tables import metadata
 _COPIED = (
     "entities",
     "rounded_keys",
+    "erased_keys",
     "aliases",
     "buffer",
     "versions",
@@ -24,8 +25,9 @@ _COPIED = (
     "snapshot_keys",
 )
 _EMPTY = ("runs", "run_entities", "problems", "problem_groups", "problem_ranges", "totals", "wakeups", "skipped")
+_FOR_A_REPLAY = ("stated_fields",)  # Any other dry run only writes there, and so starts with nothing.
 # Neither a post nor a dry run writes to any other table, and each must show what a real run would see.
-_READ_IN_PLACE = metadata.tables.keys() - {*_COPIED, *_EMPTY}
+_READ_IN_PLACE = metadata.tables.keys() - {*_COPIED, *_EMPTY, *_FOR_A_REPLAY}
 
 
 class Scratch(Database):
@@ -36,7 +38,7 @@ class Scratch(Database):
         self._turn = threading.Lock()
         self._connection: Connection | None = None
 
-    def fill(self) -> None:
+    def fill(self, *, for_replay: bool = False) -> None:
         with self.writing("") as connection:
             if not staging.is_allowed(connection):
                 raise RunFailure(
@@ -53,7 +55,7 @@ class Scratch(Database):
                 # The copied counters must agree with the copied rows.
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             hiding.create_all(connection, checkfirst=False)
-            for name in _COPIED:
+            for name in (*_COPIED, *(_FOR_A_REPLAY if for_replay else ())):
                 real = metadata.tables[name].to_metadata(MetaData(), schema=real_schema)
                 copy = insert(hiding.tables[f"{schema}.{name}"]).from_select(real.columns.keys(), select(real))
                 connection.execute(copy)

@@ -113,6 +113,9 @@ buffer = Table(
     Column("record", Text, nullable=False),
     Column("guid_hash", _Bytewise),  # The end of its hashed GUID. It is filled in once a record addresses a row by one.
     Column("first_run_id", Text),  # The first run that left it here since its last post.
+    Column("request_id", Text),  # That of its last post.
+    Column("small_sequence", BigInteger),  # Its sequence, if its last post had so few records that it may pass a load.
+    _partial_index("buffer_small_posts", "small_sequence IS NOT NULL", "small_sequence", "entity_id"),
     _partial_index("buffer_by_hash", "guid_hash IS NOT NULL", "guid_hash"),
     Index("buffer_in_order", "entity_id", "state", "position"),
     _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),
@@ -272,8 +275,10 @@ snapshot_keys = Table(
     sqlite_with_rowid=False,
 )
 
-rejected_events = Table(
-    "rejected_events",
+EventState = Literal["rejected", "ignored", "mapped"]
+
+events = Table(
+    "events",
     metadata,
     Column("id", _Serial, primary_key=True),
     Column("system", _Bytewise, nullable=False),
@@ -282,14 +287,45 @@ rejected_events = Table(
     Column("size", Integer, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("problems", "event")),
     Column("headers_id", BigInteger, nullable=False, server_default="0"),
-    Index("rejected_events_by_headers", "headers_id"),
-    Index("rejected_events_by_system", "system", "id"),
+    Column("state", Text, nullable=False, server_default="rejected"),
+    Column("settled_at", Double),  # EventDays count from when it was mapped or ignored. A rejected event has none.
+    Column("request_id", Text),
+    Index("events_by_headers", "headers_id"),
+    Index("events_by_system", "system", "id"),
+    _partial_index("events_rejected", "settled_at IS NULL", "state", "system", "id"),
+    _partial_index("events_by_age", "settled_at IS NOT NULL", "settled_at"),
     sqlite_autoincrement=True,  # A discard names an ID, which must not have come to mean another event.
 )
 
-# The headers of a request, which all of its rejected events share.
+# The headers of a request, which all of its events share.
 event_headers = Table(
     "event_headers", metadata, Column("id", _Serial, primary_key=True), Column("headers", Text, nullable=False)
+)
+
+# The keys that an event gave. The slot is of the system, since an entity's ID may pass to another entity.
+event_keys = Table(
+    "event_keys",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("event_id", BigInteger, primary_key=True),
+    Column("entity", _Bytewise, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("sequence", BigInteger),  # That of the buffered record which it went into, unless it was stale.
+    Index("event_keys_by_event", "event_id"),
+    sqlite_with_rowid=False,
+)
+
+# While a system keeps events: each set of fields that a post has stated for a key, and when one last did.
+stated_fields = Table(
+    "stated_fields",
+    metadata,
+    Column("slot", _Bytewise, primary_key=True),
+    Column("digest", _Bytewise, primary_key=True),
+    Column("fields", Text, nullable=False),
+    Column("entity_id", Integer, nullable=False),
+    Column("turn", BigInteger, nullable=False),
+    Index("stated_fields_by_turn", "entity_id", "turn"),
+    sqlite_with_rowid=False,
 )
 
 history = Table(
@@ -308,6 +344,8 @@ history = Table(
     *(Column(name, Text) for name in ("sent", "before", "warnings", "undo", "matched_by")),
     Column("reverts", Text),  # The run that this write's run reverts.
     Column("merge", Text),
+    Column("request_id", Text),
+    *(Column(name, BigInteger) for name in ("position", "sequence")),  # Its record had the posts from one to the other.
     Index("history_by_system", "system", "id"),
     Index("history_by_entity", "entity_id", "id"),
     Index("history_by_key", "slot", "id"),
@@ -337,6 +375,8 @@ runs = Table(
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("retries", "in_flight")),
     _flag("routine"),  # It took only a few new records, and none of them had a problem.
     Column("reverted_by", Text),
+    Column("actor", Text),
+    Column("passes", Text),  # The long run between whose pages this one goes.
     Index("runs_by_system", "system", "id"),
     Index("runs_by_state", "state", "id"),
     Index("runs_taking_all", "takes_all", "system", "id"),
@@ -429,8 +469,8 @@ receipts = Table(
     Column("slot", _Bytewise, primary_key=True),
     Column("fingerprint", Text, nullable=False),
     Column("reply", Text, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Index("receipts_by_age", "created_at"),
+    Column("expires_at", Double, nullable=False),
+    Index("receipts_by_age", "expires_at"),
 )
 
 totals = Table(

@@ -7,11 +7,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
 from tests.lab.processes import eventually
 
-PROMPT = {"AutoRun": {"IntervalSeconds": 0.01}}
+AUTHOR = {"Entity": "Author", "GUIDTemplate": "{~D:Record.id~}", "Mappings": {"Name": "{~D:Record.name~}"}}
+PROMPT = {"AutoRun": {"IntervalSeconds": 0.01}, "Events": [AUTHOR]}
 _PAUSE = 0.1
 
 
@@ -50,12 +52,12 @@ def _arrivals(arena):
 
 
 def _latency(ours, arrived, tag, going=lambda count: count < 30):
-    """The median from the start of a POST to its write reaching Meadow."""
+    """The median from the start of an event's POST to its write reaching Meadow."""
     connection, seconds = http.client.HTTPConnection("127.0.0.1", ours.port), []
     while going(len(seconds)):
         arrived.clear()
         started = time.perf_counter()
-        _timed(connection, "POST", f"{ours.api.entity('Author')}/records", {"GUIDAuthor": f"{tag}{len(seconds)}"})
+        _timed(connection, "POST", "/v1/systems/default/events", {"id": f"{tag}{len(seconds)}", "name": "A"})
         assert arrived.wait(120)
         seconds.append(arrived.at - started)
         time.sleep(_PAUSE)
@@ -83,15 +85,20 @@ def latency(arena):
     with _arrivals(arena) as (url, arrived), arena.ours(url, **PROMPT) as ours:
         run = ours.api.post("Book", books, run=True)["run"]
         eventually(lambda: ours.api.get(f"/v1/runs/{run['id']}")["counts"]["created"])
-        own = _latency(ours, arrived, "own", lambda count: not count)
-        ours.api.wait(run)
+        first = _latency(ours, arrived, "first", lambda count: not count)
+        with ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(ours.api.wait, run)
+            own = _latency(ours, arrived, "own", lambda _: not loading.done())
+        took = [datetime.fromisoformat(loading.result()[moment]) for moment in ("started_at", "finished_at")]
     check(meadow, books)
     return {
         "one direct upsert, ms": direct * 1000,
         "idle, times that": idle / direct,
         "with 20,000 records waiting, likewise": waiting / direct,
         "while another system loads 20,000, likewise": beside / direct,
-        "as its own system starts to load 20,000, likewise": own / direct,
+        "while its own system loads 20,000, likewise": own / direct,
+        "the first event of that load, likewise": first / direct,
+        "that load, records a second": len(books) / (took[1] - took[0]).total_seconds(),
     }
 
 
@@ -106,6 +113,23 @@ def upload(arena):
             )
             time.sleep(0.02)
     return {"the slowest small POST, as a share of an upload of 100,000": max(seconds) / uploading.result()}
+
+
+def archive(arena):
+    """Events of about 270 bytes come one to a request. The database is compared with one that keeps none."""
+    mapping = {"Entity": "Book", "GUIDTemplate": "{~D:Record.GUIDBook~}", "Mappings": {"Title": "{~D:Record.Title~}"}}
+    stored, count = {}, 3000
+    for days in (0, 7):
+        with arena.ours(arena.meadow.url, Events=[mapping], EventDays=days) as ours:
+            for n in range(count):
+                ours.api.http.post("/v1/systems/default/events", json=book(n)).raise_for_status()
+            stored[days] = ours.stored_bytes()
+            if days:
+                started = time.perf_counter()
+                replay = ours.api.http.post("/v1/systems/default/events/replay?state=all").json()["replay"]
+                assert ours.api.wait(replay)["counts"]["updated"] == count
+                seconds = time.perf_counter() - started
+    return {"bytes for each kept event": (stored[7] - stored[0]) / count, "events replayed a second": count / seconds}
 
 
 def preview(arena):

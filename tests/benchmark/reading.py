@@ -71,7 +71,7 @@ def _peak_megabytes(folder, *arguments):
     )
     said = process.stderr.read().decode()
     _, _, usage = os.wait4(process.pid, 0)
-    assert "missing_key" in said, said
+    assert "1 of the records cannot be accepted" in said, said
     return usage.ru_maxrss / 1024
 
 

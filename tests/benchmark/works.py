@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmark.contestants import PREFIX, bodies, book, check
-from tests.benchmark.latency import latency, preview, upload
+from tests.benchmark.latency import archive, latency, preview, upload
 from tests.benchmark.reading import formulas, sources
 from tests.clone.copies import Copy, add_books
 from tests.lab.bridge import counts
@@ -330,4 +330,4 @@ def revert(arena):
 
 
 ALL = (load, distant, unindexed, ingest, scale, million, heavy, stored, polling, linked, matching, clone)
-ALL += (snapshot, snapshot_memory, latency, upload, preview, create, revert, formulas, sources)
+ALL += (snapshot, snapshot_memory, latency, upload, preview, create, revert, formulas, sources, archive)

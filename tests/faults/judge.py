@@ -1,6 +1,6 @@
 """Holds Meadow's own tables against what was posted, and against the bridge's map, counts and history."""
 
-from tests.faults.upstream import TYPED_IN
+from tests.faults.upstream import HELD, TYPED_IN
 from tests.lab.bridge import counts
 
 
@@ -23,6 +23,18 @@ def differences(meadow, api, expected):
     unmatched = (key for key, row in rows["Coupon"].items() if key in TYPED_IN and row["GUIDCoupon"] != f"typed-{key}")
     found += [f"Coupon {key} did not take the row that was typed in" for key in unmatched]
     return found + [f"run {run['id']}: {counts(run)}" for run in deliveries if "failed" in counts(run)]
+
+
+def of_merges_and_holds(meadow, api, authors):
+    """A merged key's row may have another key's GUID, so these go by the map."""
+    names = {row["IDAuthor"]: row["Name"] for row in meadow.rows("Author") if not row["Deleted"]}
+    mapped = {int(key): names.get(item["id"]) for key, item in api.guid_map("Author").items() if not item["deleted"]}
+    found = [f"Author: {difference}" for difference in mapped.items() ^ authors.items()]
+    found += [f"Author: {len(names)} live rows for {len(authors)} keys"] * (len(names) != len(authors))
+    writes = api.items(f"{api.entity('Book')}/history")
+    return found + [
+        f"Book {write['key']} was written though held" for write in writes if HELD in write["sent"].values()
+    ]
 
 
 def _key(entity, row):

@@ -23,7 +23,7 @@ import httpx
 
 from app.records.options import AdapterOptions
 from tests.faults import judge
-from tests.faults.upstream import OPTIONS, TYPED_IN, Post, Upstream
+from tests.faults.upstream import EVENTS, OPTIONS, TYPED_IN, Post, Upstream
 from tests.lab.bridge import BridgeProcess
 from tests.lab.meadow import RealMeadow
 from tests.lab.postgres import Postgres
@@ -59,7 +59,7 @@ class Soak(ExitStack):
             "DatabaseURL": postgres.new_database() if postgres else f"sqlite:///{folder}/bridge.db",
             "Meadow": {"ServerURL": self.proxy.url, "RequestTimeout": TIMEOUT_MS},
             "RecordThresholdForBulkUpsert": 20,
-            "Systems": {"default": {"Entities": OPTIONS}},
+            "Systems": {"default": {"Entities": OPTIONS, "Events": EVENTS}},
             **options,
         }
         self.service = self.enter_context(BridgeProcess(folder, self._config))
@@ -88,7 +88,8 @@ class Soak(ExitStack):
         self._revert()
 
     def faults_found(self):
-        return judge.differences(self.meadow, self.service.api, self.upstream.expected)
+        found = judge.differences(self.meadow, self.service.api, self.upstream.expected)
+        return found + judge.of_merges_and_holds(self.meadow, self.service.api, self.upstream.authors)
 
     def _repair(self):
         self.meadow.sql(f"DELETE FROM Customer ORDER BY IDCustomer LIMIT {_DAMAGED}")
@@ -121,8 +122,14 @@ class Soak(ExitStack):
 
     def _feed(self, posts):
         for entity, records, params in posts:
-            options = {"json": records, "params": params, "headers": {"Idempotency-Key": str(uuid.uuid4())}}
-            path = f"{self.service.api.entity(entity)}/records"
+            options = {
+                "json": {} if entity == "events/replay" else records,
+                "params": params,
+                "headers": {"Idempotency-Key": str(uuid.uuid4())},
+            }
+            path = (
+                f"{self.service.api.entity(entity)}/records" if entity[0].isupper() else f"/v1/systems/default/{entity}"
+            )
             eventually(lambda path=path, options=options: self._post(path, **options), 120, "a post")
         self._post("/v1/systems/default/runs")
         time.sleep(0.3)
@@ -221,7 +228,10 @@ def main():
         soak = stack.enter_context(Soak(meadow, postgres, folder, asked.seed, BulkCreate=asked.bulk_create))
         soak.run(asked.keys, asked.faults, asked.only)
         found, struck = soak.faults_found(), sum(soak.injected[kind] for kind in soak.kinds)
-    print(f"{soak.upstream.posted:,} records, {struck} faults: {dict(soak.injected)}")
+        passing = sum(bool(run["passes"]) for run in soak.service.api.items("/v1/runs"))
+    print(
+        f"{soak.upstream.posted:,} records, {passing} runs that passed another, {struck} faults: {dict(soak.injected)}"
+    )
     print(f"They struck {dict(soak.struck_routes)}")
     print("\n".join(found[:20]) or "Nothing lost, duplicated or mislinked, and the history agrees with Meadow.")
     if found or struck < asked.faults * 0.93:

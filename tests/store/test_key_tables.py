@@ -17,4 +17,4 @@ def test_a_table_that_erasure_passes_over_has_no_room_for_content():
     only_keys = {"slot", "child", "snapshot_id", "reason", "row_hashes", "key", "target", "target_slot", "run_id"}
     passed_over = [held.table for held in KEY_TABLES if not held.erase]
     texts = {column.name for table in passed_over for column in table.columns if isinstance(column.type, Text)}
-    assert texts == only_keys
+    assert texts == only_keys | {"fields", "digest"}  # These two are hashes of the names of fields.

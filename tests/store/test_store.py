@@ -188,7 +188,7 @@ def test_old_runs_problems_and_receipts_are_pruned_and_the_map_is_not(serve, con
 
     async def prune():
         async with open_bridge(Settings.model_validate(configure(RetentionDays=1e-9))) as opened:
-            aged = text(f"UPDATE receipts SET created_at = created_at - {receipts.KEPT_SECONDS}")
+            aged = text(f"UPDATE receipts SET expires_at = expires_at - {24 * 60 * 60}")
             await opened.database.write("", lambda connection: connection.execute(aged))
             await opened.worker.prune()
             with opened.database.reading() as connection:
@@ -260,7 +260,7 @@ def test_no_query_scans_or_sorts_a_table_that_grows(serve, meadow, either_databa
 )
 def test_sqlites_log_does_not_grow_with_the_database(sqlite_database, writing):
     def save(connection, number):
-        receipts.save(connection, "default", str(number), receipts.Receipt("", "x" * 2**20))
+        receipts.save(connection, "default", str(number), receipts.Receipt("", "x" * 2**20), 60)
 
     with closing(Database(sqlite_database)) as database, database.reading() as reader:
         runs.open_rows(reader)  # SQLite removes the log when its last connection closes.

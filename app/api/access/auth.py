@@ -85,7 +85,7 @@ class PostAdmission(Admission):
         access = access_of(request)
         if sender := access.senders.get(system):
             is_open = self._any_scheme or sender.scheme_name == "standard"
-            if is_open and sender.has_signed(request.headers):
+            if is_open and sender.has_signed(request.headers, request.query_params):
                 request.state.sender = sender
                 return bridge_of(request).systems[system]
             if not is_open and not (access.keys and await _bearer_of(request)):
@@ -98,6 +98,18 @@ class PostAdmission(Admission):
         return await super().__call__(request, system)
 
 
+class CheckAdmission(Admission):
+    """Before they subscribe, senders check the address with a GET that has no API key. It gives None for those."""
+
+    async def __call__(self, request: Request, system: SystemName) -> System | None:  # type: ignore[override]
+        access = access_of(request)
+        sender = access.senders.get(system) if access.keys else None
+        if sender and (not await _bearer_of(request) or (sender.tokens and sender.has_signed(request.headers, {}))):
+            return None
+        return await super().__call__(request, system)
+
+
+CheckedSystem = Annotated[System | None, Depends(CheckAdmission("read"))]
 ReadableSystem = Annotated[System, Depends(Admission("read"))]
 WritableSystem = Annotated[System, Depends(Admission("ingest"))]
 PostableSystem = Annotated[System, Depends(PostAdmission())]

@@ -8,7 +8,7 @@ from hashlib import sha256
 from ipaddress import ip_address
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr
+from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr, StringConstraints
 
 from app.api.access.signatures import SchemeName, Sender
 
@@ -38,12 +38,14 @@ class ApiKey(BaseModel):
     key: Annotated[SecretStr, AfterValidator(_sendable)]
     role: Role
     system: str | None = None
+    name: Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{1,64}$")] | None = None
 
 
 @dataclass(frozen=True)
 class Caller:
     role: Role
     system: str | None
+    name: str | None = None
 
     def may_see(self, system: str) -> bool:
         return self.system in (None, system)
@@ -68,7 +70,7 @@ class Access:
             for key in self.keys
             if hmac.compare_digest(sha256(key.key.get_secret_value().encode()).digest(), digest)
         ]
-        return Caller(matches[0].role, matches[0].system) if matches else None
+        return Caller(matches[0].role, matches[0].system, matches[0].name) if matches else None
 
 
 def is_loopback(host: str) -> bool:

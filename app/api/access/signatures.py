@@ -3,9 +3,10 @@
 import hmac
 import re
 import time
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
@@ -16,7 +17,8 @@ from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from app.errors import BridgeError
 
-SchemeName = Literal["standard", "stripe", "shopify", "github", "hubspot"]
+SchemeName = Literal["standard", "stripe", "shopify", "github", "hubspot", "token", "hmac"]
+Algorithm = Literal["sha1", "sha256", "sha384", "sha512", "md5"]
 
 _TOLERANCE_SECONDS = 300
 _DECODED_BY_HUBSPOT = re.compile("%(3A|2F|3F|40|21|24|27|28|29|2A|2C|3B)", re.IGNORECASE)
@@ -51,13 +53,38 @@ class Sender:
     scheme_name: SchemeName
     secrets: Sequence[SecretStr]
     public_url: str | None = None
+    header: str | None = None  # It is in lower case.
+    algorithm: Algorithm = "sha256"
 
-    def has_signed(self, headers: Mapping[str, str]) -> bool:
-        return any(name in headers for name in _SCHEMES[self.scheme_name].signature_headers)
+    @property
+    def tokens(self) -> list[str]:
+        """These secrets travel with each request."""
+        return [secret.get_secret_value() for secret in self.secrets] if self.scheme_name == "token" else []
+
+    def is_secret(self, header: str, value: str) -> bool:
+        return header == self.header or any(token in value for token in self.tokens)
+
+    def has_signed(self, headers: Mapping[str, str], query: Mapping[str, str]) -> bool:
+        """A wrong token does not count, since a bearer token may as well be an API key."""
+        if self.scheme_name == "token":
+            given = [_password(headers.get("authorization", "")), headers.get(self.header or ""), query.get("token")]
+            digests = [sha256(token.encode()).digest() for token in self.tokens]
+            pairs = ((sha256(text.encode(errors="replace")).digest(), it) for text in given if text for it in digests)
+            return any([hmac.compare_digest(*pair) for pair in pairs])  # noqa: C419
+        return any(name in headers for name in self._scheme.signature_headers)
+
+    @property
+    def _scheme(self) -> Scheme:
+        """A plain HMAC names no message, and two with one body may both be meant."""
+        if self.scheme_name == "hmac" and self.header:
+            return Scheme((self.header,), partial(_verify_hmac, self.header, self.algorithm), lambda _: None)
+        return _SCHEMES[self.scheme_name]
 
     def verified_id(self, message: Message) -> str | None:
         """Return the message's ID, if it has one. Raise `BadSignature` unless some secret fits."""
-        scheme, refusals = _SCHEMES[self.scheme_name], []
+        if self.scheme_name == "token":  # `has_signed` has checked it.
+            return None
+        scheme, refusals = self._scheme, []
         for secret in self.secrets:
             try:
                 scheme.verify(message, secret.get_secret_value())
@@ -75,6 +102,23 @@ def _mac(secret: str, *parts: bytes) -> bytes:
 def _match(expected: bytes, given: Sequence[str], hint: str = "") -> None:
     if not any([hmac.compare_digest(expected, signature.strip().encode()) for signature in given]):  # noqa: C419
         raise BadSignature(f"It does not match the body and WebhookSecret{hint}")
+
+
+def _password(authorization: str) -> str:
+    kind, _, credentials = authorization.partition(" ")
+    try:
+        return b64decode(credentials).decode().partition(":")[2] if kind.lower() == "basic" else credentials.strip()
+    except ValueError:
+        return ""
+
+
+def _verify_hmac(header: str, algorithm: Algorithm, message: Message, secret: str) -> None:
+    """The signature may follow a prefix, such as `sha256=` or `v1,`."""
+    mac, given = hmac.digest(secret.encode(), message.body, algorithm), message.headers[header].strip()
+    as_hex, as_base64 = mac.hex(), b64encode(mac).decode().rstrip("=")
+    if not hmac.compare_digest(as_hex.encode(), given[-len(as_hex) :].lower().encode()):
+        ending = given.rstrip("=")[-len(as_base64) :].replace("-", "+").replace("_", "/")
+        _match(as_base64.encode(), [ending], ", or WebhookAlgorithm")
 
 
 def _check_time(stamp: str, per_second: int) -> None:

@@ -1,17 +1,20 @@
 """A request's body as a file, within the limits, without holding it in memory."""
 
 import asyncio
+import io
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from email.message import Message
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
+from urllib.parse import parse_qsl
 
 from fastapi import Request
 from pydantic import BaseModel, Field
-from starlette.datastructures import Headers, UploadFile
+from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.api.http.errors import ApiProblem, invalid_request
@@ -27,6 +30,8 @@ _BLOCK = MIB // 4
 _SLOWEST_BYTES_A_SECOND = 500
 # Clients such as curl and fetch send these types when they are given none.
 _UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}
+_FORM_START = re.compile(rb"[\w%.+*~-][^=&]*=")  # curl gives JSON the type of a form, unless it is told otherwise.
+FormAsJson = Callable[[list[tuple[str, str]]], bytes]
 _GZIP = {"application/gzip", "application/x-gzip"}
 
 
@@ -55,7 +60,11 @@ class Body:
 
 @asynccontextmanager
 async def received(
-    request: Request, limit: int, options: FileOptions | None = None, verify: Callable[[BinaryIO], None] | None = None
+    request: Request,
+    limit: int,
+    options: FileOptions | None = None,
+    verify: Callable[[BinaryIO], None] | None = None,
+    form_as_json: FormAsJson | None = None,
 ) -> AsyncIterator[Body]:
     """`verify` sees the bytes as they were sent, before anything unpacks or parses them."""
     options = options or FileOptions()
@@ -68,7 +77,9 @@ async def received(
             if _is_gzipped(request):
                 stream = await asyncio.to_thread(_unpacked, stream, limit, _spool(files))
             media_type, charset = _media_type_and_charset(request.headers.get("content-type"))
-            if media_type == "multipart/form-data":
+            if form_as_json and (pairs := await _form_fields(request, media_type, stream, files)) is not None:
+                stream, media_type, charset = io.BytesIO(form_as_json(pairs)), "application/json", None
+            elif media_type == "multipart/form-data":
                 upload = await _only_file(request, stream, files)
                 stream, name = upload.file, options.name or upload.filename
                 media_type, charset = _media_type_and_charset(upload.content_type)
@@ -162,18 +173,39 @@ def _unpacked(packed: BinaryIO, limit: int, spool: BinaryIO) -> BinaryIO:
 
 
 async def _only_file(request: Request, stream: BinaryIO, files: AsyncExitStack) -> UploadFile:
+    remedy = "An upload holds one file and nothing else; options go in the query."
+    form = await _multipart(request, stream, files, remedy, max_files=1, max_fields=0)
+    upload = next((part for part in form.values() if isinstance(part, UploadFile)), None)
+    if upload is None:
+        raise ApiProblem(400, "bad_upload", remedy)
+    return upload
+
+
+async def _form_fields(
+    request: Request, media_type: str, stream: BinaryIO, files: AsyncExitStack
+) -> list[tuple[str, str]] | None:
+    """None means that the body is no form. Of a file beside the fields, only the name is taken."""
+    stream.seek(0)
+    if media_type == "multipart/form-data":
+        most = bridge_of(request).limits.record_bytes
+        form = await _multipart(request, stream, files, "The form cannot be read.", max_part_size=most)
+        if any(isinstance(part, str) for part in form.values()):
+            return [(name, part if isinstance(part, str) else part.filename or "") for name, part in form.multi_items()]
+    elif media_type == "application/x-www-form-urlencoded" and _FORM_START.match(body := stream.read()):
+        with suppress(UnicodeError):  # It is then kept as an event that cannot be read.
+            return parse_qsl(body.decode(), keep_blank_values=True, errors="strict")
+    return None
+
+
+async def _multipart(request: Request, stream: BinaryIO, files: AsyncExitStack, remedy: str, **limits: int) -> FormData:
     async def blocks() -> AsyncGenerator[bytes, None]:
         stream.seek(0)
         while block := stream.read(_BLOCK):
             yield block
 
-    remedy = "An upload holds one file and nothing else; options go in the query."
     try:
-        form = await MultiPartParser(request.headers, blocks(), max_files=1, max_fields=0).parse()
+        form = await MultiPartParser(request.headers, blocks(), **limits).parse()
     except (MultiPartException, ValueError):
         raise ApiProblem(400, "bad_upload", remedy) from None
     files.push_async_callback(form.close)
-    upload = next((part for part in form.values() if isinstance(part, UploadFile)), None)
-    if upload is None:
-        raise ApiProblem(400, "bad_upload", remedy)
-    return upload
+    return form

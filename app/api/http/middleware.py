@@ -27,6 +27,7 @@ class Gate:
         headers = Headers(scope=scope)
         given = headers.get("x-request-id", "")
         request_id = given if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
+        scope.setdefault("state", {})["request_id"] = request_id
         started, status = time.monotonic(), 0
 
         async def stamped(message: Message) -> None:

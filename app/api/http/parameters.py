@@ -9,12 +9,14 @@ from app.api.http.bodies import received
 from app.api.http.errors import invalid_request
 from app.records.problems import quoted
 
+TAKES_ANY_PARAMETER = "x-takes-any-parameter"  # Senders add parameters of their own to the address of a webhook.
+
 _LONGEST_BODY = 100_000
 
 
 async def refuse_ignored(request: Request) -> None:
     """Every route depends on this. It goes by the OpenAPI document, so a new route needs to do nothing."""
-    if request.method in ("GET", "HEAD"):
+    if request.method in ("GET", "HEAD", "OPTIONS"):
         return
     has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
     if request.method == "DELETE" and has_body:
@@ -26,6 +28,8 @@ async def refuse_ignored(request: Request) -> None:
     known = {entry["name"]: entry["schema"] for entry in operation.get("parameters", ()) if entry["in"] == "query"}
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
         if name not in known:
+            if operation.get(TAKES_ANY_PARAMETER) and name != "dry_run":
+                continue
             taken = ", ".join(known) or "none"
             raise invalid_request(f"Nothing was done. There is no parameter {quoted(name)}. This route takes {taken}.")
         if count > 1 and not _may_repeat(known[name]):

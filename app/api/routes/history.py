@@ -1,5 +1,7 @@
 """Routes that show what was written to Meadow, and that erase it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -16,7 +18,8 @@ from app.api.views import WarningView, moment
 from app.ingest.erasure import Erased, erase
 from app.records.fields import MERGE_FIELD
 from app.records.problems import BadRecord
-from app.store import Connection, entities, key_tables
+from app.store import Connection, entities, events, key_tables
+from app.store.events import EventKey
 from app.store.keys import history
 from app.store.keys.history import Change, PastWrite, WriteOutcome
 from app.store.runs import runs
@@ -36,6 +39,7 @@ class ChangeView:
     at: datetime | None
     outcome: WriteOutcome
     matched_by: str | None
+    request_id: str | None
 
     @classmethod
     def of(cls, change: Change) -> Self:
@@ -48,27 +52,39 @@ class ChangeView:
             moment(change.at),
             change.outcome,
             change.matched_by,
+            change.request_id,
         )
 
 
 @dataclass(frozen=True)
 class WriteView(ChangeView):
-    """`sent` and `before` are by column. A create has no `before`. Where content is not kept, both are null."""
+    """`sent` and `before` are by column. A create has no `before`. Where content is not kept, both are null.
+
+    `events` are the IDs of the kept events that went into it.
+    """
 
     sent: dict[str, Any] | None = None
     before: dict[str, Any] | None = None
     warnings: tuple[WarningView, ...] = ()
+    events: tuple[int, ...] = ()
 
     @classmethod
-    def of_write(cls, write: PastWrite) -> Self:
+    def of_write(cls, write: PastWrite, posts: Sequence[EventKey] = ()) -> Self:
+        change = write.change
+        sequences = range(change.position or 0, (change.sequence or -1) + 1)
+        ids = tuple(post.event_id for post in posts if (post.sequence or -1) in sequences)
         warnings = tuple(map(WarningView.of, write.warnings))
         sent = {MERGE_FIELD: None if write.merge.is_undone else write.merge.new} if write.merge else write.sent
-        return cls(**vars(ChangeView.of(write.change)), sent=sent, before=write.before, warnings=warnings)
+        return cls(**vars(ChangeView.of(change)), sent=sent, before=write.before, warnings=warnings, events=ids)
 
 
-def _page(writes: list[PastWrite], has_more: bool) -> Page[WriteView]:
+def _page(connection: Connection, system: str, writes: list[PastWrite], has_more: bool) -> Page[WriteView]:
+    posts = defaultdict[tuple[str, str], list[EventKey]](list)
+    for entity in {write.change.entity for write in writes}:
+        for post in events.of_keys(connection, system, entity, {write.change.key for write in writes}):
+            posts[entity, post.key].append(post)
     cursor = replies.to_cursor(writes[-1].change.id) if has_more and writes else None
-    return Page(list(map(WriteView.of_write, writes)), cursor)
+    return Page([WriteView.of_write(it, posts[it.change.entity, it.change.key]) for it in writes], cursor)
 
 
 @router.get("/systems/{system}/entities/{entity}/history", response_model=Page[WriteView])
@@ -88,7 +104,7 @@ async def list_history(
         if found is None:
             return Page([])
         stored = keys and key_tables.with_merged(connection, found, key_tables.stored_keys(connection, found, keys))
-        return _page(*history.newest(connection, found.id, stored, before, limit))
+        return _page(connection, system.name, *history.newest(connection, found.id, stored, before, limit))
 
     return pollable(request, await system.database.read(read))
 
@@ -124,7 +140,8 @@ async def list_run_records(
 
     async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[WriteView]:
         after = replies.number_from_cursor(cursor)
-        return _page(*await database.read(history.of_run, run_id, after, limit, outcome=outcome, entity=entity))
+        found = await database.read(history.of_run, run_id, after, limit, outcome=outcome, entity=entity)
+        return await database.read(_page, system, *found)
 
     if export:
         return exports.export(export, f"records-{run_id}", WriteView, page, for_spreadsheet=spreadsheet)

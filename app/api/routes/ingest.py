@@ -22,6 +22,7 @@ from app.api.routes.posting import (
     most_record_bytes,
     plain_headers,
     posted_body,
+    poster_of,
     with_results,
 )
 from app.api.state import bridge_of, state_of
@@ -183,6 +184,7 @@ async def _accept(
         idempotency=idempotency,
         small=body.size <= _SMALL_BYTES and body.source.format != "xlsx",
         wants_results=options.wait > 0,
+        poster=poster_of(request),
     )
     if options.dry_run:
         async with state_of(request).preview_turn:

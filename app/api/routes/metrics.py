@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from app.api.access.auth import AnyCaller, require
 from app.api.state import bridge_of
 from app.jobs import schedule
-from app.store import Connection, entities, rejected_events, totals
+from app.store import Connection, entities, events, totals
 from app.store.buffer import buffer, holds
 from app.store.engine.clock import now
 from app.telemetry import meter
@@ -46,10 +46,10 @@ def _gauges(connection: Connection, systems: Iterable[str]) -> list[Metric]:
     age = GaugeMetricFamily("bridge_buffer_oldest_seconds", "Age of the oldest buffered record.", labels=by_state)
     mapped = GaugeMetricFamily("bridge_mapped_rows", "Keys with a live row in Meadow.", labels=["system", "entity"])
     paused = GaugeMetricFamily("bridge_auto_run_paused", "1 from a cancel until the next run.", labels=["system"])
-    events = GaugeMetricFamily("bridge_rejected_events", "Events that could not be mapped.", labels=["system"])
+    rejected = GaugeMetricFamily("bridge_rejected_events", "Events that could not be mapped.", labels=["system"])
     held = GaugeMetricFamily("bridge_held_records", "Records that need consent.", labels=["system", "entity", "code"])
     for system in systems:
-        events.add_metric([system], rejected_events.count(connection, system))
+        rejected.add_metric([system], events.count(connection, system))
         paused.add_metric([system], schedule.is_paused(schedule.deliveries(connection, system)))
         for entity in entities.of_system(connection, system):
             mapped.add_metric([system, entity.name], entity.mapped)
@@ -59,7 +59,7 @@ def _gauges(connection: Connection, systems: Iterable[str]) -> list[Metric]:
             for state in buffer.STATES:
                 depth.add_metric([system, entity.name, state], getattr(entity, state))
                 age.add_metric([system, entity.name, state], at - oldest.get(state, at))
-    return [depth, age, held, mapped, paused, events]
+    return [depth, age, held, mapped, paused, rejected]
 
 
 def _totals(stored: dict[meter.Series, float]) -> Iterator[Metric]:

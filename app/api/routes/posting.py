@@ -11,8 +11,8 @@ from typing import Annotated
 from fastapi import Header, Request
 from msgspec import convert
 
-from app.api.access.auth import is_signed, verify_signature
-from app.api.http.bodies import Body, FileOptions, received
+from app.api.access.auth import access_of, is_signed, verify_signature
+from app.api.http.bodies import Body, FileOptions, FormAsJson, received
 from app.api.http.errors import ApiProblem
 from app.api.views import RunView
 from app.bridge import Bridge
@@ -20,6 +20,7 @@ from app.ingest import outcomes
 from app.ingest.outcomes import Posted
 from app.ingest.submission import Idempotency
 from app.mapping.cascade import Mapping
+from app.records.incoming import Poster
 from app.records.jsonio import decode, to_text
 from app.records.limits import Limits
 from app.records.problems import quoted, storable
@@ -38,6 +39,7 @@ LONGEST_WAIT = 60
 # This field travels in the stored reply, so that a repeat of an Idempotency-Key can wait as well. No client sees it.
 POSTED_FIELD = "$posted"
 
+_RETRIED = 7 * 24 * 60 * 60  # Senders go on trying for up to three days, and people resend for some more.
 _MOST_GROWTH = 200
 _MOST_BODIES = 16
 _MAY_BE_SECRET = re.compile(
@@ -45,14 +47,23 @@ _MAY_BE_SECRET = re.compile(
 )
 
 
-def posted_body(request: Request, system: System, options: FileOptions) -> AbstractAsyncContextManager[Body]:
+def posted_body(
+    request: Request, system: System, options: FileOptions, form_as_json: FormAsJson | None = None
+) -> AbstractAsyncContextManager[Body]:
     verify = partial(verify_signature, request) if is_signed(request) else None
-    return received(request, system.limits.body_bytes, options, verify)
+    return received(request, system.limits.body_bytes, options, verify, form_as_json)
 
 
 def plain_headers(request: Request) -> dict[str, str]:
     """Mappings and hooks see no header whose name says that it is a credential."""
-    return {name: storable(value) for name, value in request.headers.items() if not _MAY_BE_SECRET.search(name)}
+    sender = access_of(request).senders.get(request.path_params["system"])
+    named = (pair for pair in request.headers.items() if not _MAY_BE_SECRET.search(pair[0]))
+    return {name: storable(value) for name, value in named if not (sender and sender.is_secret(name, value))}
+
+
+def poster_of(request: Request) -> Poster:
+    actor = f"{request.state.sender.scheme_name} webhook" if is_signed(request) else request.state.caller.name
+    return Poster(request.state.request_id, actor)
 
 
 def most_record_bytes(limits: Limits, body: Body) -> int:
@@ -64,14 +75,15 @@ async def idempotency_of(request: Request, body: Body, key: str | None) -> Idemp
     # A signed message keeps its ID when it is sent again, by its sender or by anyone who saw it.
     if is_signed(request) and request.state.message_id:
         key = storable(f"webhook {request.state.message_id}")
-        if request.state.sender.scheme_name != "standard":  # These change details of a message when they resend it.
-            return Idempotency(key, "")
+        is_standard = request.state.sender.scheme_name == "standard"  # The others change details when they resend.
+        return Idempotency(key, await asyncio.to_thread(_fingerprint, request, body) if is_standard else "", _RETRIED)
     return Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
 
 
 def _fingerprint(request: Request, body: Body) -> str:
     """The unpacked content is hashed, so that a retry may be compressed or framed differently."""
-    digest = hashlib.sha256(to_text([request.url.path, sorted(request.query_params.multi_items())]).encode())
+    query = sorted(pair for pair in request.query_params.multi_items() if pair[0] != "token")
+    digest = hashlib.sha256(to_text([request.url.path, query]).encode())
     body.source.stream.seek(0)
     while block := body.source.stream.read(1 << 18):
         digest.update(block)

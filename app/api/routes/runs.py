@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from app.api.access.auth import AnyCaller, WritableSystem, require, require_system
 from app.api.access.credentials import Caller
@@ -54,6 +54,8 @@ class ProblemView:
 class RunParameters(RunRequest):
     model_config = ConfigDict(strict=False)  # A query holds only text.
 
+    events: None = Field(default=None, description="It goes in the body.")
+
 
 @router.post(
     "/systems/{system}/runs",
@@ -74,7 +76,7 @@ async def start_run(
     if asked.kind == "clone":
         require(caller, "admin", unconfined=True)
         bridge.check_clone()
-    run = await system.database.write(system.name, runs.enqueue, system.name, asked)
+    run = await system.database.write(system.name, runs.enqueue, system.name, asked, caller.name)
     bridge.worker.wake.set()
     return json_reply(RunView.of(run), 202, {"Location": f"/v1/runs/{run.id}"})
 

@@ -18,7 +18,7 @@ from app.jobs.schedule import AutoRun
 from app.records.fields import plain_name
 from app.records.identity import guids
 from app.records.options import AdapterOptions
-from app.store import Connection, entities, rejected_events
+from app.store import Connection, entities, events
 from app.store.buffer import buffer, causes, holds
 from app.store.entities import Entity
 from app.systems import System
@@ -58,6 +58,7 @@ class SystemView:
     auto_run_paused: bool
     options: dict[str, Any]
     rejected_events: int
+    has_events: bool
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ def _system_view(connection: Connection, system: System, auto_run: AutoRun | Non
         auto_run.model_dump(by_alias=True) if auto_run else None,
         auto_run is not None and schedule.is_paused(schedule.deliveries(connection, system.name)),
         _in_force(system, system.options),
-        rejected_events.count(connection, system.name),
+        events.count(connection, system.name),
+        events.last_id(connection, system.name) is not None,
     )
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,17 +17,19 @@ from app.cli.inputs import Given, Inputs, compile_mappings, reading_with, split_
 from app.cli.local import Local
 from app.cli.other_runs import OtherRuns
 from app.cli.remote import Remote
-from app.files.sources import Format
-from app.ingest.snapshots.snapshots import SnapshotUpload
+from app.cli.snapshots import as_snapshot, with_whole_streams
+from app.files.sources import Format, format_of
 from app.ingest.submission import Submission
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.incoming import IncomingRecord
+from app.records.jsonio import encode
 from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
 from app.records.problems import HELD
-from app.sources.containers import STANDARD_INPUT
+from app.sources.containers import STANDARD_INPUT, Reading
 from app.sources.databases import Database
+from app.sources.singer import TapOutput, tap_output
 from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import RunRequest
 
@@ -125,6 +128,9 @@ def push(
         widths=widths,
     )
 
+    tap = _tap_output(given_sources, reading)
+    display.output.stderr = tap is not None  # Whatever runs a tap takes standard output for its state.
+
     def submission_under(options_for: Callable[[str], AdapterOptions], known: Collection[str]) -> Submission:
         inputs = Inputs(settings, entity, options_for, reading, snapshot)
         # A transaction reads a table to its end or fails, so the last rows of a database are never cut off.
@@ -137,37 +143,35 @@ def push(
             file_warnings=lambda: inputs.warnings,
             ignored=lambda: inputs.ignored,
         )
-        return _as_snapshot(submission, inputs, known, expect) if snapshot else submission
+        if snapshot:
+            return as_snapshot(submission, inputs, known, expect)
+        return (
+            with_whole_streams(submission, inputs, tap, given_sources[0].mappings)
+            if tap and not partial
+            else submission
+        )
+
+    def echo_state() -> None:
+        if tap and tap.state is not None:
+            display.data_output()(encode(tap.state) + b"\n")
 
     request = flags.run_request(dry_run=dry_run, force=force, allow=allow or [], allow_deletes=allow_deletes)
     targets.note_target(server, config)
     target = targets.opened(settings, server, api_key, system)
-    if not asyncio.run(_push(target, system, submission_under, request, has_own_options=any(given.values()))):
+    if not asyncio.run(
+        _push(target, system, submission_under, request, echo_state, has_own_options=any(given.values()))
+    ):
         raise typer.Exit(1)
 
 
-def _as_snapshot(submission: Submission, inputs: Inputs, known: Collection[str], expect: int | None) -> Submission:
-    """The snapshot covers each entity that a mapping or --entity names, or that a record has.
-
-    `known` are the entities that have keys. An export of many tables may have one that was always empty.
-    """
-    entities = {inputs.entity} if inputs.entity else set()
-
-    def incoming() -> Iterator[IncomingRecord]:
-        for record in submission.incoming:
-            entities.add(record.entity)
-            yield record
-        fed = set(entities)
-        for part in inputs.read:
-            covered = [name for name in part.entities if name and (name in known or not part.is_chosen)]
-            entities.update(covered)
-            if expect is None and not part.rows and (not part.is_chosen or not fed.issuperset(covered)):
-                raise CommandError(
-                    f"{part.label} has no rows, so nothing was pushed. If that is right, push it alone with --expect 0."
-                )
-
-    upload = SnapshotUpload(entities, lambda: sum(part.rows for part in inputs.read), expect)
-    return replace(submission, incoming=incoming(), snapshot=upload)
+def _tap_output(given: Sequence[Given], reading: Reading) -> TapOutput | None:
+    (location, mappings), *others = given
+    if others or not mappings or not isinstance(location, Path):
+        return None
+    if location != STANDARD_INPUT and (reading.format or format_of(None, location.name)) != "ndjson":
+        return None
+    with reading.file(location).opened() as source:
+        return tap_output(source)
 
 
 async def _push(
@@ -175,6 +179,7 @@ async def _push(
     system: str,
     submission_under: Callable[[Callable[[str], AdapterOptions], Collection[str]], Submission],
     request: RunRequest,
+    on_all_stored: Callable[[], None],
     *,
     has_own_options: bool,
 ) -> bool:
@@ -200,6 +205,8 @@ async def _push(
             if request.dry_run
             else target.post(replace(submission, incoming=noting_entities()))
         )
+        if not (request.dry_run or answer.rejected):
+            on_all_stored()
         # The run shows the doubts that hold records, with their examples.
         warnings = [
             found for found in combined(submission.file_warnings(), answer.warnings or ()) if HELD not in found.detail

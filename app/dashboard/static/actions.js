@@ -9,6 +9,7 @@ import { isOpen, summary } from "./outcomes.js";
 import { go, to } from "./routes.js";
 import { session } from "./session.js";
 
+const DRY_EVENTS = 1000;
 const DOWNLOAD_GRACE_MS = 60_000;
 
 export function runButton(system, entities) {
@@ -131,18 +132,24 @@ export function discardGroupButton(system, entity, filters, count) {
   );
 }
 
-/** Without an `id`, all of the system's rejected events. */
-export function replayButton(system, id) {
+/** `selection` has the filters of the events. */
+export function replayButton(system, selection, label) {
   const title = "Map again with today’s configuration; the next run delivers the records";
-  return button("ingest", id ? "Replay" : "Replay all", { title, class: "solid" }, async () => {
-    const { accepted, stale, ignored, rejected } = await post(["systems", system, "events", "replay"], {}, { id });
-    const parts = [
+  const path = ["systems", system, "events", "replay"];
+  const outcome = ({ accepted, stale, ignored, rejected }) =>
+    [
       `${counted(accepted, "record")} buffered`,
       stale > 0 && `${counted(stale, "record")} stale`,
       ignored > 0 && `${counted(ignored, "event")} wanted by no mapping`,
-      rejected.length > 0 && `still rejected: ${rejected[0].detail}`,
-    ];
-    announce({ text: `Replayed: ${parts.filter(Boolean).join("; ")}` });
+      rejected.length > 0 && `rejected: ${rejected[0].detail}`,
+    ].filter(Boolean).join("; ");
+  return button("ingest", label, { title, class: "solid" }, async () => {
+    const dry = await post(path, {}, { ...selection, dry_run: true });
+    const tried = dry.events > DRY_EVENTS ? `A dry run of the first ${counted(DRY_EVENTS, "event")}` : "A dry run";
+    if (!(await confirmed(`Replay ${counted(dry.events, "event")}?`, `${tried}: ${summary(dry.run)}. ${outcome(dry)}`, "Replay"))) return;
+    const done = await post(path, {}, selection);
+    if (done.replay) go(to.run(done.replay.id));
+    else announce({ text: `Replayed: ${outcome(done)}` });
   });
 }
 

@@ -4,15 +4,17 @@ import { secondsBetween } from "./clock.js";
 import { number } from "./format.js";
 
 const OUTCOMES = ["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "remaining"];
-const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone", revert: "Revert" };
+const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone", revert: "Revert", replay: "Replay" };
 export const WRITE_OUTCOMES = ["created", "updated", "deleted"];
 const WOULD = { created: "would be created", updated: "would be updated", deleted: "would be deleted", skipped: "would be skipped", waiting: "would wait", failed: "would fail", remaining: "not looked at" };
+const REPLAYED = { updated: "gave records", unchanged: "stale", skipped: "ignored", failed: "rejected" };
 const RECONCILED = { unchanged: "in agreement", failed: "different" };
 
 export const isOpen = (run) => run.state === "queued" || run.state === "running";
 export const delivers = (run) => run.kind === "integrate" && !run.dry_run;
 export const onlyCompares = (run) => run.kind === "reconcile" && !run.request.repair;
-export const writes = (run) => !run.dry_run && run.kind !== "clone" && !onlyCompares(run);
+export const hasEntities = (run) => run.kind !== "clone" && run.kind !== "replay";
+export const writes = (run) => !run.dry_run && hasEntities(run) && !onlyCompares(run);
 export const hasWritten = (run) => writes(run) && WRITE_OUTCOMES.some((outcome) => run.counts[outcome]);
 export const stateOf = (run) => (isOpen(run) && run.cancel_requested ? "cancelling" : run.state);
 
@@ -23,7 +25,7 @@ export function kindOf(run) {
 
 /** The counts that are not zero. */
 export function outcomes(run, counts = run.counts) {
-  const labels = onlyCompares(run) ? RECONCILED : run.dry_run ? WOULD : {};
+  const labels = onlyCompares(run) ? RECONCILED : run.kind === "replay" ? REPLAYED : run.dry_run ? WOULD : {};
   return OUTCOMES.filter((name) => counts[name]).map((name) => ({ name, label: labels[name] ?? name, count: counts[name] }));
 }
 

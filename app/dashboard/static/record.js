@@ -53,7 +53,7 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
     }),
     record && jsonBlock("Buffered record", record, open),
     found.kept && jsonBlock("Delivered record", found.kept, false),
-    history && timeline(history),
+    history && timeline(history, system),
   );
 }
 

@@ -10,12 +10,13 @@ const MOST_CHARACTERS = 2000;
 const MOST_IN_A_LIST = 60;
 
 /** `page` is a page of the key's history. */
-export function timeline({ items, next_cursor: hasMore }) {
+export function timeline({ items, next_cursor: hasMore }, system) {
   return items.length > 0 && h("section", { "aria-label": "Timeline" },
     h("h3", null, "Timeline"),
     items.map((write) =>
       h("div", { class: "group", key: `${write.run_id} ${write.at}` },
-        h("p", { class: "line" }, badge(write.outcome), age(write.at), h("a", { href: to.run(write.run_id) }, "Run ", literal(write.run_id.slice(-8))), matchedBy(write)),
+        h("p", { class: "line" }, badge(write.outcome), age(write.at), h("a", { href: to.run(write.run_id) }, "Run ", literal(write.run_id.slice(-8))), matchedBy(write),
+          write.events.map(stringify).map((id) => h("a", { href: to.events(system, { id }) }, `Event ${id}`))),
         columns(write),
         warnings(write.warnings),
       ),

@@ -50,3 +50,4 @@ async def drop_repeats(recorder: RunRecorder, target: Target, repeat_prefix: str
     while position < last:
         await recorder.cancellation.check()
         position = await recorder.write(drop_some, position)
+        await recorder.let_pass()

@@ -76,6 +76,7 @@ class ReferenceResolver:
 
     def forget(self) -> None:
         self._cached.clear()
+        self._cached_by_value.clear()
 
     def learn(self, entity: str, results: Iterable[Result]) -> None:
         cached = self._cached[self._system.name, entity]

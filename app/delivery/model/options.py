@@ -21,13 +21,14 @@ from app.store.runs.runs import RunRequest
 
 @dataclass(frozen=True)
 class Overrides:
-    """What a program that calls an adapter itself can ask for, beyond a run's request."""
+    """What a program that calls an adapter, or a run that passes another, can ask for beyond a run's request."""
 
     hook: MarshalHook | None = None
-    keys: Collection[str] | None = None
+    keys: Mapping[str, Collection[str]] | None = None  # By entity. The run takes no others.
     bulk: bool | None = None
     on_payload: Callable[[Write, Record], None] | None = None  # Gets all that a dry run would send.
     edits: Mapping[str, MarshalHook] = field(default_factory=dict)
+    is_passing: bool = False
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,7 @@ class Taken(Struct, frozen=True):
     origin: Origin = NO_ORIGIN  # As it is stored.
     allowed: frozenset[str] = frozenset()  # The codes that the options, the run or the origin have consented to.
     is_strict: bool = False
+    request_id: str | None = None
 
     @property
     def is_buffered(self) -> bool:

@@ -120,4 +120,5 @@ def as_taken(buffered: Buffered, entry: Entry | None = None, allowed: frozenset[
         origin=origin,
         allowed=allowed | origin.allowed if origin.allowed else allowed,
         is_strict=origin.strict,
+        request_id=buffered.request_id,
     )

@@ -160,6 +160,10 @@ class Keeper:
             undo,
             entry.matched_by,
             taken.reverted.run_id if taken.reverted else None,
+            None,
+            taken.request_id,
+            taken.position,
+            taken.sequence,
         )
 
     def _stated(self, result: Result) -> list[str] | None:

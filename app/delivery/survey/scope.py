@@ -1,7 +1,7 @@
 """The records of one entity that a run takes, and where the doubts about them go."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 
 from app.records.codes import Code
 from app.records.holds import doubts_among
@@ -18,7 +18,10 @@ from app.systems import System
 class Scope:
     """`found` has what is not stored with its record: all doubts of a dry run, and what each run finds anew."""
 
-    def __init__(self, system: System, recorder: RunRecorder, entity: Entity, step: EntityProgress) -> None:
+    def __init__(
+        self, system: System, recorder: RunRecorder, entity: Entity, step: EntityProgress, keys: Collection[str] | None
+    ) -> None:
+        self._keys = None if keys is None else set(keys)  # The run takes only these.
         self.entity, self.step, self.read = entity, step, system.database.read
         self.options, self.fields = system.options_for(entity.name), system.validator(entity.name).fields
         self.format_of = system.validator(entity.name).format_of
@@ -35,11 +38,17 @@ class Scope:
         return [doubt for doubt in doubts_among(known, self.settled) if not self.allows(doubt.code, record)]
 
     def takes(self, record: Buffered) -> bool:
+        if self._keys is not None and record.key not in self._keys:
+            return False
         request = self._recorder.request
         is_of_cause = record.state == "pending" or request.code in (None, record.problem and record.problem.code)
         return record.state in request.states and record.sequence <= self.step.high_water_mark and is_of_cause
 
     async def pages(self, condition: Condition) -> AsyncIterator[list[Buffered]]:
+        if self._keys is not None:
+            if records := await self.read(buffer.fetch, self.entity.id, self._keys, condition):
+                yield records
+            return
         for state in self._recorder.request.states:
             if state != "pending" and not getattr(self.entity, state):
                 continue
@@ -51,6 +60,7 @@ class Scope:
                 await self._recorder.cancellation.check()
                 if records := [record for record in page if not record.is_merge]:
                     yield records
+                await self._recorder.let_pass()
 
     async def held_apart(self, code: Code, field: str | None = None) -> int:
         """Count the records that are held for this cause, and that `pages` passes over."""

@@ -1,5 +1,7 @@
 """Surveys each entity of a run once, and in the order that the answers need."""
 
+from collections.abc import Collection, Mapping
+
 from app.delivery.locate.locator import Locator
 from app.delivery.survey.cuts import survey_cut
 from app.delivery.survey.damage import survey_changes
@@ -17,8 +19,18 @@ from app.systems import System
 
 
 class Surveyor:
-    def __init__(self, system: System, recorder: RunRecorder, plan: Plan, locator: Locator) -> None:
-        self.scopes = {entity.id: Scope(system, recorder, entity, step) for entity, step in plan}
+    def __init__(
+        self,
+        system: System,
+        recorder: RunRecorder,
+        plan: Plan,
+        locator: Locator,
+        keys: Mapping[str, Collection[str]] | None,
+    ) -> None:
+        self.scopes = {
+            entity.id: Scope(system, recorder, entity, step, keys[entity.name] if keys else None)
+            for entity, step in plan
+        }
         self._locator, self._children = locator, Children(system, self.scopes)
         self._begun: set[int] = set()
 

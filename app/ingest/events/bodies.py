@@ -1,7 +1,12 @@
 """The events in a request's body. What cannot be read is an event too, so that it is kept."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
+
+import msgspec
 
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.reading import read_rows
@@ -14,6 +19,7 @@ from app.records.problems import Problem, half_a_character
 
 _TOMBSTONES = (b"", b"null")
 _LONGEST_TOMBSTONE = 100
+_NESTED = re.compile(r"[^\[\]]+(\[[^\[\]]+\]){0,20}(\[\])?")
 
 
 def read_events(source: Source, most: int) -> list[Event]:
@@ -28,6 +34,32 @@ def read_events(source: Source, most: int) -> list[Event]:
         return [_as_text(_body(source), Problem(Code.UNREADABLE_INPUT, str(unreadable)))]
     if len(events) > most:
         raise IngestRefused("too_many_records", f"A request may hold {most:,} events. Send them in parts.")
+    return events
+
+
+def form_as_json(pairs: Iterable[tuple[str, str]]) -> bytes:
+    """A form's field `payload` may be the event itself. Otherwise `data[email]` nests, and a repeat makes a list."""
+    by_name = defaultdict[str, list[str]](list)
+    for name, value in pairs:
+        by_name[name].append(value)
+    if by_name.keys() == {"payload"} and by_name["payload"][0].lstrip().startswith(("{", "[")):
+        return by_name["payload"][0].encode()
+    event: dict[str, Any] = {}
+    for name, values in by_name.items():
+        *outer, last = re.findall(r"[^\[\]]+", name) if _NESTED.fullmatch(name) else [name]
+        holder = event
+        for step in outer:
+            holder = holder.setdefault(step, {}) if isinstance(holder, dict) else holder
+        if not isinstance(holder, dict) or last in holder:  # Another field is in the way, so this one stays flat.
+            holder, last = event, name if outer else f"{name}[]"
+        holder[last] = values if values[1:] or name.endswith("[]") else values[0]
+    return encode(event)
+
+
+def without_secrets(events: list[Event], secrets: Iterable[str]) -> list[Event]:
+    """Some senders repeat their token as a member of the event."""
+    for secret in map(encode, secrets):
+        events = [msgspec.structs.replace(event, text=event.text.replace(secret, b'"***"')) for event in events]
     return events
 
 

@@ -1,4 +1,4 @@
-"""Which headers of a request are kept with its rejected events. Any other may be a credential, whatever its name."""
+"""Which headers of a request are kept with its events. Any other may be a credential, whatever its name."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Events are stored, each as its records or as a rejected event, and rejected ones are tried again."""
+"""Events are stored, each as it came and as its records."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,29 +7,22 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-import msgspec
-
 from app.ingest.batch import IngestBatch
 from app.ingest.events.headers import kept_of
-from app.ingest.events.mapped import Event, Feed, MappedEvents
+from app.ingest.events.mapped import MappedEvents
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.submission import Idempotency, only_once
 from app.ingest.warnings import combined
 from app.mapping.reports import MappingWarning
-from app.records.codes import Code
-from app.records.jsonio import decode, to_text
-from app.records.problems import Problem
-from app.store import Connection, rejected_events, totals
-from app.store.rejected_events import RejectedEvent
+from app.records.jsonio import to_text
+from app.store import Connection, events, totals
+from app.store.events import EventKey
+from app.store.keys.stated_fields import present_turn, turn_of
 from app.store.runs import runs
 from app.store.runs.runs import Run, RunRequest
-from app.systems import System
 from app.telemetry.meter import EVENTS
 
 T = TypeVar("T")
-
-_REPLAYED_AT_ONCE = 100
-_MOST_LISTED = 1000
 
 
 @dataclass
@@ -58,52 +51,49 @@ async def take_events(
     run: RunRequest | None,
     idempotency: Idempotency | None,
     reply: Callable[[EventCounts, Run | None], str],
+    *,
+    is_small: bool = False,
 ) -> str:
-    system = mapped.system
+    """A small request is mapped on the spot, which costs less than handing it to a thread."""
+    system, batch = mapped.system, mapped.batch() if is_small else await asyncio.to_thread(mapped.batch)
 
     def store(batch: IngestBatch, connection: Connection) -> str:
-        batch.store(connection)
+        store_as(connection, batch, _archived(connection, mapped))
         counts = EventCounts()
         for position in sorted(mapped.rejected):
             counts.rejected += mapped.rejected[position]
         counts.add(mapped, batch)
-        if mapped.rejected:
-            _keep_rejected(connection, mapped)
         _count_events(connection, mapped)
-        return reply(counts, runs.enqueue(connection, system.name, run) if run else None)
+        return reply(counts, runs.enqueue(connection, system.name, run, mapped.poster.actor) if run else None)
 
-    return await _stored(
-        mapped, lambda connection, batch: only_once(connection, system.name, idempotency, partial(store, batch))
+    return await stored(
+        mapped, batch, lambda connection, batch: only_once(connection, system.name, idempotency, partial(store, batch))
     )
 
 
-async def replay(system: System, feed: Feed, ids: Sequence[int] | None) -> EventCounts:
-    """Events are replayed oldest first, each in its own transaction. In `rejected`, an `index` is an event's ID."""
-    counts, after, has_more = EventCounts(), 0, True
-    while has_more:
-        page, has_more = await system.database.read(rejected_events.page, system.name, ids, after, _REPLAYED_AT_ONCE)
-        for kept in page:
-            after, events = kept.id, [as_event(kept)]
-            mapped = await asyncio.to_thread(MappedEvents, system, feed, events, decode(kept.headers), kept.confined)
-            if batch := await _stored(mapped, partial(_store_replayed, kept, mapped)):
-                counts.add(mapped, batch)
-                counts.rejected += [replace(rejection, index=kept.id) for rejection in mapped.rejected.get(0, ())]
-                del counts.rejected[_MOST_LISTED:]
-    return counts
+def store_as(connection: Connection, batch: IngestBatch, ids: Sequence[int | None], *, notes_keys: bool = True) -> None:
+    """`ids` are those of the batch's events, by position. One that is not kept has none."""
+    turns, following = list[int | None](), None
+    if None in ids:
+        first = next(filter(None, ids), None)
+        following = turn_of(first) - 1 if first else present_turn(connection, batch.system.name)
+    for event_id in ids:
+        turns.append(turn_of(event_id) if event_id else following)
+        following = turn_of(event_id) + 1 if event_id else following
+    batch.poster = replace(batch.poster, turns=turns)
+    batch.store(connection)
+    keys = (EventKey(event_id, *post[1:]) for post in batch.posts if (event_id := ids[post[0]]))
+    events.add_keys(connection, batch.system.name, keys if notes_keys else ())
 
 
-def problems_of(kept: RejectedEvent) -> list[Rejection]:
-    return msgspec.json.decode(kept.problems, type=list[Rejection])
-
-
-async def _stored(mapped: MappedEvents, store: Callable[[Connection, IngestBatch], T]) -> T:
+async def stored(mapped: MappedEvents, batch: IngestBatch, store: Callable[[Connection, IngestBatch], T]) -> T:
     """Some faults show only under the write lock. Then nothing is stored, and it tries again without those events."""
     while True:
-        batch = await asyncio.to_thread(mapped.batch)
         try:
             return await mapped.system.database.write(mapped.system.name, store, batch)
         except IngestRefused as refusal:
             mapped.reject(refusal)
+        batch = await asyncio.to_thread(mapped.batch)
 
 
 def _count_events(connection: Connection, mapped: MappedEvents) -> None:
@@ -113,33 +103,17 @@ def _count_events(connection: Connection, mapped: MappedEvents) -> None:
     totals.add(connection, list(chain.from_iterable(counted)))
 
 
-def _keep_rejected(connection: Connection, mapped: MappedEvents) -> None:
-    system, most = mapped.system.name, mapped.system.limits.rejected_events
-    if rejected_events.count(connection, system) + len(mapped.rejected) > most:
-        detail = f"{system} would have more than {most:,} events that could not be mapped. Replay or discard them."
+def _archived(connection: Connection, mapped: MappedEvents) -> list[int | None]:
+    system, most = mapped.system, mapped.system.limits.rejected_events
+    if mapped.rejected and events.count(connection, system.name) + len(mapped.rejected) > most:
+        detail = f"{system.name} would have more than {most:,} events that could not be mapped. Replay or discard them."
         raise IngestRefused("buffer_full", detail)
-    rejected = [(mapped.events[at].text.decode(), to_text(mapped.rejected[at])) for at in sorted(mapped.rejected)]
-    rejected_events.add(
-        connection, system, mapped.confined, to_text(kept_of(mapped.headers, mapped.headers_read)), rejected
-    )
-
-
-def as_event(kept: RejectedEvent) -> Event:
-    """What could not be read has no second chance, and keeps its reason."""
-    first = problems_of(kept)[0]
-    is_read = kept.event.startswith("{")
-    return Event(kept.event.encode(), None if is_read else Problem(Code(first.code), first.detail))
-
-
-def _store_replayed(
-    kept: RejectedEvent, mapped: MappedEvents, connection: Connection, batch: IngestBatch
-) -> IngestBatch | None:
-    """Return None if the event has been discarded or replayed meanwhile."""
-    if not rejected_events.count(connection, mapped.system.name, [kept.id]):
-        return None
-    if mapped.rejected:
-        rejected_events.set_problems(connection, kept.id, to_text(mapped.rejected[0]))
-    else:
-        batch.store(connection)
-        rejected_events.remove(connection, mapped.system.name, [kept.id])
-    return batch
+    positions = range(len(mapped.events))
+    if not (kept := positions if system.event_days else sorted(mapped.rejected)):
+        return [None] * len(positions)
+    given = [
+        (mapped.events[at].text.decode(), mapped.state_of(at), to_text(mapped.rejected.get(at, []))) for at in kept
+    ]
+    headers, request_id = to_text(kept_of(mapped.headers, mapped.headers_read)), mapped.poster.request_id
+    ids = events.add(connection, system.name, headers, given, confined=mapped.confined, request_id=request_id)
+    return list(map(dict(zip(kept, ids, strict=True)).get, positions))

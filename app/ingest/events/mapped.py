@@ -1,4 +1,4 @@
-"""Events go through their system's hook and mappings. Each gives all of its records, or none and is kept."""
+"""Events go through their system's hook and mappings. Each gives all of its records, or none."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -14,9 +14,10 @@ from app.mapping.cascade import Mapping
 from app.mapping.reports import MappingWarning
 from app.mapping.transform import Transform
 from app.records.codes import Code
-from app.records.incoming import IncomingRecord, Origin
+from app.records.incoming import NO_POSTER, IncomingRecord, Origin, Poster
 from app.records.jsonio import Record, decode, encode
 from app.records.problems import Problem, quoted, storable
+from app.store.tables import EventState
 from app.systems import System
 
 IngestHook = Callable[[dict[str, str], Record], object]
@@ -49,6 +50,7 @@ class MappedEvents:
     headers: KeptHeaders
     confined: bool
     most_bytes: int | None = None
+    poster: Poster = NO_POSTER
     rejected: dict[int, list[Rejection]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -71,6 +73,9 @@ class MappedEvents:
     def ignored(self) -> int:
         return len(self.events) - len(self._wanted | self.rejected.keys())
 
+    def state_of(self, position: int) -> EventState:
+        return "rejected" if position in self.rejected else "mapped" if position in self._wanted else "ignored"
+
     def warnings(self, batch: IngestBatch) -> list[MappingWarning]:
         return batch.warnings_with(self._transform.warnings)
 
@@ -78,7 +83,9 @@ class MappedEvents:
         """Rejected events are left out. If storing the batch is refused, tell `reject`, and ask again."""
         while True:
             self._transform = self._new_transform()
-            batch = IngestBatch(self.system, self.incoming(), confined=self.confined, most_bytes=self.most_bytes)
+            batch = IngestBatch(
+                self.system, self.incoming(), confined=self.confined, most_bytes=self.most_bytes, poster=self.poster
+            )
             if not batch.rejected:
                 return batch
             self.reject(IngestRefused.of(batch.rejected))

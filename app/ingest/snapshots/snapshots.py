@@ -32,6 +32,7 @@ class SnapshotUpload:
     expect: int | None = None
     id: str | None = None
     closes: bool = True
+    is_of_some: bool = False  # The request has the records of other entities too, which are ordinary posts.
 
     def begin(
         self, connection: Connection, system: System, records: Counter[str], last_keys: Mapping[str, Mapping[str, bool]]
@@ -67,7 +68,7 @@ class SnapshotUpload:
 
     def check(self, names: Sequence[str], records: Counter[str]) -> None:
         _check_count(self.rows(), self.expect)
-        if not names:
+        if not (names or self.is_of_some):
             raise IngestRefused(
                 "incomplete_snapshot", f"The snapshot has no records, and names no entity. {_NOT_REMOVED}"
             )

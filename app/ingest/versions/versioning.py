@@ -37,6 +37,7 @@ class Versioning:
     def __init__(self, connection: Connection, system: System, entity: Entity, allowed: frozenset[str]) -> None:
         self.stale, self._allowed = 0, allowed
         self.removed: list[str] = []
+        self.removals: list[ValidatedRecord] = []  # Their deletes, each with its list's position and version.
         self.refused: list[tuple[ValidatedRecord, Problem]] = []
         self._connection, self._entity, self._options = connection, entity, system.options_for(entity.name)
         self._system, self._fields = system, system.validator(entity.name).fields
@@ -77,7 +78,9 @@ class Versioning:
             elif problem := self._mixed_kinds(record, its_lists):
                 self.refused.append((record, problem))
             elif record.children:
-                posts += self._after_list(record.children, record.version)
+                deletes = self._after_list(record.children, record.version)
+                self.removals += (replace(it, position=record.position, version=record.version) for it in deletes)
+                posts += deletes
             elif record.is_delete:
                 posts += self._after_delete(record)
             else:

@@ -27,7 +27,7 @@ _ISO = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_NUMBER = re.compile(r"-?[0-9]{1,20}([.,][0-9]+)?")
-_MICROSECONDS = {"unix": 10**6, "unix_ms": 1000}
+_MICROSECONDS = {"unix": 10**6, "unix_ms": 1000, "unix_us": 1}
 _LIKE_SECONDS = range(10**8, 10**10)  # These span 1973 to 2286 as seconds, but only early 1970 as milliseconds.
 _RUN_TOGETHER = re.compile(r"(?:%[YymdHIMSj]){2,}")
 _SAYS_UTC = re.compile(r"([0-9]Z|UTC|GMT)$", re.IGNORECASE)

@@ -13,7 +13,7 @@ from app.records.fields import MERGE_FIELD, plain_name
 from app.records.holds import doubts_among
 from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
-from app.records.incoming import MergedRecord, Origin, ValidatedRecord
+from app.records.incoming import MergedRecord, Origin, Poster, ValidatedRecord
 from app.records.jsonio import decode, decoder, encode, to_text
 from app.records.problems import Problem, storable
 from app.store import entities
@@ -32,7 +32,7 @@ _LAST_POSITION = 2**63 - 1
 _decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
 
 CONTENT = ("key", "is_delete", "size", "digest", "origin", "record")
-_NEW = ("slot", "entity_id", "position", "received_at", "state", "sequence", *CONTENT)
+_NEW = ("slot", "entity_id", "position", "received_at", "state", "sequence", "request_id", "small_sequence", *CONTENT)
 _MERGED = (*_NEW, "held", "inherited")
 _REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits", "first_run_id")
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
@@ -62,6 +62,7 @@ class Buffered(NamedTuple):
     size: int
     received_at: float
     run_id: str | None
+    request_id: str | None
     origin_text: str | None
     problem_text: str | None
     text: str
@@ -109,6 +110,7 @@ class Discarded:
 
 _HEADS = select(*(buffer.c[name] for name in Head._fields)).where(_IN_SLOTS)
 _ROWS = select(*(buffer.c[name] for name in (*Buffered._fields[:-3], "origin", "problem", "record")))
+_FETCH = _ROWS.where(_IN_SLOTS)
 _OF_STATE = (buffer.c.entity_id == bindparam("entity_id"), buffer.c.state == bindparam("state"))
 _QUEUE = _ROWS.where(*_OF_STATE).order_by(buffer.c.position)
 _FIRST_ARRIVAL = _QUEUE.with_only_columns(buffer.c.received_at).limit(1)
@@ -143,25 +145,30 @@ def in_pages(found: Sequence[Head]) -> Iterator[list[str]]:
     return ([head.key for head in part] for part in batches(found, len(found), PAGE_BYTES, lambda head: head.size))
 
 
-def insert(connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord]) -> None:
+def insert(
+    connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord], poster: Poster
+) -> None:
     """None of the keys may be buffered already. The caller keeps the entity's counts in step."""
-    received_at = now(connection)
-    rows = [_row(entity_id, sequence, received_at, record) for sequence, record in enumerate(records, first_sequence)]
+    at = now(connection)
+    rows = [_row(entity_id, sequence, at, record, poster) for sequence, record in enumerate(records, first_sequence)]
     bulk.upsert(connection, buffer, _NEW, rows)
 
 
-def replace(connection: Connection, entity_id: int, first_sequence: int, merges: Sequence[MergedRecord]) -> None:
+def replace(
+    connection: Connection, entity_id: int, first_sequence: int, merges: Sequence[MergedRecord], poster: Poster
+) -> None:
     """A key that is buffered keeps its position, and is pending again. The caller keeps the counts in step."""
     received_at = now(connection)
     rows = [
-        (*_row(entity_id, sequence, received_at, merge.record), False, merge.inherited)
+        (*_row(entity_id, sequence, received_at, merge.record, poster), False, merge.inherited)
         for sequence, merge in enumerate(merges, first_sequence)
     ]
     bulk.upsert(connection, buffer, _MERGED, rows, replace=_REPLACED)
 
 
-def _row(entity_id: int, sequence: int, received_at: float, record: ValidatedRecord) -> tuple[object, ...]:
-    return (slot(entity_id, record.key), entity_id, sequence, received_at, "pending", sequence, *content_of(record))
+def _row(entity_id: int, sequence: int, at: float, record: ValidatedRecord, poster: Poster) -> tuple[object, ...]:
+    request = poster.by_key.get(record.key, poster.request_id), sequence if poster.is_small else None
+    return (slot(entity_id, record.key), entity_id, sequence, at, "pending", sequence, *request, *content_of(record))
 
 
 def content_of(record: ValidatedRecord) -> tuple[object, ...]:
@@ -183,8 +190,8 @@ def has_key_starting(connection: Connection, entity_id: int, start: str) -> bool
     return connection.scalar(within.limit(1)) is not None
 
 
-def fetch(connection: Connection, entity_id: int, keys: Iterable[str]) -> list[Buffered]:
-    rows = connection.execute(_ROWS.where(_IN_SLOTS), bulk.slots(entity_id, keys))
+def fetch(connection: Connection, entity_id: int, keys: Iterable[str], *conditions: Condition) -> list[Buffered]:
+    rows = connection.execute(_FETCH.where(*conditions) if conditions else _FETCH, bulk.slots(entity_id, keys))
     return sorted(map(Buffered._make, rows), key=lambda row: row.position)
 
 

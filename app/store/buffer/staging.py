@@ -38,7 +38,7 @@ _staged = Table(
 _SLOT = bindparam("scope", type_=Text) + _staged.c.slot_end
 _IN_RANGE = (_staged.c.number >= bindparam("start"), _staged.c.number < bindparam("stop"))
 _SEQUENCE = _staged.c.number + bindparam("shift", type_=BigInteger)
-_NAMES = ("slot", "entity_id", "position", "sequence", "received_at", "state", *CONTENT)
+_NAMES = ("slot", "entity_id", "position", "sequence", "received_at", "state", "request_id", *CONTENT)
 _ROWS = select(
     _SLOT,
     bindparam("entity", type_=Integer),
@@ -46,6 +46,7 @@ _ROWS = select(
     _SEQUENCE,
     bindparam("at", type_=Double),
     literal("pending"),
+    bindparam("request", type_=Text),
     *(_staged.c[name] for name in CONTENT),
 ).where(*_IN_RANGE)
 _MOVE = {
@@ -76,11 +77,14 @@ def keys(connection: Connection, numbers: range) -> list[str]:
     return list(connection.scalars(select(_staged.c.key).where(*_IN_RANGE), _bounds(numbers)))
 
 
-def move(connection: Connection, entity_id: int, first_sequence: int, numbers: range) -> list[int]:
+def move(
+    connection: Connection, entity_id: int, first_sequence: int, numbers: range, request_id: str | None
+) -> list[int]:
     """Return the indexes in `numbers` of records whose keys are buffered already. The caller must merge those."""
     wanted = {**_bounds(numbers), "scope": str(entity_id), "shift": first_sequence - numbers.start}
     move_all = _MOVE[connection.dialect.name].execution_options(preserve_rowcount=True)
-    if connection.execute(move_all, wanted | {"entity": entity_id, "at": now(connection)}).rowcount == len(numbers):
+    values = {"entity": entity_id, "at": now(connection), "request": request_id}
+    if connection.execute(move_all, wanted | values).rowcount == len(numbers):
         return []
     return [number - numbers.start for number in connection.scalars(_NOT_MOVED, wanted)]
 

@@ -62,6 +62,9 @@ class NewWrite(NamedTuple):
     matched_by: str | None
     reverts: str | None = None
     merge: str | None = None
+    request_id: str | None = None
+    position: int | None = None
+    sequence: int | None = None
 
 
 class Written(NamedTuple):
@@ -91,6 +94,9 @@ class Change(NamedTuple):
     at: float
     outcome: WriteOutcome
     matched_by: str | None
+    request_id: str | None
+    position: int | None
+    sequence: int | None
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, literal_colum
 from app.records.holds import KnownCodes, consent
 from app.records.options import EntityName
 from app.store.engine.clock import now
+from app.store.events import EventFilter
 from app.store.runs import jobs, progress
 from app.store.runs.problems import RunProblem
 from app.store.runs.progress import Counts, EntityProgress
 from app.store.tables import BufferState, runs
 
-RunKind = Literal["integrate", "reconcile", "clone", "revert"]
+RunKind = Literal["integrate", "reconcile", "clone", "revert", "replay"]
 RunState = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
 
 OPEN_STATES = ("queued", "running")
@@ -46,6 +47,7 @@ class RunRequest(BaseModel):
         pattern=r"^[^\x00]*$",
         description="With `code`: only those of this field, or of none if it is empty.",
     )
+    events: EventFilter | None = Field(default=None, description="For a replay: which. Default: the rejected ones.")
 
     @property
     def contradiction(self) -> str | None:
@@ -55,6 +57,10 @@ class RunRequest(BaseModel):
             return '"kind": "revert" and run, the ID of the run to undo, go together.'
         if self.code is not None and self.kind != "integrate":
             return 'code goes with "kind": "integrate".'
+        if self.events is not None and self.kind != "replay":
+            return 'events goes with "kind": "replay".'
+        if self.kind == "replay" and (self.dry_run or self.entities is not None):
+            return "A replay takes no entities, and its dry run is POST events/replay?dry_run=true."
         if self.field is not None and self.code is None:
             return "field goes with code."
         return None
@@ -110,6 +116,8 @@ class Run:
     trouble: str | None = None
     in_flight: int = 0
     reverted_by: str | None = None
+    actor: str | None = None
+    passes: str | None = None
     problems: Sequence[RunProblem] = ()
 
     @property
@@ -132,26 +140,39 @@ _DELIVERIES = (
 )
 
 
-def record(connection: Connection, system: str, request: RunRequest, *, direct: bool) -> str:
+def record(
+    connection: Connection,
+    system: str,
+    request: RunRequest,
+    actor: str | None,
+    *,
+    direct: bool,
+    passes: str | None = None,
+) -> str:
+    """A run that passes another takes only some keys, so it does not count among the system's deliveries."""
     run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
     values = {"state": "queued", "attempt": 0, "cancel_requested": False, "created_at": now(connection)}
-    asked = {"request": request.model_dump_json(), "kind": request.kind, "delivers": request.delivers, "direct": direct}
-    connection.execute(_INSERT, {"id": run_id, "system": system, "takes_all": request.takes_all, **asked, **values})
+    asked = {"request": request.model_dump_json(), "kind": request.kind, "direct": direct, "actor": actor}
+    reach = {"delivers": request.delivers and not passes, "takes_all": request.takes_all, "passes": passes}
+    connection.execute(_INSERT, {"id": run_id, "system": system, **asked, **reach, **values})
     return run_id
 
 
-def enqueue(connection: Connection, system: str, request: RunRequest) -> Run:
+def enqueue(connection: Connection, system: str, request: RunRequest, actor: str | None = None) -> Run:
     """Queue a run together with its job, or join the same one if it has not started."""
+    waiting = [row for row in open_rows(connection) if row.system == system]
+    # A run that is queued before a replay would miss its records.
+    last_replay = max((row.id for row in waiting if row.kind == "replay"), default="")
     same = (
         row.id
-        for row in open_rows(connection)
-        if row.system == system and row.started_at is None and RunRequest.model_validate_json(row.request) == request
+        for row in waiting
+        if row.started_at is None and row.id >= last_replay and RunRequest.model_validate_json(row.request) == request
     )
-    return get(connection, next(same, None) or add_to_queue(connection, system, request))
+    return get(connection, next(same, None) or add_to_queue(connection, system, request, actor))
 
 
-def add_to_queue(connection: Connection, system: str, request: RunRequest) -> str:
-    run_id = record(connection, system, request, direct=False)
+def add_to_queue(connection: Connection, system: str, request: RunRequest, actor: str | None) -> str:
+    run_id = record(connection, system, request, actor, direct=False)
     jobs.defer(connection, system)
     return run_id
 
@@ -207,6 +228,12 @@ def open_systems(connection: Connection) -> set[str]:
 def running(connection: Connection, system: str) -> RunRequest | None:
     requests = (row.request for row in open_rows(connection) if row.system == system and row.state == "running")
     return next(map(RunRequest.model_validate_json, requests), None)
+
+
+def queued(connection: Connection, system: str) -> list[tuple[RunRequest, str | None]]:
+    """Each request comes with its actor."""
+    rows = (row for row in open_rows(connection) if row.system == system and row.state == "queued")
+    return [(RunRequest.model_validate_json(row.request), row.actor) for row in rows]
 
 
 def last_took_all(connection: Connection, system: str) -> float | None:
@@ -277,6 +304,8 @@ def _with_progress(connection: Connection, rows: Sequence[Row[Any]]) -> list[Run
             row.trouble,
             row.in_flight,
             row.reverted_by,
+            row.actor,
+            row.passes,
         )
         for row in rows
     ]

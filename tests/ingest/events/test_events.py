@@ -49,7 +49,7 @@ def test_a_signature_admits_only_its_own_body_and_a_resent_message_is_stored_onc
     record = '{"GUIDCustomer": 1}'
     elsewhere = bridge.http.post(f"{bridge.entity('Customer')}/records", content=record, headers=sign(NEW, record, "3"))
     assert elsewhere.status_code == (202 if scheme == "standard" else 401)
-    assert bridge.http.get(EVENTS, headers=sign(NEW, "")).status_code == 401
+    assert bridge.http.get(EVENTS, headers=sign(NEW, "")).text == ""  # It is taken for a sender's check.
 
 
 @pytest.mark.parametrize("scheme", ["standard", "stripe", "hubspot"])
@@ -95,7 +95,7 @@ def test_an_event_that_cannot_be_mapped_is_kept_whole_and_lands_when_replayed(se
     bridge.wait(replayed["run"])
     assert table(meadow, "Order", "Status") == {"1": ("paid",), "2": ("paid",)}
     assert (replayed["accepted"], {rejection["index"] for rejection in replayed["rejected"]}) == (2, {kept[1]["id"]})
-    assert bridge.http.delete(EVENTS, params={"id": kept[0]["id"]}).json() == {"discarded": 0}
+    assert bridge.http.delete(EVENTS, params={"id": kept[0]["id"], "state": "rejected"}).json() == {"discarded": 0}
     assert bridge.http.delete(EVENTS).json() == {"discarded": 1}
 
 
@@ -104,7 +104,7 @@ def test_an_event_that_cannot_be_mapped_is_kept_whole_and_lands_when_replayed(se
     [
         ('{"id": 1, "na', "application/json", 0, ['{"id": 1, "na']),
         (b"\xff\x00", "application/json", 0, ["\\xff\0"]),
-        ("payload=%7B%7D", "application/x-www-form-urlencoded", 0, ["payload=%7B%7D"]),
+        ("name=%FF", "application/x-www-form-urlencoded", 0, ["name=%FF"]),
         ('{"id": 1, "name": "a"}\n\n{"id": 2,\n7\n', "application/x-ndjson", 1, ['{"id": 2,', 7]),
         ('{"id": 1, "name": "\\ud800"}', "application/json", 0, ['{"id": 1, "name": "\\ud800"}']),
     ],

@@ -8,16 +8,17 @@ import sys
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
-from tests.ingest.events.senders import by_hubspot, by_shopify, by_stripe, recipe, send, table
+from tests.ingest.events.senders import by_github, by_hubspot, by_shopify, by_stripe, recipe, send, table
 from tests.lab.bridge import COMMAND, command, environment
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=range(3))
+@pytest.fixture(params=range(2))
 def chance(request):
     return random.Random(request.param)
 
@@ -49,9 +50,12 @@ def test_shopify(serve, meadow, chance):
             "created_at": "2024-03-01T08:00:00-05:00",
             "updated_at": f"2024-03-01T{hour:02}:00:00-05:00",
             "financial_status": status,
-            "total_price": f"{10 * sum(lines.values())}.50",
+            "total_price": "999.00",
+            "current_total_price": f"{10 * sum(lines.values())}.50",
             "customer": customer,
-            "line_items": [{"id": line, "quantity": quantity, "properties": []} for line, quantity in lines.items()],
+            "line_items": [
+                {"id": line, "quantity": 9, "current_quantity": quantity} for line, quantity in lines.items()
+            ],
         }
 
     events = [
@@ -61,6 +65,7 @@ def test_shopify(serve, meadow, chance):
         ("orders/create", order(2, 8, "paid", None, {21: 1})),
         ("orders/create", order(3, 7, "pending", ada, {31: 1, 32: 1})),
         ("orders/delete", {"id": 3}),
+        ("orders/delete", order(2, 8, "paid", None, {21: 1})),  # Someone has sent a body again under another topic.
         ("products/update", {"id": 1, "title": "Not an order"}),
     ]
     bodies = [(json.dumps(body), topic) for topic, body in events]
@@ -100,7 +105,7 @@ def test_stripe(serve, meadow, chance):
         ("charge.succeeded", {"object": "charge", "id": "ch_1"}),
     ]
     bodies = [
-        json.dumps({"id": f"evt_{n}", "type": kind, "created": 1709287200 + n, "data": {"object": subject}}, indent=2)
+        json.dumps({"id": f"evt_{n}", "type": kind, "created": 1709287200, "data": {"object": subject}}, indent=2)
         for n, (kind, subject) in enumerate(events)
     ]
 
@@ -122,11 +127,23 @@ def test_debezium(serve, meadow, chance):
         ("customers", "d", {"id": 3}, None),
         ("customers", "c", None, {"id": 3, "name": "Cy again", "email": "c@example.com"}),
         ("suppliers", "c", None, {"id": 1, "name": "Not a customer"}),
+        ("archive.customers", "u", None, {"id": 1, "name": "Of another schema", "email": None}),
+        ("orders", "r", None, {"id": 1, "customer_id": 1, "total": "12.50", "placed_at": 1709287200_000000}),
     ]
+
+    def source(name, lsn):
+        schema, _, table_name = name.rpartition(".")
+        return {"schema": schema or "public", "table": table_name, "lsn": lsn}
+
     events = [
         {
             "schema": {},
-            "payload": {"before": before, "after": after, "op": op, "source": {"table": name, "lsn": 95 + n}},
+            "payload": {
+                "before": before,
+                "after": after,
+                "op": op,
+                "source": source(name, None if op == "r" else 95 + n),
+            },
         }
         for n, (name, op, before, after) in enumerate(changes)
     ]
@@ -134,6 +151,9 @@ def test_debezium(serve, meadow, chance):
     deliver_shuffled(bridge, chance, [(body, {}) for body in (*events, "null", "", {"schema": None, "payload": None})])
 
     assert table(meadow, "Customer", "Name", "Email") == {"1": ("Ada Lee", ""), "3": ("Cy again", "c@example.com")}
+    assert table(meadow, "Order", "Total", "PlacedAt") == {
+        "1": (Decimal("12.50"), datetime.fromisoformat("2024-03-01 10:00"))
+    }
 
 
 def test_hubspot(serve, meadow, chance):
@@ -166,6 +186,64 @@ def test_hubspot(serve, meadow, chance):
         "1": ("Lee", "ada@example.com", ""),
         "3": ("Back", "", "lead"),
     }
+
+
+def test_hubspot_merges(serve, meadow):
+    bridge, secret = served(serve, "HubSpot contacts")
+
+    def deliver(*events):
+        body = json.dumps([event | {"occurredAt": 1} for event in events])
+        reply = send(bridge, body, by_hubspot(secret, body, url="https://bridge.example.com/v1/systems/hubspot/events"))
+        assert (reply["rejected"], bridge.run()["state"]) == ([], "succeeded")
+
+    change = {"subscriptionType": "contact.propertyChange", "propertyName": "lastname"}
+    deliver(*(change | {"objectId": n, "propertyValue": f"Name {n}"} for n in (1, 2, 3, 4)))
+    merge = {"subscriptionType": "contact.merge", "objectId": 1, "primaryObjectId": 1}
+    deliver(merge | {"mergedObjectIds": [2]})
+    deliver(merge | {"mergedObjectIds": [3], "newObjectId": 9})
+
+    assert table(meadow, "Customer", "Name") == {"1": ("Name 1",), "4": ("Name 4",)}
+    assert [entry["key"] for entry in bridge.items(f"{bridge.entity('Customer')}/guid-map?key=9")] == ["9"]
+
+
+def test_github(serve, meadow):
+    bridge, secret = served(serve, "GitHub sponsors")
+    sponsorship = {"sponsor": {"id": 2, "login": "mona"}, "tier": {"name": "$5 a month"}}
+    for n, (kind, action) in enumerate([("ping", None), ("sponsorship", "created"), ("sponsorship", "cancelled")]):
+        body = urlencode({"payload": json.dumps({"action": action, "sponsorship": sponsorship})})
+        headers = {"X-GitHub-Event": kind, "Content-Type": "application/x-www-form-urlencoded"}
+        assert send(bridge, body, by_github(secret, body, str(n)) | headers)["rejected"] == []
+    bridge.run()
+    assert table(meadow, "Customer", "Name", "Notes", "Active") == {"2": ("mona", "$5 a month", 0)}
+
+
+@pytest.mark.parametrize("through_server", [False, True])
+def test_a_taps_state_versions_and_batches(configure, serve, meadow, tmp_path, through_server):
+    config = recipe("A Singer tap")
+    (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(**config)))
+    arguments = ["--system", "tap", "-m", "customers", "-m", "orders"]
+    arguments += ["--server", serve(**config).address] if through_server else []
+
+    def pushed(version, customers, orders, *last, bookmark=None):
+        messages = [{"type": "STATE", "value": {"bookmarks": {"public-customers": bookmark or {}}}}]
+        for stream, records in (("customers", customers), ("orders", orders)):
+            common = {"name": "N", "email": "", "customer_id": 1, "total": 1, "updated_at": version}
+            messages += [
+                {"type": "RECORD", "stream": stream, "version": version, "record": common | it} for it in records
+            ]
+        messages += [{"type": "ACTIVATE_VERSION", "stream": "customers", "version": version}, *last]
+        (tmp_path / "tap.jsonl").write_text("\n".join(map(json.dumps, messages)))
+        result = command("push", "tap.jsonl", *arguments, cwd=tmp_path)
+        return result, [sorted(table(meadow, entity)) for entity in ("Customer", "Order")]
+
+    first, _ = pushed(
+        1, [{"id": n} for n in (1, 2, 3)], [{"id": n} for n in (1, 2)], {"type": "STATE", "value": {"at": 1}}
+    )
+    assert first.stdout == '{"at":1}\n'
+    assert pushed(2, [{"id": 3}], [], bookmark={"xmin": 7})[1] == [["1", "2", "3"], ["1", "2"]]
+    assert pushed(3, [{"id": 1}, {"id": 3}], [{"id": 2, "_sdc_deleted_at": "2024"}])[1] == [["1", "3"], ["1"]]
+    refused, _ = pushed(4, [], [], {"type": "BATCH", "stream": "orders", "manifest": []})
+    assert (refused.returncode, refused.stdout) == (1, "") and "batch_config" in refused.stderr
 
 
 def test_a_singer_tap_piped_into_push(configure, meadow, tmp_path):

@@ -125,9 +125,9 @@ function autoRunLine({ auto_run: rule, auto_run_paused: paused }) {
   return h("p", { class: "line muted" }, `Runs start by themselves ${triggers.filter(Boolean).join(", or ")}.`);
 }
 
-function eventsLine({ system, rejected_events: count }) {
-  const link = h("a", { href: to.events(system) }, `${counted(count, "event")} could not be mapped`);
-  return count > 0 && h("p", { class: "line" }, badge("failed", "Rejected"), link);
+function eventsLine({ system, rejected_events: count, has_events: hasEvents }) {
+  const rejected = count > 0 && [badge("failed", "Rejected"), h("a", { href: to.events(system) }, `${counted(count, "event")} could not be mapped`)];
+  return (hasEvents || count > 0) && h("p", { class: "line" }, rejected, h("a", { href: to.events(system, { state: "all" }) }, "All events"));
 }
 
 function entityTable({ system, entities }) {

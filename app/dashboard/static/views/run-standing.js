@@ -11,6 +11,7 @@ export function meaningOf(run) {
   if (stateOf(run) === "cancelling") return run.dry_run ? "Stopping." : "Stopping. The requests that have left for Meadow may still land.";
   if (run.dry_run) return `A dry run writes nothing. ${reachOf(run)}`;
   if (run.kind === "clone") return "A clone copies Meadow’s tables into another database. It never writes to Meadow.";
+  if (run.kind === "replay") return "A replay maps kept events again, and counts events. The next run delivers their records.";
   if (onlyCompares(run)) return "A reconcile compares Meadow with what was delivered, and corrects the map. It never writes to Meadow.";
   if (run.kind !== "integrate") {
     const what = run.kind === "revert" ? ["It undoes ", h("a", { href: to.run(run.request.run) }, "this run"), "."] : "It sends again what Meadow has lost or changed.";

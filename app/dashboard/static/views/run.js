@@ -8,7 +8,7 @@ import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
 import { capitalised, counted, duration, number, rate } from "../format.js";
 import { stringify } from "../json.js";
-import { delivers, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
+import { delivers, hasEntities, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
 import { actions, age, badge, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
 import { changes, matchedBy } from "../timeline.js";
@@ -47,7 +47,7 @@ export function draw({ run, system, groups, buffers, queued, written }, params) 
       troubleOf(run),
       consequencesOf(run, system, queued),
       run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
-      facts({ Requested: age(run.created_at), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
+      facts({ Requested: age(run.created_at), "Started by": run.actor && literal(run.actor), "Between the pages of": run.passes && h("a", { href: to.run(run.passes) }, literal(run.passes.slice(-8))), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
       actions(system && nextSteps(run, buffers, groups)),
     ),
     run.entities.length > 0 && progress(run),
@@ -67,7 +67,7 @@ function progress(run) {
     return value === null ? nothing : show(value);
   };
   const columns = [
-    { name: "Entity", show: ({ entity }) => (run.kind === "clone" ? entity : h("a", { href: to.records(run.system, entity) }, entity)) },
+    { name: "Entity", show: ({ entity }) => (!hasEntities(run) ? entity : h("a", { href: to.records(run.system, entity) }, entity)) },
     { name: "Outcome", class: "wide", show: (step) => [meter(step), step.counts.total ? summary(run, step.counts) : "no records"] },
     { name: "Records", class: "number half", show: (step) => `${number(settled(step))} of ${number(step.counts.total)}` },
     { name: "Rate", class: "number", show: measure("perSecond", rate) },
@@ -116,7 +116,7 @@ function problemGroup(run, group, buffers) {
   const isUndelivered = severity === "error" || isHeld || (run.counts.waiting > 0 && REASONS_TO_WAIT.includes(code));
   const buffer = delivers(run) && !isOpen(run) && buffers.find((view) => view.entity === entity && view.waiting + view.failed);
   const inBuffer = to.records(run.system, entity, code === "still_waiting" ? { state: "waiting" } : { code, field });
-  const keyLink = (key) => (run.kind === "clone" ? literal(key) : h("a", { href: to.record(run.system, entity, key) }, literal(key)));
+  const keyLink = (key) => (run.kind === "clone" ? literal(key) : h("a", { href: run.kind === "replay" ? to.events(run.system, { id: key }) : to.record(run.system, entity, key) }, literal(key)));
   return h("div", { class: "group", key: JSON.stringify([entity, severity, code, field]) },
     h("div", { class: "heading" },
       isHeld ? badge("warning", "Held") : badge(severity),

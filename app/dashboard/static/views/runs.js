@@ -12,7 +12,7 @@ import { to } from "../routes.js";
 const PAGE = 25;
 const ROUTINE = "Automatic runs of a few records that had no problem";
 const STATES = ["queued", "running", "succeeded", "partial", "failed", "cancelled"];
-const KINDS = ["integrate", "reconcile", "revert", "clone"];
+const KINDS = ["integrate", "reconcile", "revert", "replay", "clone"];
 const MOST_ENTITIES = 4;
 
 /** Those with the most changes come first. */
