@@ -111,7 +111,8 @@ class EntityLoader:
         run, target = self._run, self.target
         await run.results.make_room()
         await run.recorder.cancellation.check()
-        taken, not_taken = await run.recorder.database.read(take, run.system, target, page)
+        read = run.recorder.database.read_few if len(page) == 1 else run.recorder.database.read
+        taken, not_taken = await read(take, run.system, target, page)
         drafted, invalid = await in_thread(self._marshaler.draft, taken)
         resolved, badly_linked = await run.resolver.resolve(drafted)
         resolved = await with_unchanged_links(resolved, target.entity.id, run.recorder.database, run.resolver)

@@ -77,7 +77,7 @@ class Delivery:
     async def _check_settings(self) -> None:
         """The check follows the plan, so it covers every planned record. A direct run has its own program's options."""
         name, digest = self.system.name, self.system.settings_digest
-        if not self.recorder.claim.direct and await self.system.database.read(differ_from, name, digest):
+        if not self.recorder.claim.direct and await self.system.database.read_few(differ_from, name, digest):
             raise OutdatedSettings(
                 f"The process that took this run has other settings for {name} than `serve` last loaded, so it wrote "
                 "nothing. Give every process the same configuration, reload each, and run again."

@@ -61,6 +61,7 @@ class Mapping:
     _layers: Record
     _templates: abc.Mapping[str, Template]
     _compiler: Compiler
+    _rules: Rules | None  # It is set if the rules are the same for every input.
     _before: Hook | None
     _after: Hook | None
     columns: tuple[str, ...]
@@ -84,10 +85,14 @@ class Mapping:
         return dict(self._layers.get("ReadWith", {}))
 
     def without(self, *keys: str) -> "Mapping":
-        return replace(self, _layers={key: value for key, value in self._layers.items() if key not in keys})
+        return replace(
+            self, _layers={key: value for key, value in self._layers.items() if key not in keys}, _rules=None
+        )
 
     def resolve(self, name: str, entity: str, columns: Sequence[str]) -> tuple[Rules, bool]:
         """Return the rules for an input with these columns, and whether its fields are the implicit ones."""
+        if self._rules:
+            return self._rules, False
         fields = in_key_order({column: f"{{~Data:Record.{column}~}}" for column in columns})
         templates = {text: column_template("", column) for column, text in fields.items()}
         guid = ""
@@ -122,7 +127,17 @@ def compile_mapping(
         raise BadMapping("ReadWith goes with From. For a single file, give its options as flags or parameters.")
     if "From" in layers and not ("Entity" in layers and rules.guid.reads):
         raise BadMapping("With From, give Entity and GUIDTemplate, so that neither depends on the name of a file.")
-    return Mapping(layers, templates, compiler, before, after, tuple(rules.columns()), rules.header_names())
+    is_whole = layers.keys() >= {"Entity", "GUIDTemplate", "Mappings"} and not (before or after)
+    return Mapping(
+        layers,
+        templates,
+        compiler,
+        rules if is_whole else None,
+        before,
+        after,
+        tuple(rules.columns),
+        rules.header_names,
+    )
 
 
 def _hooked(hook: Hook | None, configuration: Record, moment: str) -> Record:

@@ -15,7 +15,7 @@ _SURELY_RENAMED = 0.85
 
 def check_header(rules: Rules, columns: Sequence[str]) -> None:
     """A column may be absent if it has a default, or under OmitMissing, unless it seems to have been renamed."""
-    read = set(map(plain_name, rules.columns()))
+    read = set(map(plain_name, rules.columns))
     unread = {loose_name(name): name for name in columns if plain_name(name) not in read}
     required = rules.needs(of_a_table=True)
     for need in unmet(rules.needs(of_a_table=True, optional_too=True), columns):

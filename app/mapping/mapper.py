@@ -63,16 +63,16 @@ class Mapper:
         self.key_names = Fields(rules.entity, options).identity
         self._implicit_columns = frozenset(map(plain_name, columns)) if is_implicit else None
         self._columns = columns
-        self._unmet = rules.needs()
+        self._unmet = rules.usual_needs
         self._rows = 0
-        self._headers = {HEADERS: headers} if rules.header_names() else None
+        self._headers = {HEADERS: headers} if rules.header_names else None
         self._key_fields = {field.name for field in rules.fields if plain_name(str(field.path[0])) in self.key_names}
         version_name = plain_name(options.version_field or "")
         versions = (field.rule for field in rules.fields if plain_name(field.name) == version_name)
         self._version = rules.version or next(versions, None)
         if rules.within and reads_item(self._version):
             raise BadMapping("With Within, the VersionField cannot be made from Item, since an empty list has none.")
-        self._read = frozenset(rules.columns())
+        self._read = frozenset(rules.columns)
         self._read_loosely: dict[str, list[str]] = {}
         for column in self._read:
             self._read_loosely.setdefault(plain_name(column), []).append(column)
@@ -143,7 +143,7 @@ class Mapper:
 
         A field within an object counts only if some row has that object, since a whole object is often left out.
         """
-        rules, needs, lacked = self.rules, self.rules.needs(), set[Address]()
+        rules, needs, lacked = self.rules, self.rules.usual_needs, set[Address]()
         reads = [read for rule in rules.needed for read in rule.reads]
         nested = {address for address, has_default in reads if address.path[1:] and not has_default}
         if rules.each and not rules.omits_missing:

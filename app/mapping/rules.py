@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeGuard
 
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Path, Read, address_below, output_path, write
@@ -38,7 +39,7 @@ class Need(NamedTuple):
     has_default: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rules:
     entity: str
     guid_name: str
@@ -75,6 +76,11 @@ class Rules:
             needs += (need for need in own if supplied.isdisjoint(need.names))
         return list(dict.fromkeys(needs))
 
+    @cached_property
+    def usual_needs(self) -> list[Need]:
+        return self.needs()
+
+    @cached_property
     def columns(self) -> list[str]:
         """List every column that the rules read, including those that a row may lack."""
         names = (name for need in self.needs(of_a_table=True, optional_too=True) for name in need.names)
@@ -98,6 +104,7 @@ class Rules:
         yield from (part.formula for parts in (self.where, self.delete_when, self.solvers) for part in parts)
         yield from [self.each] if self.each else ()
 
+    @cached_property
     def header_names(self) -> frozenset[str]:
         return frozenset(str(path[1]) for path in self.paths() if path[1:] and path[0] == HEADERS)
 

@@ -74,7 +74,7 @@ class Transform:
     def header_names(self) -> set[str]:
         """A hook can make a mapping read more headers, which shows only once the first row is mapped."""
         names = {name for mapping in self._mappings for name in mapping.header_names}
-        return names.union(*(mapper.rules.header_names() for mapper in self._mappers))
+        return names.union(*(mapper.rules.header_names for mapper in self._mappers))
 
     def records(self, rows: Iterable[Row]) -> Iterator[IncomingRecord]:
         for row in rows:

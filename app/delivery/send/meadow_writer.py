@@ -70,7 +70,7 @@ class MeadowWriter(Writer):
         if not options.adapter.keep_records:  # A dry run's samples may be the records that are delivered now.
             await self._recorder.write(progress.remove_samples, entity.system, entity.name)
         # An earlier attempt may have left Meadow working on a request, which must end before those keys are sent.
-        if guids := await self._recorder.database.read(guid_map.in_flight, entity.id):
+        if guids := await self._recorder.database.read_few(guid_map.in_flight, entity.id):
             await target.finder.reader.settle(guids)
             await self._undo_replacements(target)
             await self._recorder.write(_settle, entity.id)

@@ -34,7 +34,7 @@ async def delete_again(finder: RowFinder, entry: Entry) -> MeadowRow | None:
 
 async def undo_interrupted(recorder: RunRecorder, locator: Locator) -> None:
     """Delete such rows again. A record that is still buffered restores its row later in the run."""
-    for entity, entries in await recorder.database.read(_interrupted, recorder.claim):
+    for entity, entries in await recorder.database.read_few(_interrupted, recorder.claim):
         try:
             finder = await locator.finder(entity.system, entity.name)
         except BadRecord:  # The entity is gone from Meadow, and so are its rows.

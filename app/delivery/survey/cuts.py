@@ -14,7 +14,7 @@ from app.store.keys import kept
 
 async def survey_cut(scope: Scope, scopes: Mapping[int, Scope]) -> None:
     """Parents must be surveyed first, since their own deletes may be held."""
-    if not scope.entity.parents or not await scope.read(holds.has_deletes, scope.entity.id, held_only=True):
+    if not scope.entity.parents or not await scope.has_deletes(held_only=True):
         return
     endings, with_parent, others = EarlierEndings(scope.entity), 0, 0
     async for page in scope.pages(holds.IS_LIVE_DELETE):

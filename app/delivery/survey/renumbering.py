@@ -24,7 +24,7 @@ _PADDING = re.compile(r"(?<![0-9])0+(?=[0-9])|[.,]0+$|[\W_]")
 async def survey_renumbering(scope: Scope) -> None:
     """An old key counts if its delete is held, if it is the new key respelled, or if most keys seem to have changed."""
     entity = scope.entity
-    has_held_deletes = bool(scope.found) or await scope.read(holds.has_deletes, entity.id, held_only=True)
+    has_held_deletes = bool(scope.found) or await scope.has_deletes(held_only=True)
     if not (has_held_deletes or entity.has_snapshots or scope.step.counts.total > entity.mapped // 5):
         return
     new = _NewRecords(scope)

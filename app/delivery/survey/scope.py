@@ -25,6 +25,7 @@ class Scope:
         self.entity, self.step, self.read = entity, step, system.database.read
         self.options, self.fields = system.options_for(entity.name), system.validator(entity.name).fields
         self.format_of = system.validator(entity.name).format_of
+        self._has_deletes: bool | None = None
         self.found: defaultdict[str, list[Problem]] = defaultdict(list)
         self.settled: set[Code] = set()  # The survey has found these doubts of a post to be groundless.
         self._recorder, self._allowed = recorder, recorder.request.allowed.union(self.options.allow)
@@ -36,6 +37,16 @@ class Scope:
         """List the doubts that hold the record, as far as they are known."""
         known = (*(origin.warnings if (origin := record.origin) else ()), *self.found.get(record.key, ()))
         return [doubt for doubt in doubts_among(known, self.settled) if not self.allows(doubt.code, record)]
+
+    async def has_deletes(self, *, held_only: bool) -> bool:
+        """Most runs have none, and then need to ask only once, since a later delete is not theirs."""
+        if self._has_deletes is None:
+            self._has_deletes = await self._recorder.database.read_few(
+                holds.has_deletes, self.entity.id, held_only=False
+            )
+        return self._has_deletes and (
+            not held_only or await self.read(holds.has_deletes, self.entity.id, held_only=True)
+        )
 
     def takes(self, record: Buffered) -> bool:
         if self._keys is not None and record.key not in self._keys:

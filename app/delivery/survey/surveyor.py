@@ -14,7 +14,6 @@ from app.records.codes import Code
 from app.records.holds import FEW
 from app.runs.planning import Plan
 from app.runs.recorder import RunRecorder
-from app.store.buffer import holds
 from app.systems import System
 
 
@@ -68,5 +67,5 @@ class Surveyor:
             return
         if scope.options.perform_upserts:
             await survey_changes(scope, self._locator)
-        if scope.options.perform_deletes and await scope.read(holds.has_deletes, scope.entity.id, held_only=False):
+        if scope.options.perform_deletes and await scope.has_deletes(held_only=False):
             await self._children.survey(scope, self._survey_known_keys)

@@ -33,6 +33,8 @@ IS_CHANGE = ~table.c.is_delete & _LIVE_ENTRY.where(
 IS_REPEAT = table.c.origin.contains('"lifted":[')
 IS_TABLE_ROW = table.c.origin.contains('"table":"')
 _HAS_CONSENT = func.coalesce(table.c.origin, "").like(f'%"allowed":[%"{Code.DELETES_HELD}"%')
+_ANY_DELETE = select(table.c.held).where(table.c.is_delete == true(), table.c.entity_id == bindparam("entity")).limit(1)
+_HELD_DELETE = _ANY_DELETE.where(table.c.held)
 
 
 def add(connection: Connection, entity: Entity, doubts: Mapping[str, Sequence[Problem]], high_water_mark: int) -> None:
@@ -93,8 +95,7 @@ def count_waiting(connection: Connection, entity_id: int, code: Code, field: str
 
 
 def has_deletes(connection: Connection, entity_id: int, *, held_only: bool) -> bool:
-    deletes = select(table.c.held).where(table.c.is_delete == true(), table.c.entity_id == entity_id)
-    return connection.scalar((deletes.where(table.c.held) if held_only else deletes).limit(1)) is not None
+    return connection.scalar(_HELD_DELETE if held_only else _ANY_DELETE, {"entity": entity_id}) is not None
 
 
 def has_left_out(connection: Connection, entity_id: int) -> bool:

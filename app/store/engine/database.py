@@ -120,6 +120,13 @@ class Database:
 
         return await asyncio.get_running_loop().run_in_executor(self._readers, run)
 
+    async def read_few(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """This is for a few rows by an index, which SQLite reads in less time than it takes to wake a thread."""
+        if not self._file_lock:
+            return await self.read(work, *args, **kwargs)
+        with self.reading() as connection:
+            return work(connection, *args, **kwargs)
+
     async def write(
         self, system: str, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
@@ -185,7 +192,7 @@ class Database:
                 self.url,
                 connect_args=connect_args,
                 pool_size=_READERS,
-                max_overflow=_WRITERS + _PREPARERS,
+                max_overflow=_WRITERS + _PREPARERS + 1,
                 pool_use_lifo=True,
                 pool_pre_ping=self.is_shared,
                 hide_parameters=True,

@@ -203,7 +203,7 @@ def test_hubspot_merges(serve, meadow):
     deliver(merge | {"mergedObjectIds": [3], "newObjectId": 9})
 
     assert table(meadow, "Customer", "Name") == {"1": ("Name 1",), "4": ("Name 4",)}
-    assert [entry["key"] for entry in bridge.items(f"{bridge.entity('Customer')}/guid-map?key=9")] == ["9"]
+    assert [entry["key"] for entry in bridge.items(f"{bridge.entity('Customer')}/guid-map", key=9)] == ["9"]
 
 
 def test_github(serve, meadow):
