@@ -132,5 +132,8 @@ class Poster:
     turns: Sequence[int | None] | None = None
     is_replay: bool = False
 
+    def request_of(self, key: str) -> str | None:
+        return self.by_key.get(key, self.request_id)
+
 
 NO_POSTER = Poster()

@@ -4,7 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, func, select, update
 
@@ -14,7 +14,7 @@ from app.records.holds import doubts_among
 from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
 from app.records.incoming import MergedRecord, Origin, Poster, ValidatedRecord
-from app.records.jsonio import decode, decoder, encode, to_text
+from app.records.jsonio import Record, decode, decoder, encode, to_text
 from app.records.problems import Problem, storable
 from app.store import entities
 from app.store.engine import bulk
@@ -32,9 +32,9 @@ _LAST_POSITION = 2**63 - 1
 _decode_origin, _decode_problem = decoder(Origin), decoder(Problem)
 
 CONTENT = ("key", "is_delete", "size", "digest", "origin", "record")
-_NEW = ("slot", "entity_id", "position", "received_at", "state", "sequence", "request_id", "small_sequence", *CONTENT)
-_MERGED = (*_NEW, "held", "inherited")
-_REPLACED = (*_MERGED[_NEW.index("state") :], "problem", "problem_code", "problem_field", "awaits", "first_run_id")
+_NEW = ("slot", "position", "sequence", *CONTENT)
+_CLEARED = ("held", "problem", "problem_code", "problem_field", "awaits", "first_run_id")
+_REPLACED = ("state", "sequence", "request_id", "small_sequence", *CONTENT, "inherited", *_CLEARED)
 _IN_SLOTS = bulk.Among(buffer.c.slot, "slots")
 # Adding 0 keeps the planner from walking the index of positions.
 _TAKEN = (_IN_SLOTS, buffer.c.position + 0 <= bindparam("high_water_mark"))
@@ -149,26 +149,32 @@ def insert(
     connection: Connection, entity_id: int, first_sequence: int, records: Sequence[ValidatedRecord], poster: Poster
 ) -> None:
     """None of the keys may be buffered already. The caller keeps the entity's counts in step."""
-    at = now(connection)
-    rows = [_row(entity_id, sequence, at, record, poster) for sequence, record in enumerate(records, first_sequence)]
-    bulk.upsert(connection, buffer, _NEW, rows)
+    rows = [(slot(entity_id, it.key), at, at, *content_of(it)) for at, it in enumerate(records, first_sequence)]
+    _store(connection, entity_id, _NEW, rows, poster, ())
 
 
 def replace(
     connection: Connection, entity_id: int, first_sequence: int, merges: Sequence[MergedRecord], poster: Poster
 ) -> None:
     """A key that is buffered keeps its position, and is pending again. The caller keeps the counts in step."""
-    received_at = now(connection)
     rows = [
-        (*_row(entity_id, sequence, received_at, merge.record, poster), False, merge.inherited)
-        for sequence, merge in enumerate(merges, first_sequence)
+        (slot(entity_id, merge.record.key), at, at, *content_of(merge.record), merge.inherited)
+        for at, merge in enumerate(merges, first_sequence)
     ]
-    bulk.upsert(connection, buffer, _MERGED, rows, replace=_REPLACED)
+    _store(connection, entity_id, (*_NEW, "inherited"), rows, poster, _REPLACED)
 
 
-def _row(entity_id: int, sequence: int, at: float, record: ValidatedRecord, poster: Poster) -> tuple[object, ...]:
-    request = poster.by_key.get(record.key, poster.request_id), sequence if poster.is_small else None
-    return (slot(entity_id, record.key), entity_id, sequence, at, "pending", sequence, *request, *content_of(record))
+def _store(
+    connection: Connection, entity_id: int, names: bulk.Names, rows: list[Any], poster: Poster, replaced: bulk.Names
+) -> None:
+    shared: Record = {"entity_id": entity_id, "received_at": now(connection), "state": "pending", "held": False}
+    if poster.is_small or poster.by_key:
+        key, sequence = names.index("key"), names.index("sequence")
+        names = (*names, "request_id", "small_sequence")
+        rows = [(*row, poster.request_of(row[key]), row[sequence] if poster.is_small else None) for row in rows]
+    else:
+        shared |= {"request_id": poster.request_id}
+    bulk.upsert(connection, buffer, names, rows, replace=replaced, shared=shared)
 
 
 def content_of(record: ValidatedRecord) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """Statements over whole batches, which cost neither a round trip nor a turn at the interpreter lock for each row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from math import nan
@@ -44,11 +44,14 @@ def upsert(
     *,
     replace: Names = (),
     add: Names = (),
+    shared: Mapping[str, object] | None = None,
 ) -> None:
-    """Insert `rows`. Where the primary key exists, `replace` those columns and `add` to those."""
+    """Insert `rows`, each with the `shared` values. Where the key exists, `replace` some columns and `add` to some."""
     if not rows:
         return
+    all_names, first = (*(shared or ()), *names), tuple((shared or {}).values())
     if connection.dialect.name == "postgresql":
+        names, rows = all_names, [(*first, *row) for row in rows] if first else rows
         if len(rows) >= _WORTH_A_COPY and not (replace or add):
             _copy(connection, table, names, rows)
         else:
@@ -57,8 +60,8 @@ def upsert(
     values, start = _sqlite_values(table, names, rows), 0
     for size in _ROWS_A_STATEMENT:
         step = size * len(names)
-        if groups := [tuple(values[at : at + step]) for at in range(start, len(values) - step + 1, step)]:
-            connection.exec_driver_sql(_from_values(table, names, replace, add, size), groups)
+        if groups := [(*first, *values[at : at + step]) for at in range(start, len(values) - step + 1, step)]:
+            connection.exec_driver_sql(_from_values(table, all_names, replace, add, size, len(first)), groups)
             start += len(groups) * step
 
 
@@ -102,10 +105,12 @@ def _from_json(table: Table, names: Names, replace: Names, add: Names) -> Insert
 
 
 @cache
-def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int) -> str:
+def _from_values(table: Table, names: Names, replace: Names, add: Names, size: int, shared: int) -> str:
     """The statement takes `size` rows as one flat tuple, which spares SQLAlchemy's work on each value."""
     row = f"({', '.join('?' * len(names))})"
-    return _from_one_row(table, names, replace, add).replace(row, ", ".join([row] * size))
+    # A numbered mark is bound once for all rows.
+    marks = [f"?{number}" if number <= shared else "?" for number in range(1, len(names) + 1)]
+    return _from_one_row(table, names, replace, add).replace(row, ", ".join([f"({', '.join(marks)})"] * size))
 
 
 @cache

@@ -129,8 +129,9 @@ _WRITES = _CHANGES.add_columns(*(history.c[name] for name in (*_CONTENT, "revert
 
 
 def add(connection: Connection, entity: Entity, run_id: str, writes: Sequence[NewWrite]) -> None:
-    rows = [(entity.system, entity.id, slot(entity.id, write.key), run_id, *write) for write in writes]
-    bulk.upsert(connection, history, ("system", "entity_id", "slot", "run_id", *NewWrite._fields), rows)
+    rows = [(slot(entity.id, write.key), *write) for write in writes]
+    shared = {"system": entity.system, "entity_id": entity.id, "run_id": run_id}
+    bulk.upsert(connection, history, ("slot", *NewWrite._fields), rows, shared=shared)
 
 
 def rename(connection: Connection, entity_id: int, old_key: str, new_key: str, guid: str) -> None:
