@@ -17,7 +17,7 @@ from app.records.codes import Code
 from app.records.incoming import NO_POSTER, MergedRecord, Origin, Poster, ValidatedRecord
 from app.records.problems import Problem
 from app.store import Connection, entities, key_tables
-from app.store.buffer import buffer, holds
+from app.store.buffer import buffer, holds, small_posts
 from app.store.buffer.buffer import Head, Selection
 from app.store.entities import Entity
 from app.store.keys import snapshots, versions
@@ -52,12 +52,14 @@ def add(
     poster: Poster = NO_POSTER,
 ) -> Added:
     posted, records = len(records), under_own_keys(connection, system, entity, records)
+    newer_posts = NewerPosts(connection, system, entity, poster)
+    records = newer_posts.without_merged_since(records) if poster.is_replay and entity.has_aliases else records
     records = under_remaining_keys(connection, system, entity, records, in_snapshot=in_snapshot)
     if entity.has_snapshots:
         remaining = (record.origin.merged_into for record in records if record.origin)
         keys = (record.key for record in records if not record.children)
         snapshots.note_keys(connection, entity.id, chain(keys, filter(None, remaining)))
-    newer_posts, own = NewerPosts(connection, system, entity, poster), records
+    own = records
     records = newer_posts.without_overwritten(records) if poster.is_replay else records
     if not is_needed(entity, records):
         added = _buffer(connection, system, entity, records, poster)
@@ -130,6 +132,8 @@ def _buffer(
             sequence += len(merges)
             changes["pending"] += len(merges)
             changes.subtract(heads[merged.record.key].state for merged in merges if merged.record.key in heads)
+        of_large_posts = (key for key, head in heads.items() if head.state == "pending" and not head.small_sequence)
+        small_posts.unmark(connection, entity.id, list(of_large_posts) if poster.is_small else [])
     entities.advance(connection, entity.id, Counter({**changes, "last_sequence": len(records)}))
     refused = [(record, _too_large(system)) for record in too_large]
     corrects = changes["waiting"] + changes["failed"] < 0

@@ -14,7 +14,7 @@ from app.records.problems import BadRecord
 from app.store import Connection, entities, events, key_tables, tables, unused_entities
 from app.store.buffer import buffer
 from app.store.entities import Entity
-from app.store.events import EventFilter, KeptEvent
+from app.store.events import KeptEvent
 from app.store.key_tables import Erasure
 from app.store.keys import aliases, guid_map, history
 from app.store.runs import runs
@@ -42,11 +42,10 @@ async def erase(system: System, feed: Feed | None, name: str, spellings: Sequenc
     """Raises `BadRecord` for a text that cannot be a key of the entity, since nothing would be erased for it."""
     keys = await system.database.write(system.name, _all_spellings, system, name, spellings)
     search = _EventSearch(system, feed or Feed(()), name, keys)
-    for chosen in (events.REJECTED, EventFilter(state="ignored")):  # A mapped event is found by the keys that it gave.
-        after = 0
-        while page := (await system.database.read(events.page, system.name, chosen, after, _EVENTS_AT_ONCE))[0]:
-            await asyncio.to_thread(search.look_through, page)
-            after = page[-1].id
+    after = 0
+    while page := (await system.database.read(events.page, system.name, events.ALL, after, _EVENTS_AT_ONCE))[0]:
+        await asyncio.to_thread(search.look_through, page)
+        after = page[-1].id
 
     def write(connection: Connection) -> Erased:
         entity = _entity(connection, system, name)
@@ -87,11 +86,9 @@ def _all_spellings(connection: Connection, system: System, name: str, spellings:
 
 def _is_in_use(connection: Connection, entity: Entity, keys: Sequence[str]) -> bool:
     """Whether a run may hold content of those keys in memory, which it would store again afterwards."""
-    running = runs.running(connection, entity.system)
-    if running is None or running.kind == "clone":
-        return False
+    running = [request for request in runs.running(connection, entity.system) if request.kind != "clone"]
     is_taken = bool(buffer.heads(connection, entity.id, keys)) or guid_map.is_in_flight(connection, entity.id, keys)
-    return is_taken or running.kind != "integrate" or running.dry_run
+    return any(is_taken or not request.delivers for request in running)
 
 
 class _EventSearch:
@@ -106,7 +103,7 @@ class _EventSearch:
     def look_through(self, page: Sequence[KeptEvent]) -> None:
         """An ignored event is read as if no Where had left it out, since a later mapping could take it."""
         for event in page:
-            feed = self._feed if event.state == "rejected" else self._unfiltered
+            feed = self._unfiltered if event.state == "ignored" else self._feed
             found = self._records(event, feed) or self._records(event, replace(feed, hook=None))
             ours = [record for entity, record in found if entity == self._entity and record.key in self._keys]
             if ours and not (event.state == "rejected" and any(record.is_delete for record in ours)):

@@ -4,6 +4,7 @@ The long run has nothing in flight meanwhile, so a key still has one writer. Wha
 waited for the long run, waits.
 """
 
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from app.records.fields import plain_name
 from app.runs.executor import RunExecutor
 from app.runs.recorder import Drain, RunRecorder
 from app.store import Connection, entities
-from app.store.buffer import holds, small_posts
+from app.store.buffer import buffer, holds, small_posts
 from app.store.buffer.small_posts import SmallPost
 from app.store.engine.clock import now
 from app.store.entities import Entity
@@ -22,6 +23,7 @@ from app.store.keys import wakeups
 from app.store.runs import claims, progress, runs
 from app.store.runs.claims import Claim
 from app.store.runs.runs import RunRequest
+from app.store.tables import IS_MERGE
 from app.systems import System
 
 Keys = Mapping[str, Sequence[str]]  # They are by entity.
@@ -117,11 +119,15 @@ class Passing:
             if options.on_missing_reference != "wait" or holds.has_deletes(connection, parent.id, held_only=False):
                 return []
         has_loading_children = any(plain_name(entity.name) in child.parents for child in loading)
-        keys = []
-        for post in posts:
-            if post.is_merge:  # It changes what the later posts mean.
-                break
+        merged_at, keys = self._first_merge(connection, entity), []
+        for post in (post for post in posts if post.sequence < merged_at):  # A merge changes what later posts mean.
             is_guarded = post.is_inferred or options.max_delete_fraction is not None  # The guard counts whole runs.
             if not (post.is_delete and (has_loading_children or (is_guarded and entity in loading))):
                 keys.append(post.key)
         return keys
+
+    def _first_merge(self, connection: Connection, entity: Entity) -> float:
+        """Find the position of the first merge that the long run, or the next one, has yet to try."""
+        states = (state for state in self.recorder.request.states if entity.has_aliases and getattr(entity, state))
+        pages = (buffer.page(connection, entity.id, it, 0, 1, None, self.recorder.run_id, [IS_MERGE]) for it in states)
+        return min((record.position for page in pages for record in page), default=math.inf)

@@ -310,8 +310,9 @@ class Mapper:
 
     def _missing(self, need: Need) -> Problem:
         result = "counts as empty" if self.notes.fills_absent or need.has_default else "leaves its field alone"
-        detail = f"The mapping reads {quoted(need.names[-1])}, which no row has, and which so {result}."
-        detail += f" The input has {listed(self._columns)}."
+        detail = f"The mapping reads {quoted(need.names[-1])}, which its rows lack, and which so {result}."
+        if "." not in need.names[-1] and unmet([need], self._columns):
+            detail += f" The input has {listed(self._columns)}."
         return Problem(Code.MISSING_COLUMN, detail, storable(need.names[-1]))
 
     def _record(self, row: Record, prototype: Record, notes: Notes) -> Record | Problem:

@@ -55,12 +55,11 @@ def test_small_posts_pass_in_a_run_of_their_own_which_a_revert_of_the_load_spare
     assert {(run["passes"], run["actor"], run["finished_at"] < load["finished_at"]) for run in passing} == {
         (load["id"], "AutoRun", True)
     }
-    assert written(bridge, passing) == [("Customer", "3400"), ("Customer", "new"), ("Order", "1"), ("Order", "2")]
-    assert (load["state"], load["counts"]["created"], len(meadow.rows("Author"))) == ("succeeded", 3499, 101)
+    assert written(bridge, passing) == [("Customer", "new"), ("Order", "1"), ("Order", "2")]
+    assert (load["state"], load["counts"]["created"], len(meadow.rows("Author"))) == ("succeeded", 3500, 101)
     bridge.run(kind="revert", run=load["id"])
     assert table(meadow, "Customer", "Name", "Tier") == {
         "new": ("Event", ""),
-        "3400": ("Loaded", "gold"),
         "2500": ("Loaded", ""),
     }
 
@@ -85,3 +84,28 @@ def test_without_auto_run_a_post_passes_only_if_it_asks_for_a_run(serve, meadow,
     bridge = serve()
     runs = during_a_load(bridge, proxy, lambda _: bridge.post("Author", [{"GUIDAuthor": 1}], run=asks_for_a_run))
     assert written(bridge, [run for run in runs if run["passes"]]) == [("Author", "1")] * asks_for_a_run
+
+
+@pytest.mark.parametrize("is_of_the_load", [True, False])
+def test_a_small_post_takes_no_damaged_record_past_its_hold_and_passes_no_merge(serve, meadow, proxy, is_of_the_load):
+    bridge = serve()
+    bridge.deliver("Order", [{"GUIDOrder": n, "Status": "paid"} for n in range(200)])
+    bridge.deliver("Coupon", [{"GUIDCoupon": "old", "Code": "SPRING"}])
+
+    def large_posts():
+        bridge.post("Order", [{"GUIDOrder": n, "Status": ""} for n in range(200)])
+        others = [{"GUIDCoupon": n, "Code": n} for n in range(100)]
+        bridge.post("Coupon", [{"GUIDCoupon": "old", "$mergedInto": "new"}, *others])
+
+    def posts(_):
+        if not is_of_the_load:
+            large_posts()
+        bridge.post("Order", [{"GUIDOrder": 7, "Total": 5}], run=True)
+        bridge.post("Coupon", [{"GUIDCoupon": "new", "Percent": 5}], run=True)
+
+    if is_of_the_load:
+        large_posts()
+    during_a_load(bridge, proxy, posts)
+
+    assert set(table(meadow, "Order", "Status").values()) == {("paid",)}
+    assert table(meadow, "Coupon", "Code", "Percent")["old"] == ("SPRING", 5)

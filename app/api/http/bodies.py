@@ -28,6 +28,7 @@ from app.store import StoreUnavailable
 
 _BLOCK = MIB // 4
 _SLOWEST_BYTES_A_SECOND = 500
+_MOST_FIELDS = 100_000
 # Clients such as curl and fetch send these types when they are given none.
 _UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}
 _FORM_START = re.compile(rb"[\w%.+*~-][^=&]*=")  # curl gives JSON the type of a form, unless it is told otherwise.
@@ -77,7 +78,7 @@ async def received(
             if _is_gzipped(request):
                 stream = await asyncio.to_thread(_unpacked, stream, limit, _spool(files))
             media_type, charset = _media_type_and_charset(request.headers.get("content-type"))
-            if form_as_json and (pairs := await _form_fields(request, media_type, stream, files)) is not None:
+            if form_as_json and (pairs := await _form_fields(request, media_type, charset, stream, files)) is not None:
                 stream, media_type, charset = io.BytesIO(form_as_json(pairs)), "application/json", None
             elif media_type == "multipart/form-data":
                 upload = await _only_file(request, stream, files)
@@ -182,18 +183,26 @@ async def _only_file(request: Request, stream: BinaryIO, files: AsyncExitStack) 
 
 
 async def _form_fields(
-    request: Request, media_type: str, stream: BinaryIO, files: AsyncExitStack
+    request: Request, media_type: str, charset: str | None, stream: BinaryIO, files: AsyncExitStack
 ) -> list[tuple[str, str]] | None:
     """None means that the body is no form. Of a file beside the fields, only the name is taken."""
     stream.seek(0)
     if media_type == "multipart/form-data":
         most = bridge_of(request).limits.record_bytes
-        form = await _multipart(request, stream, files, "The form cannot be read.", max_part_size=most)
+        form = await _multipart(
+            request,
+            stream,
+            files,
+            f"Send a whole form of up to {_MOST_FIELDS:,} fields.",
+            max_part_size=most,
+            max_fields=_MOST_FIELDS,
+        )
         if any(isinstance(part, str) for part in form.values()):
             return [(name, part if isinstance(part, str) else part.filename or "") for name, part in form.multi_items()]
     elif media_type == "application/x-www-form-urlencoded" and _FORM_START.match(body := stream.read()):
-        with suppress(UnicodeError):  # It is then kept as an event that cannot be read.
-            return parse_qsl(body.decode(), keep_blank_values=True, errors="strict")
+        with suppress(UnicodeError, LookupError):  # It is then kept as an event that cannot be read.
+            encoding = charset or "utf-8"
+            return parse_qsl(body.decode(encoding), keep_blank_values=True, encoding=encoding, errors="strict")
     return None
 
 

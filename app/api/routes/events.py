@@ -8,13 +8,13 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ConfigDict
 
 from app.api.access.auth import AdministeredSystem, CheckedSystem, EventSystem, WritableSystem, access_of, is_confined
 from app.api.http import replies
 from app.api.http.bodies import FileOptions, received
 from app.api.http.errors import ApiProblem
 from app.api.http.openapi import json_body
+from app.api.http.parameter_model import ParameterModel
 from app.api.http.parameters import TAKES_ANY_PARAMETER
 from app.api.http.replies import Cursor, Limit, Page, json_reply, pollable
 from app.api.routes.posting import (
@@ -28,7 +28,7 @@ from app.api.routes.posting import (
 from app.api.state import bridge_of, state_of
 from app.api.views import RunView, moment
 from app.delivery.preview import dry_run, on_scratch
-from app.ingest.events.bodies import form_as_json, read_events, without_secrets
+from app.ingest.events.bodies import form_as_json, read_events
 from app.ingest.events.headers import kept_of, with_values
 from app.ingest.events.intake import EventCounts, take_events
 from app.ingest.events.mapped import Feed, MappedEvents
@@ -53,8 +53,6 @@ _CHALLENGE = re.compile(r"[\w.=+/-]{1,500}", re.ASCII)
 
 
 class ListOptions(EventFilter):
-    model_config = ConfigDict(extra="ignore")  # A sender's check comes with parameters of its own.
-
     order: Literal["oldest", "newest"] = "oldest"
     limit: Limit = 100
     cursor: Cursor = None
@@ -149,8 +147,8 @@ async def post_events(
         sender = access_of(request).senders.get(system.name)
 
         def read() -> MappedEvents:
-            given = read_events(body.source, system.limits.records_per_request)
-            given, headers = without_secrets(given, sender.tokens if sender else ()), plain_headers(request)
+            given = read_events(body.source, system.limits.records_per_request, sender.tokens if sender else ())
+            headers = plain_headers(request)
             return MappedEvents(system, feed, given, headers, is_confined(request), most_bytes, poster_of(request))
 
         is_small = body.size <= _SMALL_BYTES and not feed.hook
@@ -164,13 +162,16 @@ async def post_events(
     return Response(text, 202, media_type="application/json")
 
 
-@router.get("", response_model=Page[EventView])
-async def list_events(request: Request, system: CheckedSystem, options: Annotated[ListOptions, Query()]) -> Response:
+_LIST_OPTIONS = ParameterModel(ListOptions)  # A sender's check has parameters of its own, and is answered first.
+
+
+@router.get("", response_model=Page[EventView], openapi_extra={"parameters": _LIST_OPTIONS.described})
+async def list_events(request: Request, system: CheckedSystem) -> Response:
     """The kept events, by default the rejected ones."""
     challenge = request.query_params.get("hub.challenge") or request.query_params.get("challenge") or ""
     if system is None or challenge:
         return Response(challenge if _CHALLENGE.fullmatch(challenge) else "", media_type="text/plain")
-    mappings = bridge_of(request).feeds.get(system.name, Feed(())).mappings
+    options, mappings = _LIST_OPTIONS.read(request), bridge_of(request).feeds.get(system.name, Feed(())).mappings
     mapped_headers = {name for mapping in mappings for name in mapping.header_names}
     after, is_newest_first = replies.number_from_cursor(options.cursor), options.order == "newest"
 

@@ -77,7 +77,8 @@ async def idempotency_of(request: Request, body: Body, key: str | None) -> Idemp
         key = storable(f"webhook {request.state.message_id}")
         is_standard = request.state.sender.scheme_name == "standard"  # The others change details when they resend.
         return Idempotency(key, await asyncio.to_thread(_fingerprint, request, body) if is_standard else "", _RETRIED)
-    return Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
+    found = Idempotency(key, await asyncio.to_thread(_fingerprint, request, body)) if key else None
+    return found._replace(seconds=_RETRIED) if found and is_signed(request) else found
 
 
 def _fingerprint(request: Request, body: Body) -> str:

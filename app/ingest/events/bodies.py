@@ -1,12 +1,14 @@
 """The events in a request's body. What cannot be read is an event too, so that it is kept."""
 
+import io
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
-
-import msgspec
+from urllib.parse import quote, quote_plus
 
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.reading import read_rows
@@ -19,10 +21,13 @@ from app.records.problems import Problem, half_a_character
 
 _TOMBSTONES = (b"", b"null")
 _LONGEST_TOMBSTONE = 100
+_NO_WORD_LENGTH = 12
 _NESTED = re.compile(r"[^\[\]]+(\[[^\[\]]+\]){0,20}(\[\])?")
 
 
-def read_events(source: Source, most: int) -> list[Event]:
+def read_events(source: Source, most: int, secrets: Collection[str]) -> list[Event]:
+    if secrets:
+        source = replace(source, stream=io.BytesIO(_without_secrets(_body(source), secrets)))
     source.stream.seek(0)
     if source.stream.read(_LONGEST_TOMBSTONE).strip() in _TOMBSTONES and not source.stream.read(1):
         return [Event(b"null")]
@@ -38,7 +43,7 @@ def read_events(source: Source, most: int) -> list[Event]:
 
 
 def form_as_json(pairs: Iterable[tuple[str, str]]) -> bytes:
-    """A form's field `payload` may be the event itself. Otherwise `data[email]` nests, and a repeat makes a list."""
+    """A lone field `payload` is the event itself. Otherwise `data[email]` nests, and a repeat or `[0]` makes a list."""
     by_name = defaultdict[str, list[str]](list)
     for name, value in pairs:
         by_name[name].append(value)
@@ -53,14 +58,28 @@ def form_as_json(pairs: Iterable[tuple[str, str]]) -> bytes:
         if not isinstance(holder, dict) or last in holder:  # Another field is in the way, so this one stays flat.
             holder, last = event, name if outer else f"{name}[]"
         holder[last] = values if values[1:] or name.endswith("[]") else values[0]
-    return encode(event)
+    return encode({name: _with_lists(value) for name, value in event.items()})
 
 
-def without_secrets(events: list[Event], secrets: Iterable[str]) -> list[Event]:
-    """Some senders repeat their token as a member of the event."""
-    for secret in map(encode, secrets):
-        events = [msgspec.structs.replace(event, text=event.text.replace(secret, b'"***"')) for event in events]
-    return events
+def _with_lists(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    members = {name: _with_lists(member) for name, member in value.items()}
+    return list(members.values()) if list(members) == list(map(str, range(len(members) or 1))) else members
+
+
+def _without_secrets(body: bytes, secrets: Iterable[str]) -> bytes:
+    """Some senders repeat their token, or the address that has it. A short one may be part of an ordinary word."""
+    for secret in secrets:
+        in_json = (
+            encode(secret).decode()[1:-1],
+            json.dumps(secret)[1:-1],
+            json.dumps(secret)[1:-1].replace("/", r"\/"),
+        )
+        spelled = "|".join(map(re.escape, (*in_json, secret, quote(secret, safe=""), quote_plus(secret))))
+        pattern = spelled if len(secret) >= _NO_WORD_LENGTH else rf"""(?<=["=])(?:{spelled})(?=["&\\]|$)"""
+        body = re.sub(pattern.encode(), b"***", body)
+    return body
 
 
 def _events(source: Source) -> Iterator[Event]:

@@ -129,9 +129,11 @@ def _store(
         return None
     store_as(connection, batch, [kept.id], notes_keys=not is_dry)
     state, problems = mapped.state_of(0), to_text(mapped.rejected.get(0, []))
-    # A faulty configuration must not cost an event: one that gave records stays mapped, and none is dropped as ignored.
-    if kept.state == "mapped" or (state == "ignored" and not mapped.system.event_days):
-        state, problems = kept.state, problems if kept.state == "mapped" else kept.problems
+    # A faulty configuration must neither cost an event, nor fill the room for rejected ones.
+    if kept.state == "mapped" or (kept.state, state) == ("ignored", "rejected"):
+        state = kept.state
+    elif state == "ignored" and not mapped.system.event_days:
+        state, problems = kept.state, kept.problems
     if not is_dry and (state, problems) != (kept.state, kept.problems):
         events.set_state(connection, kept.id, state, problems)
     return batch

@@ -7,13 +7,14 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from app.ingest.versions.child_lists import ChildLists
-from app.records.fields import spell_out
+from app.records.fields import MERGE_FIELD, spell_out
+from app.records.identity.keys import ADDRESS_MARK
 from app.records.incoming import Children, Poster, ValidatedRecord
 from app.records.jsonio import decode, digest, encode
 from app.records.versions import KeyVersions
 from app.store import Connection
 from app.store.entities import Entity
-from app.store.keys import stated_fields, versions
+from app.store.keys import aliases, stated_fields, versions
 from app.store.keys.stated_fields import Turns
 from app.systems import System
 
@@ -37,6 +38,18 @@ class NewerPosts:
                 noted[key, fields] = turn
         stated_fields.save(self._connection, self._entity.id, noted)
 
+    def without_merged_since(self, posts: Sequence[ValidatedRecord]) -> list[ValidatedRecord]:
+        """What was said of a key before it was merged away must not reach the row that remains."""
+        entity, left = self._entity, []
+        for post in posts:
+            chain = [post.key]
+            while alias := aliases.direct(self._connection, entity.system, entity.name, chain[-1:]).get(chain[-1]):
+                chain.append(alias.target)
+            self._stated = stated_fields.by_keys(self._connection, entity.id, chain)
+            if post.children or self._hash(MERGE_FIELD) not in self._newer(chain[:-1], post, True):
+                left.append(post)
+        return left
+
     def without_overwritten(self, posts: Sequence[ValidatedRecord]) -> list[ValidatedRecord]:
         """The posts are of one event."""
         lists = [self._lists.column_and_parent(post.children) for post in posts if post.children]
@@ -44,6 +57,10 @@ class NewerPosts:
         parents = {post.key: self._lists_of(post) for post in posts}
         keys = {*map(self._name, posts), *(key for names in (*members.values(), *parents.values()) for key in names)}
         self._stated = stated_fields.by_keys(self._connection, self._entity.id, keys)
+        for key in parents if self._entity.has_addresses else ():  # Its row may have been posted to by its GUID.
+            addresses = (ADDRESS_MARK + guid for guid in self._system.guid_rule(self._entity.name).adoptable(key))
+            for turns in stated_fields.by_keys(self._connection, self._entity.id, addresses).values():
+                self._stated[key] |= {it: turn for it, turn in turns.items() if turn > self._stated[key].get(it, 0)}
         stored = versions.by_keys(self._connection, self._entity.id, keys) if self._entity.has_versions else {}
         left = []
         for post in posts:

@@ -48,6 +48,7 @@ class Head(NamedTuple):
     state: BufferState
     sequence: int
     size: int
+    small_sequence: int | None
 
 
 class Buffered(NamedTuple):

@@ -225,9 +225,9 @@ def open_systems(connection: Connection) -> set[str]:
     return {row.system for row in open_rows(connection)}
 
 
-def running(connection: Connection, system: str) -> RunRequest | None:
+def running(connection: Connection, system: str) -> list[RunRequest]:
     requests = (row.request for row in open_rows(connection) if row.system == system and row.state == "running")
-    return next(map(RunRequest.model_validate_json, requests), None)
+    return list(map(RunRequest.model_validate_json, requests))
 
 
 def queued(connection: Connection, system: str) -> list[tuple[RunRequest, str | None]]:

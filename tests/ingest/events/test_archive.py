@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from urllib.parse import quote_plus, urlencode
 
 import pytest
 
@@ -169,3 +170,53 @@ def test_a_long_replay_is_a_run_that_resumes_after_a_kill(launch, meadow):
     assert service.api.wait(started["run"])["counts"]["created"] == 1000
     assert service.api.get(f"/v1/runs/{started['replay']['id']}")["counts"]["total"] == started["events"] == 1500
     assert table(meadow, "Customer", "Name") == {str(n % 1000): (f"Name {n}",) for n in range(1500)}
+
+
+def test_a_replay_overwrites_nothing_through_a_merge_or_an_address(serve, meadow):
+    send(serve(Events=[MISSPELT]), customer("C", "Old"))
+    bridge = serve(Events=[CUSTOMER])
+    send(bridge, [customer("A", "Old"), customer("kept", "Survivor"), customer("twin", "Duplicate")])
+    bridge.deliver(
+        "Customer",
+        [{"GUIDCustomer": "A", "Name": "Newer"}, {"_GUIDCustomer": "INTG-DEF-E-Customer-C", "Name": "Newer"}],
+    )
+    merges = [{"GUIDCustomer": "A", "$mergedInto": "B"}, {"GUIDCustomer": "twin", "$mergedInto": "kept"}]
+    bridge.deliver("Customer", merges)
+
+    replay(bridge)
+    bridge.run()
+
+    assert table(meadow, "Customer", "Name") == {"A": ("Newer",), "C": ("Newer",), "kept": ("Survivor",)}
+
+
+def test_a_replay_under_a_faulty_mapping_leaves_ignored_events_ignored(serve):
+    send(serve(Events=[CUSTOMER]), {"type": "other"})
+    assert tally(replay(bridge := serve(Events=[CUSTOMER | {"Where": None}]))) == {"rejected": 1}
+    assert [(event["state"], event["code"]) for event in listed(bridge, state="all")] == [("ignored", "missing_key")]
+
+
+def test_erasure_reaches_an_event_that_gave_only_other_records(serve):
+    order = {"Entity": "Order", "GUIDTemplate": "{~D:Record.order~}", "Mappings": {}}
+    send(serve(Events=[order, MISSPELT]), [customer(1, "Erased", order=9), customer(2, order=1)])
+    bridge = serve(Events=[order, CUSTOMER])
+    bridge.http.delete(f"{bridge.entity('Customer')}/history", params={"key": 1})
+    assert [event["id"] for event in listed(bridge, state="all")] == [2]
+
+
+def test_a_token_is_kept_in_no_spelling_and_its_message_is_known_for_days(serve, clock):
+    token, form = "a-long/token+123", {"Content-Type": "application/x-www-form-urlencoded"}
+    bridge = serve(Events=[CUSTOMER], WebhookScheme="token", WebhookSecret=token)
+    for _ in range(2):
+        send(bridge, customer(1, url=f"/events?token={quote_plus(token)}"), {"Idempotency-Key": "1"}, token=token)
+        clock.advance(2 * DAY)
+    send(bridge, f'{{"token": "{token}", "id": ', token=token)
+    send(bridge, f"token={quote_plus(token)}&name=Zo%EB", form, token=token)
+    send(bridge, urlencode({"payload": json.dumps({"token": token}), "more": 1}), form, token=token)
+    assert (len(listed(bridge, state="all")), "a-long" in bridge.stored_text()) == (4, False)
+
+
+def test_a_form_has_its_charset_and_numbered_lists_and_a_check_its_own_parameters(serve):
+    bridge, form = serve(Events=[CUSTOMER]), {"Content-Type": "application/x-www-form-urlencoded; charset=ISO-8859-1"}
+    send(bridge, "name=Zo%EB&items[0][id]=1&items[1][id]=2", form)
+    assert listed(bridge, state="all")[0]["event"] == {"name": "Zoë", "items": [{"id": "1"}, {"id": "2"}]}
+    assert bridge.http.get(EVENTS, params={"state": "xyz", "challenge": "abc"}).text == "abc"
