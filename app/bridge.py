@@ -21,7 +21,7 @@ class Bridge:
     systems: Mapping[str, AdapterSet]
     worker: Worker
     limits: Limits
-    mappings: Mapping[str, cascade.Mapping]
+    mappings: dict[str, cascade.Mapping]
     compile_mapping: Callable[[object], cascade.Mapping]
     check_clone: Callable[[], None]
     feeds: Mapping[str, Feed] = field(default_factory=dict)  # The key is a system's name.

@@ -23,7 +23,9 @@ from app.api.routes import (
     guid_map,
     health,
     history,
+    imports,
     ingest,
+    mappings,
     metrics,
     records,
     runs,
@@ -57,7 +59,22 @@ from app.store.runs.runs import RunKind
 from app.systems import System
 from app.telemetry.meter import Meter
 
-_ROUTES = [ingest, events, runs, buffers, records, guid_map, history, systems, transforms, health, metrics, dashboard]
+_ROUTES = [
+    ingest,
+    imports,
+    events,
+    runs,
+    buffers,
+    records,
+    guid_map,
+    history,
+    systems,
+    mappings,
+    transforms,
+    health,
+    metrics,
+    dashboard,
+]
 _FIXED_AT_START = ("database_url", "host", "port", "allowed_origins")
 
 

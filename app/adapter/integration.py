@@ -98,7 +98,7 @@ class IntegrationAdapter:
         self.marshaled_records, self.deleted_records, self._listed = {}, {}, {}
         self._marshaled_with = marshal_extra_data
 
-        def keep(write: Write, payload: Record) -> None:
+        def keep(_: str, write: Write, payload: Record) -> None:
             (self.deleted_records if write.taken.is_delete else self.marshaled_records)[write.entry.guid] = payload
             self._listed[write.entry.guid] = (write.entry.key, encode(payload))
 

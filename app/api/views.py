@@ -60,6 +60,7 @@ class Requested:
     code: str | None
     field: str | None
     events: dict[str, Any] | None = None
+    key: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.commands import check, clone, mending, push, serve, transform, viewing
+from app.cli.commands import check, clone, mending, push, serve, suggest, transform, viewing
 from app.cli.display import CommandError, errors, say, show_rejections
 from app.errors import BadSetting, RunFailure
 from app.files.errors import UnreadableInput
@@ -24,7 +24,7 @@ program = typer.Typer(
 )
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Serving": (serve.serve, serve.worker, serve.migrate, serve.demo),
-    "Moving data": (push.push, transform.transform, clone.clone),
+    "Moving data": (suggest.suggest, push.push, transform.transform, clone.clone),
     "Looking": (check.check, viewing.status, viewing.runs, viewing.problems, viewing.history),
     "Mending": (mending.retry, mending.discard, mending.reconcile, mending.revert),
 }

@@ -16,7 +16,7 @@ from app.records.fields import plain_name
 from app.records.problems import BadRecord, Problem
 from app.runs.recorder import RunRecorder
 from app.store.buffer import buffer, holds
-from app.store.buffer.buffer import Buffered, Condition, Selection
+from app.store.buffer.buffer import Buffered, Condition
 from app.store.entities import Entity
 from app.store.runs.progress import EntityProgress
 from app.store.tables import IS_MERGE
@@ -126,7 +126,8 @@ class _Passes:
             await drain()
             return
         for state in self._recorder.request.states:
-            after, cause = 0, buffer.of_cause(cause_taken(self._recorder.request, state) or Selection())
+            taken = cause_taken(self._recorder.request, state)
+            after, cause = 0, [part for _, part in buffer.parts(entity.id, taken)] if taken else []
             while after < last:
                 most = _PAGE_WHILE_PASSED if await self._let_pass(drain) else size
                 if not (

@@ -29,7 +29,8 @@ _STILL_WAITING = (
 
 def cause_taken(request: RunRequest, state: BufferState) -> Selection | None:
     """A run that takes all records of that state has no selection."""
-    return Selection(state, request.code, request.field) if request.code and state != "pending" else None
+    keys = None if request.key is None else [request.key]
+    return Selection(state, request.code, request.field, keys) if request.code and state != "pending" else None
 
 
 def _count_taken(connection: Connection, entity: Entity, request: RunRequest, state: BufferState) -> int:

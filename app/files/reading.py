@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from app.files.delimited import delimited_rows
+from app.files.edits import edited
 from app.files.fixed_width import fixed_width_rows
 from app.files.json_files import json_rows, ndjson_rows
 from app.files.sources import Row, Source, Table
@@ -14,6 +15,11 @@ def read_rows(source: Source | Table, expected_columns: Collection[str] = ()) ->
     """Rows are read lazily, so `UnreadableInput` can follow some. `expected_columns` help to find a table's header."""
     if isinstance(source, Table):
         return source.rows()
+    rows = _file_rows(source, expected_columns)
+    return edited(rows, source.edits) if source.edits else rows
+
+
+def _file_rows(source: Source, expected_columns: Collection[str]) -> Iterator[Row]:
     match source.format:
         case "json":
             return json_rows(source)

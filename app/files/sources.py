@@ -2,16 +2,17 @@
 
 import codecs
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import msgspec
 
 from app.files.errors import UnreadableInput
 from app.files.unpacking import without_gzip_extension
 from app.records.incoming import IncomingRecord
+from app.records.jsonio import Record
 from app.records.limits import MIB
 from app.records.problems import Place, Problem, not_an_object, quoted
 
@@ -89,6 +90,7 @@ class Source:
     row_limit: RowLimit = RowLimit()
     row_path: str | None = None
     widths: str | None = None
+    edits: Mapping[int, Record | None] | None = None  # By a row's position: its new cells, or None to leave it out.
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -104,6 +106,7 @@ class Row(msgspec.Struct, frozen=True):
     place: Place | None = None
     doubts: tuple[Problem, ...] = ()
     has_line_end: bool = True
+    cells: Record | None = None  # A table's bad row has its cells here, so that a person can mend it.
 
     @property
     def is_left_out(self) -> bool:
@@ -117,12 +120,20 @@ class Row(msgspec.Struct, frozen=True):
         return IncomingRecord(self.position, entity, self.value, self.problem, self.place)
 
 
+class Declared(NamedTuple):
+    """A table's primary key, and for each foreign key of one column, the table and column that it refers to."""
+
+    key: Sequence[str] = ()
+    links: Mapping[str, tuple[str, str]] = {}
+
+
 @dataclass(frozen=True, slots=True)
 class Table:
     """A database's table, which stands wherever a file's `Source` does."""
 
     name: str
     rows: Callable[[], Iterator[Row]]
+    declared: Callable[[], Declared] = Declared
     format: Literal["table"] = "table"
 
 

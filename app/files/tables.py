@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from app.files.errors import UnreadableInput
@@ -105,7 +105,10 @@ def table_rows(
                 problem = _cut_short(line, usual_width)
             least_width = min(least_width or len(cells), len(cells))
         if problem:
-            yield Row(position, None, problem, place)
+            more = (f"Column {number}" for number in range(len(keys) + 1, len(cells) + 1))
+            unread = TableRow(zip_longest((*keys, *more), cells, fillvalue=""))
+            unread.columns, unread.respelled = columns, {}
+            yield Row(position, None, problem, place, cells=unread)
             continue
         doubts = [*([odd] if odd else ()), *row_doubts(cells, keys, named_width)]
         doubts += (replace(doubt, field=keys[at]) for at, doubt in (line.doubts or {}).items() if at < len(keys))

@@ -1,7 +1,6 @@
 """Incoming records enter a system's buffers, all or nothing."""
 
 import dataclasses
-import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -30,7 +29,7 @@ from app.records.fields import plain_name
 from app.records.holds import how_to_allow
 from app.records.incoming import NO_ORIGIN, NO_POSTER, IncomingRecord, Poster, ValidatedRecord
 from app.records.limits import MIB
-from app.records.options import ENTITY_PATTERN
+from app.records.options import is_entity_name
 from app.records.problems import HELD, BadRecord, Problem, quoted, strictly
 from app.store import Connection, entities
 from app.store.buffer import buffer, staging
@@ -129,6 +128,9 @@ class IngestBatch:
         if any(record.origin or record.row_guid or record.children or record.version is not None for record in records):
             return None
         return chunk
+
+    def records(self) -> Iterator[tuple[str, ValidatedRecord]]:
+        return ((name, it) for chunk in self._spool.chunks() for name, records in chunk.items() for it in records)
 
     def count_as_stored(self) -> None:
         """Call this in place of `store` when `plain_records` were stored with those of other requests."""
@@ -318,7 +320,7 @@ class IngestBatch:
 
 
 def _entity_name(name: str) -> str:
-    if not re.fullmatch(ENTITY_PATTERN, name):
+    if not is_entity_name(name):
         raise BadRecord(
             Code.INVALID_ENTITY, f"{quoted(name)} cannot be an entity. Use letters, digits and underscores."
         )

@@ -39,6 +39,7 @@ _KEYS = (
     "Version",
     "OmitMissing",
     "Lookups",
+    "Formats",
     "From",
     "ReadWith",
 )
@@ -83,6 +84,10 @@ class Mapping:
     @property
     def file_options(self) -> Record:
         return dict(self._layers.get("ReadWith", {}))
+
+    @property
+    def as_given(self) -> Record:
+        return {key: value for key, value in self._layers.items() if value != []}
 
     def without(self, *keys: str) -> "Mapping":
         return replace(
@@ -169,7 +174,7 @@ def _checked(configuration: Record) -> Record:
     if kept.get("Each") is not None:
         kept["Each"] = _text_or_formula(kept["Each"], "Each")
     if "ReadWith" in kept:
-        kept["ReadWith"] = _file_options(kept["ReadWith"])
+        kept["ReadWith"] = file_options(kept["ReadWith"])
     if "Lookups" in kept:
         kept["Lookups"] = _lookups(kept["Lookups"])
     if not isinstance(fields := kept.get("Mappings", {}), dict):
@@ -218,7 +223,7 @@ def _template_text(name: str, value: object) -> str | dict[str, str]:
     return right_text(value) if is_constant else _text_or_formula(value, f"The template of {quoted(name)} in Mappings")
 
 
-def _file_options(given: object) -> Record:
+def file_options(given: object) -> Record:
     try:
         options = msgspec.convert(given, _FileOptions)
     except msgspec.ValidationError as invalid:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeGuard
 from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Path, Read, address_below, output_path, write
 from app.mapping.conditions import Condition, parse_conditions
 from app.mapping.errors import BadMapping
+from app.mapping.formats import parse_formats
 from app.mapping.formulas.compiler import Compiler
 from app.mapping.formulas.fields import FormulaField
 from app.mapping.formulas.formula import Formula
@@ -20,6 +21,7 @@ from app.mapping.tags import Data, Operand, Rounded
 from app.mapping.templates import Template, parse_template
 from app.records.fields import is_plain_word
 from app.records.jsonio import Record
+from app.records.options import ColumnFormat
 from app.records.problems import quoted
 
 Rule = Template | FormulaField
@@ -54,6 +56,7 @@ class Rules:
     version: Rule | None
     ties: tuple[Rule, ...]  # The further parts of the version.
     omits_missing: bool
+    formats: dict[str, ColumnFormat]
 
     @property
     def needed(self) -> list[Rule]:
@@ -194,6 +197,7 @@ def rules_of(configuration: Record, templates: dict[str, Template], compiler: Co
         version,
         ties,
         omits_missing,
+        parse_formats(configuration.get("Formats"), {field.name for field in fields}),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from app.records.jsonio import Record
-from app.records.options import ENTITY_PATTERN, AdapterOptions, loose_name
+from app.records.options import AdapterOptions, is_entity_name, loose_name
 
 COMPOSITE_FIELD, MERGE_FIELD = "$compositeKey", "$mergedInto"
 _DESTINED = re.compile(r"_Dest_IDEntity_(?P<column>.+?)_Via_(?P<kind>GUID|Key)(?P<entity>.+)", re.IGNORECASE)
@@ -68,7 +68,7 @@ class Fields:
             found = Reference(name, match["entity"], f"ID{match['entity']}", bool(match["mark"]))
         else:
             return None
-        return found if re.fullmatch(ENTITY_PATTERN, found.entity) else None
+        return found if is_entity_name(found.entity) else None
 
     def _target(self, name: str) -> str:
         reference = self.reference(name)

@@ -42,6 +42,10 @@ _ColumnName = Annotated[str, StringConstraints(strip_whitespace=True, min_length
 FalseIsUnset = BeforeValidator(lambda value: None if value is False else value)
 
 
+def is_entity_name(name: str) -> bool:
+    return re.fullmatch(ENTITY_PATTERN, name) is not None
+
+
 def loose_name(name: str) -> str:
     """`Placed At`, `placed_at` and `PlacedAt` have one loose name."""
     return re.sub(r"[\s_-]", "", name).casefold()

@@ -77,7 +77,7 @@ def load_settings(
     `on_overridden` is told of each setting of the file that a variable overrides.
     """
     environment = _read_environment()
-    path = config or environment.config or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
+    path = _file_in_force(config, environment)
     document = _read_file(path) if path else {}
     variables = {place: name for name, place in _PLACES.items() if getattr(environment, name) is not None}
     for setting in (place for place in variables if value_at(document, place) is not None):
@@ -99,6 +99,20 @@ def load_settings(
         return Settings.model_validate(document)
     except ValidationError as invalid:
         raise BadSetting("\n".join(_explained(error, variables) for error in invalid.errors())) from None
+
+
+def _file_in_force(config: Path | None, environment: _Environment) -> Path | None:
+    """`suggest > .meadow.config.json` finds that file there, and empty."""
+    return (
+        config
+        or environment.config
+        or (_DEFAULT_FILE if _DEFAULT_FILE.exists() and _DEFAULT_FILE.stat().st_size else None)
+    )
+
+
+def as_written(config: Path | None) -> dict[str, Any]:
+    path = _file_in_force(config, _read_environment())
+    return document if path and isinstance(document := read_json_file(path), dict) else {}
 
 
 def read_json_file(path: Path) -> object:

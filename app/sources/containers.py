@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -33,12 +33,22 @@ class Part(NamedTuple):
     is_workbook: bool = False
 
 
+@dataclass(frozen=True)
+class Uploads:
+    """The files of one request, by name."""
+
+    files: Mapping[str, BinaryIO]
+
+
+Location = Path | Database | Uploads
+
+
 def is_url(text: str) -> bool:
     return _URL.match(text) is not None
 
 
-def is_container(location: Path | Database) -> bool:
-    return isinstance(location, Database) or location.is_dir() or location.suffix.lower() == ".zip"
+def is_container(location: Location) -> bool:
+    return not isinstance(location, Path) or location.is_dir() or location.suffix.lower() == ".zip"
 
 
 @dataclass(frozen=True)
@@ -59,10 +69,12 @@ class Reading:
         return self._part(str(path), path.name, kind, partial(_opened_file, path))
 
     @contextmanager
-    def parts(self, location: Path | Database, schemas: Collection[str]) -> Iterator[list[Part]]:
+    def parts(self, location: Location, schemas: Collection[str]) -> Iterator[list[Part]]:
         if isinstance(location, Database):
             with location.tables(schemas) as tables:
                 yield [Part(f"{location.name}, table {it.name}", it.name, partial(_opened_table, it)) for it in tables]
+        elif isinstance(location, Uploads):
+            yield [part for name, stream in location.files.items() for part in self._uploaded(name, stream)]
         elif location.is_dir():
             with _named(str(location)):
                 paths = sorted(path for path in location.iterdir() if not path.name.startswith(_NOT_DATA))
@@ -76,6 +88,10 @@ class Reading:
         else:
             yield [self.file(location)]
 
+    @staticmethod
+    def name_of(file_name: str) -> str:
+        return Path(without_gzip_extension(file_name)).stem
+
     def sheets(self, workbook: Part) -> list[Part]:
         @contextmanager
         def opened(sheet: str, /, **options: Any) -> Iterator[Source | Table]:
@@ -86,6 +102,12 @@ class Reading:
         with workbook.opened() as source:
             names = sheet_names(source) if isinstance(source, Source) and not source.sheet else []
         return [Part(f"{workbook.label}, sheet {name}", name, partial(opened, name)) for name in names]
+
+    def _uploaded(self, name: str, stream: BinaryIO) -> list[Part]:
+        if not name.lower().endswith(".zip"):
+            return [self._part(name, name, self._format(name), lambda: nullcontext(stream))]
+        with _named(name):
+            return self._members(name, ZipFile(stream))
 
     def _members(self, label: str, archive: ZipFile) -> list[Part]:
         @contextmanager
@@ -131,7 +153,7 @@ class Reading:
                     unpack_gzip(content, content := files.enter_context(TemporaryFile()), self.most_bytes)
                 yield replace(self.source(content, its_kind, name or None), **options)
 
-        return Part(label, Path(name).stem, opened, kind == "xlsx")
+        return Part(label, self.name_of(file_name), opened, kind == "xlsx")
 
 
 def _opened_file(path: Path) -> BinaryIO:

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from app.errors import RunFailure
-from app.files.sources import Row, Table
+from app.files.sources import Declared, Row, Table
 from app.files.tables import TableRow
 from app.files.workbooks import duration_text
 from app.records.jsonio import decode
@@ -61,7 +61,11 @@ class Database:
                 connection.execution_options(isolation_level="SERIALIZABLE")
             inspector = sa.inspect(connection)
             yield [
-                Table(f"{schema}.{name}" if schema else name, partial(self._rows, connection, schema, name))
+                Table(
+                    f"{schema}.{name}" if schema else name,
+                    partial(self._rows, connection, schema, name),
+                    partial(_declared, inspector, schema, name),
+                )
                 for schema in (None, *(name for name in inspector.get_schema_names() if name.casefold() in schemas))
                 for name in (*inspector.get_table_names(schema), *inspector.get_view_names(schema))
             ]
@@ -114,6 +118,15 @@ class Database:
                     )
                     row.columns, row.respelled = names, {}
                     yield Row(position, row, None, Place("row", position + 1))
+
+
+def _declared(inspector: sa.Inspector, schema: str | None, name: str) -> Declared:
+    links = {
+        link["constrained_columns"][0]: (link["referred_table"], link["referred_columns"][0])
+        for link in inspector.get_foreign_keys(name, schema)
+        if len(link["constrained_columns"]) == len(link["referred_columns"]) == 1
+    }
+    return Declared(inspector.get_pk_constraint(name, schema)["constrained_columns"], links)
 
 
 def _reader(kind: sa.types.TypeEngine[Any], dialect: str) -> Callable[[Any], object]:

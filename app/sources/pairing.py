@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from glob import escape
-from pathlib import Path
 
 from app.files.errors import UnreadableInput
 from app.mapping.cascade import Mapping
@@ -12,8 +11,7 @@ from app.mapping.headers import listed
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.problems import quoted, storable
-from app.sources.containers import Part, Reading, is_container
-from app.sources.databases import Database
+from app.sources.containers import Location, Part, Reading, is_container
 
 _MOST_NAMED = 10
 
@@ -28,7 +26,7 @@ class Pairing:
         self._unread: list[str] = []
         self._has_container = False
 
-    def pairs(self, location: Path | Database, opened: ExitStack) -> Iterator[tuple[Part, list[Mapping]]]:
+    def pairs(self, location: Location, opened: ExitStack) -> Iterator[tuple[Part, list[Mapping]]]:
         """A workbook counts as its sheets if any of them fits, and else as one table under the file's name."""
         self._has_container |= is_container(location)
         schemas = {(mapping.source_pattern or "").rpartition(".")[0].casefold() for mapping in self._mappings}
@@ -51,7 +49,7 @@ class Pairing:
             mapping, there = self._unused[0], f"only {listed(self._names)}" if self._names else "nothing to read"
             raise UnreadableInput(
                 f"A mapping of {mapping.entity} reads from {quoted(mapping.source_pattern)}, but there is {there}. "
-                "Nothing was pushed. Add that source, correct From, or name the mappings to use with --mapping."
+                "Nothing was stored. Add that source, correct From, or use only the other mappings, as with --mapping."
             )
 
     def warnings(self) -> list[MappingWarning]:

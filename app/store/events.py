@@ -28,6 +28,7 @@ class EventFilter(BaseModel):
     key: list[_Text] = Field(default=[], max_length=1000, description="Those that gave this key. Repeatable.")
     since: AwareDatetime | None = Field(default=None, description="Received at this time or later.")
     until: AwareDatetime | None = Field(default=None, description="Received before this time.")
+    up_to: int | None = Field(default=None, ge=0, lt=2**63, description="Those with this ID or a lower one.")
     text: _Text | None = Field(default=None, description="Those whose JSON holds this text.")
 
 
@@ -183,6 +184,7 @@ def _chosen(system: str, chosen: EventFilter) -> ColumnElement[bool]:
     wanted += [events.c.state == state] if state != "all" else ()
     wanted += [events.c.settled_at.is_(None)] if state == "rejected" else ()  # This picks the index.
     wanted += [events.c.id.in_(chosen.id)] if chosen.id else ()
+    wanted += [events.c.id <= chosen.up_to] if chosen.up_to is not None else ()
     wanted += [events.c.received_at >= chosen.since.timestamp()] if chosen.since else ()
     wanted += [events.c.received_at < chosen.until.timestamp()] if chosen.until else ()
     wanted += [events.c.event.icontains(to_text(chosen.text)[1:-1], autoescape=True)] if chosen.text else ()

@@ -119,6 +119,7 @@ WITHOUT_KEYS = (
     tables.notifications,
     tables.reported_troubles,
     tables.accepting_settings,
+    tables.saved_mappings,
     tables.totals,
     tables.job_schema,
 )

@@ -456,6 +456,14 @@ reported_troubles = Table(
 )
 
 # For each system, a digest of the options under which the service accepts its records.
+saved_mappings = Table(
+    "saved_mappings",
+    metadata,
+    Column("system", _Bytewise, primary_key=True),
+    Column("name", _Bytewise, primary_key=True),
+    Column("mapping", Text, nullable=False),
+)
+
 accepting_settings = Table(
     "accepting_settings",
     metadata,

@@ -1,8 +1,11 @@
 import csv
+import socket
+from contextlib import ExitStack
 
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, card, expect_run, find, link, region
+from tests.ingest.events.senders import send
 from tests.lab.causes import Receiver, groups, leave_three_causes
 from tests.lab.customers import CONFIG, NO_EMAILS, SIXTY, held, night, stored
 
@@ -134,3 +137,56 @@ def test_each_cause_of_a_hold_can_be_allowed_or_discarded_alone(serve, meadow, p
     button(dialog, "Discard").click()
     expect(button(page, "Allow…")).to_have_count(0)
     assert bridge.buffer("Customer") == []
+
+
+def test_a_discard_and_a_retry_take_only_what_was_shown(serve, lab, page):
+    bridge = serve()
+    lab.sql("INSERT INTO Coupon (GUIDCoupon, Code) VALUES ('typed-1', 'A'), ('typed-2', 'B'), ('typed-3', 'C')")
+    bridge.deliver("Coupon", [{"GUIDCoupon": code, "Code": code} for code in "AB"])
+    page.goto(f"{bridge.address}/#/systems/default/entities/Coupon")
+    lab.sql("DELETE FROM Coupon WHERE Code <> 'C'")
+    button(card(page, "Coupon A"), "Retry").click()
+    expect(page.get_by_role("status")).to_contain_text("Run succeeded: 1 created")
+    expect(card(page, "Coupon A")).to_have_count(0)
+
+    button(page, "Discard group…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Discard 1 failed Coupon")
+    bridge.wait(bridge.post("Coupon", {"GUIDCoupon": "C", "Code": "C"}, run=True, retry_failed=False)["run"])
+    button(page.get_by_role("dialog"), "Discard").click()
+
+    expect(page.get_by_role("status")).to_contain_text("Discarded 1 record.")
+    assert [record["key"] for record in bridge.buffer("Coupon")] == ["C"]
+
+
+def test_deletes_show_whose_rows_they_are_and_a_timeline_only_what_changed(serve, meadow, page):
+    bridge = serve()
+    bridge.deliver("Customer", [{"GUIDCustomer": n, "Name": f"Person {n}", "Active": True} for n in range(60)])
+    bridge.deliver(
+        "Customer", [{"GUIDCustomer": 0, "Name": "Renamed", "Active": True}, {"GUIDCustomer": 1, "Active": "?"}]
+    )
+    bridge.post("Customer", {"GUIDCustomer": 2, "Deleted": True})
+    page.goto(bridge.address)
+    link(page, "1 of 60 Customer rows").click()
+    expect(page.get_by_role("article")).to_have_count(1)
+    expect(card(page, "Customer 2")).to_contain_text("Name: Person 2")
+
+    find(page, "0")
+    newest = region(page, "Timeline").locator(".group").first
+    expect(newest.get_by_role("rowheader")).to_have_text(["Name"])
+    run = bridge.wait(bridge.post("Customer", [{"GUIDCustomer": 0}], snapshot=True, run=True)["run"])
+    page.goto(f"{bridge.address}/#/runs/{run['id']}")
+    expect(region(page, "Problems")).to_contain_text("Name: Person")
+
+
+def test_search_finds_a_rejected_event_and_silent_servers_do_not_hold_up_each_other(serve, page):
+    with ExitStack() as stack:
+        silent = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(8)]
+        systems = {f"s{port}": {"Meadow": {"ServerURL": f"http://127.0.0.1:{port}/1.0/"}} for port in silent}
+        bridge = serve(
+            Systems=systems, Events=[{"Entity": "Author", "GUIDTemplate": "{~D:Record.id~}", "Mappings": {}}]
+        )
+        send(bridge, {"ID number": "a-17"})
+        page.goto(bridge.address)
+        expect(page.get_by_text("No answer within 5 s.")).to_have_count(8)
+        find(page, "a-17")
+        expect(card(page, "Event 1")).to_contain_text("comes out empty")

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from email.message import Message
-from functools import lru_cache
+from functools import lru_cache, partial
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 from urllib.parse import parse_qsl
@@ -20,15 +20,19 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from app.api.http.errors import ApiProblem, invalid_request
 from app.api.state import bridge_of
 from app.files.errors import InputTooLarge, UnreadableInput
+from app.files.json_files import read_document
 from app.files.sources import Format, RowLimit, Source, format_of
 from app.files.unpacking import unpack_gzip, without_gzip_extension
+from app.records.jsonio import Record
 from app.records.limits import MIB
-from app.records.problems import quoted
+from app.records.problems import quoted, storable
+from app.sources.containers import Reading, Uploads
 from app.store import StoreUnavailable
 
 _BLOCK = MIB // 4
 _SLOWEST_BYTES_A_SECOND = 500
 _MOST_FIELDS = 100_000
+_MOST_FILES = 100
 # Clients such as curl and fetch send these types when they are given none.
 _UNTYPED = {"text/plain", "application/x-www-form-urlencoded", "application/octet-stream"}
 _FORM_START = re.compile(rb"[\w%.+*~-][^=&]*=")  # curl gives JSON the type of a form, unless it is told otherwise.
@@ -104,6 +108,42 @@ async def received(
         )
         source = replace(source, row_path=options.row_path, widths=options.widths)
         yield Body(source, stream.seek(0, 2))
+
+
+@dataclass(frozen=True)
+class Form:
+    """`parts` gives the name of each file's part of the form, and `fields` are JSON."""
+
+    uploads: Uploads
+    reading: Reading
+    parts: dict[str, str]
+    fields: Record
+    size: int
+
+
+@asynccontextmanager
+async def received_form(request: Request, *field_names: str) -> AsyncIterator[Form]:
+    remedy = f"Send a multipart form of up to {_MOST_FILES} files, with JSON in the fields {' and '.join(field_names)}."
+    limits, streams, parts, fields = bridge_of(request).limits, {}, {}, {}
+    async with AsyncExitStack() as files:
+        if _media_type_and_charset(request.headers.get("content-type"))[0] != "multipart/form-data":
+            raise ApiProblem(415, "unsupported_media_type", remedy)
+        stream = await _spooled(request, limits.body_bytes, _spool(files))
+        form = await _multipart(request, stream, files, remedy, max_files=_MOST_FILES, max_part_size=limits.body_bytes)
+        for name, part in form.multi_items():
+            if isinstance(part, UploadFile) and name not in field_names:
+                if (file_name := storable(part.filename or name)) in streams:
+                    raise invalid_request(f"Two files have the name {quoted(file_name)}. Rename one.")
+                streams[file_name], parts[file_name] = part.file, name
+            elif name in field_names and name not in fields:
+                text = part.file if isinstance(part, UploadFile) else io.BytesIO(part.encode(errors="replace"))
+                fields[name] = await asyncio.to_thread(read_document, Source(text, "json", max_bytes=limits.body_bytes))
+            else:
+                raise invalid_request(f"The field {quoted(name)} is unknown, or comes twice. {remedy}")
+        if not streams:
+            raise ApiProblem(400, "bad_upload", remedy)
+        source = partial(Source, max_bytes=4 * limits.body_bytes, row_limit=RowLimit.around(limits.record_bytes))
+        yield Form(Uploads(streams), Reading(source, limits.body_bytes), parts, fields, stream.seek(0, 2))
 
 
 def _spool(files: AsyncExitStack) -> BinaryIO:

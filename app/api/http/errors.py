@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -18,6 +19,8 @@ from app.records.jsonio import encode
 from app.records.problems import storable
 from app.store import StoreUnavailable
 from app.telemetry.logs import log
+
+M = TypeVar("M", bound=BaseModel)
 
 MEDIA_TYPE = "application/problem+json"
 _REFUSALS = {
@@ -68,6 +71,13 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
         f"{'.'.join(map(str, error['loc'])) or 'body'}: {error['msg'].removeprefix('Value error, ')}."
         for error in errors[:10]
     )
+
+
+def validated(model: type[M], document: object) -> M:
+    try:
+        return model.model_validate(document)
+    except ValidationError as invalid:
+        raise invalid_request(describe_invalid(invalid.errors())) from None
 
 
 def install(app: FastAPI) -> None:

@@ -45,6 +45,13 @@ FILE_BODY = file_body(
 )
 
 
+def form_body(**fields: str) -> dict[str, Any]:
+    """`fields` have their descriptions."""
+    described = {name: {"type": "string", "description": text} for name, text in fields.items()}
+    schema = {"type": "object", "properties": {"file": {"type": "array", "items": _BINARY}, **described}}
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
+
+
 def json_body(example: object, schema: dict[str, Any] | None = None, *, required: bool = True) -> dict[str, Any]:
     content = {"application/json": {"schema": schema or {"type": "object"}, "example": example}}
     return {"requestBody": {"required": required, "content": content}}

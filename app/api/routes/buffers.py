@@ -15,12 +15,14 @@ from app.api.routes.parent_states import ParentState, ParentStates
 from app.api.views import WarningView, moment
 from app.records.incoming import Origin
 from app.records.jsonio import decode
+from app.records.kept import Kept
 from app.records.problems import ShownProblem
 from app.store import Connection, entities, key_tables, unused_entities
 from app.store.buffer import buffer, causes
 from app.store.buffer.buffer import Buffered, Discarded, Selection
 from app.store.buffer.causes import BufferGroup
 from app.store.entities import Entity
+from app.store.keys import kept
 from app.store.tables import BufferState
 
 router = APIRouter(prefix="/v1/systems/{system}/entities/{entity}", tags=["Records"])
@@ -28,7 +30,10 @@ router = APIRouter(prefix="/v1/systems/{system}/entities/{entity}", tags=["Recor
 
 @dataclass(frozen=True)
 class BufferedRecord:
-    """A record that is `held` needs consent. `parent_state` is that of the parent which `problem` names."""
+    """A record that is `held` needs consent. `parent_state` is that of the parent which `problem` names.
+
+    For a delete, `kept` is the record that was delivered, which tells whose row it is.
+    """
 
     key: str
     state: BufferState
@@ -40,9 +45,10 @@ class BufferedRecord:
     is_delete: bool
     held: bool
     parent_state: ParentState | None
+    kept: dict[str, Any] | None
 
     @classmethod
-    def of(cls, row: Buffered, parents: ParentStates) -> Self:
+    def of(cls, row: Buffered, parents: ParentStates, delivered: Kept | None) -> Self:
         origin, problem = row.origin or Origin(), row.problem
         return cls(
             row.key,
@@ -55,6 +61,7 @@ class BufferedRecord:
             row.is_delete,
             row.held,
             parents.of(problem),
+            (delivered and delivered.record) or None,
         )
 
 
@@ -72,12 +79,23 @@ class _CsvRow:
     received_at: datetime | None
     warnings: list[WarningView]
     record: dict[str, Any]
+    kept: dict[str, Any] | None
 
     @classmethod
     def of(cls, row: BufferedRecord) -> Self:
         code, field, detail = (row.problem.code, row.problem.field, row.problem.detail) if row.problem else [None] * 3
         return cls(
-            row.key, row.state, code, field, detail, row.is_delete, row.place, row.received_at, row.warnings, row.record
+            row.key,
+            row.state,
+            code,
+            field,
+            detail,
+            row.is_delete,
+            row.place,
+            row.received_at,
+            row.warnings,
+            row.record,
+            row.kept,
         )
 
 
@@ -89,8 +107,12 @@ async def _selection(
         Query(pattern=replies.NO_NUL, description="Beside `code`, an empty one means no field."),
     ] = None,
     keys: Keys = None,
+    is_delete: bool | None = None,
+    up_to: Annotated[
+        int | None, Query(ge=0, lt=2**63, description="That of a group: nothing posted since passes.")
+    ] = None,
 ) -> Selection:
-    return Selection(state, code, field, keys)
+    return Selection(state, code, field, keys, is_delete, up_to)
 
 
 _Selected = Annotated[Selection, Depends(_selection)]
@@ -116,7 +138,8 @@ async def list_buffer(
             return Page([])
         rows, has_more = buffer.listing(connection, found.id, _as_stored(connection, found, selection), after, limit)
         parents = ParentStates(connection, caller, (row.problem for row in rows))
-        records = (BufferedRecord.of(row, parents) for row in rows)
+        delivered = kept.by_keys(connection, found.id, [row.key for row in rows if row.is_delete])
+        records = (BufferedRecord.of(row, parents, delivered.get(row.key)) for row in rows)
         items: list[object] = [_CsvRow.of(record) if export == "csv" else record for record in records]
         return Page(items, replies.to_cursor(rows[-1].position) if has_more and rows else None)
 
@@ -152,7 +175,7 @@ async def list_buffer_groups(
 @router.delete("/records", response_model=Discarded)
 async def discard_records(system: AdministeredSystem, entity: EntityName, selection: _Selected) -> Response:
     """Drop for good the buffered records that pass every filter. Only those counted as `in_flight` may still land."""
-    if selection == Selection():
+    if replace(selection, up_to=None) == Selection():
         raise invalid_request("Say what to discard, with ?key=, ?state=, ?code= or ?field=.")
 
     def write(connection: Connection) -> Discarded:

@@ -143,7 +143,7 @@ async def post_events(
     """Keep a JSON event, an array of them, NDJSON or a form, and apply the system's `Events`."""
     is_lines = any(word in request.headers.get("content-type", "") for word in ("ndjson", "jsonl", "json-lines"))
     async with posted_body(request, system, FileOptions(format="ndjson" if is_lines else "json"), form_as_json) as body:
-        feed, most_bytes = _feed(request, system), most_record_bytes(system.limits, body)
+        feed, most_bytes = _feed(request, system), most_record_bytes(system.limits, body.size)
         sender = access_of(request).senders.get(system.name)
 
         def read() -> MappedEvents:

@@ -18,7 +18,7 @@ from app.api.routes.posting import (
     POSTED_FIELD,
     IdempotencyKey,
     idempotency_of,
-    mappings_named,
+    mappings_of,
     most_record_bytes,
     plain_headers,
     posted_body,
@@ -91,7 +91,7 @@ async def post_records(request: Request) -> Response:
     target = _TARGET.read(request)
     options = _RECORD_OPTIONS.read(request) if request.query_params else _NO_OPTIONS
     async with posted_body(request, system, options) as body:
-        mappings = mappings_named(bridge_of(request), options.mapping)
+        mappings = await mappings_of(bridge_of(request), system, options.mapping)
         headers = plain_headers(request) if mappings else None
         records = FileRecords(body.source, target.entity, mappings, system.options_for, headers=headers)
         submission = Submission(
@@ -174,29 +174,37 @@ async def _accept(
     idempotency_key: str | None,
 ) -> Response:
     idempotency = None if options.dry_run else await idempotency_of(request, body, idempotency_key)
-    submission = replace(
-        submission,
-        most_rows=system.limits.records_per_request,
-        confined=is_confined(request),
-        most_bytes=most_record_bytes(system.limits, body),
-        run=options.run_request() if options.run else None,
-        allowed=consent(options.allow, options.allow_deletes),
-        idempotency=idempotency,
-        small=body.size <= _SMALL_BYTES and body.source.format != "xlsx",
-        wants_results=options.wait > 0,
-        poster=poster_of(request),
+    is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
+    submission = completed(
+        request, system, replace(submission, idempotency=idempotency, small=is_small), options, body.size
     )
     if options.dry_run:
         async with state_of(request).preview_turn:
             previewed = await preview(system, submission, options.run_request())
         return json_reply(Accepted.of_preview(previewed, submission).stated(), 202)
+    return await stored(request, system, submission, options.wait)
 
+
+def completed(request: Request, system: System, submission: Submission, options: CloseOptions, size: int) -> Submission:
+    return replace(
+        submission,
+        most_rows=system.limits.records_per_request,
+        confined=is_confined(request),
+        most_bytes=most_record_bytes(system.limits, size),
+        run=options.run_request() if options.run else None,
+        allowed=consent(options.allow, options.allow_deletes),
+        wants_results=options.wait > 0,
+        poster=poster_of(request),
+    )
+
+
+async def stored(request: Request, system: System, submission: Submission, wait: float) -> Response:
     def reply(batch: IngestBatch, run: Run | None, posted: list[Posted] | None) -> str:
         stated = Accepted.of(batch, submission, RunView.of(run) if run else None).stated()
         return to_text(stated if posted is None else stated | {POSTED_FIELD: posted})
 
     text = await ingest(system, submission, reply, state_of(request).joint_posts)
-    bridge_of(request).worker.note_post(system.name, queued_run=options.run)
-    if options.wait:
-        text = await with_results(text, system, bridge_of(request).worker.executor, options.wait, idempotency)
+    bridge_of(request).worker.note_post(system.name, queued_run=submission.run is not None)
+    if wait:
+        text = await with_results(text, system, bridge_of(request).worker.executor, wait, submission.idempotency)
     return Response(text, 202, media_type="application/json")

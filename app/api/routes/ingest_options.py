@@ -80,7 +80,9 @@ class IngestOptions(CloseOptions):
 
 
 class RecordOptions(IngestOptions, FileOptions):
-    mapping: list[str] = Field(default=[], max_length=32, description="Configured mappings to apply to each row.")
+    mapping: list[str] = Field(
+        default=[], max_length=32, description="Configured or saved mappings to apply to each row."
+    )
 
 
 def stored_part_of(query: Mapping[str, str]) -> str | None:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Annotated
@@ -25,7 +25,7 @@ from app.records.jsonio import decode, to_text
 from app.records.limits import Limits
 from app.records.problems import quoted, storable
 from app.runs.executor import RunExecutor
-from app.store import receipts
+from app.store import receipts, saved_mappings
 from app.systems import System
 
 IdempotencyKey = Annotated[
@@ -66,9 +66,9 @@ def poster_of(request: Request) -> Poster:
     return Poster(request.state.request_id, actor)
 
 
-def most_record_bytes(limits: Limits, body: Body) -> int:
+def most_record_bytes(limits: Limits, body_bytes: int) -> int:
     """A table's header is repeated in every record, so a small body can grow without bound."""
-    return min(max(limits.body_bytes, body.size * _MOST_GROWTH), limits.body_bytes * _MOST_BODIES)
+    return min(max(limits.body_bytes, body_bytes * _MOST_GROWTH), limits.body_bytes * _MOST_BODIES)
 
 
 async def idempotency_of(request: Request, body: Body, key: str | None) -> Idempotency | None:
@@ -91,12 +91,20 @@ def _fingerprint(request: Request, body: Body) -> str:
     return digest.hexdigest()
 
 
-def mappings_named(bridge: Bridge, names: Iterable[str]) -> list[Mapping]:
+def mappings_named(known: dict[str, Mapping], names: Iterable[str]) -> list[Mapping]:
     try:
-        return [bridge.mappings[name] for name in names]
+        return [known[name] for name in names]
     except KeyError as unknown:
-        detail = f"There is no mapping {quoted(unknown.args[0])}. Configured: {', '.join(bridge.mappings) or 'none'}."
+        detail = f"There is no mapping {quoted(unknown.args[0])}. Configured: {', '.join(known) or 'none'}."
         raise ApiProblem(422, "unknown_mapping", detail) from None
+
+
+async def mappings_of(bridge: Bridge, system: System, names: Sequence[str]) -> list[Mapping]:
+    """A configured mapping goes before a saved one of the same name."""
+    is_configured = all(name in bridge.mappings for name in names)
+    saved = {} if is_configured else await system.database.read(saved_mappings.of_system, system.name)
+    compiled = {name: bridge.compile_mapping(saved[name]) for name in names if name in saved}
+    return mappings_named(compiled | bridge.mappings, names)
 
 
 async def with_results(

@@ -1,5 +1,6 @@
 """Routes that give an overview."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -89,6 +90,14 @@ async def list_entities(request: Request, system: ReadableSystem) -> Response:
 async def meadow_status(request: Request, system: ReadableSystem) -> Response:
     """Whether Meadow answered within the last few seconds."""
     return pollable(request, await state_of(request).probe.status(system))
+
+
+@router.get("/meadow", response_model=dict[str, MeadowStatus])
+async def meadow_statuses(request: Request, caller: AnyCaller) -> Response:
+    """The same by system. All are asked at once."""
+    visible = {name: system for name, system in bridge_of(request).systems.items() if caller.may_see(name)}
+    statuses = await asyncio.gather(*map(state_of(request).probe.status, visible.values()))
+    return pollable(request, dict(zip(visible, statuses, strict=True)))
 
 
 @router.get("/caller", response_model=CallerView)

@@ -8,11 +8,11 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from app.api.access.auth import AnyCaller
 from app.api.http.bodies import FileOptions, received
-from app.api.http.errors import ApiProblem, describe_invalid, invalid_request
+from app.api.http.errors import ApiProblem, validated
 from app.api.http.openapi import FILE_BODY, json_body
 from app.api.http.replies import json_reply
 from app.api.routes.posting import mappings_named
@@ -71,7 +71,6 @@ class Transformed:
     warnings: Sequence[MappingWarning]
 
 
-M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 
 
@@ -87,10 +86,12 @@ async def transform(request: Request, _: AnyCaller) -> Response:
     bridge = bridge_of(request)
 
     def work(document: object) -> Response:
-        asked = _validated(TransformRequest, document)
+        asked = validated(TransformRequest, document)
         given = asked.mapping if isinstance(asked.mapping, list) else [asked.mapping]
         mappings = [
-            mappings_named(bridge, [mapping])[0] if isinstance(mapping, str) else bridge.compile_mapping(mapping)
+            mappings_named(bridge.mappings, [mapping])[0]
+            if isinstance(mapping, str)
+            else bridge.compile_mapping(mapping)
             for mapping in given
         ]
         made = Transform(
@@ -130,7 +131,7 @@ async def merge(request: Request, _: AnyCaller) -> Response:
     """The union of two comprehensions. For a shared GUID, the secondary's fields win."""
 
     def work(document: object) -> Response:
-        asked = _validated(MergeRequest, document)
+        asked = validated(MergeRequest, document)
         return json_reply(merge_comprehensions(asked.primary, asked.secondary, asked.entity))
 
     return await _on_document(request, work)
@@ -157,10 +158,3 @@ async def to_csv(request: Request, _: AnyCaller, entity: EntityName | None = Non
 async def _on_document(request: Request, work: Callable[[object], T]) -> T:
     async with received(request, bridge_of(request).limits.body_bytes) as body:
         return await asyncio.to_thread(lambda: work(read_document(body.source)))
-
-
-def _validated(model: type[M], document: object) -> M:
-    try:
-        return model.model_validate(document)
-    except ValidationError as invalid:
-        raise invalid_request(describe_invalid(invalid.errors())) from None

@@ -84,7 +84,8 @@ def discard(
         if not groups:
             raise CommandError("No buffered record passes those filters. `problems` lists the causes.")
         _confirm(f"Discard {_described(groups)} of {entity} in {meant}? They will never be delivered.", yes)
-        return await client.call("DELETE", f"{path_of(meant, entity)}/records", Discarded, filters)
+        shown = filters | {"up_to": str(max(group["up_to"] for group in groups))}
+        return await client.call("DELETE", f"{path_of(meant, entity)}/records", Discarded, shown)
 
     done = through(server, api_key, config, work)
     sent = f" {counted(done.in_flight, 'record')} had been sent already, and may still land." if done.in_flight else ""

@@ -1,7 +1,6 @@
 """`meadow-bridge push`."""
 
 import asyncio
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
@@ -25,7 +24,7 @@ from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import encode
-from app.records.options import DEFAULT_SYSTEM, ENTITY_PATTERN, AdapterOptions
+from app.records.options import DEFAULT_SYSTEM, AdapterOptions, is_entity_name
 from app.records.problems import HELD
 from app.sources.containers import STANDARD_INPUT, Reading
 from app.sources.databases import Database
@@ -222,7 +221,7 @@ async def _push(
                 raise CommandError("The files hold no records to push.")
             return True
         entities.update(submission.snapshot.entities or () if submission.snapshot else ())
-        valid = sorted(name for name in entities if re.fullmatch(ENTITY_PATTERN, name))
+        valid = sorted(filter(is_entity_name, entities))
         run, groups = await target.run(request.model_copy(update={"entities": valid}))
         if other_runs:
             run, groups = await other_runs.added_to(run, groups, removed_keys=bool(answer.removed))

@@ -3,6 +3,7 @@
 import { file, get, items, post, remove } from "./api.js";
 import { button } from "./button.js";
 import { confirmed } from "./confirmation.js";
+import { save } from "./downloads.js";
 import { counted, inWords, shareOfRows } from "./format.js";
 import { announce } from "./notices.js";
 import { isOpen, summary } from "./outcomes.js";
@@ -10,7 +11,6 @@ import { go, to } from "./routes.js";
 import { session } from "./session.js";
 
 const DRY_EVENTS = 1000;
-const DOWNLOAD_GRACE_MS = 60_000;
 
 export function runButton(system, entities) {
   const title = "Deliver the pending and waiting records";
@@ -78,12 +78,12 @@ export function repeatButton(run) {
   });
 }
 
-/** Stays on the view, where the record can be seen to land. Only failures of the same cause go along. */
-export function deliverButton(system, { entity, state, problem }) {
+/** Stays on the view, where the record can be seen to land. No other failed or waiting record goes along. */
+export function deliverButton(system, { entity, key, state, problem }) {
   const title = `Start a run over ${entity} and the entities that it refers to`;
   return button("ingest", state === "pending" ? "Run" : "Retry", { title, class: "solid" }, async () => {
     const view = (await items(["systems", system, "entities"])).find((one) => one.entity === entity) ?? { entity, ancestors: [] };
-    announce({ run: await start(system, requestFor(view, { state, ...problem })) });
+    announce({ run: await start(system, { ...requestFor(view, { state, ...problem }), ...(problem && { key }) }) });
   });
 }
 
@@ -119,16 +119,18 @@ export function discardButton(system, { entity, key, state }) {
   );
 }
 
-export function discardAllButton(system, entity, state, count) {
+/** A discard takes what its question has counted, and nothing that is posted while that stands. */
+export function discardAllButton(system, entity, state, groups) {
+  const count = groups.reduce((sum, group) => sum + group.count, 0);
   return button("admin", `Discard all ${state}…`, { class: "danger" }, () =>
-    discard(system, entity, { state }, `Discard every ${state} ${entity} (now ${counted(count, "record")})?`),
+    discard(system, entity, { state, up_to: Math.max(0, ...groups.map((group) => group.up_to)) }, `Discard every ${state} ${entity} (now ${counted(count, "record")})?`),
   );
 }
 
-export function discardGroupButton(system, entity, filters, count) {
-  const cause = [inWords(filters.code), filters.field].filter(Boolean).join(", field ");
+export function discardGroupButton(system, { entity, state, code, field, count, up_to }) {
+  const cause = [inWords(code), field].filter(Boolean).join(", field ");
   return button("admin", "Discard group…", { class: "danger" }, () =>
-    discard(system, entity, filters, `Discard ${counted(count, `${filters.state} ${entity} record`)} (${cause})?`),
+    discard(system, entity, { state, code, field: field ?? "", up_to }, `Discard ${counted(count, `${state} ${entity} record`)} (${cause})?`),
   );
 }
 
@@ -155,9 +157,10 @@ export function replayButton(system, selection, label) {
 
 export function discardEventsButton(system, id, count) {
   return button("admin", id ? "Discard…" : "Discard all…", { class: "danger" }, async () => {
+    const [newest] = id ? [] : await items(["systems", system, "events"], { order: "newest", limit: 1 });
     const question = id ? `Discard event ${id}?` : `Discard every rejected event of ${system} (now ${counted(count, "event")})?`;
     if (await confirmed(question, "Its sender was told that it arrived, and will not send it again by itself.", "Discard")) {
-      const { discarded } = await remove(["systems", system, "events"], { id });
+      const { discarded } = await remove(["systems", system, "events"], { id, up_to: newest?.id });
       announce({ text: `Discarded ${counted(discarded, "event")}.` });
     }
   });
@@ -174,9 +177,7 @@ export function exportButton(system, entity, filters, label = "Export") {
 
 /** A plain link could not send the key. */
 async function download(path, filters, name) {
-  const href = URL.createObjectURL(await file(path, { ...filters, format: "csv", spreadsheet: true }));
-  Object.assign(document.createElement("a"), { href, download: `${name}.csv` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
+  save(`${name}.csv`, await file(path, { ...filters, format: "csv", spreadsheet: true }));
 }
 
 /** Pending parents go along, or the records would only wait for them. */

@@ -12,9 +12,9 @@ const replies = new Map();
 
 /** The service answered with a problem document. */
 export class Refused extends Error {
-  constructor(status, detail) {
+  constructor(status, detail, code) {
     super(detail);
-    this.status = status;
+    Object.assign(this, { status, code });
   }
 }
 
@@ -47,9 +47,17 @@ export async function items(path, query) {
   return (await get(path, query)).items;
 }
 
-export async function post(path, value = {}, query = {}) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) };
+export async function post(path, value = {}, query = {}, method = "POST") {
+  const options = { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) };
   return decode(await (await exchange(address(path, query), options)).body.text());
+}
+
+/** `fields` go as JSON beside the files. An upload takes as long as it takes. */
+export async function upload(path, files, fields, query) {
+  const body = new FormData();
+  for (const [name, value] of Object.entries(fields)) body.append(name, new Blob([JSON.stringify(value)]));
+  for (const each of files) body.append("file", each);
+  return decode(await (await exchange(address(path, query), { method: "POST", body, signal: null })).body.text());
 }
 
 export async function remove(path, query) {
@@ -62,7 +70,8 @@ export async function file(path, query) {
 }
 
 export function queryString(query = {}) {
-  const text = String(new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? null) !== null)));
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const text = String(new URLSearchParams(pairs.filter(([, value]) => (value ?? null) !== null)));
   return text && `?${text}`;
 }
 
@@ -85,7 +94,8 @@ async function exchange(url, options) {
   if (!body.type.startsWith("application/problem+json")) {
     throw new Unreachable(`Something in front of it answers with HTTP ${response.status}.`);
   }
-  throw new Refused(response.status, decode(await body.text()).detail);
+  const { detail, code } = decode(await body.text());
+  throw new Refused(response.status, detail, code);
 }
 
 function decode(text) {

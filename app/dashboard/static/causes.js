@@ -3,8 +3,10 @@
 import { allowButton, discardGroupButton, exportButton, retryGroupButton } from "./actions.js";
 import { h } from "./dom.js";
 import { capitalised, counted, inWords, shareOfRows } from "./format.js";
+import { downloadToMendButton } from "./mending.js";
 import { actions, badge, literal } from "./parts.js";
 import { to } from "./routes.js";
+import { whose } from "./timeline.js";
 
 /** An empty `field` selects the problems that have none. */
 export const filtersOf = ({ state, code, field }) => ({ state, code, field: field ?? "" });
@@ -27,7 +29,7 @@ export function causes(system, view, groups, shown) {
 }
 
 function cause(system, view, group, isShown) {
-  const { code, field, count, deletes, held, examples } = group;
+  const { code, field, deletes, held, examples } = group;
   const filters = filtersOf(group);
   return h("div", { class: "group", role: "group", key: JSON.stringify([code, field]), "aria-label": [code, field].filter(Boolean).join(" ") },
     h("div", { class: "heading" },
@@ -38,9 +40,10 @@ function cause(system, view, group, isShown) {
       actions(
         held ? allowButton(system, view, group) : retryGroupButton(system, view, group),
         exportButton(system, view.entity, filters),
-        discardGroupButton(system, view.entity, filters, count),
+        !deletes && downloadToMendButton(system, view, filters),
+        discardGroupButton(system, group),
       ),
     ),
-    examples.map(({ key, detail }) => h("p", { class: "muted" }, "For example ", literal(key), ": ", detail)),
+    examples.map(({ key, detail }) => h("p", { class: "muted" }, "For example ", literal(key), whose(group.kept?.[key]), ": ", detail)),
   );
 }

@@ -3,7 +3,7 @@
 
 const described = new WeakMap();
 
-/** Besides attributes, `props` may hold `key` (identity in a list), `on<event>` and `--custom-properties`. */
+/** Besides attributes, `props` may hold `key` (identity in a list), `on<event>`, `--custom-properties` and `.properties`. */
 export function h(tag, props, ...children) {
   return { tag, props: props ?? {}, children };
 }
@@ -45,13 +45,17 @@ function updateElement(element, { props, children }) {
   const before = described.get(element)?.props ?? {};
   for (const name of Object.keys({ ...before, ...props })) {
     const value = props[name];
-    if (name === "key" || value === before[name]) continue;
+    if (name === "key" || name.startsWith(".") || value === before[name]) continue;
     if (name.startsWith("on")) element[name] = value ?? null;
     else if (name.startsWith("--")) element.style.setProperty(name, value ?? "");
     else if (value === null || value === undefined || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : value);
   }
   render(element, children);
+  // A select takes its value only once it has its options. What is being typed stays until the description changes.
+  for (const [name, value] of Object.entries(props)) {
+    if (name.startsWith(".") && value !== before[name] && element[name.slice(1)] !== value) element[name.slice(1)] = value;
+  }
 }
 
 function updateText(node, text) {

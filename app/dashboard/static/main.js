@@ -13,6 +13,7 @@ import { currentRoute, to } from "./routes.js";
 import { admit, session, signOut } from "./session.js";
 import { signals } from "./signals.js";
 import * as events from "./views/events.js";
+import * as importing from "./views/import.js";
 import * as overview from "./views/overview.js";
 import * as records from "./views/records.js";
 import * as run from "./views/run.js";
@@ -20,7 +21,7 @@ import * as runs from "./views/runs.js";
 import * as search from "./views/search.js";
 import { signInForm } from "./views/sign-in.js";
 
-const VIEWS = { events, overview, records, run, runs, search };
+const VIEWS = { events, importing, overview, records, run, runs, search };
 const LIVE_MS = 1000;
 const IDLE_MS = 3000;
 

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { go, to } from "./routes.js";
-import { session, signOut } from "./session.js";
+import { may, session, signOut } from "./session.js";
 import { reload } from "./signals.js";
 
 export function masthead(route) {
@@ -12,7 +12,7 @@ export function masthead(route) {
     h("button", { class: "skip", onclick: () => document.querySelector("h1")?.focus() }, "Skip to content"),
     h("span", { class: "brand" }, h("img", { src: "static/icon.svg", alt: "", width: 26, height: 26 }), "Meadow Bridge"),
     caller && [
-      h("nav", { "aria-label": "Main" }, link("overview", "Overview"), link("runs", "Runs"), h("a", { href: "docs" }, "API")),
+      h("nav", { "aria-label": "Main" }, link("overview", "Overview"), link("runs", "Runs"), may("ingest") && link("importing", "Import"), h("a", { href: "docs" }, "API")),
       searchForm(route.name === "search" ? (route.params.q ?? route.params.key) : null),
       caller.keys_required && h("span", { class: "caller" },
         h("span", { class: "muted" }, `Role: ${caller.role}`, caller.system && ` in ${caller.system}`),
@@ -24,7 +24,7 @@ export function masthead(route) {
 
 export function focusSearchOnSlash(event) {
   const box = document.getElementById("search");
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || !box || event.target.closest("input, dialog")) return;
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || !box || event.target.closest("input, select, dialog")) return;
   event.preventDefault();
   box.focus();
   box.select();

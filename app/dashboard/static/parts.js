@@ -41,7 +41,7 @@ export function heading(title, ...beside) {
 export const actions = (...buttons) => h("div", { class: "actions" }, buttons);
 
 export function empty(headline, ...advice) {
-  return h("div", { class: "empty" }, h("p", null, h("strong", null, headline)), advice.map((line) => (line.tag ? line : h("p", null, line))));
+  return h("div", { class: "empty" }, h("p", null, h("strong", null, headline)), advice.filter(Boolean).map((line) => (line.tag ? line : h("p", null, line))));
 }
 
 export function age(moment, suffix = " ago") {

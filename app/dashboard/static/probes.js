@@ -3,21 +3,19 @@
 import { get } from "./api.js";
 import { redraw } from "./signals.js";
 
-const FRESH_MS = 5000;
+const FRESH_MS = 3000;
+const STALE_MS = 20_000;
 
-const probes = new Map();
-let queue = Promise.resolve(); // One at a time, or silent servers would take all of the browser's connections.
+let latest = { statuses: {}, at: -Infinity };
+let isAsking = false;
 
-export const meadowOf = (system) => probes.get(system)?.status;
+export const meadowOf = (system) => (performance.now() < latest.at + STALE_MS ? latest.statuses[system] : undefined);
 
-export function probe(system) {
-  const known = probes.get(system) ?? { dueAt: 0 };
-  if (performance.now() < known.dueAt) return;
-  probes.set(system, { ...known, dueAt: Infinity });
-  queue = queue.then(async () => {
-    // The view's own calls report an unreachable service or a refused key.
-    const status = await get(["systems", system, "meadow"]).catch(() => undefined);
-    probes.set(system, { status, dueAt: performance.now() + FRESH_MS });
-    redraw();
-  });
+export async function probe() {
+  if (isAsking || performance.now() < latest.at + FRESH_MS) return;
+  isAsking = true;
+  // The view's own calls report an unreachable service or a refused key.
+  latest = { statuses: await get(["meadow"]).catch(() => ({})), at: performance.now() };
+  isAsking = false;
+  redraw();
 }

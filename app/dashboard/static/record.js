@@ -4,10 +4,11 @@ import { deliverButton, discardButton, repairButton } from "./actions.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { stringify } from "./json.js";
+import { mendForm } from "./mending.js";
 import { actions, age, badge, facts, jsonBlock, literal } from "./parts.js";
 import { to } from "./routes.js";
 import { maySee } from "./session.js";
-import { timeline, warnings } from "./timeline.js";
+import { timeline, warnings, whose } from "./timeline.js";
 
 const ADDRESS_MARK = "_GUID:"; // Starts the key of a record that is named by its Meadow GUID.
 
@@ -37,6 +38,7 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
       record && actions(found.held ? open && allHeld : deliverButton(system, found), discardButton(system, found)),
       !record && problem && actions(repairButton(system, [entity])),
     ),
+    found.is_delete && found.kept && h("p", null, whose(found.kept)),
     problem ? reason(problem, state) : h("p", null, meaning),
     found.parent_state && h("p", null, adviceOn(system, parent, found.parent_state)),
     record && warnings(found.warnings),
@@ -51,6 +53,7 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
       "Matched by": found.matched_by && literal(found.matched_by),
       "Last delivery": last !== undefined && lastDelivery(last),
     }),
+    record && problem && !found.held && !found.is_delete && mendForm(system, found),
     record && jsonBlock("Buffered record", record, open),
     found.kept && jsonBlock("Delivered record", found.kept, false),
     history && timeline(history, system),

@@ -9,10 +9,12 @@ const PATTERNS = {
   records: /^\/systems\/(?<system>[^/]+)\/entities\/(?<entity>[^/]+)$/,
   events: /^\/systems\/(?<system>[^/]+)\/events$/,
   search: /^\/search$/,
+  importing: /^\/import$/,
 };
 
 export const to = {
   overview: () => "#/",
+  importing: (query) => `#/import${queryString(query)}`,
   runs: (query) => `#/runs${queryString(query)}`,
   run: (id, query) => `#/runs/${id}${queryString(query)}`,
   records: (system, entity, query) =>

@@ -2,6 +2,7 @@
 
 import { apiKey, forgetReplies } from "./api.js";
 import { withdrawQuestion } from "./confirmation.js";
+import { signals } from "./signals.js";
 
 const ROLES = ["read", "ingest", "admin"];
 
@@ -18,6 +19,7 @@ export function signOut(refusal = null) {
   withdrawQuestion();
   apiKey.clear();
   forgetReplies();
+  signals.dispatchEvent(new Event("signout"));
   Object.assign(session, { caller: null, needsKey: true, refusal });
 }
 

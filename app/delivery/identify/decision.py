@@ -66,12 +66,10 @@ def identify(
 
 def columns_before(records: Iterable[Marshaled], target: Target) -> set[str]:
     """The lookup must read these columns, so that the history has what they held."""
-    if target.options.request.dry_run:  # It must work out the values by which a row can be found after a write.
-        return {column.name for columns in target.match_column_sets for column in columns}
-    if not target.options.keeps_before:
-        return set()
     schema, columns = target.finder.schema, set[str]()
-    for record in records:
+    if target.options.request.dry_run:  # It must work out the values by which a row can be found after a write.
+        columns.update(column.name for columns in target.match_column_sets for column in columns)
+    for record in records if target.options.keeps_before else ():
         columns.update(schema.writable if record.taken.is_delete and not schema.soft_deletes else record.values)
         columns.update(replaced_writes.columns_in_doubt(record, schema))
     return columns

@@ -26,7 +26,8 @@ class Overrides:
     hook: MarshalHook | None = None
     keys: Mapping[str, Collection[str]] | None = None  # By entity. The run takes no others.
     bulk: bool | None = None
-    on_payload: Callable[[Write, Record], None] | None = None  # Gets all that a dry run would send.
+    on_payload: Callable[[str, Write, Record], None] | None = None  # Gets all that a dry run would send, by entity.
+    reads_before: bool = False  # A dry run then finds out what its writes would replace.
     edits: Mapping[str, MarshalHook] = field(default_factory=dict)
     is_passing: bool = False
 
@@ -39,6 +40,7 @@ class LoadOptions:
     bulk: bool
     high_water_mark: int
     delete_budget: int | None
+    reads_before: bool
 
     @classmethod
     def of(cls, adapter: AdapterOptions, request: RunRequest, step: EntityProgress, overrides: Overrides) -> Self:
@@ -50,6 +52,7 @@ class LoadOptions:
             is_large if overrides.bulk is None else overrides.bulk,
             step.high_water_mark,
             None if step.delete_budget is None else step.delete_budget - step.counts.deleted,
+            overrides.reads_before,
         )
 
     @property
@@ -62,7 +65,9 @@ class LoadOptions:
 
     @property
     def keeps_before(self) -> bool:
-        return self.adapter.keep_records and self.adapter.history_days > 0 and not self.request.dry_run
+        return (
+            self.reads_before if self.request.dry_run else self.adapter.keep_records and self.adapter.history_days > 0
+        )
 
 
 @dataclass(frozen=True)

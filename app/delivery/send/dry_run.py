@@ -37,7 +37,7 @@ class DryRunWriter(Writer):
         recorder: RunRecorder,
         resolver: ReferenceResolver,
         values: ValueFinder,
-        on_payload: Callable[[Write, Record], None] | None,
+        on_payload: Callable[[str, Write, Record], None] | None,
     ) -> None:
         self._run_id, self._resolver, self._values, self._on_payload = recorder.run_id, resolver, values, on_payload
         self._chosen: defaultdict[int, ByCollationKey] = defaultdict(dict)
@@ -73,7 +73,7 @@ class DryRunWriter(Writer):
         values = {"Deleted": True} if write.taken.is_delete else write.record.values | new_parents
         payload = {target.finder.schema.guid_name: write.entry.guid, **values}
         if self._on_payload:
-            self._on_payload(write, payload)
+            self._on_payload(target.entity.name, write, payload)
         elif len(samples) < _SAMPLES and len(encode(payload)) <= _SAMPLE_BYTES:
             match = write.location.match
             samples.append({target.finder.schema.id_name: match.row.id, **payload} if match and match.row else payload)

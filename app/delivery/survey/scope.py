@@ -52,7 +52,8 @@ class Scope:
         if self._keys is not None and record.key not in self._keys:
             return False
         request = self._recorder.request
-        is_of_cause = record.state == "pending" or request.code in (None, record.problem and record.problem.code)
+        is_named = request.code in (None, record.problem and record.problem.code) and request.key in (None, record.key)
+        is_of_cause = record.state == "pending" or is_named
         return record.state in request.states and record.sequence <= self.step.high_water_mark and is_of_cause
 
     async def pages(self, condition: Condition) -> AsyncIterator[list[Buffered]]:

@@ -97,7 +97,7 @@ def _as_text(value: object, name: str) -> str:
     return to_text(value)
 
 
-def _to_number(value: object, name: str, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]) -> Decimal:
+def to_number(value: object, name: str, form: ColumnFormat, habit: Habit | None, warnings: list[Problem]) -> Decimal:
     if isinstance(value, str):
         number = read_number(value, form, habit) if len(value) <= _LONGEST_NUMBER else None
     else:
@@ -120,7 +120,7 @@ def _to_integer(
     elif is_blank(value):
         return 0
     else:
-        number = _to_number(value, name, form, habit, warnings)
+        number = to_number(value, name, form, habit, warnings)
         whole = int(number)
         if whole != number:
             wanted = "a whole number after Divide" if form.divide else "a whole number"
@@ -135,7 +135,7 @@ def _to_decimal(
 ) -> str | None:
     if is_blank(value):
         return None
-    name, number = column.name, _to_number(value, column.name, form, habit, warnings)
+    name, number = column.name, to_number(value, column.name, form, habit, warnings)
     if column.size is not None and column.scale is not None:
         stored = fitted_to_scale(number, column.scale)
         room = column.size - column.scale

@@ -51,11 +51,19 @@ def read_number(text: str, form: ColumnFormat, habit: Habit | None = None) -> De
     return Decimal(plain) if _PLAIN.fullmatch(plain := plain_number(text, form, habit)) else None
 
 
+def _unsigned_and_beside(text: str) -> tuple[str, str]:
+    """Take the brackets or the last minus off an amount, and find what stands beside its digits."""
+    parts = _BESIDE_DIGITS.fullmatch(text := re.sub(r"[()]|-$", "", text.strip()))
+    return text, (parts[1].strip() or parts[2].strip()) if parts else ""
+
+
+def currency_of(text: str) -> str | None:
+    return beside if _may_be_currency(beside := _unsigned_and_beside(text)[1]) else None
+
+
 def number_remedy(text: str, form: ColumnFormat) -> str:
     """Suggest the options that may let `text` be read."""
-    text, remedies = re.sub(r"[()]|-$", "", text.strip()), []
-    parts = _BESIDE_DIGITS.fullmatch(text)
-    beside = (parts[1].strip() or parts[2].strip()) if parts else ""
+    (text, beside), remedies = _unsigned_and_beside(text), []
     if beside in ("CR", "DR"):
         return "If it is a negative amount, write it with a minus sign in front."
     if beside == "%":

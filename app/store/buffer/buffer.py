@@ -99,6 +99,8 @@ class Selection:
     code: str | None = None
     field: str | None = None
     keys: Sequence[str] | None = None
+    is_delete: bool | None = None
+    up_to: int | None = None  # No record that was posted after this sequence passes.
 
 
 @dataclass(frozen=True)
@@ -275,8 +277,13 @@ def parts(entity_id: int, selection: Selection) -> Iterator[tuple[BufferState, C
 
 def of_cause(selection: Selection) -> list[ColumnElement[bool]]:
     field = buffer.c.problem_field if selection.code is None else func.coalesce(buffer.c.problem_field, "")
-    given = ((buffer.c.problem_code, selection.code), (field, selection.field))
-    return [column == value for column, value in given if value is not None]
+    given = (
+        (buffer.c.problem_code, selection.code),
+        (field, selection.field),
+        (buffer.c.is_delete, selection.is_delete),
+    )
+    bound = [] if selection.up_to is None else [buffer.c.sequence <= selection.up_to]
+    return [*(column == value for column, value in given if value is not None), *bound]
 
 
 def cause_of(problem: Problem | None) -> dict[str, object]:

@@ -14,7 +14,10 @@ from app.store.tables import buffer as table
 
 @dataclass(frozen=True)
 class BufferGroup:
-    """Pending records have no `code`, unless they are held. Of the `count`, so many are `deletes`, and `held`."""
+    """Pending records have no `code`, unless they are held. Of the `count`, so many are `deletes`, and `held`.
+
+    A discard with `up_to` spares what is posted after this count.
+    """
 
     entity: str
     state: BufferState
@@ -23,7 +26,8 @@ class BufferGroup:
     count: int
     deletes: int
     examples: list[Example]
-    held: int = 0
+    held: int
+    up_to: int
 
 
 _EXAMPLES = 3
@@ -63,24 +67,34 @@ def _pending(connection: Connection, entity: Entity) -> list[BufferGroup]:
     held = _grouped(connection, entity, "pending", part) if entity.pending else []
     others = entity.pending - sum(group.count for group in held)
     of_deletes = deletes(connection, entity, "pending") - sum(group.deletes for group in held)
-    return [*held, BufferGroup(entity.name, "pending", None, None, others, of_deletes, [])] if others > 0 else held
+    return (
+        [*held, BufferGroup(entity.name, "pending", None, None, others, of_deletes, [], 0, entity.last_sequence)]
+        if others > 0
+        else held
+    )
 
 
 def _grouped(
     connection: Connection, entity: Entity, state: BufferState, part: ColumnElement[bool]
 ) -> list[BufferGroup]:
     field = func.nullif(table.c.problem_field, "").label("field")
-    rows = select(table.c.problem_code, field, table.c.is_delete, table.c.held, table.c.position).where(part).subquery()
+    rows = (
+        select(table.c.problem_code, field, table.c.is_delete, table.c.held, table.c.position, table.c.sequence)
+        .where(part)
+        .subquery()
+    )
     cause, numbers = (rows.c.problem_code, rows.c.field), (_how_many(rows.c.is_delete), _how_many(rows.c.held))
-    counted = select(*cause, func.count(), *numbers, func.min(rows.c.position)).group_by(*cause)
+    counted = select(*cause, func.count(), *numbers, func.min(rows.c.position), func.max(rows.c.sequence)).group_by(
+        *cause
+    )
     found = []
-    for code, name, number, of_deletes, held, first in connection.execute(counted).all():
+    for code, name, number, of_deletes, held, first, last in connection.execute(counted).all():
         same = [part, *buffer.of_cause(Selection(None, code, name or ""))]
         shown = buffer.page(
             connection, entity.id, state, first - 1, min(number, _EXAMPLES) if held else 1, conditions=same
         )
         examples = [Example(record.key, record.problem.message) for record in shown if record.problem]
-        found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples, held))
+        found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples, held, last))
     return found
 
 

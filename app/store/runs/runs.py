@@ -47,6 +47,9 @@ class RunRequest(BaseModel):
         pattern=r"^[^\x00]*$",
         description="With `code`: only those of this field, or of none if it is empty.",
     )
+    key: str | None = Field(
+        default=None, pattern=r"^[^\x00]*$", description="With `code`: only the record of this key."
+    )
     events: EventFilter | None = Field(default=None, description="For a replay: which. Default: the rejected ones.")
 
     @property
@@ -61,8 +64,8 @@ class RunRequest(BaseModel):
             return 'events goes with "kind": "replay".'
         if self.kind == "replay" and (self.dry_run or self.entities is not None):
             return "A replay takes no entities, and its dry run is POST events/replay?dry_run=true."
-        if self.field is not None and self.code is None:
-            return "field goes with code."
+        if self.code is None and (self.field, self.key) != (None, None):
+            return f"{'key' if self.field is None else 'field'} goes with code."
         return None
 
     @property

@@ -72,7 +72,7 @@ function filterForm(filters, here) {
   );
 }
 
-function eventCard(system, { id, received_at: receivedAt, state, request_id: request, keys, problems, headers, event }) {
+export function eventCard(system, { id, received_at: receivedAt, state, request_id: request, keys, problems, headers, event }) {
   const name = stringify(id);
   const gave = keys.map(({ entity, key }) => [h("a", { href: to.record(system, entity, key) }, `${entity} `, literal(key)), " "]);
   return h("article", { class: "card", key: name, "aria-label": `Event ${name}` },

@@ -11,7 +11,7 @@ import { delivers, isOpen, kindOf, stateOf, summary } from "../outcomes.js";
 import { actions, age, badge, empty, figures, heading, literal, nothing, table } from "../parts.js";
 import { meadowOf, probe } from "../probes.js";
 import { to } from "../routes.js";
-import { session } from "../session.js";
+import { may, session } from "../session.js";
 
 const STATES = ["pending", "waiting", "failed"];
 const LISTED_RUNS = 4;
@@ -20,6 +20,7 @@ export const title = () => "Overview";
 export const isLive = (systems) => systems.some(({ runs }) => runs.some(isOpen));
 
 export async function load() {
+  probe();
   const systems = await items(["systems"]);
   return Promise.all(
     systems.map(async (view) => {
@@ -27,7 +28,6 @@ export async function load() {
         items(["systems", view.system, "entities"]),
         items(["runs"], { system: view.system, limit: 3 * CHARTED_RUNS }),
       ]);
-      probe(view.system);
       const causes = await Promise.all(entities.filter(({ held }) => held).map(({ entity }) => items(["systems", view.system, "entities", entity, "problem-groups"])));
       return { ...view, entities, runs, holds: causes.flat().filter(({ held }) => held) };
     }),
@@ -98,7 +98,7 @@ function holdLines({ system, entities, holds }) {
     return h("div", { class: "line", key: JSON.stringify([group.entity, filtersOf(group)]) },
       badge("warning", "Held"),
       h("a", { href: to.records(system, group.entity, filtersOf(group)) }, causeName(group, group.entity), `: ${sizeOf(group, view)}`),
-      actions(allowButton(system, view, group), discardGroupButton(system, group.entity, filtersOf(group), group.count)),
+      actions(allowButton(system, view, group), discardGroupButton(system, group)),
     );
   });
 }
@@ -108,7 +108,7 @@ function deleteLines({ system, entities, holds }) {
     const free = holds.filter(({ entity }) => entity === view.entity).reduce((rest, { deletes }) => rest - deletes, view.deletes);
     return free > 0 && h("div", { class: "line", key: view.entity },
       badge("delete", "Deletes buffered"),
-      h("a", { href: to.records(system, view.entity) }, shareOfRows(free, view.mapped, view.entity)),
+      h("a", { href: to.records(system, view.entity, { is_delete: true }) }, shareOfRows(free, view.mapped, view.entity)),
     );
   });
 }
@@ -158,7 +158,8 @@ function firstSteps(system) {
   ];
   return empty(
     "No records have been posted to this system.",
-    "Post one, with an entity of your Meadow in place of Customer:",
+    may("ingest") && h("p", null, h("a", { href: to.importing({ system }) }, "Import a file"), ", or post a record."),
+    "To post one, put an entity of your Meadow in place of Customer:",
     h("pre", { tabindex: "0" }, command.filter(Boolean).join(" \\\n  ")),
   );
 }

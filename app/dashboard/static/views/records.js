@@ -8,6 +8,7 @@ import { capitalised, counted, number } from "../format.js";
 import { actions, empty, heading, pager, tabs } from "../parts.js";
 import { recordCard } from "../record.js";
 import { to } from "../routes.js";
+import { withKept } from "../timeline.js";
 
 const PAGE = 25;
 const MEANINGS = {
@@ -26,10 +27,10 @@ export async function load(params) {
   const path = ["systems", system, "entities", entity];
   const groups = await items([...path, "problem-groups"], { limit: 1000 });
   // Chosen once for the visit, so that the list does not change under the reader.
-  if (!STATES.includes(params.state)) params.state = (groups.find((group) => group.code === code) ?? groups[0])?.state ?? "pending";
-  const { state } = params;
+  if (!STATES.includes(params.state) && !params.is_delete) params.state = (groups.find((group) => group.code === code) ?? groups[0])?.state ?? "pending";
+  const own = groups.filter((group) => group.state === params.state);
   const page = await get([...path, "records"], { ...filtersIn(params), cursor, limit: PAGE });
-  return { view, groups: groups.filter((group) => group.state === state && group.code), page };
+  return { view, groups: await withKept(system, own), page };
 }
 
 export function draw({ view, groups, page }, params) {
@@ -37,7 +38,7 @@ export function draw({ view, groups, page }, params) {
   const here = (query) => to.records(system, entity, query);
   const isFailed = state === "failed";
   const withParents = [entity, ...view.ancestors];
-  const listed = code ? ["Only the records with this cause: ", causeName(params), ". ", h("a", { href: here({ state }) }, `Show all ${state}`)] : MEANINGS[state];
+  const listed = code ? ["Only the records with this cause: ", causeName(params), ". ", h("a", { href: here({ state }) }, `Show all ${state}`)] : (MEANINGS[state] ?? "The buffered deletes, in every state.");
   return [
     heading(title(params),
       h("span", { class: "muted" }, `${counted(view.mapped, "row")} mapped`),
@@ -46,16 +47,16 @@ export function draw({ view, groups, page }, params) {
         isFailed ? retryButton(system, [entity]) : runButton(system, withParents),
         dryRunButton(system, isFailed ? [entity] : withParents, isFailed),
         exportButton(system, entity, { state }, `Export all ${state}`),
-        discardAllButton(system, entity, state, view[state]),
+        discardAllButton(system, entity, state, groups),
       ),
     ),
     tabs("States", STATES.map((name) => [`${capitalised(name)} ${number(view[name])}`, name]), state, (name) => here({ state: name })),
-    causes(system, view, groups, params),
+    causes(system, view, groups.filter((group) => group.code), params),
     page.items.length
       ? [h("p", { class: "muted" }, listed), page.items.map((item) => recordCard(system, { ...item, entity }))]
-      : h("div", { class: "card" }, empty(`No ${cursor ? "more " : ""}${code ? "such" : state} records.`, h("p", null, listed))),
+      : h("div", { class: "card" }, empty(`No ${cursor ? "more " : ""}${code || !state ? "such" : state} records.`, h("p", null, listed))),
     pager((place) => here({ ...filtersIn(params), ...place }), params, page.next_cursor, ["Oldest records", "Older records", "Newer records"]),
   ];
 }
 
-const filtersIn = ({ state, code, field }) => ({ state, code, field: code && field });
+const filtersIn = ({ state, code, field, is_delete }) => ({ state, code, field: code && field, is_delete });

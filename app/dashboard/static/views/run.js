@@ -7,11 +7,13 @@ import { bar, legend } from "../chart.js";
 import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
 import { capitalised, counted, duration, number, rate } from "../format.js";
+import { refusedRows } from "../importing/rows.js";
 import { stringify } from "../json.js";
+import { downloadToMendButton } from "../mending.js";
 import { delivers, hasEntities, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
 import { actions, age, badge, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
-import { changes, matchedBy } from "../timeline.js";
+import { changes, matchedBy, whose, withKept } from "../timeline.js";
 import { consequencesOf, meaningOf, nextSteps, troubleOf } from "./run-standing.js";
 
 const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };
@@ -26,7 +28,7 @@ export async function load({ id, outcome, cursor }) {
   const run = await get(["runs", id]);
   const system = (await items(["systems"])).find((view) => view.system === run.system);
   const [groups, buffers, queued, written] = await Promise.all([
-    items(["runs", run.id, "problem-groups"]),
+    items(["runs", run.id, "problem-groups"]).then((found) => (system ? withKept(run.system, found) : found)),
     system ? items(["systems", run.system, "entities"]) : [],
     run.cancel_requested ? items(["runs"], { system: run.system, state: "queued" }) : [],
     writes(run) && get(["runs", run.id, "records"], { outcome, cursor, limit: RECORDS }),
@@ -47,9 +49,10 @@ export function draw({ run, system, groups, buffers, queued, written }, params) 
       troubleOf(run),
       consequencesOf(run, system, queued),
       run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
-      facts({ Requested: age(run.created_at), "Started by": run.actor && literal(run.actor), "Between the pages of": run.passes && h("a", { href: to.run(run.passes) }, literal(run.passes.slice(-8))), [isOpen(run) ? "Running for" : "Took"]: took, "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
+      facts({ Requested: age(run.created_at), "Started by": run.actor && literal(run.actor), "Between the pages of": run.passes && h("a", { href: to.run(run.passes) }, literal(run.passes.slice(-8))), [isOpen(run) ? "Running for" : "Took"]: took, "Only the key": run.request.key && literal(run.request.key), "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
       actions(system && nextSteps(run, buffers, groups)),
     ),
+    refusedRows(run, to.importing()),
     run.entities.length > 0 && progress(run),
     matches.length > 0 && matchedRows(run, matches),
     (run.entities.length > 0 || faults.length > 0) && problems(run, faults, buffers),
@@ -122,10 +125,10 @@ function problemGroup(run, group, buffers) {
       isHeld ? badge("warning", "Held") : badge(severity),
       h("h3", null, causeName(group, entity)),
       examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, counted(count, "record")),
-      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), isHeld && buffer?.held > 0 && allowButton(run.system, buffer, group)),
+      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), buffer && severity === "error" && downloadToMendButton(run.system, buffer, { code, field: field ?? "" }), isHeld && buffer?.held > 0 && allowButton(run.system, buffer, group)),
     ),
     h("ul", { class: "examples" },
-      examples.map(({ key, detail }) => h("li", null, h("span", null, key === null ? nothing : keyLink(key)), h("span", null, detail))),
+      examples.map(({ key, detail }) => h("li", null, h("span", null, key === null ? nothing : [keyLink(key), whose(group.kept?.[key])]), h("span", null, detail))),
     ),
     count > examples.length && h("p", { class: "muted" },
       `And ${number(count - examples.length)} more. The CSV has ${isUndelivered ? "all that are not delivered" : "up to 100 of this warning"}.`,

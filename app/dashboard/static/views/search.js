@@ -6,33 +6,41 @@ import { stringify } from "../json.js";
 import { empty, heading, literal } from "../parts.js";
 import { recordCard } from "../record.js";
 import { to } from "../routes.js";
+import { eventCard } from "./events.js";
 
 const WRITES = 20;
+const EVENTS = 5;
 
 export const title = () => "Search";
 
 export async function load({ key, q = key, system, entity }) {
-  if (!q) return [];
-  const systems = system ? [system] : (await items(["systems"])).map((view) => view.system);
-  const results = await Promise.all(
-    systems.map(async (name) => (await items(["systems", name, "search"], { q, entity })).map((found) => ({ system: name, found }))),
-  );
-  const wanted = results.flat().filter(({ found }) => key === undefined || found.key === key);
+  if (!q) return { records: [], rejected: [] };
+  const systems = (await items(["systems"])).filter((view) => [undefined, view.system].includes(system));
+  const inEach = async (views, list, query) =>
+    (await Promise.all(views.map(async (view) => (await items(["systems", view.system, list], query)).map((found) => ({ system: view.system, found }))))).flat();
+  const [results, rejected] = await Promise.all([
+    inEach(systems, "search", { q, entity }),
+    inEach(key === undefined ? systems.filter((view) => view.rejected_events > 0) : [], "events", { text: q.trim(), order: "newest", limit: EVENTS }),
+  ]);
+  const wanted = results.filter(({ found }) => key === undefined || found.key === key);
   const historyOf = ({ system, found }) => get(["systems", system, "entities", found.entity, "history"], { key: found.key, limit: WRITES });
-  return Promise.all(wanted.map(async (result) => ({ ...result, history: await historyOf(result) })));
+  return { rejected, records: await Promise.all(wanted.map(async (result) => ({ ...result, history: await historyOf(result) }))) };
 }
 
-export function draw(results, { key, q = key, system, entity }) {
+export function draw({ records, rejected }, { key, q = key, system, entity }) {
   if (!q) {
     return [heading("Search"), h("div", { class: "card" }, empty("Did it arrive?", "Type a record’s key, or its row’s GUID or ID, in the box above."))];
   }
   const scope = [entity, system].filter(Boolean).join(" in ");
   const widen = scope && h("span", { class: "muted" }, `${scope} · `, h("a", { href: to.search({ q }) }, "Search everywhere"));
+  const allOf = (name) => [" ", h("a", { href: to.events(name, { text: q.trim() }) }, `All of ${name}`)];
   return [
     heading(["Search for ", literal(q)], widen || null),
-    results.length
-      ? results.map(({ system, found, history }) => recordCard(system, found, { open: true, history, note: matchedBy(found, q.trim()) }))
+    records.length
+      ? records.map(({ system, found, history }) => recordCard(system, found, { open: true, history, note: matchedBy(found, q.trim()) }))
       : h("div", { class: "card" }, notFound(entity)),
+    rejected.length > 0 && h("p", null, "The newest rejected events that hold this text:", [...new Set(rejected.map((event) => event.system))].map(allOf)),
+    rejected.map(({ system, found }) => eventCard(system, found)),
   ];
 }
 

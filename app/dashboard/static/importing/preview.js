@@ -1,0 +1,69 @@
+// What an import would do to Meadow.
+
+import { causeName } from "../causes.js";
+import { h } from "../dom.js";
+import { capitalised, counted, number } from "../format.js";
+import { plainly } from "../mending.js";
+import { summary, WRITE_OUTCOMES } from "../outcomes.js";
+import { badge, figures, literal, table } from "../parts.js";
+import { redraw } from "../signals.js";
+import { changes, HELD_DELETES, whose } from "../timeline.js";
+import { change, draft } from "./draft.js";
+
+const NOT_WRITTEN = ["missing_reference", "no_match", "match_pending"];
+const LABELS = { created: "to create", updated: "to change", unchanged: "unchanged", deleted: "to delete", held: "held", waiting: "would wait", failed: "would fail", refused: "refused" };
+const TABS = { created: "New rows", updated: "Changed rows", deleted: "Deleted rows" };
+
+export function countsOf({ run, rows, problems }) {
+  const heldDeletes = problems.filter(({ is_held: isHeld, code }) => isHeld && HELD_DELETES.includes(code));
+  const of = (outcome) => rows.filter((row) => row.outcome === outcome).length;
+  const held = Math.min(run.counts.waiting, heldDeletes.reduce((sum, { count }) => sum + count, of("held")));
+  return { ...run.counts, held, waiting: run.counts.waiting - held, refused: of("refused") };
+}
+
+export function previewCard(preview) {
+  const { run, problems, warnings = [], writes } = preview;
+  const counts = countsOf(preview);
+  const told = problems.filter(({ severity, code }) => severity === "warning" && !NOT_WRITTEN.includes(code));
+  const ofFiles = warnings.filter(({ code }) => code !== "unread_source" && !problems.some((group) => group.code === code));
+  const shown = Object.entries(LABELS).filter(([name]) => counts[name] || ["created", "updated"].includes(name));
+  return h("section", { class: `card${draft.isCurrent ? "" : " outdated"}`, "aria-label": "Preview" },
+    h("h2", { id: "preview", tabindex: "-1" }, "Preview"),
+    run.error && h("div", { class: "reason failed" }, h("p", null, run.error)),
+    figures(shown.map(([name, label]) => ({ name, label, count: counts[name] }))),
+    h("ul", null, run.entities.map(({ entity, counts: own }) => h("li", null, h("strong", null, entity), `: ${summary(run, own)}`))),
+    told.map(doubt),
+    ofFiles.map(({ detail }) => h("p", { class: "line" }, badge("warning", "Note"), h("span", null, detail))),
+    writes.length > 0 && writesTable(writes, counts),
+  );
+}
+
+function doubt(group) {
+  const { entity, code, count, examples, is_held: isHeld } = group;
+  const isAllowed = draft.allow.includes(code);
+  const onchange = ({ target }) => change(() => (draft.allow = target.checked ? [...draft.allow, code] : draft.allow.filter((other) => other !== code)));
+  return h("div", { class: "group", key: JSON.stringify([entity, code, group.field]) },
+    h("div", { class: "heading" },
+      badge("warning", isHeld ? "Held" : "Note"),
+      h("h3", null, causeName(group, entity)),
+      h("span", { class: "muted" }, counted(count, "record")),
+      (isHeld || isAllowed) && h("label", { class: "actions" }, h("input", { type: "checkbox", ".checked": isAllowed, onchange }), "Allow: this is right"),
+    ),
+    h("ul", { class: "examples" }, examples.map(({ key, detail }) => h("li", null, h("span", null, literal(key ?? ""), whose(group.kept?.[key])), h("span", null, plainly(detail))))),
+  );
+}
+
+function writesTable(writes, counts) {
+  const choices = WRITE_OUTCOMES.filter((outcome) => writes.some((write) => write.outcome === outcome));
+  const tab = draft.tab ?? choices.at(-1);
+  const own = writes.filter(({ outcome }) => outcome === tab);
+  const columns = [
+    { name: "Record", show: ({ entity, key }) => [`${entity} `, literal(key)] },
+    { name: tab === "updated" ? "Before → after" : "Values", class: "wide", show: (write) => changes(tab === "deleted" ? { sent: write.before } : write) },
+  ];
+  const choose = (outcome) => h("button", { "aria-pressed": String(outcome === tab), onclick: () => { draft.tab = outcome; redraw(); } }, TABS[outcome]);
+  return h("div", { class: "group" },
+    h("div", { class: "line" }, choices.map(choose), own.length < counts[tab] && h("span", { class: "muted" }, `The first ${number(own.length)} of ${number(counts[tab])}`)),
+    h("div", { class: "scrolls", tabindex: "0", role: "group", "aria-label": TABS[tab] }, table(capitalised(LABELS[tab]), columns, own, ({ entity, key }) => `${entity} ${key}`)),
+  );
+}

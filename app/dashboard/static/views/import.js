@@ -1,0 +1,118 @@
+// Files to Meadow: choose them, confirm their columns, see what would happen, mend the bad rows, and import.
+
+import { items, Refused } from "../api.js";
+import { button } from "../button.js";
+import { confirmed } from "../confirmation.js";
+import { h } from "../dom.js";
+import { counted } from "../format.js";
+import { addFiles, change, check, draft, importFiles, mapped, setFiles, startOver, suggest } from "../importing/draft.js";
+import { countsOf, previewCard } from "../importing/preview.js";
+import { rowsToMend } from "../importing/rows.js";
+import { tableCard } from "../importing/table-card.js";
+import { actions, heading, literal } from "../parts.js";
+import { go, to } from "../routes.js";
+import { may } from "../session.js";
+import { redraw } from "../signals.js";
+import { withKept } from "../timeline.js";
+
+const CHARSETS = ["utf-8", "windows-1252", "utf-16", "iso-8859-1", "windows-1250", "windows-1251", "shift_jis"];
+const DATE_FORMATS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "unix", "unix_ms"];
+
+export const title = () => "Import";
+
+export async function load({ system }) {
+  if (!may("ingest")) throw new Refused(403, "Importing needs a key with the role ingest or admin.");
+  const systems = await items(["systems"]);
+  const names = systems.map((view) => view.system);
+  if (names.includes(system) && !draft.files.length) draft.system = system;
+  if (!names.includes(draft.system)) draft.system = (systems.find((view) => view.mapped) ?? systems[0]).system;
+  return names;
+}
+
+export function draw(systems) {
+  const { files, tables, preview, imported } = draft;
+  return [
+    heading("Import", files.length > 0 && actions(button("ingest", "Start over", {}, () => change(startOver)))),
+    imported && h("div", { class: "reason" }, h("p", null, "These files have been imported: ", h("a", { href: to.run(imported) }, "see that run"), ".")),
+    filesCard(systems),
+    tables.map(tableCard),
+    preview && [previewCard(preview), preview.rows.length > 0 && rowsToMend(preview.rows)],
+    files.length > 0 && nextStep(),
+    Object.entries({ entities: draft.entities, charsets: CHARSETS, "date-formats": DATE_FORMATS }).map(([id, values]) =>
+      h("datalist", { id }, values.map((value) => h("option", { value }))),
+    ),
+  ];
+}
+
+function filesCard(systems) {
+  function ondrop(event) {
+    event.preventDefault();
+    addFiles(event.dataTransfer.files);
+  }
+  function onchange({ target }) {
+    addFiles([...target.files]).then(() => (target.value = ""));
+  }
+  function chooseSystem({ target }) {
+    Object.assign(draft, { system: target.value, preview: null });
+    suggest();
+  }
+  const remove = (file) => h("button", { class: "small", "aria-label": `Remove ${file.name}`, onclick: () => setFiles(draft.files.filter((other) => other !== file)) }, "Remove");
+  return h("section", { class: "card", "aria-label": "Files", ondrop, ondragover: (event) => event.preventDefault() },
+    h("label", { class: "drop" },
+      h("strong", null, "Drop files here, or choose them"),
+      h("span", { class: "muted" }, "CSV, Excel, JSON, XML or a zip of those. Add files that refer to each other together."),
+      h("input", { type: "file", multiple: true, onchange }),
+    ),
+    h("ul", { class: "line" }, draft.files.map((file) => h("li", { key: file.name }, literal(file.name), " ", remove(file)))),
+    systems.length > 1 && h("div", { class: "filters" },
+      h("label", null, "System that the files come from", h("select", { ".value": draft.system, onchange: chooseSystem }, systems.map((name) => h("option", null, name)))),
+    ),
+  );
+}
+
+function whatIsMissing() {
+  const keyless = mapped().find(({ mapping }) => !mapping.GUIDTemplate);
+  const unread = draft.tables.find(({ name, error, rows }) => error && draft.settled[name]?.Entity !== "" && (rows || /option/.test(error)));
+  if (unread) return `Answer the question about ${unread.label}, or remove its file.`;
+  return keyless ? `Choose the key of ${keyless.label}.` : !mapped().length && "Name the entity of at least one table.";
+}
+
+function nextStep() {
+  const { busy, failure, preview, isCurrent, isSnapshot } = draft;
+  const missing = !busy && whatIsMissing();
+  const isRefused = isCurrent && isSnapshot && preview.rejected.length > 0;
+  const isReady = isCurrent && !isRefused && !preview.run.error;
+  const advice = isRefused ? "Complete files cannot have a refused row, since it would be deleted. Mend those first." : preview && !isCurrent && !draft.imported && "The preview is out of date.";
+  const onchange = ({ target }) => change(() => (draft.isSnapshot = target.checked));
+  return h("section", { class: "card next-step", "aria-label": "Next step" },
+    h("div", { role: "alert" }, failure && h("div", { class: "reason failed" }, h("p", null, failure))),
+    h("div", { class: "heading" },
+      h("label", null, h("input", { type: "checkbox", ".checked": isSnapshot, onchange }), " The files are complete: delete the rows that they no longer have"),
+      h("span", { role: "status", class: "muted" }, busy ? [h("progress"), " ", busy] : missing || advice),
+      !missing && actions(
+        button("ingest", preview ? "Check again" : "Preview", { class: isReady ? "" : "solid", "aria-disabled": busy && "true" }, showPreview),
+        isReady && button("ingest", "Import", { class: "solid" }, start),
+      ),
+    ),
+  );
+}
+
+async function showPreview() {
+  await check();
+  if (!draft.isCurrent) return;
+  document.getElementById("preview")?.focus();
+  draft.preview.problems = await withKept(draft.system, draft.preview.problems);
+  redraw();
+}
+
+async function start() {
+  const { refused, failed, held, waiting, deleted } = countsOf(draft.preview);
+  const consequences = [
+    deleted > 0 && `${counted(deleted, "row")} will be deleted from Meadow.`,
+    refused > 0 && `${counted(refused, "refused row")} will not be stored. Download them to keep them.`,
+    failed + held + waiting > 0 && `${counted(failed + held + waiting, "record")} will stay in the buffer, where they can be mended later.`,
+  ].filter(Boolean);
+  if (consequences.length && !(await confirmed("Import now?", consequences.join(" "), "Import"))) return;
+  const run = await importFiles();
+  if (run) go(to.run(run.id));
+}
