@@ -107,6 +107,6 @@ def _candidates(
 def _share(source: SourceColumn, parent: SourceTable) -> float:
     """Say how many of the values are the parent's keys. Where that cannot be known, only a name can decide."""
     keys, values = parent.key[0].numbers, source.counts
-    if not values or parent.rows >= MOST_ROWS:
+    if not values or parent.rows + parent.bad_rows >= MOST_ROWS:
         return max(_MOSTLY, sum(value in keys for value in values) / (len(values) or 1))
     return sum(count for value, count in values.items() if value in keys) / values.total()

@@ -148,8 +148,12 @@ def _tables_of(whole: Part, reading: Reading, choices: Mapping[str, Choice]) -> 
                 table.read(source)
         except UnreadableInput as error:
             table.error = str(error)
-        if table.rows == MOST_ROWS:
+        if table.rows + table.bad_rows == MOST_ROWS:
             table.notes.append(f"Only its first {MOST_ROWS:,} rows were looked at.")
+        if table.bad_rows and not table.rows:
+            table.error = (
+                table.error or f"No row of {part.label} can be read. Check the option delimiter or header_row."
+            )
         table.error = table.error or (None if table.rows else f"{part.label} has no rows.")
         return table
 

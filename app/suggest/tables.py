@@ -67,6 +67,7 @@ class SourceTable:
     label: str
     read_with: Record
     rows: int = 0
+    bad_rows: int = 0  # These cannot be read, and are not among `rows`.
     columns: dict[str, SourceColumn] = field(default_factory=dict)
     samples: list[Record] = field(default_factory=list)
     declared: Declared = field(default_factory=Declared)
@@ -82,7 +83,10 @@ class SourceTable:
 
     def read(self, source: Source | Table) -> None:
         self.declared = source.declared() if isinstance(source, Table) else Declared()
-        for row in (row.value for row in islice(read_rows(source), MOST_ROWS) if isinstance(row.value, dict)):
+        for read in (it for it in islice(read_rows(source), MOST_ROWS) if not it.is_left_out):
+            if not isinstance(row := read.value, dict):
+                self.bad_rows += 1
+                continue
             if row.keys() != self.columns.keys():
                 for name in islice(
                     (name for name in row if name not in self.columns), _MOST_COLUMNS - len(self.columns)

@@ -59,7 +59,7 @@ def test_bad_rows_are_downloaded_and_taken_again_or_mended_in_the_buffer(serve, 
         with page.expect_download() as download:
             button(scope, name).click()
         texts[download.value.suggested_filename] = download.value.path().read_text()
-    assert '"=""008""",<b>Bob</b>,"=""=1+1"""' in texts["Customer-to-mend.csv"]
+    assert '"=""008""",nope,<b>Bob</b>,"=""=1+1"""' in texts["Customer-to-mend.csv"]
 
     link(page, "Import").click()
     choose(

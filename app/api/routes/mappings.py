@@ -92,7 +92,7 @@ class TableView:
         return cls(
             table.name,
             table.label,
-            table.rows,
+            table.rows + table.bad_rows,
             columns,
             table.samples,
             targets,

@@ -24,6 +24,12 @@ export function change(edit) {
   redraw();
 }
 
+/** This changes only what is in view. */
+export function show(view) {
+  Object.assign(draft, view);
+  redraw();
+}
+
 export const mapped = () => draft.tables.filter((table) => table.mapping);
 
 export function mappingOf({ name, mapping }) {
@@ -95,7 +101,7 @@ export function check() {
       if (!(draft.isSnapshot && error instanceof Refused && error.code === "invalid_records")) throw error;
       return send({ dry_run: true, snapshot: false, partial: true });
     });
-    return () => Object.assign(draft, { preview, isCurrent: true, first: 0, tab: null });
+    return () => Object.assign(draft, { preview, isCurrent: true, first: 0, tab: null, showsWaiting: false });
   });
 }
 

@@ -6,9 +6,8 @@ import { capitalised, counted, number } from "../format.js";
 import { plainly } from "../mending.js";
 import { summary, WRITE_OUTCOMES } from "../outcomes.js";
 import { badge, figures, literal, table } from "../parts.js";
-import { redraw } from "../signals.js";
 import { changes, HELD_DELETES, whose } from "../timeline.js";
-import { change, draft } from "./draft.js";
+import { change, draft, show } from "./draft.js";
 
 const NOT_WRITTEN = ["missing_reference", "no_match", "match_pending"];
 const LABELS = { created: "to create", updated: "to change", unchanged: "unchanged", deleted: "to delete", held: "held", waiting: "would wait", failed: "would fail", refused: "refused" };
@@ -61,7 +60,7 @@ function writesTable(writes, counts) {
     { name: "Record", show: ({ entity, key }) => [`${entity} `, literal(key)] },
     { name: tab === "updated" ? "Before → after" : "Values", class: "wide", show: (write) => changes(tab === "deleted" ? { sent: write.before } : write) },
   ];
-  const choose = (outcome) => h("button", { "aria-pressed": String(outcome === tab), onclick: () => { draft.tab = outcome; redraw(); } }, TABS[outcome]);
+  const choose = (outcome) => h("button", { "aria-pressed": String(outcome === tab), onclick: () => show({ tab: outcome }) }, TABS[outcome]);
   return h("div", { class: "group" },
     h("div", { class: "line" }, choices.map(choose), own.length < counts[tab] && h("span", { class: "muted" }, `The first ${number(own.length)} of ${number(counts[tab])}`)),
     h("div", { class: "scrolls", tabindex: "0", role: "group", "aria-label": TABS[tab] }, table(capitalised(LABELS[tab]), columns, own, ({ entity, key }) => `${entity} ${key}`)),

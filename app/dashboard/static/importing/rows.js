@@ -3,22 +3,27 @@
 import { button } from "../button.js";
 import { h } from "../dom.js";
 import { asText, csv, save } from "../downloads.js";
-import { number } from "../format.js";
+import { counted, number } from "../format.js";
 import { oneLine, plainly, PROBLEM_COLUMN } from "../mending.js";
 import { actions, badge, literal } from "../parts.js";
-import { redraw } from "../signals.js";
-import { change, draft } from "./draft.js";
+import { change, draft, show } from "./draft.js";
 
 const PAGE = 20;
 const OUTCOMES = { refused: ["failed", "Refused"], failed: ["failed", "Would fail"], held: ["warning", "Held"], waiting: ["waiting", "Would wait"] };
 
-export function rowsToMend(rows) {
+export function rowsToMend(all) {
   const { first } = draft;
-  const turnTo = (label, index) => h("button", { key: label, onclick: () => { draft.first = index; redraw(); } }, label);
+  const bad = all.filter(({ outcome }) => outcome !== "waiting");
+  const rows = draft.showsWaiting || !bad.length ? all : bad;
+  const turnTo = (label, index) => h("button", { key: label, onclick: () => show({ first: index }) }, label);
   return h("section", { class: "card", "aria-label": "Rows to mend" },
-    h("div", { class: "heading" }, h("h2", null, "Rows to mend"), actions(downloadButtons(rows))),
-    h("p", { class: "muted" }, "Correct the cells here, and check again. Your files are not changed. A row that waits for a bad one needs nothing itself."),
+    h("div", { class: "heading" }, h("h2", null, "Rows to mend"), actions(downloadButtons(all))),
+    h("p", { class: "muted" }, "Correct the cells here, and check again. Your files are not changed."),
     rows.slice(first, first + PAGE).map(rowForm),
+    rows.length < all.length && h("p", { class: "line" },
+      `${counted(all.length - rows.length, "more row")} would wait for a parent, which may be among those above. Mend those first.`,
+      h("button", { class: "small", onclick: () => show({ showsWaiting: true }) }, "Show them"),
+    ),
     rows.length > PAGE && h("div", { class: "line" },
       first > 0 && turnTo("Previous rows", first - PAGE),
       first + PAGE < rows.length && turnTo("Next rows", first + PAGE),
