@@ -1,5 +1,5 @@
 # Set POSTGRES_PASSWORD, and BRIDGE_API_KEYS unless the configuration file has keys, in the environment or in .env.
-# See docs/operations.md.
+# See docs/how-to/production.md.
 x-bridge: &bridge
   build: .
   restart: unless-stopped

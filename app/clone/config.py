@@ -25,11 +25,17 @@ _QueryString = Annotated[str, StringConstraints(pattern=r'^[!"$-~]*$')]
 
 class TableOptions(Configuration):
     page_size: _Size = None
+    """The rows in a request, by default 100."""
     true_up_page_size: _Size = None
+    """The same for TrueUp."""
     sync_deleted_records: bool = False
+    """Also copies rows that are soft-deleted when the clone first meets them."""
     sync_deleted_records_query_string: Annotated[_QueryString | None, FalseIsUnset] = None
+    """Added to the requests for deleted rows, such as `includeDeleted=true`."""
     max_records_per_entity: int = Field(default=0, ge=0)
+    """The most new rows of a table in one run. 0 means no limit."""
     overlap_seconds: int = Field(default=60, ge=60, le=366 * 24 * 60 * 60)
+    """How far before the last run's start Ongoing begins."""
 
     # These tune meadow-integration's offset paging and bisection, which have no counterpart here.
     use_advanced_id_pagination: Any = Field(default=None, alias="UseAdvancedIDPagination")
@@ -42,8 +48,11 @@ class TableOptions(Configuration):
 
 class SyncOptions(TableOptions):
     default_sync_mode: Annotated[Mode | None, BeforeValidator(_nearest_mode)] = None
+    """By default Initial, and then Ongoing."""
     sync_entity_list: Annotated[list[EntityName] | None, FalseIsUnset] = None
+    """The tables, in order. By default, those of `SchemaPath`, or all that were cloned, configured or delivered."""
     sync_entity_options: Annotated[dict[EntityName, TableOptions] | None, FalseIsUnset] = None
+    """For one table, any of the keys above `DefaultSyncMode`."""
 
 
 class CloneKeys(SyncOptions):

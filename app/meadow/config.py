@@ -26,19 +26,33 @@ HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
 class MeadowSettings(Configuration):
     server_url: ServerURL | None = None
+    """By default `http://localhost:8086/1.0/`."""
     user_id: Annotated[str | None, FalseIsUnset] = Field(default=None, alias="UserID")
+    """A login, which is renewed when it expires."""
     password: Annotated[SecretStr | None, FalseIsUnset] = None
+    """The login's password."""
     token: HeaderValue | None = None
+    """Sent as a bearer token."""
     session_token: SecretStr | None = None
+    """Sent as that query parameter, for older servers."""
     headers: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$")], HeaderValue] = {}
+    """Sent with every request."""
     prepare_request: ImportString[RequestHook] | None = None
+    """A hook `(request)`, plain or async, that changes each outgoing `httpx.Request`."""
     concurrency: int = Field(default=8, ge=1, le=256)
+    """Requests in flight, for each process and server."""
     requests_per_second: float | None = Field(default=None, gt=0)
+    """A limit, likewise. `Retry-After` is always obeyed."""
     request_timeout: int = Field(default=60_000, gt=0)
+    """How long a request may take."""
     max_request_timeout: int | None = Field(default=None, gt=0)
+    """A longer timeout, for counting a table's rows."""
     download_batch_size: int | None = Field(default=None, ge=1)
+    """The default of a clone's `PageSize`."""
     settle_time: int = Field(default=3_000, ge=0)
+    """How long rows must be still after a write of unknown outcome, before it is sent again."""
     retry_delay: int = Field(default=400, ge=0)
+    """The first wait before a retry. It doubles, up to 10 s."""
 
     @model_validator(mode="after")
     def _login_is_whole(self) -> Self:

@@ -51,12 +51,19 @@ class FeedKeys(Configuration):
     """These keys stand at the top or on a system. An item of `events` is a mapping, or a name in `Mappings`."""
 
     events: list[str | dict[str, Any]] = []
+    """The mappings for events, each an object or a name in `Mappings`."""
     ingest_hook: Annotated[ImportString[IngestHook], AfterValidator(_not_async)] | None = None
+    """A plain hook `(headers, event)` that returns the rows which an event stands for."""
     webhook_scheme: SchemeName = "standard"
+    """How the sender signs."""
     webhook_secret: SecretStr | Annotated[list[SecretStr], Field(min_length=1)] | None = None
+    """The secret as the sender shows it, or a list while you change it. At the top, it opens only `default`."""
     webhook_header: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", to_lower=True)] | None = None
+    """The header that has the token or the HMAC."""
     webhook_algorithm: Algorithm = "sha256"
+    """The HMAC's hash."""
     public_url: ServerURL | None = None
+    """The service's address as senders and operators call it."""
 
     def feed_keys(self) -> dict[str, Any]:
         """Return only the keys that this block states."""
@@ -83,24 +90,41 @@ class Settings(AdapterOptions, CloneKeys, FeedKeys):
     """The base classes hold only keys that a configuration file has at its top level."""
 
     database_url: Annotated[SecretStr, AfterValidator(_supported)] = SecretStr("sqlite:///meadow-bridge.db")
+    """Our own database. It may be `postgresql://…`, with the extra `postgres`."""
     host: str = "127.0.0.1"
+    """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
+    """The port to listen on."""
     log_level: Annotated[
         Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(lambda level: str(level).upper())
     ] = "INFO"
+    """`DEBUG` adds successful GETs."""
     api_keys: list[ApiKey] = Field(default=[], alias="APIKeys")
+    """Each has a `key` and a `role`, and optionally a `system` and a `name`."""
     allow_anonymous: bool = False
+    """Listens beyond loopback without keys."""
     allowed_origins: list[_Origin] = []
+    """The other sites whose pages may call the API."""
     retention_days: float = Field(default=30, gt=0)
+    """How long ended runs and their problems are kept."""
     limits: Limits = Limits()
+    """See below."""
     auto_run: _AutoRun = None
+    """See below."""
     notify: Receivers = []
+    """The receivers of notifications."""
     stalled_seconds: float = Field(default=900, gt=0)
+    """After so long without progress, a system counts as stalled."""
     meadow: MeadowSettings = MeadowSettings()
+    """See below."""
     systems: dict[SystemName, SystemSettings] = {}
+    """The systems besides `default`, by name."""
     mappings: dict[str, dict[str, Any]] = {}
+    """By name, each a mapping or its path beside this file."""
     before_mapping_hook: ImportString[cascade.Hook] | None = None
+    """A hook `(mapping)` that changes a mapping before the implicit one is added to it."""
     after_mapping_hook: ImportString[cascade.Hook] | None = None
+    """The same, afterwards."""
 
     @property
     def system_names(self) -> list[str]:

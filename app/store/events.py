@@ -24,8 +24,8 @@ class EventFilter(BaseModel):
     state: Literal[EventState, "all"] | None = Field(
         default=None, description="Default: rejected; with id or key, all."
     )
-    id: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(default=[], max_length=1000, description="Repeatable.")
-    key: list[_Text] = Field(default=[], max_length=1000, description="Those that gave this key. Repeatable.")
+    id: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(default=[], max_length=200, description="Repeatable.")
+    key: list[_Text] = Field(default=[], max_length=200, description="Those that gave this key. Repeatable.")
     since: AwareDatetime | None = Field(default=None, description="Received at this time or later.")
     until: AwareDatetime | None = Field(default=None, description="Received before this time.")
     up_to: int | None = Field(default=None, ge=0, lt=2**63, description="Those with this ID or a lower one.")
@@ -105,6 +105,11 @@ def set_state(connection: Connection, event_id: int, state: EventState, problems
     connection.execute(
         update(events).where(events.c.id == event_id).values(_standing(state, problems, now(connection)))
     )
+
+
+def set_headers(connection: Connection, event_id: int, headers: str) -> None:
+    its = select(events.c.headers_id).where(events.c.id == event_id).scalar_subquery()
+    connection.execute(update(event_headers).where(event_headers.c.id == its).values(headers=headers))
 
 
 def exists(connection: Connection, event_id: int) -> bool:

@@ -16,12 +16,15 @@ _MOSTLY = 0.6
 _IMPLIED = {
     "email": ("address",),
     "phone": ("number",),
+    "fax": ("number",),
+    "currency": ("code",),
     "price": ("unit",),
     "name": ("full", "display"),
     "stock": ("unit", "quantity", "level"),
     "total": ("amount",),
     "active": ("flag",),
 }
+_OF_MONEY = {"amount", "balance", "total", "price", "fee", "tax", "subtotal"}
 _OF_ITS_DATE = ("date", "time", "placed", "issued", "ordered")
 
 
@@ -47,19 +50,24 @@ def find_columns(table: SourceTable) -> None:
                 tried.update((source.name, target.name))
     for target in targets:
         if target.name not in table.filled and _core(words(target.name), target, table) == ("name",):
-            _join_names(table, target)
+            _find_name(table, target)
     _pass_on_our_own_fields(table)
     left = [name for name in table.columns if name not in table.used]
     for target in (it for it in (*targets, *links) if it.name not in table.filled | tried):
         hint = nearest(target.name.removeprefix("ID"), left)
-        table.notes.append(f"{target.name} is left out." + (f" It may come from {quoted(hint)}." if hint else ""))
+        table.notes.append(f"{target.name} is left out." + (f" The nearest name is {quoted(hint)}." if hint else ""))
     if left := [name for name in left if name not in (part.name for part in table.key)]:
-        table.notes.append(f"Not read: {', '.join(map(quoted, left))}.")
+        table.notes.append(f"Not used: {', '.join(map(quoted, left))}.")
 
 
 def _core(name: Words, target: Column, table: SourceTable) -> Words:
     """Take out the entity's own name, and the words that the others or the column's type imply."""
-    core = without(name, table.own_words)
+    starts = [own for own in table.own_words if len(own) > 3]
+    bare = (
+        next((word[len(it) :] for it in starts if word.startswith(it) and len(word) > len(it) + 3), word)
+        for word in name
+    )
+    core = without(bare, table.own_words)
     if target.kind == "date":
         return without(core, _OF_ITS_DATE) or (("date",) if core else ())
     if target.kind == "text" and len(core) > 1 and core[-1] == "name" and core[0] not in ("first", "last", "user"):
@@ -73,6 +81,10 @@ def _take_if_it_fits(table: SourceTable, source: SourceColumn, target: Column) -
     if found.share < _MOSTLY:
         table.notes.append(f"{target.name} is left out, since only {found.share:.0%} of the values of {name} fit it.")
         return
+    if _may_be_cents(table, source, target):
+        remedy = "If they are cents, give it the format Divide, or a formula."
+        table.notes.append(f"{target.name} is left out, since {name} has only whole numbers. {remedy}")
+        return
     table.take(target.name, target.name, source.template, source)
     if found.options:
         table.formats[target.name] = found.options
@@ -81,12 +93,21 @@ def _take_if_it_fits(table: SourceTable, source: SourceColumn, target: Column) -
         table.notes.append(f"{quoted(found.ambiguous)} in {name} has two readings. Give {target.name} a {option}.")
 
 
-def _join_names(table: SourceTable, target: Column) -> None:
-    """Beside a company's name, it is not sure whose name is wanted."""
+def _may_be_cents(table: SourceTable, source: SourceColumn, target: Column) -> bool:
+    """Payment services export an amount in its smallest unit, beside a column that has its currency."""
+    is_amount = target.kind == "decimal" and not _OF_MONEY.isdisjoint(source.words)
+    has_currency = any("currency" in column.words for column in table.columns.values())
+    return is_amount and has_currency and all(value.lstrip("-").isdecimal() for value in source.counts)
+
+
+def _find_name(table: SourceTable, target: Column) -> None:
+    """With both a person's and a company's name, it is not sure whose is wanted."""
     by_words = {without(column.words, table.own_words): column for column in table.columns.values()}
     first, last = by_words.get(("first", "name")), by_words.get(("last", "name"))
     others = [name for name, it in by_words.items() if it not in (first, last) and {"company", "name"} & set(name)]
-    if first and last and not others:
+    if (company := by_words.get(("company", "name"))) and not (first or last):
+        _take_if_it_fits(table, company, target)
+    elif first and last and not others:
         formula = f"JOIN(' ', TRIM({first.in_formula}), TRIM({last.in_formula}))"
         table.take(target.name, target.name, {"Formula": formula}, first, last)
 

@@ -11,27 +11,30 @@ from app.suggest.tables import SourceColumn, SourceTable
 
 _NEARLY_ALL = 0.9  # A few repeated or empty keys are bad rows, and do not make another column the key.
 _COUNTS_LINES = {"line", "item", "position", "pos", "sequence", "seq", "row", "index", "variant", "version"}
-_NATURAL = (("email",), ("email", "address"), ("username",), ("slug",), ("name",))
+_NATURAL = (("email",), ("email", "address"), ("user", "name"), ("slug",), ("name",))
 _NEVER_SHARED = ("id", "key", "uuid", "guid")
 _HAVE_CODES = ("product", "book", "item", "article")
 _MOST_PARTS_TRIED = 8
+_FEW = 10
 
 
 def find_own_key(table: SourceTable) -> None:
     """Other tables can link only to such a key, so it is found before the links are."""
-    columns, stated = table.columns, table.options.key_fields or table.declared.key
+    columns, stated = table.columns, table.options.key_fields or table.chosen_key or table.declared.key
     named = [it for it in columns.values() if plain_name(it.name).lstrip("_") == plain_name(f"GUID{table.entity}")]
     if stated and all(name in columns for name in stated):
         table.key = [columns[name] for name in stated]
     else:
-        table.key = named[:1] or _single(table) or ([] if _is_part_of_a_parent(table) else _natural(table))
+        table.key = (
+            named[:1] or _single(table) or ([] if _is_part_of_a_parent(table) else _first(table) or _natural(table))
+        )
 
 
 def complete_key(table: SourceTable) -> None:
     """A key of several columns is mostly made of links, so it is found after those."""
     table.key = table.key or _composite(table)
     if not table.key:
-        table.notes.append("No column is surely the key. Choose one that each row has, and that never changes.")
+        table.notes.append("No column is surely the key, so it is not loaded until you choose one that never changes.")
     elif (others := table.rows - _distinct(table.key)) > 0:
         table.notes.append(f"The key is empty or repeated in {others:,} of the {table.rows:,} rows.")
 
@@ -59,7 +62,11 @@ def _single(table: SourceTable) -> list[SourceColumn]:
     for column in table.columns.values():
         about = without(column.words, KEY_WORDS)
         word = "".join(without(column.words, table.own_words)).removeprefix("".join(own))
-        is_bare = not about or (len(column.words) == 1 and word in KEY_WORDS) or not without(about, own[-1:])
+        is_bare = (
+            not about
+            or (len(column.words) == 1 and word in KEY_WORDS)
+            or not without(about, (*own[-1:], *words(table.name)[-1:]))
+        )
         is_own = is_bare or not (without(own, about) and without(words(table.name), about))
         may_be_a_parents = is_bare and has_foreign_codes and word not in _NEVER_SHARED
         if word in KEY_WORDS and is_own and not may_be_a_parents and _tells_apart(table, column):
@@ -88,8 +95,16 @@ def _composite(table: SourceTable) -> list[SourceColumn]:
     return []
 
 
+def _first(table: SourceTable) -> list[SourceColumn]:
+    """Exports begin with their key, whatever they call it."""
+    first = next(iter(table.columns.values()))
+    is_key = first.has_key_word and _parents(table).isdisjoint(first.words) and _distinct([first]) == table.rows
+    return [first] if is_key and table.rows > _FEW and without(first.words, KEY_WORDS) else []
+
+
 def _natural(table: SourceTable) -> list[SourceColumn]:
-    for name in _NATURAL:
+    has_ids = any(it.has_key_word and _distinct([it]) == table.rows > _FEW for it in table.columns.values())
+    for name in () if has_ids else _NATURAL:
         for column in table.columns.values():
             if (without(column.words, table.own_words) or ("name",)) == name and _distinct([column]) == table.rows:
                 note = f"The key is {quoted(column.name)}, for want of an ID. A change to it makes a new row."

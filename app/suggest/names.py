@@ -16,8 +16,9 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\d_A-Za-z]+|[#%]")
 _SPELLINGS = {
     "address": "addr",
     "amount": "amt",
+    "billing": "bill",
     "birth": "born birthday",
-    "birth date": "dob birthdate",
+    "birth date": "dob birthdate dateofbirth",
     "category": "cat",
     "company": "organization organisation org",
     "customer": "cust",
@@ -33,7 +34,7 @@ _SPELLINGS = {
     "last name": "lastname lname surname familyname",
     "manager": "mgr supervisor boss reportsto",
     "note": "comment remark",
-    "number": "# no nr num nbr",
+    "number": "# no nr num nbr nummer",
     "percent": "% pct percentage",
     "person": "people",
     "phone": "tel telephone",
@@ -42,12 +43,15 @@ _SPELLINGS = {
     "publication": "pub published",
     "quantity": "qty",
     "reference": "ref",
+    "shipping": "ship",
+    "website": "homepage",
     "year": "yr",
 }
 _MEANING = {spelling: tuple(word.split()) for word, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _MEANING |= {word: (word,) for word in ("status", "address", "series", "news")} | {"email": ("email",)}
 _FILLERS = {"is", "at", "on", "of", "the", "in"}
-_LIKE = 75
+_RUN_TOGETHER = re.compile(r"(.{4,})(id|code|number|nummer|nr|name|date)")
+_LIKE = 90
 
 
 def spelled_words(name: str) -> list[str]:
@@ -70,6 +74,8 @@ def words(name: str) -> Words:
     while left:
         taken = 2 if "".join(left[:2]) in _MEANING else 1
         word, left = "".join(left[:taken]), left[taken:]
+        if word not in _MEANING and (joined := _RUN_TOGETHER.fullmatch(word)):
+            word, left = joined[1], [joined[2], *left]
         found += _MEANING.get(word) or _MEANING.get(singular(word)) or [singular(word)]
     return tuple(word for word in found if word not in _FILLERS)
 

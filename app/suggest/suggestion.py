@@ -30,6 +30,7 @@ class Choice:
 
     entity: str | None = None
     read_with: Record = field(default_factory=dict)
+    key: Sequence[str] = ()
 
 
 @dataclass
@@ -142,7 +143,8 @@ def _tables_of(whole: Part, reading: Reading, choices: Mapping[str, Choice]) -> 
     """A workbook with one table goes by the file's name, since its sheet is often just Sheet1."""
 
     def read(part: Part, name: str) -> SourceTable:
-        table = SourceTable(name, part.label, choices.get(name, Choice()).read_with)
+        choice = choices.get(name, Choice())
+        table = SourceTable(name, part.label, choice.read_with, chosen_key=choice.key)
         try:
             with part.opened(**table.read_with) as source:
                 table.read(source)
@@ -150,11 +152,7 @@ def _tables_of(whole: Part, reading: Reading, choices: Mapping[str, Choice]) -> 
             table.error = str(error)
         if table.rows + table.bad_rows == MOST_ROWS:
             table.notes.append(f"Only its first {MOST_ROWS:,} rows were looked at.")
-        if table.bad_rows and not table.rows:
-            table.error = (
-                table.error or f"No row of {part.label} can be read. Check the option delimiter or header_row."
-            )
-        table.error = table.error or (None if table.rows else f"{part.label} has no rows.")
+        table.error = table.error or _fault_of(table)
         return table
 
     try:
@@ -164,3 +162,11 @@ def _tables_of(whole: Part, reading: Reading, choices: Mapping[str, Choice]) -> 
     found = [read(sheet, sheet.name or "") for sheet in sheets if sheets[1:]]
     found = [table for table in found if table.rows or table.error != f"{table.label} has no rows."]
     return found if found[1:] else [read(whole, whole.name or "")]
+
+
+def _fault_of(table: SourceTable) -> str | None:
+    if table.bad_rows and not table.rows:
+        return f"No row of {table.label} can be read. Check the option delimiter or header_row."
+    if unknown := [name for name in table.chosen_key if name not in table.columns]:
+        return f"{table.label} has no column {quoted(unknown[0])}."
+    return None if table.rows else f"{table.label} has no rows."

@@ -74,6 +74,7 @@ class SourceTable:
     error: str | None = None
     schema: Schema | None = None
     options: AdapterOptions = field(default_factory=AdapterOptions)
+    chosen_key: Sequence[str] = ()
     key: Sequence[SourceColumn] = ()
     fields: Record = field(default_factory=dict)
     formats: Record = field(default_factory=dict)
@@ -109,7 +110,7 @@ class SourceTable:
 
     def role(self, name: Words) -> Words:
         """Return what a link's name says beyond this parent, such as `billing` in `billing_customer_id`."""
-        return without(name, (*self.own_words, *KEY_WORDS))
+        return without(name, (*self.own_words, *KEY_WORDS, *(word for part in self.key for word in part.words)))
 
     def take(self, field_name: str, column: str, rule: object, *sources: SourceColumn) -> None:
         self.fields[field_name] = rule

@@ -1,15 +1,6 @@
-import re
-
 from app.records.codes import Code
 from app.records.jsonio import decoder
 from app.records.problems import Place, Problem
-from tests.lab.bridge import ROOT
-
-
-def test_the_manual_lists_each_code_with_its_class_and_remedy():
-    rows = re.findall(r"^\| `(\w+)` \| (\w+) \| .+ \| (.+) \|$", (ROOT / "docs/codes.md").read_text(), re.MULTILINE)
-
-    assert rows == [(code, code.code_class, code.remedy) for code in Code]
 
 
 def test_a_codes_class_gives_the_severity():

@@ -15,7 +15,9 @@ pytestmark = pytest.mark.slow
 
 
 def block(language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs/kubernetes-and-systemd.md").read_text(), re.DOTALL)[1]
+    return re.search(
+        f"```{language}\n(.*?)```", (ROOT / "docs/reference/kubernetes-and-systemd.md").read_text(), re.DOTALL
+    )[1]
 
 
 def test_kubernetes(tmp_path):

@@ -15,14 +15,15 @@ import pytest
 
 import app
 from app.mapping.cascade import compile_mapping
-from app.records.limits import Limits
 from app.settings import Settings
-from tests.ingest.events.senders import recipe
+from tests.ingest.events.senders import recipe, table
 from tests.lab.bridge import COMMAND, ROOT, environment
 from tests.lab.causes import leave_three_causes
 from tests.lab.typed_rows import live, type_in
+from tests.release.manual_tables import TABLES, docstrings, with_tables
 
-PAGES = {path.stem: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+FILES_OF_PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = {path.stem: path.read_text() for path in FILES_OF_PAGES}
 # Other tests run these, or nothing here can: they need Docker, serve for ever, or are the lines of a .env file.
 NOT_RUN = re.compile(r"docker |\./run (demo|test)|.*\./run serve|tap-shop|POSTGRES_PASSWORD=|BRIDGE_\w+=")
 
@@ -42,11 +43,9 @@ def names_in_table(page, heading):
 
 
 @pytest.mark.parametrize("block", in_all_pages("json"))
-def test_each_json_example_is_taken_for_what_it_is(block, serve, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "hubspot_hook.py").write_text(recipe("HubSpot contacts", "python"))
+def test_each_json_example_is_taken_for_what_it_is(block, serve, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", block):
-        monkeypatch.setenv(name, "c2VjcmV0")
+        monkeypatch.setenv(name, name)
     document = json.loads(block)
 
     if "Entity" in document:
@@ -55,30 +54,35 @@ def test_each_json_example_is_taken_for_what_it_is(block, serve, tmp_path, monke
         assert serve().post("Order", document)["accepted"] == 1
     elif "Pet" in document:
         assert serve().http.post("/v1/systems/default/comprehensions", json=document).json()["accepted"] == 1
-    elif "timestamp" in document:  # It is a notification, which has a run as the API shows it.
-        assert document["data"].keys() - {"causes", "url", "detail"} <= serve().run().keys()
     else:
         if "billing" in document.get("Systems", ()):
             document["Systems"]["crm"] = {}
         assert len(Settings.model_validate(document).model_fields_set) == len(document)
 
 
-def test_the_routes_and_settings_that_the_tables_name_exist(serve):
+def test_the_api_page_names_each_route_and_no_other(serve):
     paths = serve().get("/openapi.json")["paths"]
     served = {(method.upper(), re.sub(r"\{\w+\}", "{}", path)) for path in paths for method in paths[path]}
-    for method, path in re.findall(r"`(GET|POST|PUT|DELETE) ((?:S|E|/v1)/[^`?]*)", PAGES["api"]):
-        whole = re.sub("^S", "/v1/systems/{}", re.sub("^E", "S/entities/{}", re.sub(r"\{\w+\}", "{}", path)))
-        assert (method, whole) in served
+    named = {
+        (method, re.sub("^S", "/v1/systems/{}", re.sub("^E", "S/entities/{}", re.sub(r"\{\w+\}", "{}", path))))
+        for method, path in re.findall(r"`(GET|POST|PUT|DELETE) (S?E?/[^`?]*)", PAGES["api"])
+    }
+    assert named == served
 
-    meadow = Settings.model_fields["meadow"].annotation
-    for heading, model in [
-        ("The service", Settings),
-        ("Adapter options", Settings),
-        ("Meadow", meadow),
-        ("Limits", Limits),
-    ]:
-        names = {name for name in names_in_table("configuration", f"## {heading}") if name[0].isupper()}
-        assert names and names <= {field.alias for field in model.model_fields.values()}
+
+def test_the_tables_are_those_of_the_code_and_lack_no_option():
+    assert [page for page, text in PAGES.items() if with_tables(text) != text] == [], "Run ./run docs."
+    classes = [owner for name, (owners, _) in TABLES.items() for owner in owners if name != "SyncOptions"]
+    assert [name for owner in classes for name, text in docstrings(owner).items() if not text] == []
+
+
+def test_each_link_leads_to_a_page_and_its_heading():
+    for page in (*FILES_OF_PAGES, ROOT / "CHANGELOG.md"):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (path or page.name)
+            assert target.exists(), (page.name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else ()
+            assert not anchor or anchor in [it.lower().replace(" ", "-") for it in headings], (page.name, path, anchor)
 
 
 PROGRAM_CHECKS = """
@@ -130,7 +134,7 @@ FILES = {
     "customers.csv": "GUIDCustomer,Customer No,Name,Email\n" + "".join(f"{n},{n},N,{n}@x\n" for n in range(1200)),
     "orders.csv": "Order No,Customer No,Total\n1,1,5\n",
     "books.csv": "id,title\n1,One\n",
-    "export.csv": "sku,title,price,group\npot,Pot,3,\n",
+    "export.csv": 'sku,title,price,group\npot,Pot,"3,50",\n',
     "comprehension.json": {"Book": {"Book_9": {"Title": "Nine"}}},
     "book.json": mapping("Book", "id", Title="title"),
     "author.json": mapping("Author", "id", Name="title"),
@@ -146,21 +150,28 @@ def commands_of(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page) and page != "operations"])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_of(page) and page not in ("production", "tutorial")]
+)
 def test_the_commands_of_each_page_succeed(page, launch, lab, tmp_path):
-    folder, nightly = tmp_path / "work", recipe("A nightly CSV export")
+    folder, nightly = tmp_path / "work", recipe("Load a nightly export")
     clone = {"Destination": {"URL": f"sqlite:///{tmp_path}/clone.db"}, "Sync": {"SyncEntityList": ["Author", "Book"]}}
-    bridge = launch(Systems={"crm": {}}, **clone).api
+    systems = json.loads(examples(page, "json")[0])["Systems"] if page == "webhook-feed" else {"crm": {}}
+    bridge = launch(variables={"CRM_TOKEN": "token"}, Systems=systems, **clone).api
     folder.mkdir()
-    config = {"Meadow": {"ServerURL": lab.url}, "ExtraFields": ["Customer No"], **nightly, **clone}
+    config = {**nightly, **clone, "Meadow": {"ServerURL": lab.url}, "ExtraFields": ["Customer No"]}
+    if page == "migration":
+        del config["Mappings"]
     for name, content in {**FILES, ".meadow.config.json": config}.items():
         (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
     (folder / "run").write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
     (folder / "run").chmod(0o755)
     _save_workbook(folder / "customers.xlsx")
+    with closing(sqlite3.connect(folder / "shop.sqlite")) as shop:
+        shop.executescript("CREATE TABLE clients (id INT, name TEXT); INSERT INTO clients VALUES (1, 'Bob')")
     type_in(lab, "Customer", *({"Name": "typed"} for _ in range(17)))
     run = bridge.deliver("Customer", {"GUIDCustomer": "CRM-42", "Name": "Ada"})
-    if page == "command-line-and-python":
+    if page == "bad-night":
         leave_three_causes(bridge, lab)
         lab.sql("DELETE FROM Coupon")  # This mends the cause that the page retries.
     replacements = {
@@ -168,8 +179,9 @@ def test_the_commands_of_each_page_succeed(page, launch, lab, tmp_path):
         "http://localhost:8000": bridge.address,
         "localhost:8000": bridge.address,
         "https://api.example.com/1.0/": lab.url,
+        "http://localhost:8086/1.0/": lab.url,
         "RUN_ID": run["id"],
-        "951c72a8": run["id"][-8:],
+        "$CRM_TOKEN": "token",
         "…": "key",
     }
     script = "\n".join(commands_of(page))
@@ -188,6 +200,26 @@ def test_the_commands_of_each_page_succeed(page, launch, lab, tmp_path):
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-2000:]
     if page == "README":
         assert live(lab, "IDCustomer", entity="Order") == [(18,)]
+    if page in ("migration", "webhook-feed"):
+        assert len(lab.rows("Customer")) == 19
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_as_it_says(lab, tmp_path):
+    script = "\n".join(commands_of("tutorial")).replace("http://localhost:8086/1.0/", lab.url)
+    last_run = "$(meadow-bridge runs --json | grep -oE '[0-9a-f]{22}' | head -1)"
+    start = f'meadow-bridge() {{ echo y | {shlex.join(COMMAND)} "$@"; }}\n'
+
+    done = subprocess.run(
+        ["bash", "-ec", start + script.replace("RUN_ID", last_run)],
+        cwd=tmp_path,
+        env=environment(),
+        capture_output=True,
+    )
+
+    assert (done.returncode, b"Nothing was written." in done.stdout) == (0, True), done.stderr[-2000:]
+    assert table(lab, "Customer", "Name") == {"1": ("Ada",), "2": ("Bob",)}
+    assert table(lab, "Order", "IDCustomer", "Total") == {"100": ("1", 12.5), "101": ("2", 8)}
 
 
 def _save_workbook(path):
@@ -201,7 +233,7 @@ def _save_workbook(path):
 def test_the_backup_ends_while_records_arrive_and_is_whole_and_private(launch, tmp_path):
     bridge, stop = launch(DatabaseURL=f"sqlite:///{tmp_path}/meadow-bridge.db").api, threading.Event()
     bridge.post("Book", [{"GUIDBook": n, "Title": "x" * 1000} for n in range(30_000)])
-    [backup] = commands_of("operations")
+    [backup] = commands_of("production")
 
     def keep_posting():
         while not stop.is_set():

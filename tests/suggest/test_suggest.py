@@ -104,7 +104,7 @@ def test_what_is_unsure_is_left_out_and_told(suggest):
         {"key": "id"},
         {"key": "", "Price": "price", "Stock": "stock"},
     ]
-    assert 'Total is left out. It may come from "net_total".' in tables["orders"]["notes"]
+    assert 'Total is left out. The nearest name is "net_total".' in tables["orders"]["notes"]
     assert any("only 33% of the values" in note for note in tables["customers"]["notes"])
     assert tables["weather"]["mapping"] is None and "Name its entity" in tables["weather"]["notes"][0]
 
@@ -164,3 +164,16 @@ def test_sheets_are_tables_and_an_unreadable_file_says_what_it_needs(suggest):
     assert list(tables) == ["Authors", "Coupons", "customers"] and "charset" in tables["customers"]["error"]
     read = suggest(files, customers={"ReadWith": {"charset": "windows-1252"}})["customers"]
     assert (read["mapping"]["ReadWith"], read["samples"]) == ({"charset": "windows-1252"}, [{"id": "1", "name": "Zoë"}])
+
+
+def test_words_that_run_together_are_read_and_whole_amounts_beside_a_currency_are_not_taken(suggest):
+    rows = "".join(f"{number},a,{number}@example.com\n" for number in range(11))
+    files = {
+        "buyers.csv": f"accountnumber,buyername,email\n{rows}",
+        "orders.csv": "id,accountnumber,total,currency\n1,3,1999,usd\n",
+    }
+    tables = suggest(files, buyers={"Entity": "Customer"})
+    assert {name: read_by(table) for name, table in tables.items()} == {
+        "buyers": {"key": "accountnumber", "Name": "buyername", "Email": "email"},
+        "orders": {"key": "id", "GUIDCustomer": "accountnumber"},
+    }

@@ -80,6 +80,7 @@ def _finish(document: dict[str, Any]) -> None:
             operation["responses"][status]["content"] = {MEDIA_TYPE: next(iter(content.values()))}
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
         if title := body.get("schema", {}).get("title"):
+            schemas |= body["schema"].pop("$defs", {})
             schemas[title], body["schema"] = body["schema"], {"$ref": f"#/components/schemas/{title}"}
             for parameter in operation.get("parameters", ()):
                 # A generated client sends every default of the query, which would then contradict its body.

@@ -62,7 +62,9 @@ class RunParameters(RunRequest):
     status_code=202,
     response_model=RunView,
     openapi_extra=json_body(
-        {"entities": ["Customer"], "dry_run": True}, RunRequest.model_json_schema(), required=False
+        {"entities": ["Customer"], "dry_run": True},
+        RunRequest.model_json_schema(ref_template="#/components/schemas/{model}"),
+        required=False,
     ),
 )
 async def start_run(

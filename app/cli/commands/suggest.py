@@ -38,6 +38,9 @@ def suggest(
         list[str],
         Argument(help="Files, folders, archives or database URLs. FILE=ENTITY and TABLE=ENTITY name an entity."),
     ],
+    keys: Annotated[
+        list[str] | None, Option("--key", metavar="TABLE=COLUMN", help="A table's key, or a part of it. Repeatable.")
+    ] = None,
     system: Annotated[str, Option(help="The system whose options apply.")] = DEFAULT_SYSTEM,
     config: flags.Config = None,
     api_server: Annotated[str | None, flags.both_spellings("api_server", "-a", "Meadow's URL.")] = None,
@@ -60,9 +63,14 @@ def suggest(
         if named and isinstance(location, Path):
             if not is_table and is_container(location):
                 raise CommandError(f"{location} has several tables. Name an entity for one as TABLE=ENTITY.")
-            entities[reading.name_of(location.name) if location.exists() else str(location)] = str(named[0])
-    tables = asyncio.run(_suggested(settings, system, locations, reading, entities))
-    if unknown := entities.keys() - {table.name for table in tables}:
+            entities[reading.name_of(location.name) if not is_table else str(location)] = str(named[0])
+    parts = [key.partition("=")[::2] for key in keys or ()]
+    choices = {
+        name: Choice(entities.get(name), key=[column for table, column in parts if table == name])
+        for name in (*entities, *dict(parts))
+    }
+    tables = asyncio.run(_suggested(settings, system, locations, reading, choices))
+    if unknown := choices.keys() - {table.name for table in tables}:
         names = ", ".join(table.name for table in tables)
         raise CommandError(f"There is no table {min(unknown)}, only {names}. Name an entity as TABLE=ENTITY.")
     given = {"delimiter": delimiter, "header_row": header_row, "row_path": row_path, "widths": widths}
@@ -70,14 +78,16 @@ def suggest(
         table.read_with = {name: it for name, it in (given | {"charset": charset}).items() if it not in (None, "utf-8")}
         for line in [table.error] if table.error else (f"{table.label}: {note}" for note in table.notes):
             say(line, errors)
-    if not (mappings := whole_mappings(tables)) or any(it.error and it.name in entities for it in tables):
+        if table.schema and not table.key:
+            say(f'{table.label}: Name its key, as in --key "{table.name}={next(iter(table.columns))}".', errors)
+    if not (mappings := whole_mappings(tables)) or any(it.error and it.name in choices for it in tables):
         raise CommandError("No configuration was printed, for the reasons above.")
     document = _with_other_settings(settings, system, config, mappings)
     data_output()(msgspec.json.format(encode(document), indent=2) + b"\n")
 
 
 async def _suggested(
-    settings: Settings, system: str, locations: list[Location], reading: Reading, entities: Mapping[str, str]
+    settings: Settings, system: str, locations: list[Location], reading: Reading, choices: Mapping[str, Choice]
 ) -> list[SourceTable]:
     options = settings.system_options(system)
     async with aclosing(MeadowServers(settings.own_meadow(system) or settings.meadow, Meter())) as servers:
@@ -87,7 +97,7 @@ async def _suggested(
 
         try:
             suggester = Suggester(options.for_entity, session_for, options.entities)
-            return await suggester.suggest(locations, reading, {name: Choice(it) for name, it in entities.items()})
+            return await suggester.suggest(locations, reading, choices)
         except MeadowFailure as failure:
             raise CommandError(str(failure)) from None
 

@@ -10,6 +10,7 @@ import msgspec
 
 from app.errors import RunFailure
 from app.ingest.batch import IngestBatch
+from app.ingest.events.headers import kept_of
 from app.ingest.events.intake import EventCounts, store_as, stored
 from app.ingest.events.mapped import Event, Feed, MappedEvents
 from app.ingest.refusals import IngestRefused, Rejection
@@ -136,4 +137,6 @@ def _store(
         state, problems = kept.state, kept.problems
     if not is_dry and (state, problems) != (kept.state, kept.problems):
         events.set_state(connection, kept.id, state, problems)
+        if (kept.state, state) == ("rejected", "mapped"):  # One from format 2 may have credentials among its headers.
+            events.set_headers(connection, kept.id, to_text(kept_of(mapped.headers, mapped.headers_read)))
     return batch

@@ -26,13 +26,20 @@ def test_every_write_route_refuses_an_unknown_or_repeated_parameter_and_does_not
         return bridge.buffer("Order"), bridge.guid_map("Order"), bridge.items("/v1/runs")
 
     before, tried = state(), 0
-    values = {"system": "default", "entity": "Order", "snapshot_id": "1", "run_id": before[2][0]["id"]}
+    values = {
+        "system": "default",
+        "entity": "Order",
+        "snapshot_id": "1",
+        "name": "orders",
+        "run_id": before[2][0]["id"],
+    }
     for pattern, operations in bridge.get("/openapi.json")["paths"].items():
         for method in operations.keys() - {"get"}:
             known = [parameter for parameter in operations[method].get("parameters", ()) if parameter["in"] == "query"]
             single = [parameter["name"] for parameter in known if "array" not in str(parameter["schema"])]
             body = {"GUIDOrder": 4} if pattern.endswith("records") and method == "post" else None
-            for name, query in [("dryrun", "dryrun=true"), *((name, f"{name}=1&{name}=1") for name in single)]:
+            unknown = "dry_run" if pattern.endswith("events") else "dryrun"  # Senders add parameters of their own.
+            for name, query in [(unknown, f"{unknown}=true"), *((name, f"{name}=1&{name}=1") for name in single)]:
                 reply = bridge.http.request(method, f"{pattern.format(**values)}?{query}", json=body)
                 assert reply.status_code == 422, (method, pattern, query)
                 assert "Nothing was done" in reply.json()["detail"] and name in reply.json()["detail"]
@@ -54,7 +61,7 @@ def test_a_runs_fields_work_as_parameters(bridge, meadow):
     assert counts(run)["deleted"] == 1
     asked = {"entities": ["Order", "Book"], "dry_run": True, "force": True}
     defaults = {"retry_failed": True, "retry_waiting": True, "allow_deletes": False, "repair": False, "run": None}
-    defaults |= {"code": None, "field": None, "allow": []}
+    defaults |= {"code": None, "field": None, "allow": [], "events": None, "key": None}
     assert run["request"] == {"kind": "integrate", **defaults, **asked}
 
 

@@ -102,7 +102,7 @@ def test_changes_resume_from_their_cursor_and_hold_no_content(serve, meadow):
             seen += page["items"]
 
     assert [item["entity"] for item in seen] == ["Book"] * 3 + ["Author"] * 3 + ["Book"] * 3
-    assert set(seen[0]) == {"entity", "key", "guid", "id", "run_id", "at", "outcome", "matched_by"}
+    assert set(seen[0]) == {"entity", "key", "guid", "id", "run_id", "at", "outcome", "matched_by", "request_id"}
     assert {item["key"]: item["id"] for item in seen[3:6]} == {
         key: entry["id"] for key, entry in bridge.guid_map("Author").items()
     }

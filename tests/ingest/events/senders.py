@@ -15,7 +15,8 @@ from tests.lab.bridge import ROOT
 
 
 def recipe(title, language="json"):
-    section = (ROOT / "docs/recipes.md").read_text().split(f"## {title}\n")[1]
+    pages = ((ROOT / "docs" / page).read_text() for page in ("reference/recipes.md", "how-to/nightly-export.md"))
+    section = "".join(pages).split(f"# {title}\n")[1]
     block = re.search(f"```{language}\n(.*?)```", section, re.DOTALL)[1]
     return json.loads(block) if language == "json" else block
 

@@ -169,7 +169,7 @@ def test_hubspot(serve, meadow, chance):
         (3, "propertyChange", "lastname", "Back"),
         (3, "deletion", None, None),
         (3, "restore", None, None),
-        (3, "propertyChange", "lifecyclestage", "lead"),
+        (3, "propertyChange", "email", "back@example.com"),
     ]
     events = [
         {"eventId": n, "objectId": contact, "subscriptionType": f"contact.{kind}", "occurredAt": 1709287200000 + n}
@@ -182,9 +182,9 @@ def test_hubspot(serve, meadow, chance):
 
     deliver_shuffled(bridge, chance, [(body, by_hubspot(secret, body, url=url)) for body in bodies])
 
-    assert table(meadow, "Customer", "Name", "Email", "Tier") == {
-        "1": ("Lee", "ada@example.com", ""),
-        "3": ("Back", "", "lead"),
+    assert table(meadow, "Customer", "Name", "Email") == {
+        "1": ("Lee", "ada@example.com"),
+        "3": ("Back", "back@example.com"),
     }
 
 
@@ -276,8 +276,8 @@ def test_a_singer_tap_piped_into_push(configure, meadow, tmp_path):
 
 @pytest.mark.parametrize("through_server", [False, True])
 def test_three_nights_of_exports(configure, serve, meadow, tmp_path, through_server):
-    config = recipe("A nightly CSV export")
-    arguments = shlex.split(recipe("A nightly CSV export", "sh"))[1:]
+    config = recipe("Load a nightly export") | {"Meadow": {}}
+    arguments = shlex.split(recipe("Push each night", "sh"))[1:]
     arguments += ["--server", serve(**config).address] if through_server else []
     (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(**config)))
 

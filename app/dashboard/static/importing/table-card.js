@@ -52,7 +52,7 @@ export function tableCard(table) {
 
 /** The form itself shows what is left out or not read, and stays right when it is changed. */
 function notes({ notes: all, source }) {
-  const shown = source ? [] : all.filter((note) => !/^Not read: | is left out\.$/.test(note));
+  const shown = source ? [] : all.filter((note) => !/^Not used: | is left out\.$/.test(note));
   return shown.length > 0 && h("div", { class: "reason" }, shown.map((note) => h("p", null, note)));
 }
 
