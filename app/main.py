@@ -171,7 +171,8 @@ class Wiring:
             "clone": partial(clone, self.settings.clone),
             "replay": partial(replay_as_run, self.bridge.feeds.get(name)),
         }
-        request, auto_run = recorder.request, self.bridge.worker.auto_runs.get(name)
+        request, worker = recorder.request, self.bridge.worker
+        auto_run = worker.auto_runs.get(name) if worker.is_working else None
         # A dry run, a repair and a revert go by what they have read, so nothing may change under them.
         if not (recorder.claim.direct or request.dry_run or request.repair or request.kind == "revert"):
             recorder.passing = Passing(system, recorder, self._executor, auto_run, self._deliver_passing)

@@ -26,7 +26,7 @@ from app.settings import Settings
 from app.settings.loading import read_mapping_file
 from app.sources.containers import Part, Reading, is_container, is_url
 from app.sources.databases import Database
-from app.sources.pairing import Pairing, check_entities_whole
+from app.sources.pairing import Overlaps, Pairing, check_entities_whole
 
 _MOST_BODIES_UNPACKED = 16
 
@@ -103,6 +103,7 @@ class Inputs:
     read: list[PartRead] = field(default_factory=list)
     ignored: int | None = None
     _has_rows_of_entity: bool = False
+    _overlaps: Overlaps = field(default_factory=Overlaps)
 
     def incoming(self, given: Sequence[Given]) -> Iterator[IncomingRecord]:
         with ExitStack() as opened:
@@ -159,7 +160,8 @@ class Inputs:
         if not (are_records or mappings or source.name or self.entity):
             raise CommandError("Standard input has no name to tell its entity. Give --entity or --mapping.")
         mappings = [] if are_records else mappings or [self.settings.compile_mapping({})]
-        for record in (records := FileRecords(source, self.entity, mappings, self.options_for, label)):
+        records = FileRecords(source, self.entity, mappings, self.options_for, label)
+        for record in self._overlaps.checked(label, mappings, records) if self.is_snapshot else records:
             yield replace(record, place=record.place_in(name))
         self.warnings += records.warnings
         if records.ignored is not None:

@@ -1,11 +1,12 @@
 """A dry run of records that are not buffered, on a scratch database."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from app.delivery.model.options import Overrides
 from app.delivery.model.values import Write
@@ -35,7 +36,7 @@ class ForeseenWrite:
 
     entity: str
     key: str
-    outcome: WriteOutcome
+    outcome: Literal[WriteOutcome, "restored"]
     sent: Record | None
     before: Record | None
 
@@ -49,16 +50,22 @@ class Preview:
     problems: list[ProblemGroup]
     writes: Sequence[ForeseenWrite] = ()
     not_written: Sequence[RunProblem] = ()
+    restored: dict[str, int] | None = None  # By entity, so many of the updates bring a deleted row back.
 
 
 async def preview(system: System, submission: Submission, request: RunRequest, *, in_detail: bool = False) -> Preview:
-    shown = defaultdict[tuple[str, str], list[ForeseenWrite]](list)
+    shown, restored = defaultdict[tuple[str, str], list[ForeseenWrite]](list), Counter[str]()
 
     def show(entity: str, write: Write, payload: Record) -> None:
-        outcome: WriteOutcome = "deleted" if write.taken.is_delete else "created" if write.entry.is_new else "updated"
-        if len(shown[entity, outcome]) < _CHANGES_SHOWN and write.taken.size <= _LONGEST_SHOWN:
-            sent, before = dict(list(payload.items())[1:]), decode(write.entry.before or "null")
-            shown[entity, outcome].append(ForeseenWrite(entity, write.taken.key, outcome, sent, before))
+        row, sent = write.location.row, dict(list(payload.items())[1:])
+        found = ForeseenWrite(entity, write.taken.key, "updated", sent, decode(write.entry.before or "null"))
+        if write.taken.is_delete or write.entry.is_new:
+            found = replace(found, outcome="deleted" if write.taken.is_delete else "created")
+        elif row and row.deleted:
+            found = replace(found, outcome="restored", before=None)
+            restored[entity] += 1
+        if len(shown[entity, found.outcome]) < _CHANGES_SHOWN and write.taken.size <= _LONGEST_SHOWN:
+            shown[entity, found.outcome].append(found)
 
     async with on_scratch(system) as copy:
         batch = await submission.validated(copy)
@@ -68,7 +75,7 @@ async def preview(system: System, submission: Submission, request: RunRequest, *
         if not in_detail:
             return Preview(batch, run, groups)
         writes = [write for some in shown.values() for write in some]
-        return Preview(batch, run, groups, *await copy.database.read(_details, run, writes))
+        return Preview(batch, run, groups, *await copy.database.read(_details, run, writes), restored)
 
 
 def _details(

@@ -123,7 +123,8 @@ def _lines(text: Iterable[str], delimiter: str, limit: RowLimit, is_spaced: bool
         except StopIteration:
             return
         except csv.Error as error:
-            yield Line(number, (), _quoting_problem(str(error), number, reader.line_num))
+            problem = _quoting_problem(str(error), number, reader.line_num)
+            yield Line(number, (), problem, misquoted=next(csv.reader(raw, delimiter=delimiter))[:MOST_COLUMNS])
         else:
             if len(cells) > MOST_COLUMNS:
                 raise InputTooLarge(f"Line {number} has {len(cells):,} columns; the limit is {MOST_COLUMNS:,}.")

@@ -21,6 +21,7 @@ _MOST_TITLE_LINES = 10  # This applies where no expected column confirms the hea
 class Line(NamedTuple):
     """`respelled` has, by index, the cells that meadow-integration's CSV reader would have changed, and `doubts` those
     that are doubtful. `merged` has those that are part of a cell further up, with that cell's line and value.
+    `misquoted` has the cells of a line whose quotes are wrong, as well as they can be told apart.
     """
 
     number: int
@@ -30,6 +31,7 @@ class Line(NamedTuple):
     has_line_end: bool = True
     doubts: Mapping[int, Problem] | None = None
     merged: Mapping[int, tuple[int, Any]] | None = None
+    misquoted: Sequence[str] = ()
 
 
 class TableRow(dict[str, Any]):
@@ -105,6 +107,7 @@ def table_rows(
                 problem = _cut_short(line, usual_width)
             least_width = min(least_width or len(cells), len(cells))
         if problem:
+            cells = cells or line.misquoted
             more = (f"Column {number}" for number in range(len(keys) + 1, len(cells) + 1))
             unread = TableRow(zip_longest((*keys, *more), cells, fillvalue=""))
             unread.columns, unread.respelled = columns, {}

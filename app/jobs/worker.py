@@ -69,6 +69,7 @@ class Worker:
     retention_seconds: float
     wake: asyncio.Event = field(default_factory=asyncio.Event)  # Set it when a run has been queued.
     readiness: Readiness = field(default_factory=Readiness)
+    is_working: bool = False  # A command that executes only its own run starts no automatic ones.
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __post_init__(self) -> None:
@@ -84,6 +85,7 @@ class Worker:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
+        self.is_working = True
         if self.database.is_shared:
             self.readiness.await_report()
         tasks = [

@@ -1,4 +1,4 @@
-"""A mapping's own `Formats`. Its records get plain numbers and ISO dates, which no entity's options can misread."""
+"""A mapping's own `Formats`, which go before the entity's. Its records get what the entity's options read rightly."""
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -9,9 +9,11 @@ from app.records.problems import Problem, quoted
 from app.records.values.conversion import to_number
 from app.records.values.dates import date_text, read_date
 from app.records.values.nulls import is_null
+from app.records.values.numbers import without_currency
 
 _OF_DATES = {"date_format", "time_zone"}
-_OF_NUMBERS = {"decimal_separator", "thousands_separator", "currency", "divide"}
+_SEPARATORS = {"decimal_separator", "thousands_separator"}
+_OF_NUMBERS = {*_SEPARATORS, "currency", "divide"}
 _FORMATS = TypeAdapter(dict[str, ColumnFormat])
 
 
@@ -30,14 +32,27 @@ def parse_formats(given: object, fields: set[str]) -> dict[str, ColumnFormat]:
     return formats
 
 
+def before(own: ColumnFormat, of_entity: ColumnFormat) -> ColumnFormat:
+    """The entity's options fill in what `own` leaves open, and its `Divide` is made up for."""
+    stated = own.model_fields_set
+    kind = _OF_DATES if stated & _OF_DATES else _OF_NUMBERS - {"divide"} if stated & _OF_NUMBERS else set()
+    inherited = of_entity.model_fields_set & ({"null_values"} | kind - (_SEPARATORS if stated & _SEPARATORS else set()))
+    options = {name: getattr(own if name in stated else of_entity, name) for name in stated | inherited}
+    if own.divide and of_entity.divide:
+        options["divide"] = own.divide / of_entity.divide
+    return ColumnFormat.model_construct(**options)
+
+
 def read_as(form: ColumnFormat, value: object, notes: Notes) -> object:
-    name, doubts = notes.field or "", list[Problem]()
+    name, stated, doubts = notes.field or "", form.model_fields_set, list[Problem]()
     if is_null(value, form):
         return ""
-    if form.model_fields_set & _OF_DATES:
+    if stated & _OF_DATES:
         value = date_text(read_date(value, name, form, doubts)) + ("Z" if form.time_zone else "")
-    elif form.model_fields_set & _OF_NUMBERS:
+    elif stated & _OF_NUMBERS - {"currency"}:
         value = to_number(value, name, form, None, doubts)
+    elif form.currency and isinstance(value, str):
+        value = without_currency(value, form)  # It stays text, so that the table's other rows decide its separators.
     for doubt in doubts:
         notes.warn(doubt.code, doubt.detail)
     return value

@@ -13,7 +13,7 @@ from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Address, Path, with
 from app.mapping.cascade import Mapping
 from app.mapping.cut_lists import is_cut_list
 from app.mapping.errors import BadMapping
-from app.mapping.formats import read_as
+from app.mapping.formats import before, read_as
 from app.mapping.formulas.formula import Formula
 from app.mapping.formulas.values import MOST_CHARACTERS, allow_for_an_item
 from app.mapping.headers import check_header, listed, unmet
@@ -57,6 +57,7 @@ class Mapper:
     ) -> None:
         rules, is_implicit = mapping.resolve(name, entity, columns)
         options = options_for(rules.entity)
+        self._formats = {name: before(own, options.format_of(name)) for name, own in rules.formats.items()}
         self.rules = rules
         self.notes = Notes(rules.entity, options)
         self._condition_notes = Notes(rules.entity, options)
@@ -347,8 +348,8 @@ class Mapper:
                     continue
                 notes.absent = None
                 text = rule.reference(row, notes) if is_guid else rule.value(row, notes, is_key=is_key)
-                if name in rules.formats and not notes.absent:
-                    text = read_as(rules.formats[name], text, notes)
+                if name in self._formats and not notes.absent:
+                    text = read_as(self._formats[name], text, notes)
                 if notes.absent and omits_absent:
                     if not all(read.address.is_absent(row) for read in rule.reads):
                         notes.warn(Code.OMITTED_FIELD, f"{name} is left out, since {quoted(notes.absent)} is absent.")

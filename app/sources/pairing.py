@@ -1,6 +1,7 @@
 """Gives each table of the sources to the mappings whose `From` fits its name."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from glob import escape
@@ -10,9 +11,13 @@ from app.mapping.cascade import Mapping
 from app.mapping.headers import listed
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
+from app.records.fields import plain_name
+from app.records.holds import FEW
+from app.records.incoming import IncomingRecord
 from app.records.problems import quoted, storable
 from app.sources.containers import Location, Part, Reading, is_container
 
+_KEYS_COMPARED = 1000
 _MOST_NAMED = 10
 
 
@@ -30,13 +35,13 @@ class Pairing:
         """A workbook counts as its sheets if any of them fits, and else as one table under the file's name."""
         self._has_container |= is_container(location)
         schemas = {(mapping.source_pattern or "").rpartition(".")[0].casefold() for mapping in self._mappings}
-        labels: dict[str | None, str] = {}
+        labels: dict[str, str] = {}
         for whole in opened.enter_context(self._reading.parts(location, schemas)):
             sheets = self._reading.sheets(whole) if whole.is_workbook else []
             for part in sheets if any(map(self._fitting, sheets)) else [whole]:
                 self._names += [part.name] if part.name else []
                 if fitting := self._fitting(part):
-                    if (twin := labels.setdefault(part.name, part.label)) != part.label:
+                    if (twin := labels.setdefault(plain_name(part.name or ""), part.label)) != part.label:
                         raise UnreadableInput(f"{twin} and {part.label} have one name, and one may be old. Remove it.")
                     self._unused = [mapping for mapping in self._unused if mapping not in fitting]
                     yield part, fitting
@@ -70,6 +75,29 @@ def check_entities_whole(used: Sequence[Mapping], expected: Sequence[Mapping]) -
         if mapping.entity in dict(fed) and (mapping.entity, mapping.source_pattern) not in fed:
             detail = f"{mapping.entity} also comes from {quoted(mapping.source_pattern)}, whose rows this would delete."
             raise UnreadableInput(f"{detail} Nothing was pushed. Add that source, or leave out --snapshot.")
+
+
+class Overlaps:
+    """Files for one mapping are the parts of one export. If they have mostly the same keys, they are two exports."""
+
+    def __init__(self) -> None:
+        self._first_keys = defaultdict[tuple[Mapping, ...], dict[str, set[tuple[str, str]]]](dict)
+
+    def checked(
+        self, label: str, mappings: Sequence[Mapping], records: Iterable[IncomingRecord]
+    ) -> Iterator[IncomingRecord]:
+        keys, earlier = set[tuple[str, str]](), self._first_keys[tuple(mappings)]
+        for record in records:
+            if len(keys) < _KEYS_COMPARED and isinstance(record.record, dict):
+                keys.update((name, str(key)) for name, key in record.record.items() if name == f"GUID{record.entity}")
+            yield record
+        for other, its in earlier.items():
+            if 2 * len(keys & its) > max(min(len(keys), len(its)), FEW):
+                raise UnreadableInput(
+                    f"{other} and {label} have mostly the same keys, so one seems to be an older export, which would "
+                    "bring back old values and deleted rows. Nothing was stored. Push only the newer."
+                )
+        earlier[label] = keys
 
 
 def _fits(pattern: str | None, name: str | None) -> bool:

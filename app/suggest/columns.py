@@ -9,9 +9,8 @@ from app.records.schema import Column
 from app.suggest.links import link_columns
 from app.suggest.names import Words, are_same, nearest, without, words
 from app.suggest.tables import SourceColumn, SourceTable
-from app.suggest.values import fit
+from app.suggest.values import MOSTLY, fit
 
-_MOSTLY = 0.6
 # Beside the word on the left, those on the right add nothing.
 _IMPLIED = {
     "email": ("address",),
@@ -73,12 +72,13 @@ def _core(name: Words, target: Column, table: SourceTable) -> Words:
     if target.kind == "text" and len(core) > 1 and core[-1] == "name" and core[0] not in ("first", "last", "user"):
         return without(core, _IMPLIED["name"])
     implied = [more for word in core for more in _IMPLIED.get(word, ())]
-    return without(core, implied) or (("name",) if name and target.kind == "text" else ())
+    is_the_things_name = target.kind == "text" and (bool(core) or are_same(name, words(table.entity)))
+    return without(core, implied) or (("name",) if is_the_things_name else ())
 
 
 def _take_if_it_fits(table: SourceTable, source: SourceColumn, target: Column) -> None:
     found, name = fit(source, target, table.options), quoted(source.name)
-    if found.share < _MOSTLY:
+    if found.share < MOSTLY:
         table.notes.append(f"{target.name} is left out, since only {found.share:.0%} of the values of {name} fit it.")
         return
     if _may_be_cents(table, source, target):

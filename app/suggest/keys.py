@@ -13,6 +13,7 @@ _NEARLY_ALL = 0.9  # A few repeated or empty keys are bad rows, and do not make 
 _COUNTS_LINES = {"line", "item", "position", "pos", "sequence", "seq", "row", "index", "variant", "version"}
 _NATURAL = (("email",), ("email", "address"), ("user", "name"), ("slug",), ("name",))
 _NEVER_SHARED = ("id", "key", "uuid", "guid")
+_NO_KEYS = {"postal", "phone", "fax", "mobile", "house", "street", "area"}
 _HAVE_CODES = ("product", "book", "item", "article")
 _MOST_PARTS_TRIED = 8
 _FEW = 10
@@ -44,7 +45,18 @@ def _distinct(columns: Sequence[SourceColumn]) -> int:
 
 
 def _tells_apart(table: SourceTable, *columns: SourceColumn) -> bool:
-    return _distinct(columns) >= min(table.rows * _NEARLY_ALL, max(table.rows - 2, 3))
+    return _distinct(columns) >= min(table.rows * _NEARLY_ALL, max(table.rows - 2, table.rows * 0.75))
+
+
+def _counts_rows(column: SourceColumn) -> bool:
+    """A column `#` or `No.` that counts from 1 gives other numbers to the same rows once one of them has gone."""
+    is_bare = not without(column.words, ("number", "row", "line", "index"))
+    return is_bare and len(column.counts) > 3 and all(text == str(at) for at, text in enumerate(column.counts, 1))
+
+
+def _may_be_key(table: SourceTable, column: SourceColumn) -> bool:
+    is_unique = _distinct([column]) == table.rows > _FEW
+    return column.has_key_word and is_unique and _NO_KEYS.isdisjoint(column.words) and not _counts_rows(column)
 
 
 def _parents(table: SourceTable) -> set[str]:
@@ -69,7 +81,12 @@ def _single(table: SourceTable) -> list[SourceColumn]:
         )
         is_own = is_bare or not (without(own, about) and without(words(table.name), about))
         may_be_a_parents = is_bare and has_foreign_codes and word not in _NEVER_SHARED
-        if word in KEY_WORDS and is_own and not may_be_a_parents and _tells_apart(table, column):
+        if (
+            word in KEY_WORDS
+            and is_own
+            and not (may_be_a_parents or _counts_rows(column))
+            and _tells_apart(table, column)
+        ):
             found.append((KEY_WORDS.index(word), column))
     return [min(found, key=lambda pair: pair[0])[1]] if found else []
 
@@ -98,12 +115,14 @@ def _composite(table: SourceTable) -> list[SourceColumn]:
 def _first(table: SourceTable) -> list[SourceColumn]:
     """Exports begin with their key, whatever they call it."""
     first = next(iter(table.columns.values()))
-    is_key = first.has_key_word and _parents(table).isdisjoint(first.words) and _distinct([first]) == table.rows
-    return [first] if is_key and table.rows > _FEW and without(first.words, KEY_WORDS) else []
+    if not (_may_be_key(table, first) and _parents(table).isdisjoint(first.words) and without(first.words, KEY_WORDS)):
+        return []
+    table.notes.append(f"The key is {quoted(first.name)}, the first column. Check that it never changes or repeats.")
+    return [first]
 
 
 def _natural(table: SourceTable) -> list[SourceColumn]:
-    has_ids = any(it.has_key_word and _distinct([it]) == table.rows > _FEW for it in table.columns.values())
+    has_ids = any(_may_be_key(table, it) for it in table.columns.values())
     for name in () if has_ids else _NATURAL:
         for column in table.columns.values():
             if (without(column.words, table.own_words) or ("name",)) == name and _distinct([column]) == table.rows:

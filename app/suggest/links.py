@@ -90,6 +90,8 @@ def _candidates(
         is_declared = table.declared.links.get(source.name) == (parent.name, parent.key[0].name)
         if source.name in table.declared.links and not is_declared:
             continue
+        if not is_declared and _names_another_column(source, parent):
+            continue
         share = _share(source, parent)
         is_proven = is_declared or (share >= _NEARLY_ALL and not all(map(_SMALL_NUMBER.fullmatch, source.counts)))
         has_values = is_proven or (entity is not None and share >= _MOSTLY)
@@ -102,6 +104,13 @@ def _candidates(
         elif is_proven and entity and not (role and wanted_role):
             found.append(_Candidate(1, target, source, parent.entity))
     return found
+
+
+def _names_another_column(source: SourceColumn, parent: SourceTable) -> bool:
+    """`customer_number` has the values of the parent's `number`, even if they happen to be among its IDs."""
+    key_words = [word for word in source.words if word in KEY_WORDS]
+    alike = [it for it in parent.columns.values() if list(without(it.words, parent.own_words)) == key_words]
+    return bool(key_words and alike) and parent.key[0] not in alike
 
 
 def _share(source: SourceColumn, parent: SourceTable) -> float:

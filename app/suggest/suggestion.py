@@ -69,18 +69,19 @@ class Suggester:
 
     async def _find_entity(self, table: SourceTable, chosen: str | None) -> None:
         if chosen != "":
-            table.schema = await self._first([chosen] if chosen else self._guesses(table))
+            named = [first[4:]] if (first := next(iter(table.columns), "")).startswith("GUID") else []
+            table.schema = await self._first([chosen] if chosen else [*named, *self._guesses(table.name)])
         if table.schema:
             table.options = self.options_for(table.entity)
         elif chosen:
-            table.error = self._lacked.get(chosen, f"{quoted(chosen)} cannot be an entity's name.")
+            near = await self._first(self._guesses(chosen))
+            unknown = self._lacked.get(chosen, f"{quoted(chosen)} cannot be an entity's name.")
+            table.error = f"Meadow has no entity {quoted(chosen)}. Did you mean {near.entity}?" if near else unknown
         elif chosen is None:
             table.notes.append("Meadow has no entity of a like name, so it is left out. Name its entity.")
 
-    def _guesses(self, table: SourceTable) -> Iterator[str]:
-        first = next(iter(table.columns), "")
-        yield from [first[4:]] if first.startswith("GUID") else ()
-        spelled = [word for word in spelled_words(table.name.rpartition(".")[2] or table.name) if word.isalpha()]
+    def _guesses(self, name: str) -> Iterator[str]:
+        spelled = [word for word in spelled_words(name.rpartition(".")[2] or name) if word.isalpha()]
         for kept in (spelled, [word for word in spelled if word not in _NOT_OF_THE_ENTITY]):
             stem, last = "".join(singular(word).capitalize() for word in kept[:-1]), "".join(kept[-1:]).capitalize()
             yield from (known for known in self.known if are_same(words(known), words(stem + last)))
@@ -169,4 +170,4 @@ def _fault_of(table: SourceTable) -> str | None:
         return f"No row of {table.label} can be read. Check the option delimiter or header_row."
     if unknown := [name for name in table.chosen_key if name not in table.columns]:
         return f"{table.label} has no column {quoted(unknown[0])}."
-    return None if table.rows else f"{table.label} has no rows."
+    return None if table.columns else f"{table.label} has no rows."

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -10,8 +11,9 @@ from itertools import islice
 from app.files.reading import read_rows
 from app.files.sources import Declared, Source, Table
 from app.mapping.original.javascript import right_text
-from app.records.jsonio import Record
+from app.records.jsonio import Record, encode
 from app.records.options import AdapterOptions, ColumnFormat
+from app.records.problems import storable
 from app.records.schema import Schema
 from app.records.values.nulls import is_null
 from app.suggest.names import KEY_WORDS, Words, without, words
@@ -51,12 +53,20 @@ class SourceColumn:
     @property
     def template(self) -> str:
         is_plain = self.name == self.name.strip() and not any(sign in self.name for sign in ".:[]{}()")
-        quote = "'" if '"' in self.name else '"'
-        return f"{{~D:Record.{self.name}~}}" if is_plain else f"{{~D:Record[{quote}{self.name}{quote}]~}}"
+        return f"{{~D:Record.{self.name}~}}" if is_plain else f"{{~D:{self._in_brackets}~}}"
 
     @property
     def in_formula(self) -> str:
-        return f"Record.{self.name}" if self.name.isidentifier() else f'Record["{self.name}"]'
+        return f"Record.{self.name}" if self.name.isidentifier() else self._in_brackets
+
+    @property
+    def _in_brackets(self) -> str:
+        return f"Record['{self.name}']" if '"' in self.name else f'Record["{self.name}"]'
+
+
+def _can_be_named(name: str) -> bool:
+    """Say whether a template can read a column of this name."""
+    return name == storable(name) and "~}" not in name and "{~" not in name and not {'"', "'"} <= set(name)
 
 
 @dataclass(eq=False)
@@ -90,14 +100,17 @@ class SourceTable:
                 continue
             if row.keys() != self.columns.keys():
                 for name in islice(
-                    (name for name in row if name not in self.columns), _MOST_COLUMNS - len(self.columns)
+                    (name for name in row if name not in self.columns and _can_be_named(name)),
+                    _MOST_COLUMNS - len(self.columns),
                 ):
                     self.columns[name] = SourceColumn(name, self.rows)
             for name, column in self.columns.items():
                 column.add(row.get(name))
             self.rows += 1
-            if self.rows <= _SAMPLE_ROWS:
-                self.samples.append(row)
+            if len(self.samples) < _SAMPLE_ROWS:
+                with suppress(UnicodeError):  # No reply can hold half of a surrogate pair.
+                    encode(row)
+                    self.samples.append(row)
 
     @property
     def entity(self) -> str:

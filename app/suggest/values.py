@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from app.records.jsonio import Record
@@ -14,6 +15,9 @@ from app.records.values.conversion import converter
 from app.records.values.numbers import currency_of
 from app.suggest.tables import SourceColumn
 
+MOSTLY = 0.6  # A column fits if so many of its values do.
+
+_POINT, _COMMA = {"ThousandsSeparator": ","}, {"DecimalSeparator": ","}
 _MOST_VALUES = 1000
 _FEW = 3
 _SLIPS = 0.05  # A rival reading that gains so few values, for each that it loses, rests on bad cells.
@@ -53,7 +57,8 @@ def fit(source: SourceColumn, target: Column, configured: AdapterOptions) -> Fit
         gained, lost = (weight({text: 1 for text in a if text not in b}) for a, b in ((rival, best), (best, rival)))
         differing = next((text for text in rival if rival[text] != best.get(text, rival[text])), None)
         if differing and gained >= lost * _SLIPS:
-            return Fit(weight(best | rival) / weight(values), nulls, differing)
+            currency = {name: it for name, it in choices[0].items() if name == "Currency"}
+            return Fit(weight(best | rival) / weight(values), currency | nulls, differing)
     is_usual = (
         not choices or weight(plain) > weight(best) or (best == plain and choices[readings.index(best)] == _POINT)
     )
@@ -61,7 +66,15 @@ def fit(source: SourceColumn, target: Column, configured: AdapterOptions) -> Fit
     return Fit(weight(plain if is_usual else best) / weight(values), options | nulls)
 
 
-_POINT, _COMMA = {"ThousandsSeparator": ","}, {"DecimalSeparator": ","}
+def formats_of(source: SourceColumn, configured: AdapterOptions) -> dict[str, Record]:
+    """Find the options that it would need, if a person chose it for a date or a number."""
+    if not any(re.search("[0-9]", text) for text in islice(source.counts, _FEW)):
+        return {}
+    found = {
+        "date": fit(source, Column("", "date"), configured),
+        "number": fit(source, Column("", "decimal"), configured),
+    }
+    return {kind: it.options for kind, it in found.items() if it.options and it.share >= MOSTLY}
 
 
 def _choices(values: Mapping[str, int], target: Column, has_text: bool) -> Iterator[Record]:
@@ -70,7 +83,7 @@ def _choices(values: Mapping[str, int], target: Column, has_text: bool) -> Itera
         currency = {"Currency": currencies.most_common(1)[0][0]} if currencies else {}
         has_commas = any("," in text for text in values)
         yield (_POINT if has_commas or not currency else {}) | currency
-        yield from [_COMMA | currency] if has_commas or target.kind == "integer" else ()
+        yield _COMMA | currency
     elif target.kind == "date":
         units = (unit for unit, shape in _EPOCHS.items() if any(re.fullmatch(shape, text) for text in values))
         yield from ({"DateFormat": unit} for unit in units)

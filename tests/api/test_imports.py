@@ -106,3 +106,31 @@ def test_a_saved_mapping_outlasts_a_restart_and_reads_by_its_own_formats(serve, 
 )
 def test_a_faulty_import_names_its_cause(serve, mapping, message):
     assert message in imported(serve(), {"orders.csv": "id,sum\n1,5\n"}, [mapping], status=422)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("of_entity", "own", "cells", "totals"),
+    [
+        ({"DecimalSeparator": ","}, {"Currency": "€"}, ["€1.250"], [1250]),
+        ({"DecimalSeparator": ","}, {"ThousandsSeparator": ","}, ["1,250"], [1250]),
+        ({"Formats": {"Total": {"Divide": 100}}}, {"Divide": 1000}, ["5000"], [5]),
+        ({}, {"Currency": "€"}, ["€1.250", "€980", "€3,50"], [3.5, 980]),
+    ],
+)
+def test_a_mappings_formats_go_before_the_entitys(serve, meadow, of_entity, own, cells, totals):
+    bridge, rows = serve(**of_entity), "".join(f"{number};{cell}\n" for number, cell in enumerate(cells))
+    mapping = PRICES | {"Formats": {"Total": own}}
+    bridge.wait(imported(bridge, {"orders.csv": f"id;sum\n{rows}"}, [mapping], run=True)["run"])
+    assert sorted(total for (total,) in table(meadow, "Order", "Total").values()) == totals
+
+
+def test_a_table_goes_by_its_from_and_a_misquoted_row_shows_its_cells(serve, meadow):
+    bridge, files = serve(), {"Orders.csv": 'id,sum\n1,5\n2,"6"x\n'}
+    (row,) = imported(bridge, files, [PRICES], dry_run=True, partial=True)["rows"]
+    assert (row["table"], row["cells"]) == ("orders", {"id": "2", "sum": "6x"})
+    assert "From of no mapping" in imported(bridge, files, [PRICES], {"bills": {1: None}}, status=422)["detail"]
+    assert "one name" in imported(bridge, files | {"orders.tsv": "id\n3\n"}, [PRICES], status=422)["detail"]
+
+
+def test_a_system_whose_posts_are_signed_takes_no_unsigned_import(serve):
+    imported(serve(WebhookSecret="whsec_b3RoZXI="), {"orders.csv": "id,sum\n1,5\n"}, [PRICES], status=401)

@@ -148,3 +148,14 @@ def test_check_refuses_what_serve_would(terminal, configure, tmp_path):
 
 def test_the_version_is_that_of_the_service(serve, terminal):
     assert terminal("--version") == f"meadow-bridge {serve().get('/openapi.json')['info']['version']}\n"
+
+
+def test_a_reconcile_on_the_database_starts_no_automatic_run(serve, configure, meadow, terminal, tmp_path):
+    bridge = serve()
+    bridge.deliver("Customer", {"GUIDCustomer": "a", "Name": "Live"})
+    bridge.post("Customer", {"GUIDCustomer": "a", "Name": "From a backup"})
+    serve.stop()
+    (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(AutoRun={"IntervalSeconds": 0})))
+
+    terminal("reconcile --force")
+    assert meadow.rows("Customer")[0]["Name"] == "Live"

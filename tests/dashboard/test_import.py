@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 from playwright.sync_api import expect
 
@@ -68,6 +69,7 @@ def test_bad_rows_are_downloaded_and_taken_again_or_mended_in_the_buffer(serve, 
         {name: text.replace(",nope,", ",no,").replace(",31/04", ",14/04") for name, text in texts.items()},
     )
     preview_and_import(page)
+    button(page.get_by_role("dialog"), "Import").click()
     expect_run(page, "Run of default", "Partial")
     page.goto(run_page.partition("#")[0] + "#/systems/default/entities/Order?state=failed")
     card(page, "Order 2").get_by_text("Mend", exact=True).click()
@@ -109,3 +111,60 @@ def test_a_charset_is_asked_for_a_formula_shows_its_result_and_a_saved_mapping_r
     button(page, "Preview").click()
     expect(region(page, "Preview")).to_contain_text('Name: "ZOË" → "ZOE"')
     assert table(meadow, "Customer", "Name") == {"1": ("ZOË",)}
+
+
+def test_a_chosen_key_brings_its_links_a_chosen_column_its_format_and_codes_become_words(serve, meadow, page, tmp_path):
+    bridge = serve()
+    bridge.deliver("Customer", {"GUIDCustomer": "K-1"})
+    bridge.deliver("Customer", {"GUIDCustomer": "K-1", "Deleted": True})
+    page.goto(f"{bridge.address}/#/import")
+    files = {"customers.csv": "handle,level\nK-1,G\nK-2,S\nK-3,\n", "orders.csv": 'id,buyer,owed\n1,K-2,"$1,888.16"\n'}
+    choose(page, tmp_path, files)
+    page.get_by_label("Total of orders", exact=True).select_option("owed")
+    page.get_by_label("Key of customers", exact=True).select_option("handle")
+    expect(page.get_by_label("IDCustomer of orders", exact=True)).to_have_value("{~D:Record.buyer~}")
+    page.get_by_label("Tier of customers", exact=True).select_option("level")
+    region(page, "customers.csv").get_by_text("Replace values").click()
+    page.get_by_label("G becomes").fill("gold")
+    expect(page.get_by_text("No column is surely the key")).to_have_count(0)
+
+    preview_and_import(page)
+
+    expect_run(page, "Run of default", "Succeeded")
+    assert table(meadow, "Customer", "Tier") == {"K-1": ("gold",), "K-2": ("S",), "K-3": ("",)}
+    assert table(meadow, "Order", "IDCustomer", "Total") == {"1": ("K-2", Decimal("1888.16"))}
+    link(page, "Import").click()
+    expect(region(page, "Preview")).to_contain_text("Customer: 2 to create, 1 to restore")
+
+
+def test_the_system_is_chosen_a_link_has_two_parts_and_a_row_that_was_left_out_returns(serve, meadow, page, tmp_path):
+    page.goto(f"{serve(Systems={'crm': {}}).address}/#/import")
+    files = {
+        "customers.csv": "site,desk,name\nN,1,Ada\nS,1,Ada\n",
+        "orders.csv": "id,a,b,total\n1,S,1,5\n2,N,1,x\n3,N,1,7\n",
+    }
+    choose(page, tmp_path, files)
+    expect(region(page, "Next step")).to_contain_text("Choose the system")
+    page.get_by_label("System that the files come from").select_option("crm")
+    for field, name, parts in (("Key", "customers", ("desk", "site")), ("IDCustomer", "orders", ("a", "b"))):
+        page.get_by_label(f"{field} of {name}", exact=True).select_option("Several columns…")
+        for part in parts:
+            region(page, f"{name}.csv").get_by_label(part, exact=True).check()
+            expect(page.get_by_role("progressbar")).to_have_count(0)
+
+    button(page, "Preview").click()
+    row(page, "orders.csv, line 3").get_by_label("Leave out").check()
+    button(page, "Check again").click()
+    expect(button(page, "Import")).to_be_visible()
+    row(page, "orders.csv, line 3").get_by_label("Leave out").uncheck()
+    row(page, "orders.csv, line 3").get_by_label("total").fill("6")
+    button(page, "Check again").click()
+    button(page, "Import").click()
+
+    expect_run(page, "Run of crm", "Succeeded")
+    keys = {it["IDCustomer"]: it["GUIDCustomer"][-3:] for it in meadow.rows("Customer")}
+    assert sorted((float(it["Total"]), keys[it["IDCustomer"]]) for it in meadow.rows("Order")) == [
+        (5, "S-1"),
+        (6, "N-1"),
+        (7, "N-1"),
+    ]

@@ -112,3 +112,15 @@ def test_a_snapshot_takes_all_of_an_entitys_sources_and_no_doubtful_file(meadow,
     (folder / "staff-2.xls").rename(folder / "staff.tsv")
     assert "have one name" in refusal()
     assert "hunter22" not in push("jdbc:mysql://me:hunter22@localhost/shop?password=hunter22", **config).stderr
+
+
+def test_a_snapshot_takes_the_parts_of_an_export_but_not_two_nights(meadow, push, tmp_path):
+    config = {"Mappings": {"staff": {"Entity": "Customer", "From": "staff*", "GUIDTemplate": "{~D:Record.id~}"}}}
+    (folder := tmp_path / "export").mkdir()
+    for name, ids in (("staff-1.csv", range(20)), ("staff-2.csv", range(19, 40))):
+        (folder / name).write_text("\n".join(["id", *map(str, ids), ""]))
+    assert totals(push("--snapshot", "export", **config)) == {"total": 40, "created": 40}
+
+    (folder / "staff-2-old.csv").write_text("\n".join(["id", *map(str, range(22, 45)), ""]))
+    assert "have mostly the same keys" in push("--snapshot", "export", **config).stderr
+    assert len(meadow.rows("Customer")) == 40

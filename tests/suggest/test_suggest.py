@@ -135,6 +135,7 @@ def test_links_by_unusual_values_to_the_own_table_and_to_a_parent_that_is_not_th
         ("Total", ["$1,250", "($3.50)"], {"ThousandsSeparator": ",", "Currency": "$"}),
         ("Total", ["1.50", "1.250"], None),
         ("Total", ["1,250", "2,500"], "two readings"),
+        ("Total", ["1.250", "2.500", "980"], "two readings"),
         ("Total", ["5", *["n/a"] * 4], {"NullValues": ["n/a", "NULL", "\\N"]}),
         ("PlacedAt", ["3/14/24 1:05 PM", "1/2/24 9:00 AM"], {"DateFormat": "%m/%d/%y %I:%M %p"}),
         ("PlacedAt", ["1709287200"], {"DateFormat": "unix"}),
@@ -177,3 +178,26 @@ def test_words_that_run_together_are_read_and_whole_amounts_beside_a_currency_ar
         "buyers": {"key": "accountnumber", "Name": "buyername", "Email": "email"},
         "orders": {"key": "id", "GUIDCustomer": "accountnumber"},
     }
+
+
+def test_a_row_counter_a_postal_code_and_a_parents_other_number_are_no_keys(suggest):
+    rows = "".join(f"{number},{number + 1},n{number}\n" for number in range(1, 15))
+    tables = suggest(
+        {
+            "authors.csv": f"#,age,bio\n{rows}",
+            "books.csv": f"zip,pages,text\n{rows}",
+            "customers.csv": f"id,number,name\n{rows}",
+            "orders.csv": "id,customer_number\n1,2\n2,3\n",
+        }
+    )
+    assert {name: read_by(table) for name, table in tables.items()} == {
+        "authors": {"key": ""},
+        "books": {"key": ""},
+        "customers": {"key": "id", "Name": "name"},
+        "orders": {"key": "id"},
+    }
+
+
+def test_odd_names_and_values_leave_the_other_columns_readable(suggest):
+    tables = suggest({"authors.json": "[{}]", "customers.json": '[{"id": 1, "a~}b": 2, "name": "\\ud800"}]'})
+    assert tables["authors"]["error"] and read_by(tables["customers"]) == {"key": "id", "Name": "name"}

@@ -118,17 +118,21 @@ class Form:
     reading: Reading
     parts: dict[str, str]
     fields: Record
-    size: int
+    body: Body
 
 
 @asynccontextmanager
-async def received_form(request: Request, *field_names: str) -> AsyncIterator[Form]:
+async def received_form(
+    request: Request, *field_names: str, verify: Callable[[BinaryIO], None] | None = None
+) -> AsyncIterator[Form]:
     remedy = f"Send a multipart form of up to {_MOST_FILES} files, with JSON in the fields {' and '.join(field_names)}."
     limits, streams, parts, fields = bridge_of(request).limits, {}, {}, {}
     async with AsyncExitStack() as files:
         if _media_type_and_charset(request.headers.get("content-type"))[0] != "multipart/form-data":
             raise ApiProblem(415, "unsupported_media_type", remedy)
         stream = await _spooled(request, limits.body_bytes, _spool(files))
+        if verify:
+            await asyncio.to_thread(verify, stream)
         form = await _multipart(request, stream, files, remedy, max_files=_MOST_FILES, max_part_size=limits.body_bytes)
         for name, part in form.multi_items():
             if isinstance(part, UploadFile) and name not in field_names:
@@ -143,7 +147,13 @@ async def received_form(request: Request, *field_names: str) -> AsyncIterator[Fo
         if not streams:
             raise ApiProblem(400, "bad_upload", remedy)
         source = partial(Source, max_bytes=4 * limits.body_bytes, row_limit=RowLimit.around(limits.record_bytes))
-        yield Form(Uploads(streams), Reading(source, limits.body_bytes), parts, fields, stream.seek(0, 2))
+        yield Form(
+            Uploads(streams),
+            Reading(source, limits.body_bytes),
+            parts,
+            fields,
+            Body(Source(stream, "json"), stream.seek(0, 2)),
+        )
 
 
 def _spool(files: AsyncExitStack) -> BinaryIO:

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from app.api.access.auth import WritableSystem
+from app.api.access.auth import PostableSystem
 from app.api.http.bodies import received_form
 from app.api.http.errors import invalid_request, validated
 from app.api.http.openapi import form_body
 from app.api.http.replies import json_reply
 from app.api.routes.ingest import completed, stored
 from app.api.routes.ingest_options import IngestOptions
-from app.api.routes.posting import mappings_of
+from app.api.routes.posting import idempotency_of, mappings_of, verifier_of
 from app.api.state import bridge_of, state_of
 from app.api.views import Accepted
 from app.delivery.preview import ForeseenWrite, Preview, preview
@@ -42,18 +42,22 @@ class _Fields(BaseModel):
 
 @dataclass(frozen=True)
 class Imported(Accepted):
-    """A dry run has the first 100 `writes` of each entity and outcome, and all `rows` that would not be written."""
+    """A dry run has the first 100 `writes` of each entity and outcome, and all `rows` that would not be written.
+
+    `restored` counts, by entity, the updates that bring a deleted row back.
+    """
 
     writes: Sequence[ForeseenWrite] | None = None
     rows: Sequence[RowToMend] | None = None
+    restored: dict[str, int] | None = None
 
 
 @router.post("/imports", status_code=202, response_model=Imported, openapi_extra=form_body(**_FIELDS))
 async def import_files(
-    request: Request, system: WritableSystem, options: Annotated[IngestOptions, Query()]
+    request: Request, system: PostableSystem, options: Annotated[IngestOptions, Query()]
 ) -> Response:
     """Buffer the rows of several files. Their run takes those entities, and others that wait for them."""
-    async with received_form(request, *_FIELDS) as form:
+    async with received_form(request, *_FIELDS, verify=verifier_of(request)) as form:
         bridge, given = bridge_of(request), validated(_Fields, form.fields)
         mappings = await mappings_of(bridge, system, [name for name in given.mappings if isinstance(name, str)])
         mappings += await asyncio.to_thread(
@@ -62,7 +66,9 @@ async def import_files(
         if not all(mapping.source_pattern for mapping in mappings):
             raise invalid_request('Each mapping of an import says what it reads, as in "From": "orders".')
         names = sorted({mapping.entity or "" for mapping in mappings})
-        records = UploadedRecords(form.uploads, form.reading, mappings, given.edits, system.options_for)
+        records = UploadedRecords(
+            form.uploads, form.reading, mappings, given.edits, system.options_for, bool(options.snapshot)
+        )
         snapshot = options.upload(names, lambda: records.rows)
         if snapshot and snapshot.id:
             raise invalid_request("An import is a whole snapshot, or none. Post parts to the entity's records.")
@@ -75,11 +81,12 @@ async def import_files(
             file_warnings=lambda: records.warnings,
             ignored=lambda: records.ignored,
             snapshot=snapshot,
+            idempotency=None if options.dry_run else await idempotency_of(request, form.body, None),
         )
         taken = await system.database.read(_with_waiting_children, system.name, names)
         asked = options.run_request().model_copy(update={"entities": taken})
         submission = replace(
-            completed(request, system, submission, options, form.size), run=asked if options.run else None
+            completed(request, system, submission, options, form.body.size), run=asked if options.run else None
         )
         if not options.dry_run:
             return await stored(request, system, submission, options.wait)
@@ -87,7 +94,7 @@ async def import_files(
             previewed = await preview(system, submission, asked, in_detail=True)
         rows = await asyncio.to_thread(records.rows_to_mend, _not_written(previewed))
     reply = Imported.of_preview(previewed, submission)
-    return json_reply(replace(reply, writes=previewed.writes, rows=rows).stated(), 202)
+    return json_reply(replace(reply, writes=previewed.writes, rows=rows, restored=previewed.restored).stated(), 202)
 
 
 def _with_waiting_children(connection: Connection, system: str, names: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, ConfigDict
 
-from app.api.access.auth import AdministeredSystem, Admission, AnyCaller, ReadableSystem
+from app.api.access.auth import AdministeredSystem, Admission, AnyCaller, ReadableSystem, is_confined
 from app.api.http.bodies import received, received_form
 from app.api.http.errors import ApiProblem, validated
 from app.api.http.openapi import form_body, json_body
@@ -20,17 +20,19 @@ from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
 from app.meadow.session import MeadowSession
 from app.records.options import DEFAULT_SYSTEM, SYSTEM_PATTERN
+from app.records.problems import storable
 from app.records.schema import ColumnKind
 from app.store import entities, saved_mappings
 from app.suggest.links import link_columns, parent_named_by
 from app.suggest.suggestion import Choice, Suggester, mapping_of, whole_mappings
-from app.suggest.tables import SourceTable
+from app.suggest.tables import SourceColumn, SourceTable
+from app.suggest.values import formats_of
 
 router = APIRouter(prefix="/v1", tags=["Mappings"])
 
 _Name = Annotated[str, Path(pattern=SYSTEM_PATTERN, examples=["orders"])]
-_TABLES = 'What is settled of a table, by its name: {"orders": {"Entity": "Order", "ReadWith": {"charset": "utf-16"}}}.'
-_VALUES_SHOWN = 3
+_TABLES = 'What is settled of a table, by its name: {"orders": {"Entity": "Order", "Key": ["id"], "ReadWith": {}}}.'
+_MOST_VALUES = 21
 
 
 class _Settled(BaseModel):
@@ -38,6 +40,7 @@ class _Settled(BaseModel):
 
     Entity: str | None = None
     ReadWith: dict[str, Any] = {}
+    Key: list[str] = []
 
 
 class _Fields(BaseModel):
@@ -46,10 +49,18 @@ class _Fields(BaseModel):
 
 @dataclass(frozen=True)
 class SourceColumnView:
+    """`values` are its first different ones. `formats` would read it as a `date` or as a `number`."""
+
     name: str
     template: str
     in_formula: str
     values: list[str]
+    formats: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, column: SourceColumn, table: SourceTable) -> Self:
+        values = list(map(storable, islice(column.numbers, 1, 1 + _MOST_VALUES)))
+        return cls(column.name, column.template, column.in_formula, values, formats_of(column, table.options))
 
 
 @dataclass(frozen=True)
@@ -78,10 +89,7 @@ class TableView:
 
     @classmethod
     def of(cls, table: SourceTable, known: list[str]) -> Self:
-        columns = [
-            SourceColumnView(it.name, it.template, it.in_formula, list(islice(it.numbers, 1, 1 + _VALUES_SHOWN)))
-            for it in table.columns.values()
-        ]
+        columns = [SourceColumnView.of(column, table) for column in table.columns.values()]
         links = link_columns(table.schema) if table.schema else []
         targets = [
             MeadowColumnView(
@@ -138,7 +146,7 @@ async def suggest_mappings(request: Request, caller: AnyCaller, system: str | No
     async with received_form(request, "tables") as form:
         choices = {form.reading.name_of(file): Choice(part) for file, part in form.parts.items() if part[:1].isupper()}
         for name, settled in validated(_Fields, form.fields).tables.items():
-            choices[name] = Choice(settled.Entity, file_options(settled.ReadWith))
+            choices[name] = Choice(settled.Entity, file_options(settled.ReadWith), settled.Key)
         suggester = Suggester(chosen.options_for, session_for, known)
         try:
             tables = await suggester.suggest([form.uploads], form.reading, choices)
@@ -152,10 +160,12 @@ async def suggest_mappings(request: Request, caller: AnyCaller, system: str | No
 
 @router.get("/systems/{system}/mappings", response_model=Page[NamedMapping])
 async def list_mappings(request: Request, system: ReadableSystem) -> Response:
-    """The mappings that `?mapping=` can name: those of the configuration, and those saved for this system."""
+    """The mappings that `?mapping=` can name. A key that is confined to the system sees only the saved ones."""
     configured, saved = bridge_of(request).mappings, await system.database.read(saved_mappings.of_system, system.name)
     found = [NamedMapping(name, mapping, False) for name, mapping in saved.items() if name not in configured]
-    return pollable(request, Page(found + [NamedMapping(name, it.as_given, True) for name, it in configured.items()]))
+    if not is_confined(request):  # The configuration's mappings may be those of other systems.
+        found += [NamedMapping(name, it.as_given, True) for name, it in configured.items()]
+    return pollable(request, Page(found))
 
 
 @router.put(

@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 from fastapi import Header, Request
 from msgspec import convert
@@ -50,8 +50,11 @@ _MAY_BE_SECRET = re.compile(
 def posted_body(
     request: Request, system: System, options: FileOptions, form_as_json: FormAsJson | None = None
 ) -> AbstractAsyncContextManager[Body]:
-    verify = partial(verify_signature, request) if is_signed(request) else None
-    return received(request, system.limits.body_bytes, options, verify, form_as_json)
+    return received(request, system.limits.body_bytes, options, verifier_of(request), form_as_json)
+
+
+def verifier_of(request: Request) -> Callable[[BinaryIO], None] | None:
+    return partial(verify_signature, request) if is_signed(request) else None
 
 
 def plain_headers(request: Request) -> dict[str, str]:
@@ -91,11 +94,12 @@ def _fingerprint(request: Request, body: Body) -> str:
     return digest.hexdigest()
 
 
-def mappings_named(known: dict[str, Mapping], names: Iterable[str]) -> list[Mapping]:
+def mappings_named(known: dict[str, Mapping], names: Iterable[str], saved: Iterable[str] = ()) -> list[Mapping]:
     try:
         return [known[name] for name in names]
     except KeyError as unknown:
         detail = f"There is no mapping {quoted(unknown.args[0])}. Configured: {', '.join(known) or 'none'}."
+        detail += f" Saved in this system: {listed}." if (listed := ", ".join(saved)) else ""
         raise ApiProblem(422, "unknown_mapping", detail) from None
 
 
@@ -104,7 +108,7 @@ async def mappings_of(bridge: Bridge, system: System, names: Sequence[str]) -> l
     is_configured = all(name in bridge.mappings for name in names)
     saved = {} if is_configured else await system.database.read(saved_mappings.of_system, system.name)
     compiled = {name: bridge.compile_mapping(saved[name]) for name in names if name in saved}
-    return mappings_named(compiled | bridge.mappings, names)
+    return mappings_named(compiled | bridge.mappings, names, saved)
 
 
 async def with_results(

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 from contextlib import aclosing
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
 
@@ -120,4 +121,7 @@ def _with_other_settings(settings: Settings, system: str, config: Path | None, m
         for name, it in document.get("Mappings", {}).items()
         if settings.mappings[name].get("From") not in sources
     }
-    return document | {"Mappings": kept | mappings}
+    for name, mapping in mappings.items():
+        names = chain([name], (f"{name}-{number}" for number in count(2)))
+        kept[next(it for it in names if it not in kept)] = mapping
+    return document | {"Mappings": kept}

@@ -1,5 +1,6 @@
 """The commands that show how things stand: `status`, `runs`, `problems` and `history`."""
 
+import re
 from typing import Annotated
 
 from typer import Argument, Option
@@ -242,9 +243,13 @@ def _change(write: Record) -> str:
     if write["sent"] is None:
         return "(its content is not kept)"
     before = write["before"] or {}
-    return "; ".join(
-        f"{name}: {to_text(before[name])} -> {to_text(value)}"
-        if before.get(name, value) != value
-        else f"{name}: {to_text(value)}"
-        for name, value in write["sent"].items()
-    )
+    sent = write["sent"]
+    changed = [name for name in sent if name in before and _as_stored(before[name]) != _as_stored(sent[name])]
+    changes = (f"{name}: {to_text(before[name])} -> {to_text(sent[name])}" for name in changed)
+    return "; ".join((*changes, *(f"{name}: {to_text(value)}" for name, value in sent.items() if name not in changed)))
+
+
+def _as_stored(value: object) -> str:
+    """Meadow gives a date back with a T and a Z, and a number with all its decimal places."""
+    text = re.sub(r"^([0-9-]{10})T([0-9:.]+)Z$", r"\1 \2", str(int(value) if isinstance(value, bool) else value))
+    return text.rstrip("0").rstrip(".") if re.fullmatch(r"[0-9 :-]+\.[0-9]+", text) else text

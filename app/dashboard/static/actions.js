@@ -203,7 +203,8 @@ async function afterDryRun(system, request, question, consequence, verb) {
   if (!isWatched()) return;
   announce({ run });
   if (!["succeeded", "partial"].includes(run.state)) return;
-  if (await confirmed(question, `A dry run shows: ${summary(run)}. ${consequence}`, verb)) await open(system, request);
+  const advice = run.kind === "revert" && run.counts.failed > 0 ? " If later runs have built on it, go back and revert those first." : "";
+  if (await confirmed(question, `A dry run shows: ${summary(run)}.${advice} ${consequence}`, verb)) await open(system, request);
 }
 
 async function discard(system, entity, which, question) {

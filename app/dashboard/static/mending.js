@@ -19,12 +19,12 @@ export function mendForm(system, { entity, key, record, problem }) {
   const names = Object.keys(record).filter((name) => !isKey(name));
   const id = JSON.stringify([system, entity, key]);
   async function send() {
-    const typed = [...new FormData(document.getElementById(id))].filter(([name, text]) => text !== oneLine(record[name]));
+    const typed = [...new FormData(document.getElementById(id))].filter(([name, text]) => withNewlines(text) !== withNewlines(record[name]));
     const path = ["systems", system, "entities", entity, "records"];
     announce({ run: (await post(path, { ...record, ...Object.fromEntries(typed) }, { run: true, retry_failed: false })).run });
   }
   const field = (name) =>
-    h("label", { key: name }, literal(name), h("input", { name, ".value": oneLine(record[name]), "aria-invalid": name === problem.field && "true" }));
+    h("label", { key: name }, literal(name), h(inputFor(record[name]), { name, ".value": asText(record[name]), "aria-invalid": name === problem.field && "true" }));
   // A browser that rounds long numbers would post other values than it was given.
   return may("ingest") && keepsDigits && names.length > 0 && h("details", null,
     h("summary", null, "Mend"),
@@ -35,8 +35,10 @@ export function mendForm(system, { entity, key, record, problem }) {
   );
 }
 
-/** An input drops line breaks, which must not count as an edit. */
-export const oneLine = (value) => asText(value).replace(/[\r\n]/g, "");
+/** An input would drop line breaks. */
+export const inputFor = (value) => (/[\r\n]/.test(asText(value)) ? "textarea" : "input");
+
+const withNewlines = (value) => asText(value).replace(/\r\n?/g, "\n");
 
 /** `view` is the entity's entry in the system's list. */
 export function downloadToMendButton(system, view, filters) {

@@ -11,6 +11,7 @@ from app.delivery.model.values import Linked, MissingParent, Result
 from app.records.identity.keys import ADDRESS_MARK, spellings
 from app.records.values.matching import ANY_SYSTEM
 
+_POST_IT = "Post it, and run again. If another system has it, name that in References."
 _LEFT_OUT = "The link was left out, so a row that already exists keeps its old one."
 
 
@@ -31,7 +32,7 @@ class MissingParentPolicy:
             coming = [missing for missing in record.missing if self._may_come(missing, this_pass)]
             absent = [missing for missing in record.missing if missing not in coming]
             if absent and policy == "wait":
-                results.append(record.taken.result("waiting", absent[0].problem("warning", "Post it, and run again.")))
+                results.append(record.taken.result("waiting", absent[0].problem("warning", _POST_IT)))
             elif absent and policy == "fail":
                 results.append(record.taken.result("failed", absent[0].problem("error", "Post it, and retry.")))
             elif coming and this_pass is Pass.FIRST:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from app.files.errors import UnreadableInput
 from app.files.reading import read_rows
 from app.files.sources import Source, Table
 from app.ingest.files.file_records import FileRecords
@@ -17,8 +18,9 @@ from app.mapping.reports import MappingWarning
 from app.records.incoming import IncomingRecord
 from app.records.jsonio import Record
 from app.records.options import AdapterOptions
-from app.sources.containers import Reading, Uploads
-from app.sources.pairing import Pairing
+from app.records.problems import quoted
+from app.sources.containers import Part, Reading, Uploads
+from app.sources.pairing import Overlaps, Pairing
 
 Edits = Mapping[str, Mapping[int, Record | None]]  # They are by a table's name, and then by a row's position.
 RowOutcome = Literal["refused", "failed", "held", "waiting"]
@@ -46,13 +48,16 @@ class UploadedRecords:
     mappings: Sequence[cascade.Mapping]
     edits: Edits
     options_for: Callable[[str], AdapterOptions]
+    is_snapshot: bool
     warnings: list[MappingWarning] = field(default_factory=list)
     rows: int = 0
     ignored: int | None = None
 
     def __iter__(self) -> Iterator[IncomingRecord]:
+        overlaps = Overlaps()
         for name, source, mappings in self._tables():
-            for record in (records := FileRecords(source, None, mappings, self.options_for, name)):
+            records = FileRecords(source, None, mappings, self.options_for, name)
+            for record in overlaps.checked(source.name or name, mappings, records) if self.is_snapshot else records:
                 yield replace(record, place=record.place_in(source.name or ""))
             self.warnings += records.warnings
             self.rows += records.rows
@@ -86,7 +91,15 @@ class UploadedRecords:
             pairs = list(pairing.pairs(self.uploads, opened))
             pairing.check_all_found()
             self.warnings = self.warnings or pairing.warnings()
-            for part, mappings in pairs:
-                options = {name: it for mapping in mappings for name, it in mapping.file_options.items()}
-                with part.opened(edits=self.edits.get(part.name or ""), **options) as source:
-                    yield part.name or "", source, mappings
+            names = [_name_of(part, mappings) for part, mappings in pairs]
+            if unknown := [name for name, rows in self.edits.items() if rows and name not in names]:
+                raise UnreadableInput(f"There are edits of {quoted(unknown[0])}, which is the From of no mapping.")
+            for name, (part, mappings) in zip(names, pairs, strict=True):
+                options = {option: it for mapping in mappings for option, it in mapping.file_options.items()}
+                with part.opened(edits=self.edits.get(name), **options) as source:
+                    yield name, source, mappings
+
+
+def _name_of(part: Part, mappings: Sequence[cascade.Mapping]) -> str:
+    """A table goes by its `From`, which may spell it in another case, unless that is a pattern."""
+    return next((it.source_pattern for it in mappings if "*" not in (it.source_pattern or "*")), part.name) or ""

@@ -17,13 +17,19 @@ _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _NEGATIVE = re.compile(r"([^0-9(+-]*)\(([^()+-]+)\)([^0-9]*)|([^+-]*[0-9])\s?-([^0-9]*)")  # As (5.00) or 5.00-.
 
 
-def plain_number(text: str, form: ColumnFormat, habit: Habit | None = None) -> str:
-    """Give `text` a decimal point and a leading sign, and drop its currency and its thousands separators."""
+def without_currency(text: str, form: ColumnFormat) -> str:
+    """Any minus sign comes to the front."""
     text = text.strip().translate(_MINUS_SIGNS)
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + "".join(part.strip() for part in negative.groups() if part)
     if form.currency and (amount := _amount(form.currency).fullmatch(text)):
         text = "".join(filter(None, amount.groups()))
+    return text
+
+
+def plain_number(text: str, form: ColumnFormat, habit: Habit | None = None) -> str:
+    """Give `text` a decimal point and a leading sign, and drop its currency and its thousands separators."""
+    text = without_currency(text, form)
     if not (_PLAIN.fullmatch(text) or form.thousands_separator) and (plain := _without_options(text, form, habit)):
         return plain
     mark = form.decimal_mark

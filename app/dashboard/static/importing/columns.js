@@ -5,13 +5,14 @@ import { h } from "../dom.js";
 import { asText } from "../downloads.js";
 import { literal, nothing, table as grid } from "../parts.js";
 import { redraw } from "../signals.js";
-import { change } from "./draft.js";
+import { change, settle } from "./draft.js";
 
 const KEY = { name: "Key", isKey: true };
 const [FORMULA, TEMPLATE, SEVERAL] = ["=formula", "=template", "=several"];
 const KINDS = { text: "text", integer: "whole number", decimal: "number", boolean: "yes or no", date: "date", json: "JSON" };
 const PAUSE_MS = 250;
 const SHOWN = 3;
+const MOST_REPLACED = 20;
 const MOST_CHARACTERS = 40;
 
 export function columnsForm(table) {
@@ -19,7 +20,7 @@ export function columnsForm(table) {
   const others = Object.keys(table.mapping.Mappings ?? {}).filter((name) => !known.includes(name)).map((name) => ({ name }));
   const columns = [
     { name: "In Meadow", show: target },
-    { name: "Comes from", class: "wide choice", show: (column) => [source(table, column), format(table, column)] },
+    { name: "Comes from", class: "wide choice", show: (column) => [source(table, column), format(table, column), replacements(table, column)] },
     { name: "First values", class: "wide", show: (column) => values(table, column) },
   ];
   return grid(`Columns of ${table.name}`, columns, [KEY, ...table.meadow_columns, ...others], (column) => `${column.isKey} ${column.name}`);
@@ -47,10 +48,15 @@ function setRule(table, column, rule) {
   change(() => {
     table.isChanged = true;
     if (column.isKey) return (mapping.GUIDTemplate = rule);
+    const chosen = table.columns.find(({ template }) => template === rule);
+    const form = !column.is_link && chosen?.formats[{ date: "date", integer: "number", decimal: "number" }[column.kind]];
     delete mapping.Mappings?.[old];
-    if (rule === undefined) delete mapping.Formats?.[old];
-    else mapping.Mappings = { ...mapping.Mappings, [field]: rule };
+    if (rule === undefined || chosen || old !== field) delete mapping.Formats?.[old];
+    if (rule !== undefined) mapping.Mappings = { ...mapping.Mappings, [field]: rule };
+    if (form) mapping.Formats = { ...mapping.Formats, [field]: { ...form } };
   });
+  const key = column.isKey && typeof rule === "string" && partsOf(table, rule);
+  if (key && rule === key[0].template) settle(table, { Key: [key[0].name] }); // Other tables may link to it now.
 }
 
 /** The columns that a key is made of, unless its template has anything else. */
@@ -61,31 +67,61 @@ function partsOf(table, rule = "") {
 
 function source(table, column) {
   const rule = ruleOf(table, column);
-  const parts = typeof rule === "object" ? null : partsOf(table, rule);
-  const isSeveral = column.isKey && parts && (parts.length > 1 || table.hasSeveralParts);
-  const chosen = isSeveral ? SEVERAL : typeof rule === "object" ? FORMULA : parts?.length < 2 ? (rule ?? "") : TEMPLATE;
+  const replaced = replacedColumn(table, column);
+  const parts = replaced ? [replaced] : typeof rule === "object" ? null : partsOf(table, rule);
+  const mayBeSeveral = column.isKey || column.is_link;
+  const isSeveral = mayBeSeveral && parts && (parts.length > 1 || table.withSeveral === column);
+  const chosen = isSeveral ? SEVERAL : replaced ? replaced.template : typeof rule === "object" ? FORMULA : parts?.length < 2 ? (rule ?? "") : TEMPLATE;
   const label = `${column.name} of ${table.name}`;
   function onchange({ target: { value } }) {
-    if (column.isKey) table.hasSeveralParts = value === SEVERAL;
+    table.withSeveral = value === SEVERAL && column;
     const formula = { Formula: parts?.[0]?.in_formula ?? "" };
     setRule(table, column, value === FORMULA ? formula : value === SEVERAL ? (parts ? rule : undefined) : value || undefined);
   }
   const typed = (text, toRule) =>
-    h("input", { class: "literal", ".value": text, "aria-label": `Formula for ${label}`, spellcheck: "false", autocomplete: "off", placeholder: "CONCAT(Record.first, ' ', Record.last)", oninput: ({ target: { value } }) => setRule(table, column, toRule(value)) });
+    h("input", { class: "literal", ".value": text, "aria-label": `Formula for ${label}`, spellcheck: "false", autocomplete: "off", oninput: ({ target: { value } }) => setRule(table, column, toRule(value)) });
   const needsParent = column.is_link && !column.parent && !fieldOf(table, column);
   return [
     (needsParent || column.isParentTyped) && parentInput(table, column),
     !needsParent && h("select", { ".value": chosen, "aria-label": label, onchange },
       h("option", { value: "" }, column.isKey ? "Choose a column" : "Leave alone"),
       table.columns.map(({ name, template }) => h("option", { value: template }, name)),
-      column.isKey && h("option", { value: SEVERAL }, "Several columns…"),
+      mayBeSeveral && h("option", { value: SEVERAL }, "Several columns…"),
       h("option", { value: FORMULA }, "A formula…"),
       chosen === TEMPLATE && h("option", { value: TEMPLATE }, "A template"),
     ),
-    chosen === FORMULA && typed(rule.Formula, (text) => ({ Formula: text })),
+    chosen === FORMULA && [typed(rule.Formula, (text) => ({ Formula: text })), h("small", { class: "muted" }, "For example ", examples(table).map((text) => [literal(text), "  "]))],
     chosen === TEMPLATE && typed(rule, (text) => text),
-    isSeveral && h("div", { class: "line", role: "group", "aria-label": `Parts of the key of ${table.name}` }, table.columns.map((part) => keyPart(table, parts, part))),
+    isSeveral && h("div", { class: "line", role: "group", "aria-label": `Parts of the ${column.isKey ? "key" : column.name} of ${table.name}` }, table.columns.map((part) => keyPart(table, column, parts, part))),
   ];
+}
+
+function examples({ columns }) {
+  const [first, last] = [columns[0], columns.at(-1)].map((column) => column.in_formula);
+  return [`JOIN(' ', ${first}, ${last})`, `${last} * 100`, `${last} == 'A' ? 'one' :: 'other'`];
+}
+
+const lookupOf = (column, source) => ({ Formula: `LOOKUP('${column.name}', ${source.in_formula})` });
+
+function replacedColumn(table, column) {
+  return table.columns.find((source) => lookupOf(column, source).Formula === ruleOf(table, column)?.Formula);
+}
+
+/** A column of a few codes can be given a word for each, without a formula. */
+function replacements(table, column) {
+  const source = replacedColumn(table, column) ?? table.columns.find(({ template }) => template === ruleOf(table, column));
+  if (!source || source.values.length > MOST_REPLACED || !["text", "boolean"].includes(column.kind)) return null;
+  const own = replacedColumn(table, column) ? table.mapping.Lookups?.[column.name] : {};
+  const words = { "": "", ...Object.fromEntries(source.values.map((value) => [value, value])), ...own };
+  function set(changed) {
+    table.mapping.Lookups = { ...table.mapping.Lookups, [column.name]: { ...words, ...changed } };
+    setRule(table, column, lookupOf(column, source));
+  }
+  const field = (value) => h("label", { key: value }, [literal(value), " becomes"], h("input", { size: 10, ".value": asText(words[value]), oninput: ({ target }) => set({ [value]: target.value }) }));
+  return h("details", null,
+    h("summary", null, replacedColumn(table, column) ? "Values are replaced" : "Replace values"),
+    h("div", { class: "filters", role: "group", "aria-label": `Values of ${column.name}` }, source.values.map(field)),
+  );
 }
 
 function parentInput(table, column) {
@@ -97,11 +133,13 @@ function parentInput(table, column) {
   return h("input", { list: "entities", placeholder: "The entity that it links to", "aria-label": `Entity that ${column.name} links to`, onchange });
 }
 
-function keyPart(table, parts, part) {
+/** A key has its parts in the file's order, so that it is the same each time. A link needs them in its parent's order. */
+function keyPart(table, column, parts, part) {
   function onchange({ target: { checked } }) {
-    table.hasSeveralParts = true;
+    table.withSeveral = column;
     const now = checked ? [...parts, part] : parts.filter((other) => other !== part);
-    setRule(table, KEY, now.map(({ template }) => template).join("-") || undefined);
+    if (column.isKey) now.sort((first, second) => table.columns.indexOf(first) - table.columns.indexOf(second));
+    setRule(table, column, now.map(({ template }) => template).join("-") || undefined);
   }
   return h("label", { key: part.name }, h("input", { type: "checkbox", ".checked": parts.includes(part), onchange }), " ", part.name);
 }
@@ -147,7 +185,7 @@ function values(table, column) {
   const plain = table.columns.find(({ template }) => template === rule);
   const { results, fault } = plain && !form ? { results: plain.values } : computed(table, column, rule, form);
   const shown = (text) => h("li", null, literal(text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text || "(empty)"));
-  return h("div", { "aria-live": "polite" }, h("ul", { class: "samples" }, results.slice(0, SHOWN).map(shown)), fault && h("p", { class: "bad" }, fault));
+  return h("div", { "aria-live": "polite" }, h("ul", { class: "samples" }, [...new Set(results)].slice(0, SHOWN).map(shown)), fault && h("p", { class: "bad" }, fault));
 }
 
 /** It gives the last results at once, and asks the service for new ones when typing has paused. */

@@ -4,21 +4,27 @@ import { causeName } from "../causes.js";
 import { h } from "../dom.js";
 import { capitalised, counted, number } from "../format.js";
 import { plainly } from "../mending.js";
-import { summary, WRITE_OUTCOMES } from "../outcomes.js";
 import { badge, figures, literal, table } from "../parts.js";
 import { changes, HELD_DELETES, whose } from "../timeline.js";
 import { change, draft, show } from "./draft.js";
 
 const NOT_WRITTEN = ["missing_reference", "no_match", "match_pending"];
-const LABELS = { created: "to create", updated: "to change", unchanged: "unchanged", deleted: "to delete", held: "held", waiting: "would wait", failed: "would fail", refused: "refused" };
-const TABS = { created: "New rows", updated: "Changed rows", deleted: "Deleted rows" };
+const LABELS = { created: "to create", restored: "to restore", updated: "to change", unchanged: "unchanged", deleted: "to delete", held: "held", waiting: "without a parent", failed: "would fail", refused: "refused" };
+const TABS = { created: "New rows", restored: "Deleted rows that return", updated: "Changed rows", deleted: "Rows to delete" };
 
-export function countsOf({ run, rows, problems }) {
-  const heldDeletes = problems.filter(({ is_held: isHeld, code }) => isHeld && HELD_DELETES.includes(code));
-  const of = (outcome) => rows.filter((row) => row.outcome === outcome).length;
-  const held = Math.min(run.counts.waiting, heldDeletes.reduce((sum, { count }) => sum + count, of("held")));
-  return { ...run.counts, held, waiting: run.counts.waiting - held, refused: of("refused") };
+/** The counts of one entity, or of all. */
+export function countsOf({ run, rows, problems, restored }, entity) {
+  const counts = entity ? run.entities.find((step) => step.entity === entity)?.counts : run.counts;
+  const { updated = 0, waiting = 0 } = counts ?? {};
+  const isIts = (thing) => !entity || thing.entity === entity;
+  const total = (groups) => groups.filter(isIts).reduce((sum, { count }) => sum + count, 0);
+  const of = (outcome) => rows.filter((row) => row.outcome === outcome && row.problems.some(isIts)).length;
+  const held = Math.min(waiting, of("held") + total(problems.filter((group) => group.is_held && HELD_DELETES.includes(group.code))));
+  const returning = total(Object.entries(restored).map(([name, count]) => ({ entity: name, count })));
+  return { ...counts, restored: returning, updated: updated - returning, held, waiting: waiting - held, refused: of("refused") };
 }
+
+const inWords = (counts) => Object.entries(LABELS).filter(([name]) => counts[name]).map(([name, label]) => `${number(counts[name])} ${label}`).join(", ");
 
 export function previewCard(preview) {
   const { run, problems, warnings = [], writes } = preview;
@@ -30,7 +36,7 @@ export function previewCard(preview) {
     h("h2", { id: "preview", tabindex: "-1" }, "Preview"),
     run.error && h("div", { class: "reason failed" }, h("p", null, run.error)),
     figures(shown.map(([name, label]) => ({ name, label, count: counts[name] }))),
-    h("ul", null, run.entities.map(({ entity, counts: own }) => h("li", null, h("strong", null, entity), `: ${summary(run, own)}`))),
+    h("ul", null, run.request.entities.map((entity) => h("li", null, h("strong", null, entity), `: ${inWords(countsOf(preview, entity)) || "no rows"}`))),
     told.map(doubt),
     ofFiles.map(({ detail }) => h("p", { class: "line" }, badge("warning", "Note"), h("span", null, detail))),
     writes.length > 0 && writesTable(writes, counts),
@@ -53,7 +59,7 @@ function doubt(group) {
 }
 
 function writesTable(writes, counts) {
-  const choices = WRITE_OUTCOMES.filter((outcome) => writes.some((write) => write.outcome === outcome));
+  const choices = Object.keys(TABS).filter((outcome) => writes.some((write) => write.outcome === outcome));
   const tab = draft.tab ?? choices.at(-1);
   const own = writes.filter(({ outcome }) => outcome === tab);
   const columns = [

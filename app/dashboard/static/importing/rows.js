@@ -4,12 +4,12 @@ import { button } from "../button.js";
 import { h } from "../dom.js";
 import { asText, csv, save } from "../downloads.js";
 import { counted, number } from "../format.js";
-import { oneLine, plainly, PROBLEM_COLUMN } from "../mending.js";
+import { inputFor, plainly, PROBLEM_COLUMN } from "../mending.js";
 import { actions, badge, literal } from "../parts.js";
 import { change, draft, show } from "./draft.js";
 
 const PAGE = 20;
-const OUTCOMES = { refused: ["failed", "Refused"], failed: ["failed", "Would fail"], held: ["warning", "Held"], waiting: ["waiting", "Would wait"] };
+const OUTCOMES = { refused: ["failed", "Refused"], failed: ["failed", "Would fail"], held: ["warning", "Held"], waiting: ["waiting", "No parent"] };
 
 export function rowsToMend(all) {
   const { first } = draft;
@@ -32,6 +32,7 @@ export function rowsToMend(all) {
   );
 }
 
+const isShort = ({ problems }) => problems.some(({ code }) => code === "short_row");
 const editOf = ({ table, index }) => draft.edits[table]?.[index];
 
 function edit({ table, index }, cells) {
@@ -47,8 +48,9 @@ function rowForm(row) {
     const isRead = (rule) => [column.template, column.in_formula].some((it) => rule.includes(JSON.stringify(it).slice(1, -1)));
     const isFaulty = !column || row.problems.some(({ field }) => field === name) || rules.some(isRead);
     const oninput = ({ target }) => edit(row, { ...editOf(row), [name]: target.value });
+    const text = editOf(row)?.[name] ?? asText(value);
     return name !== PROBLEM_COLUMN && h("label", { key: name }, literal(name),
-      h("input", { ".value": editOf(row)?.[name] ?? oneLine(value), "aria-invalid": isFaulty && "true", disabled: isLeftOut, oninput }),
+      h(inputFor(value), { ".value": text, "aria-invalid": isFaulty && "true", disabled: isLeftOut, oninput }),
     );
   }
   const leaveOut = h("input", { type: "checkbox", ".checked": isLeftOut, onchange: ({ target }) => edit(row, target.checked ? null : undefined) });
@@ -58,12 +60,12 @@ function rowForm(row) {
       h("h3", null, literal(row.place)),
       !draft.isSnapshot && actions(h("label", null, leaveOut, " Leave out")),
     ),
-    row.problems.map(({ detail }) => h("p", null, plainly(detail))),
-    h("div", { class: "filters" }, Object.entries(row.cells ?? {}).map(cell)),
+    row.problems.map(({ detail }) => h("p", null, plainly(detail).replace(/Post it, and run again.*/s, "Correct this cell, or add the file that has it."))),
+    h("div", { class: "filters" }, Object.entries({ ...Object.fromEntries(isShort(row) ? columns.map(({ name }) => [name, ""]) : []), ...row.cells }).map(cell)),
   );
 }
 
-/** One file for each table, with its own header. A row's surplus cells stay beyond it, so that it is refused again. */
+/** One file for each table, with its own header. A row stays too long or too short, so that it is stopped again. */
 export function downloadButtons(rows) {
   return Object.entries(Object.groupBy(rows, ({ table }) => table)).map(([name, own]) =>
     button("read", `Download the rows of ${name}`, { title: "As a file to correct and import again" }, () => {
@@ -71,7 +73,8 @@ export function downloadButtons(rows) {
       function line(row) {
         const cells = { ...row.cells, ...editOf(row) };
         const surplus = Object.keys(cells).filter((column) => !header.includes(column) && column !== PROBLEM_COLUMN).map((column) => cells[column]);
-        return [`${row.place}: ${row.problems.map(({ detail }) => plainly(detail)).join(" ")}`, ...header.map((column) => cells[column]), ...surplus.filter(asText)];
+        const had = isShort(row) ? header.filter((column) => column in cells) : header;
+        return [`${row.place}: ${row.problems.map(({ detail }) => plainly(detail)).join(" ")}`, ...had.map((column) => cells[column]), ...surplus.filter(asText)];
       }
       save(`${name.replace(/-to-mend$/, "")}-to-mend.csv`, csv([[PROBLEM_COLUMN, ...header], ...own.map(line)]));
     }),

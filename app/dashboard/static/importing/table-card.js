@@ -32,7 +32,7 @@ export function tableCard(table) {
       table.rows > 0 && h("span", { class: "muted" }, counted(table.rows, "row")),
       !mapping && badge(error ? "failed" : "skipped", error ? "Needs an answer" : "Left out"),
     ),
-    error && h("div", { class: "reason failed" }, h("p", null, error)),
+    error && h("div", { class: "reason failed" }, h("p", null, error), error.includes("charset") && h("p", null, "A CSV file from Excel on Windows is most often windows-1252. Check the accents in the first values.")),
     h("div", { class: "filters" },
       table.rows > 0 && h("label", null, "Entity in Meadow",
         h("input", { list: "entities", ".value": entity, placeholder: "None: leave it out", onchange: ({ target }) => settle(table, { Entity: target.value.trim() }) }),
@@ -50,9 +50,16 @@ export function tableCard(table) {
   );
 }
 
-/** The form itself shows what is left out or not read, and stays right when it is changed. */
-function notes({ notes: all, source }) {
-  const shown = source ? [] : all.filter((note) => !/^Not used: | is left out\.$/.test(note));
+/** A note goes once it is answered. The form itself shows what is left out or not used. */
+function notes({ notes: all, source, mapping, suggested }) {
+  const fields = Object.keys(mapping?.Mappings ?? {});
+  const isSet = (name) => fields.some((field) => [name, `GUID${name.slice(2)}`].includes(field) || field.includes(`_${name}_`));
+  const isAnswered = (note) =>
+    /^Not used: | is left out\.$/.test(note) ||
+    isSet(/^(\w+) is left out/.exec(note)?.[1] ?? "") ||
+    Object.keys(mapping?.Formats?.[/Give (\w+) a /.exec(note)?.[1]] ?? {}).length > 0 ||
+    (/^(No column is|The key is)/.test(note) && mapping.GUIDTemplate !== suggested.GUIDTemplate);
+  const shown = source ? [] : all.filter((note) => !isAnswered(note));
   return shown.length > 0 && h("div", { class: "reason" }, shown.map((note) => h("p", null, note)));
 }
 

@@ -9,6 +9,7 @@ import { addFiles, change, check, draft, importFiles, mapped, setFiles, startOve
 import { countsOf, previewCard } from "../importing/preview.js";
 import { rowsToMend } from "../importing/rows.js";
 import { tableCard } from "../importing/table-card.js";
+import { announce } from "../notices.js";
 import { actions, heading, literal } from "../parts.js";
 import { go, to } from "../routes.js";
 import { may } from "../session.js";
@@ -17,6 +18,7 @@ import { withKept } from "../timeline.js";
 
 const CHARSETS = ["utf-8", "windows-1252", "utf-16", "iso-8859-1", "windows-1250", "windows-1251", "shift_jis"];
 const DATE_FORMATS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "unix", "unix_ms"];
+const ORDERS = { "%d": "Day first", "%m": "Month first" };
 
 export const title = () => "Import";
 
@@ -25,21 +27,22 @@ export async function load({ system }) {
   const systems = await items(["systems"]);
   const names = systems.map((view) => view.system);
   if (names.includes(system) && !draft.files.length) draft.system = system;
-  if (!names.includes(draft.system)) draft.system = (systems.find((view) => view.mapped) ?? systems[0]).system;
+  // The wrong system would make every row a second time, so it is never guessed.
+  if (!names.includes(draft.system)) draft.system = names.length > 1 ? null : names[0];
   return names;
 }
 
 export function draw(systems) {
   const { files, tables, preview, imported } = draft;
   return [
-    heading("Import", files.length > 0 && actions(button("ingest", "Start over", {}, () => change(startOver)))),
-    imported && h("div", { class: "reason" }, h("p", null, "These files have been imported: ", h("a", { href: to.run(imported) }, "see that run"), ".")),
+    heading("Import", files.length > 0 && actions(button("ingest", "Start over", {}, () => { startOver(); announce(null); }))),
+    imported && h("div", { class: "reason" }, h("p", null, "These files were imported by a run: ", h("a", { href: to.run(imported) }, "see that run"), ".")),
     filesCard(systems),
     tables.map(tableCard),
-    preview && [previewCard(preview), preview.rows.length > 0 && rowsToMend(preview.rows)],
+    preview && [previewCard(preview), preview.rows.length + preview.leftOut.length > 0 && rowsToMend([...preview.rows, ...preview.leftOut])],
     files.length > 0 && nextStep(),
     Object.entries({ entities: draft.entities, charsets: CHARSETS, "date-formats": DATE_FORMATS }).map(([id, values]) =>
-      h("datalist", { id }, values.map((value) => h("option", { value }))),
+      h("datalist", { id }, values.map((value) => h("option", { value, label: id === "date-formats" && ORDERS[value.slice(0, 2)] }))),
     ),
   ];
 }
@@ -65,12 +68,13 @@ function filesCard(systems) {
     ),
     h("ul", { class: "line" }, draft.files.map((file) => h("li", { key: file.name }, literal(file.name), " ", remove(file)))),
     systems.length > 1 && h("div", { class: "filters" },
-      h("label", null, "System that the files come from", h("select", { ".value": draft.system, onchange: chooseSystem }, systems.map((name) => h("option", null, name)))),
+      h("label", null, "System that the files come from", h("select", { ".value": draft.system ?? "", onchange: chooseSystem }, h("option", { value: "", disabled: true }, "Choose one"), systems.map((name) => h("option", null, name)))),
     ),
   );
 }
 
 function whatIsMissing() {
+  if (!draft.system) return "Choose the system that the files come from.";
   const keyless = mapped().find(({ mapping }) => !mapping.GUIDTemplate);
   const unread = draft.tables.find(({ name, error, rows }) => error && draft.settled[name]?.Entity !== "" && (rows || /option/.test(error)));
   if (unread) return `Answer the question about ${unread.label}, or remove its file.`;
@@ -99,7 +103,7 @@ function nextStep() {
 
 async function showPreview() {
   await check();
-  if (!draft.isCurrent) return;
+  if (!draft.preview) return;
   document.getElementById("preview")?.focus();
   draft.preview.problems = await withKept(draft.system, draft.preview.problems);
   redraw();
@@ -108,9 +112,10 @@ async function showPreview() {
 async function start() {
   const { refused, failed, held, waiting, deleted } = countsOf(draft.preview);
   const consequences = [
+    ...draft.tables.filter(({ mapping, name }) => !mapping && draft.settled[name]?.Entity !== "").map(({ label }) => `${label} has no entity, and is left out.`),
     deleted > 0 && `${counted(deleted, "row")} will be deleted from Meadow.`,
     refused > 0 && `${counted(refused, "refused row")} will not be stored. Download them to keep them.`,
-    failed + held + waiting > 0 && `${counted(failed + held + waiting, "record")} will stay in the buffer, where they can be mended later.`,
+    failed + held + waiting > 0 && `${counted(failed + held + waiting, "record")} will stay in the buffer, to be mended later.`,
   ].filter(Boolean);
   if (consequences.length && !(await confirmed("Import now?", consequences.join(" "), "Import"))) return;
   const run = await importFiles();

@@ -14,7 +14,7 @@ export function meaningOf(run) {
   if (run.kind === "replay") return "A replay maps kept events again, and counts events. The next run delivers their records.";
   if (onlyCompares(run)) return "A reconcile compares Meadow with what was delivered, and corrects the map. It never writes to Meadow.";
   if (run.kind !== "integrate") {
-    const what = run.kind === "revert" ? ["It undoes ", h("a", { href: to.run(run.request.run) }, "this run"), "."] : "It sends again what Meadow has lost or changed.";
+    const what = run.kind === "revert" ? ["It undoes ", h("a", { href: to.run(run.request.run) }, "an earlier run"), "."] : "It sends again what Meadow has lost or changed.";
     return [what, run.state !== "succeeded" && !isOpen(run) && " Some rows were left as they are, for the reasons below."];
   }
   if (run.state === "succeeded" && !run.counts.total) return "There was nothing to deliver. Failed records are only taken by a retry.";

@@ -125,7 +125,7 @@ function problemGroup(run, group, buffers) {
       isHeld ? badge("warning", "Held") : badge(severity),
       h("h3", null, causeName(group, entity)),
       examples.some(({ key }) => key !== null) && h("span", { class: "muted" }, counted(count, "record")),
-      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), buffer && severity === "error" && downloadToMendButton(run.system, buffer, { code, field: field ?? "" }), isHeld && buffer?.held > 0 && allowButton(run.system, buffer, group)),
+      actions(buffer && (isUndelivered || code === "still_waiting") && h("a", { href: inBuffer }, "Show in the buffer"), buffer && isUndelivered && !isHeld && downloadToMendButton(run.system, buffer, { code, field: field ?? "" }), isHeld && buffer?.held > 0 && allowButton(run.system, buffer, group)),
     ),
     h("ul", { class: "examples" },
       examples.map(({ key, detail }) => h("li", null, h("span", null, key === null ? nothing : [keyLink(key), whose(group.kept?.[key])]), h("span", null, detail))),

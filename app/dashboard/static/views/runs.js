@@ -24,10 +24,10 @@ function entitiesOf(run) {
 }
 
 const COLUMNS = [
-  { name: "Run", show: (run) => h("a", { href: to.run(run.id) }, `${kindOf(run)} `, literal(run.id.slice(-8))) },
-  { name: "System", class: "half", show: (run) => run.system },
-  { name: "State", class: "half", show: (run) => [badge(stateOf(run)), run.reverted_by && [" ", h("a", { href: to.run(run.reverted_by) }, "reverted")]] },
-  { name: "Entities", show: entitiesOf },
+  { name: "Run", class: "unbroken", show: (run) => h("a", { href: to.run(run.id) }, `${kindOf(run)} `, literal(run.id.slice(-8))) },
+  { name: "System", class: "half unbroken", show: (run) => run.system },
+  { name: "State", class: "half unbroken", show: (run) => [badge(stateOf(run)), run.reverted_by && [" ", h("a", { href: to.run(run.reverted_by) }, "reverted")]] },
+  { name: "Entities", class: "unbroken", show: entitiesOf },
   { name: "Outcome", class: "wide", show: (run) => [run.counts.total > 0 && bar(run.counts), summary(run)] },
   { name: "Requested", class: "number half", show: (run) => age(run.created_at) },
   { name: "Took", class: "number half", show: (run) => (run.started_at ? duration(secondsBetween(run.started_at, run.finished_at)) : nothing) },

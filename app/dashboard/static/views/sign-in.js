@@ -12,7 +12,7 @@ export function signInForm() {
   }
   return h("form", { class: "card sign-in", onsubmit },
     h("h1", { tabindex: "-1" }, "Sign in"),
-    h("p", { class: "muted" }, "Use one of the keys in ", h("code", null, "BRIDGE_API_KEYS"), ". It is kept in this tab only."),
+    h("p", { class: "muted" }, "Whoever runs this service can give you a key. It is kept in this tab only."),
     h("label", { for: "api-key" }, "API key"),
     h("input", { id: "api-key", type: "password", required: true, autocomplete: "off", "aria-describedby": "refusal" }),
     h("p", { id: "refusal", class: "bad", role: "alert" }, session.refusal),
