@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from app.cli.targets import through
+from app.store.runs.runs import RunRequest
 from tests.lab.bridge import COMMAND, environment
 from tests.lab.causes import groups, leave_three_causes
 
@@ -150,12 +152,16 @@ def test_the_version_is_that_of_the_service(serve, terminal):
     assert terminal("--version") == f"meadow-bridge {serve().get('/openapi.json')['info']['version']}\n"
 
 
-def test_a_reconcile_on_the_database_starts_no_automatic_run(serve, configure, meadow, terminal, tmp_path):
+def test_a_reconcile_on_the_database_starts_no_automatic_run(serve, configure, meadow, tmp_path, monkeypatch):
+    monkeypatch.setattr("app.jobs.passing._LONG_SECONDS", 0)
     bridge = serve()
     bridge.deliver("Customer", {"GUIDCustomer": "a", "Name": "Live"})
     bridge.post("Customer", {"GUIDCustomer": "a", "Name": "From a backup"})
     serve.stop()
-    (tmp_path / ".meadow.config.json").write_text(json.dumps(configure(AutoRun={"IntervalSeconds": 0})))
+    (config := tmp_path / "config.json").write_text(json.dumps(configure(AutoRun={"IntervalSeconds": 0})))
 
-    terminal("reconcile --force")
+    async def reconcile(client):
+        return await client.run("default", RunRequest(kind="reconcile"))
+
+    through(None, None, config, reconcile)
     assert meadow.rows("Customer")[0]["Name"] == "Live"
