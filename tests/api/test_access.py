@@ -27,7 +27,7 @@ def signed(body=BODY, age=timedelta(), secret=SECRET):
 def test_every_route_needs_a_key_with_its_role_and_system(serve):
     bridge = serve(worker=False, APIKeys=KEYS, Systems={"crm": {}})
     run = bridge.http.post("/v1/systems/default/runs", headers=bearer("ingest-key")).json()
-    values = {"system": "default", "entity": "Customer", "run_id": run["id"], "snapshot_id": "none"}
+    values = {"system": "default", "entity": "Customer", "run_id": run["id"], "snapshot_id": "none", "name": "a"}
     needed, shut_to_crm = {}, set()
 
     for pattern, operations in bridge.get("/openapi.json")["paths"].items():
@@ -44,9 +44,9 @@ def test_every_route_needs_a_key_with_its_role_and_system(serve):
 
     assert {name: role for name, role in needed.items() if role != "read"} == {
         **dict.fromkeys(["GET /healthz", "GET /readyz"], "wrong"),
-        **dict.fromkeys(["POST records", "POST comprehensions", "POST runs"], "ingest"),
+        **dict.fromkeys(["POST records", "POST comprehensions", "POST imports", "POST runs"], "ingest"),
         **dict.fromkeys(["POST snapshots", "POST close", "POST events", "POST events/replay"], "ingest"),
-        "DELETE events": "admin",
+        **dict.fromkeys(["DELETE events", "PUT mappings/{name}", "DELETE mappings/{name}"], "admin"),
         **dict.fromkeys(
             ["DELETE records", "PUT guid-map", "DELETE guid-map", "DELETE history", "POST cancel"], "admin"
         ),
