@@ -81,15 +81,16 @@ class Overlaps:
     """Files for one mapping are the parts of one export. If they have mostly the same keys, they are two exports."""
 
     def __init__(self) -> None:
-        self._first_keys = defaultdict[tuple[Mapping, ...], dict[str, set[tuple[str, str]]]](dict)
+        self._first_keys = defaultdict[tuple[Mapping, ...], dict[str, set[tuple[str, ...]]]](dict)
 
     def checked(
         self, label: str, mappings: Sequence[Mapping], records: Iterable[IncomingRecord]
     ) -> Iterator[IncomingRecord]:
-        keys, earlier = set[tuple[str, str]](), self._first_keys[tuple(mappings)]
+        keys, earlier = set[tuple[str, ...]](), self._first_keys[tuple(mappings)]
         for record in records:
-            if len(keys) < _KEYS_COMPARED and isinstance(record.record, dict):
-                keys.update((name, str(key)) for name, key in record.record.items() if name == f"GUID{record.entity}")
+            fields, name = record.record, f"GUID{record.entity}"
+            if len(keys) < _KEYS_COMPARED and isinstance(fields, dict) and name in fields:
+                keys.add((str(fields[name]), *sorted(fields)))  # Files with other fields complete each other.
             yield record
         for other, its in earlier.items():
             if 2 * len(keys & its) > max(min(len(keys), len(its)), FEW):

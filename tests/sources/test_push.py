@@ -124,3 +124,9 @@ def test_a_snapshot_takes_the_parts_of_an_export_but_not_two_nights(meadow, push
     (folder / "staff-2-old.csv").write_text("\n".join(["id", *map(str, range(22, 45)), ""]))
     assert "have mostly the same keys" in push("--snapshot", "export", **config).stderr
     assert len(meadow.rows("Customer")) == 40
+
+
+def test_a_snapshot_takes_two_files_with_other_columns_of_the_same_keys(meadow, push, tmp_path):
+    for column in ("Name", "Email"):
+        (tmp_path / f"{column}.csv").write_text(f"GUIDCustomer,{column}\n" + "".join(f"{n},x{n}\n" for n in range(20)))
+    assert totals(push("--snapshot", "-e", "Customer", "Name.csv", "Email.csv")) == {"total": 20, "created": 20}
