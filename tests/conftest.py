@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -217,3 +218,11 @@ def launch(configure, tmp_path):
         yield lambda *arguments, variables=None, **config: stack.enter_context(
             BridgeProcess(tmp_path, configure(**config), *arguments, **(variables or {}))
         )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _short_collections():
+    """Libraries' caches keep each test's app alive, and collecting among all of those would stall a later test."""
+    yield
+    gc.collect()
+    gc.freeze()

@@ -193,7 +193,7 @@ def _checked(configuration: Record) -> Record:
 def _refuse_misspellings(configuration: Record) -> None:
     """Files of meadow-integration have keys of their own, such as `_comment` or a `version`, which are passed over."""
     absent = {key.lower(): key for key in _KEYS if key not in configuration} | {"deleteif": "DeleteWhen"}
-    absent |= {"fields": "Mappings"} | dict.fromkeys(("widths", "rowpath", "row_path"), "ReadWith")
+    absent |= {"fields": "Mappings", "filter": "Where"} | dict.fromkeys(("widths", "rowpath", "row_path"), "ReadWith")
     for key in (key for key in configuration if key not in (*_KEYS, "GUIDStrategy")):
         if (name := plain_name(str(key))).startswith(("_", "$", "comment", "desc")):
             continue
