@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -86,7 +87,8 @@ def sources(arena):
     peaks = {}
     for rows in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as name:
-            _write_sources(folder := Path(name), rows)
+            with ProcessPoolExecutor(1) as writer:  # A child's peak starts at this process's, which must stay low.
+                writer.submit(_write_sources, folder := Path(name), rows).result()
             (folder / ".meadow.config.json").write_text(json.dumps({"Mappings": {"people": mapping}}))
             for kind, arguments in kinds.items():
                 peaks[f"{kind} of {rows:,} rows, peak megabytes"] = _peak_megabytes(folder, *arguments)
