@@ -21,7 +21,6 @@ from app.api.views import Accepted
 from app.delivery.preview import ForeseenWrite, Preview, preview
 from app.ingest.files.uploads import RowOutcome, RowToMend, UploadedRecords
 from app.ingest.refusals import Rejection
-from app.ingest.submission import Submission
 from app.records.fields import plain_name
 from app.records.problems import HELD
 from app.store import Connection, entities
@@ -69,25 +68,16 @@ async def import_files(
         records = UploadedRecords(
             form.uploads, form.reading, mappings, given.edits, system.options_for, bool(options.snapshot)
         )
-        snapshot = options.upload(names, lambda: records.rows)
-        if snapshot and snapshot.id:
+        submission = options.submission(records, names)
+        if (snapshot := submission.snapshot) and snapshot.id:
             raise invalid_request("An import is a whole snapshot, or none. Post parts to the entity's records.")
         if snapshot and any(None in rows.values() for rows in given.edits.values()):
             raise invalid_request("A snapshot cannot leave a row out, since its key would be deleted.")
-        submission = Submission(
-            records,
-            options.partial,
-            strict=options.strict,
-            file_warnings=lambda: records.warnings,
-            ignored=lambda: records.ignored,
-            snapshot=snapshot,
-            idempotency=None if options.dry_run else await idempotency_of(request, form.body, None),
-        )
+        idempotency = None if options.dry_run else await idempotency_of(request, form.body, None)
         taken = await system.database.read(_with_waiting_children, system.name, names)
         asked = options.run_request().model_copy(update={"entities": taken})
-        submission = replace(
-            completed(request, system, submission, options, form.body.size), run=asked if options.run else None
-        )
+        submission = completed(request, system, submission, options, form.body.size)
+        submission = replace(submission, idempotency=idempotency, run=asked if options.run else None)
         if not options.dry_run:
             return await stored(request, system, submission, options.wait)
         async with state_of(request).preview_turn:

@@ -94,14 +94,7 @@ async def post_records(request: Request) -> Response:
         mappings = await mappings_of(bridge_of(request), system, options.mapping)
         headers = plain_headers(request) if mappings else None
         records = FileRecords(body.source, target.entity, mappings, system.options_for, headers=headers)
-        submission = Submission(
-            records,
-            options.partial,
-            strict=options.strict,
-            file_warnings=lambda: records.warnings,
-            ignored=lambda: records.ignored,
-            snapshot=options.upload([target.entity], lambda: records.rows),
-        )
+        submission = options.submission(records, [target.entity])
         return await _accept(request, system, body, submission, options, target.idempotency_key)
 
 

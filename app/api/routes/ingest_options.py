@@ -8,7 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.api.http.bodies import FileOptions
 from app.api.http.errors import invalid_request
+from app.ingest.files.file_records import FileRecords
+from app.ingest.files.uploads import UploadedRecords
 from app.ingest.snapshots.snapshots import SnapshotUpload
+from app.ingest.submission import Submission
 from app.records.holds import KnownCodes
 from app.store.runs.runs import RunRequest
 
@@ -77,6 +80,16 @@ class IngestOptions(CloseOptions):
             raise invalid_request(detail)
         part_of = None if self.closes_snapshot else self.snapshot
         return SnapshotUpload(entities, rows, self.expect, part_of, self.closes_snapshot)
+
+    def submission(self, records: FileRecords | UploadedRecords, entities: list[str]) -> Submission:
+        return Submission(
+            records,
+            self.partial,
+            strict=self.strict,
+            file_warnings=lambda: records.warnings,
+            ignored=lambda: records.ignored,
+            snapshot=self.upload(entities, lambda: records.rows),
+        )
 
 
 class RecordOptions(IngestOptions, FileOptions):

@@ -105,8 +105,9 @@ def mappings_named(known: dict[str, Mapping], names: Iterable[str], saved: Itera
 
 async def mappings_of(bridge: Bridge, system: System, names: Sequence[str]) -> list[Mapping]:
     """A configured mapping goes before a saved one of the same name."""
-    is_configured = all(name in bridge.mappings for name in names)
-    saved = {} if is_configured else await system.database.read(saved_mappings.of_system, system.name)
+    if all(name in bridge.mappings for name in names):
+        return [bridge.mappings[name] for name in names]
+    saved = await system.database.read(saved_mappings.of_system, system.name)
     compiled = {name: bridge.compile_mapping(saved[name]) for name in names if name in saved}
     return mappings_named(compiled | bridge.mappings, names, saved)
 
