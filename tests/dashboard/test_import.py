@@ -168,3 +168,13 @@ def test_the_system_is_chosen_a_link_has_two_parts_and_a_row_that_was_left_out_r
         (6, "N-1"),
         (7, "N-1"),
     ]
+
+
+def test_a_cell_of_several_lines_keeps_them_and_takes_a_slash(serve, meadow, page, tmp_path):
+    page.goto(f"{serve().address}/#/import")
+    choose(page, tmp_path, {"customers.csv": 'id,notes,active\n1,"a\nb",maybe\n2,c,yes\n3,d,no\n4,e,no\n'})
+    button(page, "Preview").click()
+    notes = row(page, "customers.csv, line 2").get_by_label("notes")
+    notes.press("Control+End")
+    page.keyboard.type("/c")
+    expect(notes).to_have_value("a\nb/c")

@@ -24,7 +24,7 @@ export function masthead(route) {
 
 export function focusSearchOnSlash(event) {
   const box = document.getElementById("search");
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || !box || event.target.closest("input, select, dialog")) return;
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || !box || event.target.closest("input, textarea, select, dialog")) return;
   event.preventDefault();
   box.focus();
   box.select();
