@@ -36,6 +36,10 @@ def usual_limit(mapped: int) -> int:
     return max(FEW, int(_USUAL_SHARE * mapped))
 
 
+def majority_limit(mapped: int) -> int:
+    return max(FEW, mapped // 2)
+
+
 def move_limit(mapped: int) -> int:
     """Values seldom turn up under other keys by chance, so even a small table has a limit."""
     return min(usual_limit(mapped), max(2, mapped // 2))

@@ -2,6 +2,7 @@
 
 import os
 from copy import deepcopy
+from itertools import cycle
 from random import Random
 
 import pytest
@@ -68,6 +69,20 @@ def day_first_dates(tables, entity, chance):
     tables["Order"] = [row | {"placed": "/".join(reversed(row["placed"].split("-")))} for row in tables["Order"]]
 
 
+def tax_added(tables, entity, chance):
+    tables["Order"] = [row | {"total": f"{float(row['total']) * 1.19:.2f}"} for row in tables["Order"]]
+
+
+def filled_down(tables, entity, chance):
+    column = chance.choice(list(FIELDS[entity].values()))
+    tables[entity] = [row | {column: tables[entity][0][column]} for row in tables[entity]]
+
+
+def made_up_people(tables, entity, chance):
+    others = cycle(first_night(chance)["Customer"])
+    tables["Customer"] = [next(others) | {"id": row["id"]} for row in tables["Customer"]]
+
+
 def renamed_header(lines, chance):
     names = lines[0].split(",")
     names[chance.randrange(len(names))] += "_2"
@@ -95,6 +110,7 @@ def lost_cell(lines, chance):
 TO_ROWS = [
     *(blank_column, blank_flag, null_column, renumbered_keys, renumbered_keys_and_links, keys_as_decimals),
     *(repeated_key, lost_parent, swapped_columns, one_column_sorted, decimal_commas, day_first_dates),
+    *(tax_added, filled_down, made_up_people),
 ]
 TO_LINES = [renamed_header, total_row, lost_cell, cut_at_a_line_end, cut_within_a_line]
 

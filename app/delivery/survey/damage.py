@@ -1,68 +1,93 @@
 """Holds records whose changes look like damage: by themselves, or because many others have the same."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from app.delivery.locate.locator import Locator
 from app.delivery.survey.changes import Change, changes_in
-from app.delivery.survey.moves import Moves
+from app.delivery.survey.columns import Columns
 from app.delivery.survey.scope import Scope
-from app.delivery.survey.signs import BLANK, STAND_IN, sign_among_many, sign_by_itself
+from app.delivery.survey.signs import BLANK, ZERO, Sign, sign_by_itself, signs_among_many
 from app.records.codes import Code
-from app.records.holds import FEW, usual_limit
+from app.records.holds import FEW, majority_limit, usual_limit
 from app.records.problems import Problem, quoted
 from app.store.buffer import holds
 from app.store.tables import IS_INFERRED
 
-_Sign = tuple[str, str]  # A column, and what has happened to it.
-
 
 async def survey_changes(scope: Scope, locator: Locator) -> None:
-    signs, old_values = Counter[_Sign](), defaultdict[_Sign, set[int]](set)
-    moves, has_single_signs = Moves(scope.step.counts.total, scope.entity.mapped), False
+    signs, columns, has_single_signs = _Signs(scope), Columns(scope.step.counts.total, scope.entity.mapped), False
     async for changes in changes_in(scope, locator):
-        moves.add(changes)
-        for change in changes:
-            if (sign := sign_among_many(change)) and not scope.allows(_code_of(sign), change.record):
-                signs[change.column, sign] += 1
-                if len(seen := old_values[change.column, sign]) <= FEW:
-                    seen.add(hash(str(change.old)))
-            has_single_signs = has_single_signs or sign_by_itself(change) is not None
-    for column, sign in (pair for pair in signs if pair[1] == BLANK):
-        signs[column, sign] += await scope.held_apart(Code.MASS_CLEAR, column)
-    # A column with few different values, such as a flag or a status, often changes in many rows alike.
-    common = {
-        pair: count
-        for pair, count in signs.items()
-        if count > usual_limit(scope.entity.mapped) and (pair[1] == BLANK or len(old_values[pair]) > FEW)
-    }
-    moved = {column: _has_moved(column, count) for column, count in moves.found()}
-    if common or moved or has_single_signs:
+        signs.add(changes)
+        columns.add(changes)
+        has_single_signs = has_single_signs or any(map(sign_by_itself, changes))
+    blanked = await signs.blanked()
+    damaged = {doubt.field: doubt for doubt in (*columns.doubts(), *signs.doubts())}
+    if blanked or damaged or has_single_signs:
         async for changes in changes_in(scope, locator):
-            doubts = ((change.record, doubt) for change in changes for doubt in _doubts(scope, change, common, moved))
-            await scope.hold(doubts)
+            doubts = ((change.record, _doubt(scope, change, blanked, damaged)) for change in changes)
+            await scope.hold((record, doubt) for record, doubt in doubts if doubt)
     # The same has happened to new rows and blank cells, which have no old value to show it, and a key may seem gone.
-    for column, cause in moved.items():
-        doubt = Problem(Code.DOUBTFUL_CHANGE, cause, column)
+    for doubt in damaged.values():
         async for page in scope.pages(holds.IS_CHANGE | holds.IS_NEW | (holds.IS_LIVE_DELETE & IS_INFERRED)):
             await scope.hold((record, doubt) for record in page if not scope.doubts(record))
 
 
-def _doubts(scope: Scope, change: Change, common: dict[_Sign, int], moved: dict[str, str]) -> Iterator[Problem]:
-    column, sign = change.column, sign_among_many(change) or ""
+class _Signs:
+    """Counts the rows that show each sign, by column."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._mapped = scope, scope.entity.mapped
+        self._changes, self._rows = Counter[str](), Counter[tuple[str, Sign]]()
+        self._old_values = defaultdict[tuple[str, Sign], set[int]](set)
+
+    def add(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            self._changes[change.column] += 1
+            for sign in signs_among_many(change):
+                if not self._scope.allows(sign.code, change.record):
+                    self._rows[change.column, sign] += 1
+                    if len(seen := self._old_values[change.column, sign]) <= FEW:
+                        seen.add(hash(change.was[:10] if change.kind == "date" else change.was))
+
+    async def blanked(self) -> dict[str, int]:
+        """Return the columns that too many rows would lose, with the number of those rows."""
+        counts = {
+            column: count + await self._scope.held_apart(Code.MASS_CLEAR, column)
+            for (column, sign), count in self._rows.items()
+            if sign == BLANK
+        }
+        return {column: count for column, count in counts.items() if count > usual_limit(self._mapped)}
+
+    def doubts(self) -> Iterator[Problem]:
+        """The sign that most rows show comes last."""
+        for (column, sign), count in reversed(self._rows.most_common()):
+            if sign != BLANK and self._is_damage(column, sign, count):
+                yield Problem(sign.code, f"{column} {sign.text} in {count:,} of {self._mapped:,} rows.", column)
+
+    def _is_damage(self, column: str, sign: Sign, count: int) -> bool:
+        """Rows that had the same value, such as a status or a day, often change alike, and so prove less."""
+        kinds = len(self._old_values[column, sign])
+        if sign.code == Code.MASS_CLEAR:
+            return count > usual_limit(self._mapped) and (kinds > FEW or sign != ZERO)
+        if count > majority_limit(self._mapped):
+            return kinds > (FEW if sign.is_usual else 1)
+        # Some damage shows only in the rows that it can reach, such as the negative amounts or the long texts.
+        return kinds > FEW and not sign.is_usual and count > min(usual_limit(self._mapped), self._changes[column] // 2)
+
+
+def _doubt(scope: Scope, change: Change, blanked: dict[str, int], damaged: dict[str | None, Problem]) -> Problem | None:
+    column, code = change.column, Code.DOUBTFUL_CHANGE
+    if change.is_clear:
+        if not (column in blanked and change.written):
+            return None
+        share = f"{blanked[column]:,} of {scope.entity.mapped:,} rows"
+        code, rest = Code.MASS_CLEAR, f'blank, like {share}. To leave blank fields alone, set OnBlank to "keep".'
+    elif column in damaged:
+        code, rest = damaged[column].code, f"{quoted(change.new)}. {damaged[column].detail}"
+    elif cause := sign_by_itself(change):
+        rest = f"{quoted(change.new)}. {cause}"
+    else:
+        return None
     old = quoted(change.old) if scope.options.keep_records else "its value"
-    effect = f"{column} would go from {old} to {'blank' if change.is_clear else quoted(change.new)}"
-    if (count := common.get((column, sign))) and change.written:
-        share = f"{count:,} of {scope.entity.mapped:,} rows"
-        keep = f'{effect}, like {share}. To leave blank fields alone, set OnBlank to "keep".'
-        yield Problem(_code_of(sign), keep if sign == BLANK else f"{effect}. It {sign} in {share}.", column)
-    elif not change.is_clear and (cause := moved.get(column) or sign_by_itself(change)):
-        yield Problem(Code.DOUBTFUL_CHANGE, f"{effect}. {cause}", column)
-
-
-def _code_of(sign: str) -> Code:
-    return Code.MASS_CLEAR if sign in (BLANK, STAND_IN) else Code.DOUBTFUL_CHANGE
-
-
-def _has_moved(column: str, count: int) -> str:
-    return f"In {count:,} rows, {column} has what another row or column had, so cells or keys have moved."
+    return Problem(code, f"{column} would go from {old} to {rest}", column)

@@ -1,6 +1,7 @@
 """The next night's file blanks, moves or cuts what the last one delivered."""
 
 import re
+from random import Random
 
 import pytest
 
@@ -89,15 +90,17 @@ def test_every_row_may_get_new_values(serve, meadow):
     assert (counts(night(bridge, edited)), stored(meadow)) == ({"updated": 60}, edited)
 
 
-def test_children_may_move_to_one_parent_but_not_trade_places(serve, meadow):
+def test_children_may_move_but_most_may_not_trade_places_or_get_one_parent(serve, meadow):
     bridge = loaded(serve)
-    bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": n} for n in range(1, 60)])
 
-    traded = bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": n + 1} for n in range(1, 60)])
-    assert (counts(traded), held(bridge, "Order")) == ({"waiting": 59}, {"doubtful_change": 59})
+    def linked(parent_of):
+        return counts(bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": parent_of(n)} for n in range(60)]))
 
-    moved = bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": 60} for n in range(1, 60)])
-    assert counts(moved) == {"updated": 59}
+    assert linked(lambda n: 1 + n % 4) == {"created": 60}
+    assert linked(lambda n: 1 + (n + 1) % 4) == linked(lambda n: 9) == {"waiting": 60}
+    assert held(bridge, "Order") == {"doubtful_change": 60}
+    assert linked(lambda n: max(2, 1 + n % 4)) == {"updated": 15, "unchanged": 45}
+    assert linked(lambda n: 11 + n % 4) == {"updated": 60}
 
 
 def test_lost_leading_zeros_and_a_cut_last_cell_are_held(serve, meadow):
@@ -170,8 +173,8 @@ AMOUNTS = [f"{n * 7919 % 997 + 100}.50" for n in range(60)]
         ("Status", [f"CafÃ© {n:02} open" for n in range(60)], "doubtful_change"),
         ("Status", [f"Caf? {n:02} open" for n in range(60)], "doubtful_change"),
         ("Total", [f"{float(amount) + 1:.2f}" for amount in AMOUNTS], None),
-        ("PlacedAt", [f"2024-01-{n % 28 + 2:02}" for n in range(60)], None),
-        ("Status", ["closed"] * 60, None),
+        ("PlacedAt", [f"2024-01-{n % 28 + 3:02}" for n in range(60)], None),
+        ("Status", [f"Café {n:02} closed" for n in range(60)], None),
         ("Status", [f"Cafè {n:02} open" for n in range(60)], None),
     ],
 )
@@ -257,6 +260,18 @@ DAMAGE = {
     "cut and recased": lambda row, _: {"Status": f"{row['Status'][:6].upper()}..."},
     "day and month swapped": lambda row, _: {"PlacedAt": re.sub(r"-(..)-(..)", r"-\2-\1", row["PlacedAt"])},
     "another century": lambda row, _: {"PlacedAt": f"20{row['PlacedAt'][2:]}"},
+    "tax added": lambda row, _: {"Total": f"{int(row['Total']) * 1.19:.2f}"},
+    "amounts doubled": lambda row, _: {"Total": 2 * int(row["Total"])},
+    "one amount for all": lambda *_: {"Total": "1"},
+    "one parent for all": lambda *_: {"GUIDCustomer": 20},
+    "one text for all": lambda *_: {"Status": "Unknown"},
+    "the time of the export for all": lambda row, _: {"PlacedAt": f"2024-06-01 03:00:{row['GUIDOrder']:02}"},
+    "another time zone": lambda row, _: {"PlacedAt": row["PlacedAt"].replace("00:00:00", "02:00:00")},
+    "this year": lambda row, _: {"PlacedAt": f"2024{row['PlacedAt'][4:]}"},
+    "masked text": lambda row, _: {"Status": f"S*** {row['Status'][-2:]}"},
+    "the last word alone": lambda row, _: {"Status": row["Status"][-2:]},
+    "another table's text": lambda row, _: {"Status": f"Item {row['GUIDOrder']}"},
+    "text as a list": lambda row, _: {"Status": str([row["Status"]])},
     "escaped text": lambda row, _: {"Status": row["Status"].replace(" ", "&#32;")},
 }
 
@@ -272,6 +287,59 @@ def test_damage_is_held_in_any_notation_and_a_new_notation_alone_is_not(serve, m
 
     respelled = [row | {"Total": f"{row['Total']}.00", "PlacedAt": row["PlacedAt"][:10]} for row in ORDERS]
     assert counts(bridge.deliver("Order", respelled)) == {"updated": 30}
+
+
+def test_new_rows_are_held_with_a_damaged_column_and_told_why(serve, meadow):
+    bridge = serve()
+    bridge.deliver("Order", [{"GUIDOrder": n, "Total": AMOUNTS[n]} for n in range(59)])
+
+    bridge.deliver("Order", [{"GUIDOrder": n, "Total": f"{float(AMOUNTS[n]) * 1.19:.2f}"} for n in range(60)])
+
+    old, new = (bridge.find("Order", key)["problem"]["detail"] for key in (0, 59))
+    assert old.startswith('Total would go from "100.50" to "119.59". Total is multiplied by 1.19 in 59 of 59 rows.')
+    assert new.startswith("Total is multiplied by 1.19 in 59 of 59 rows.")
+    assert counts(bridge.run(allow=["doubtful_change"])) == {"updated": 59, "created": 1}
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("Total", lambda n: f"-{n + 1}.50", lambda n: f"{n + 1}.50"),
+        ("Status", lambda n: f"Café {n}", lambda n: f"Cafe {n}"),
+        ("PlacedAt", lambda n: f"2024-01-{n + 1:02} 15:10:00", lambda n: f"2024-01-{n + 1:02} 03:10:00"),
+        ("PlacedAt", lambda n: f"2024-01-{n + 1:02} 15:10:00", lambda n: f"2024-01-{n + 1:02}"),
+    ],
+    ids=["lost signs", "lost accents", "a clock of twelve hours", "lost times"],
+)
+def test_damage_that_reaches_few_rows_is_held_if_it_is_most_of_a_columns_changes(serve, meadow, column, good, bad):
+    bridge = serve()
+    bridge.deliver("Order", [{"GUIDOrder": n, **({column: good(n)} if n < 12 else {})} for n in range(100)])
+
+    run = bridge.deliver("Order", [{"GUIDOrder": n, column: bad(n)} for n in range(12)])
+
+    assert (counts(run), held(bridge, "Order")) == ({"waiting": 12}, {"doubtful_change": 12})
+
+
+def test_columns_that_change_by_nature_are_not_held(serve, meadow):
+    bridge, chance = serve(), Random(0)
+    rows = [
+        {"GUIDOrder": n, "Total": AMOUNTS[n], "PlacedAt": f"2024-01-{n % 28 + 1:02}", "Status": ("new", "paid")[n % 2]}
+        for n in range(60)
+    ]
+    bridge.deliver("Order", rows)
+    nights = {
+        "a price rise": lambda row: {"Total": f"{float(row['Total']) * 1.1:.2f}"},
+        "a sale of some": lambda row: {"Total": f"{float(row['Total']) / 2:.2f}"} if row["GUIDOrder"] < 25 else {},
+        "balances": lambda _: {"Total": f"{chance.uniform(1, 500):.2f}"},
+        "most were seen today": lambda row: {"PlacedAt": "2024-02-01"} if row["GUIDOrder"] < 45 else {},
+        "all are shipped": lambda _: {"Status": "shipped"},
+        "tokens": lambda _: {"Status": chance.randbytes(8).hex()},
+        "new tokens": lambda _: {"Status": chance.randbytes(8).hex()},
+    }
+
+    for kind, edit in nights.items():
+        rows = [row | edit(row) for row in rows]
+        assert (kind, bridge.deliver("Order", rows)["state"]) == (kind, "succeeded")
 
 
 def test_rows_that_two_stray_quotes_have_joined_are_held_and_not_deleted(serve, meadow):

@@ -1,16 +1,21 @@
-"""Finds values that have moved to other rows or columns, as when one column is sorted or the keys have slipped."""
+"""Finds what only a whole column shows: its values have moved to other rows or columns, or have all been replaced."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from app.delivery.survey.changes import Change
-from app.records.holds import FEW, move_limit
+from app.records.codes import Code
+from app.records.holds import FEW, majority_limit, move_limit
+from app.records.problems import Problem
 
 _MOST_FOLLOWED = 20_000
 _PAIRS_KEPT = 200
 _FEW_KINDS = 2  # A column with so few values may just be filled in, as when all that was ordered is shipped.
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_MOVED = "has what another row or column had, so cells or keys have moved"
 
 
 @dataclass
@@ -23,7 +28,7 @@ class _Values:
     first: list[tuple[str, str]] = field(default_factory=list)
 
 
-class Moves:
+class Columns:
     """A large run follows a sample of the values. Their hashes choose it, so each is seen at both of its places."""
 
     def __init__(self, records: int, mapped: int) -> None:
@@ -54,18 +59,35 @@ class Moves:
             if value % self._one_in == 0:
                 hashes[value] += 1
 
-    def found(self) -> Iterator[tuple[str, int]]:
+    def doubts(self) -> Iterator[Problem]:
+        for column, count, cause in (*self._replaced(), *((column, count, _MOVED) for column, count in self._moved())):
+            yield Problem(Code.DOUBTFUL_CHANGE, f"In {count:,} rows, {column} {cause}.", column)
+
+    def _in_most_rows(self, *kinds: dict[str, _Values]) -> list[tuple[str, _Values]]:
+        return [pair for kind in kinds for pair in kind.items() if pair[1].count > majority_limit(self._mapped)]
+
+    def _replaced(self) -> Iterator[tuple[str, int, str]]:
+        for column, values in self._in_most_rows(self._words):
+            unrelated = {old for old, new in values.first if _is_unrelated(old, new)}
+            if len(unrelated) > max(FEW, 0.7 * len(dict(values.first))):
+                yield column, values.count, "has no word of its old text, so the rows may be those of another table"
+        for column, values in self._in_most_rows(self._words, self._links, self._others):
+            if self._have_become_one(values):
+                yield column, values.count, "has one value in the place of different ones"
+
+    def _moved(self) -> Iterator[tuple[str, int]]:
         """Yield each column whose values have moved, and in how many rows."""
         all_words = sum((values.olds for values in self._words.values()), Counter[int]())
         for column, values in self._words.items():
             if (count := self._taken_over(values, all_words)) > move_limit(self._mapped):
                 yield column, count
-        # Children often move to a few other parents, but most of them do not trade places among many.
-        for column, values in self._links.items():
-            if 2 * values.count > self._mapped and self._one_in * len(values.olds.keys() & values.news.keys()) > FEW:
+        # Children often move to other parents, but most of them do not trade places.
+        for column, values in self._in_most_rows(self._links):
+            olds, news = map(set, zip(*values.first, strict=True))
+            if max(len(olds & news), len(values.olds.keys() & values.news.keys())) > _FEW_KINDS:
                 yield column, values.count
-        for column, values in self._others.items():
-            if 2 * values.count > self._mapped and (self._are_shuffled(values) or self._is_inverted(values)):
+        for column, values in self._in_most_rows(self._others):
+            if self._are_shuffled(values) or self._is_inverted(values):
                 yield column, values.count
         if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
             yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
@@ -78,6 +100,14 @@ class Moves:
     def _taken_over(self, values: _Values, olds: Counter[int]) -> int:
         return self._one_in * sum(olds[value] == 1 for value in values.news)
 
+    def _have_become_one(self, values: _Values) -> bool:
+        olds, news = map(set, zip(*values.first, strict=True))
+        if not all(map(_DAY.match, news)):
+            return len(news) == 1 and len(olds) > _FEW_KINDS
+        # A date such as "last seen" becomes today in many rows, but hardly in all, or from days far apart.
+        old_days, new_days = ({moment[:10] for moment in side} for side in (olds, news))
+        return len(new_days) == 1 and len(old_days) > FEW and values.count > 0.9 * self._mapped
+
     def _are_shuffled(self, values: _Values) -> bool:
         """A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order."""
         is_same_lot = len(values.olds) > FEW and 10 * (values.olds & values.news).total() > 9 * values.olds.total()
@@ -89,3 +119,9 @@ class Moves:
         pairs = set(values.first)
         are_opposites = len(pairs) == 2 and pairs == {(new, old) for old, new in pairs}
         return are_opposites and values.count > max(FEW, 0.9 * self._mapped)
+
+
+def _is_unrelated(old: str, new: str) -> bool:
+    """A token or a hash has no words, and is meant to change. An e-mail address counts without its domain."""
+    old_words, new_words = (set(re.findall(r"[^\W_]+", text.partition("@")[0])) for text in (old, new))
+    return any(len(word) > 2 and word.isalpha() for word in old_words) and old_words.isdisjoint(new_words)
