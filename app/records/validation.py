@@ -36,7 +36,8 @@ from app.records.versions import NOT_STATED, read_version
 
 _BRACE, _BRACKET = b"{["
 # Debezium sends this, for bytes in Base64, in place of a long value that has not changed.
-_UNAVAILABLE = re.compile(rb'\[?"(__debezium_unavailable_value|X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=*)"\]?')
+_UNSENT, _UNSENT_BYTES = "__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ"
+_UNAVAILABLE = re.compile(rf'\[?"({_UNSENT}|{_UNSENT_BYTES}=*)"\]?'.encode())
 _MOST_PARENTS = 1000  # Any field named GUID<something> counts as one, and a feed may invent such names without end.
 
 
@@ -82,7 +83,7 @@ class RecordValidator:
             stated = record.get(VERSION_FIELD)
             record = {name: value for name, value in record.items() if not self._is_left_out(name, value)}
         encoded = self._encoded(record)
-        if "_debezium_" in (text := encoded.decode()) or "X19kZWJ" in text:  # The pattern would take much longer.
+        if _UNSENT in (text := encoded.decode()) or _UNSENT_BYTES in text:  # The pattern would take much longer.
             record = {name: value for name, value in record.items() if not _UNAVAILABLE.fullmatch(encode(value))}
             text = (encoded := encode(record)).decode()
         shape = self._shape(tuple(record))
