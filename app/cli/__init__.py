@@ -10,6 +10,7 @@ import typer
 
 from app.cli.commands import check, clone, mending, push, serve, suggest, transform, viewing
 from app.cli.display import CommandError, errors, say, show_rejections
+from app.cli.signatures import for_typer
 from app.errors import BadSetting, RunFailure
 from app.files.errors import UnreadableInput
 from app.ingest.refusals import IngestRefused
@@ -22,7 +23,7 @@ program = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Pretty tracebacks show local variables, and so secrets.
 )
-_PANELS: dict[str, Sequence[Callable[..., None]]] = {
+_PANELS: dict[str, Sequence[Callable[..., object]]] = {
     "Serving": (serve.serve, serve.worker, serve.migrate, serve.demo),
     "Moving data": (suggest.suggest, push.push, transform.transform, clone.clone),
     "Looking": (check.check, viewing.status, viewing.runs, viewing.problems, viewing.history),
@@ -30,7 +31,7 @@ _PANELS: dict[str, Sequence[Callable[..., None]]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        program.command(rich_help_panel=panel)(command)
+        program.command(rich_help_panel=panel)(for_typer(command))
 
 
 def _show_version(is_asked: bool) -> None:

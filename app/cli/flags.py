@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,10 +15,6 @@ from app.store.runs.runs import RunRequest
 
 Config = Annotated[Path | None, Option(help="The configuration file. Default: .meadow.config.json.")]
 Server = Annotated[str | None, Option(help="Go through the Meadow Bridge running at this URL.")]
-OperatedServer = Annotated[
-    str | None,
-    Option(envvar="BRIDGE_SERVER", help="The URL of a running Meadow Bridge. Default: open the configured database."),
-]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 System = Annotated[str | None, Option(help="Default: the only one that has such records.")]
 AllowDeletes = Annotated[bool, Option("--allow-deletes", help="Consent for what is held because of deletes.")]
@@ -27,18 +24,48 @@ MappingFiles = Annotated[
     list[Path] | None, Option("--mapping", "-m", help="A mapping file, or a configured name. Repeatable.")
 ]
 Entity = Annotated[str | None, Option("--entity", "-e", help="Overrides the mapping's Entity.")]
-GuidName = Annotated[str | None, Option(help="Overrides the mapping's GUIDName.")]
-GuidTemplate = Annotated[str | None, Option(help="Overrides the mapping's GUIDTemplate.")]
-Columns = Annotated[
-    list[str] | None, Option("--column", "-c", help="FIELD=TEMPLATE. Together they replace the mapping's Mappings.")
-]
 Charset = Annotated[str, Option(help="The text encoding of the files.")]
 Delimiter = Annotated[str | None, Option(help="Of a CSV file. Default: the one that its header uses.")]
-Sheet = Annotated[str | None, Option(help="Of a workbook.")]
 HeaderRow = Annotated[int | None, Option(min=1, help="Counted from 1. Default: found.")]
 RowPath = Annotated[str | None, Option(help="Of an XML file: the element that is a row. Default: found.")]
 Widths = Annotated[str | None, Option(help="Of fixed-width text: 6,20,8, or without a header, id:6,name:20,price:8.")]
 DecimalSeparator = Annotated[str | None, Option(help='"." or ",".')]
+
+
+@dataclass(frozen=True)
+class Common:
+    """Every command that looks at a bridge, or mends its records, has these flags."""
+
+    server: Annotated[
+        str | None,
+        Option(
+            envvar="BRIDGE_SERVER", help="The URL of a running Meadow Bridge. Default: open the configured database."
+        ),
+    ] = None
+    api_key: ApiKey = None
+    config: Config = None
+    as_json: Json = False
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """Each has the name of an option of `Source`."""
+
+    charset: Charset = "utf-8"
+    delimiter: Delimiter = None
+    sheet: Annotated[str | None, Option(help="Of a workbook.")] = None
+    header_row: HeaderRow = None
+    row_path: RowPath = None
+    widths: Widths = None
+
+
+@dataclass(frozen=True)
+class MappingFlags:
+    guid_name: Annotated[str | None, Option(help="Overrides the mapping's GUIDName.")] = None
+    guid_template: Annotated[str | None, Option(help="Overrides the mapping's GUIDTemplate.")] = None
+    column: Annotated[
+        list[str] | None, Option("--column", "-c", help="FIELD=TEMPLATE. Together they replace the mapping's Mappings.")
+    ] = None
 
 
 def both_spellings(name: str, short: str, text: str, **options: Any) -> Any:

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from msgspec.structs import replace
 
 from app.cli.display import CommandError
+from app.cli.flags import FileFlags, MappingFlags
 from app.files.json_files import started
 from app.files.reading import read_rows
 from app.files.sources import Format, RowLimit, Source, Table, format_of, opened_text
@@ -51,20 +52,16 @@ def split_argument(text: str) -> tuple[Path | Database, list[Path]]:
 
 
 def compile_mappings(
-    settings: Settings,
-    files: Sequence[Path],
-    entity: str | None,
-    guid_name: str | None,
-    guid_template: str | None,
-    columns: Sequence[str],
+    settings: Settings, files: Sequence[Path], entity: str | None, overrides: MappingFlags
 ) -> list[Mapping]:
     """The list is empty if the flags ask for nothing but an entity."""
-    if any("=" not in column for column in columns):
+    if any("=" not in column for column in overrides.column or ()):
         raise CommandError("--column takes FIELD=TEMPLATE, such as Name={~D:Record.name~}.")
-    fields = {name.strip(): template for name, _, template in (column.partition("=") for column in columns)}
-    user = {"Entity": entity, "GUIDName": guid_name, "GUIDTemplate": guid_template, "Mappings": fields or None}
+    fields = {name.strip(): template for name, template in (column.split("=", 1) for column in overrides.column or ())}
+    rules = {"GUIDName": overrides.guid_name, "GUIDTemplate": overrides.guid_template, "Mappings": fields or None}
+    user = {"Entity": entity, **rules}
     if not files:
-        return [settings.compile_mapping({}, user)] if guid_name or guid_template or fields else []
+        return [settings.compile_mapping({}, user)] if any(rules.values()) else []
     compiled = []
     for file in files:
         is_configured = str(file) in settings.mappings and not file.exists()
@@ -76,11 +73,10 @@ def compile_mappings(
     return compiled
 
 
-def reading_with(settings: Settings, file_format: Format | None, **options: Any) -> Reading:
-    """`options` are those of a `Source`."""
+def reading_with(settings: Settings, options: FileFlags, file_format: Format | None = None) -> Reading:
     row_limit = RowLimit.around(settings.limits.record_bytes)
     most_bytes = _MOST_BODIES_UNPACKED * settings.limits.body_bytes
-    return Reading(partial(Source, row_limit=row_limit, **options), most_bytes, file_format, bool(options["widths"]))
+    return Reading(partial(Source, row_limit=row_limit, **vars(options)), most_bytes, file_format, bool(options.widths))
 
 
 class PartRead(NamedTuple):

@@ -1,5 +1,6 @@
 """The flags that choose buffered records, and the groups that they choose."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from typer import Argument, Option
@@ -10,10 +11,18 @@ from app.records.jsonio import Record
 from app.store.tables import BufferState
 
 AnyEntity = Annotated[str | None, Argument(help="Default: all.")]
-State = Annotated[BufferState | None, Option(help="Only the records in this state.")]
 Code = Annotated[str | None, Option(help="Only the records with this cause.")]
 Field = Annotated[str | None, Option(help="Only the records whose cause is in this field. With --code, '' means none.")]
-Keys = Annotated[list[str] | None, Option("--key", help="Only this key. Repeatable.")]
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Each has the name of the API's parameter that it sets."""
+
+    state: Annotated[BufferState | None, Option(help="Only the records in this state.")] = None
+    code: Code = None
+    field: Field = None
+    key: Annotated[list[str] | None, Option(help="Only this key. Repeatable.")] = None
 
 
 async def system_meant(client: Client, given: str | None, entity: str | None) -> str:
@@ -37,6 +46,12 @@ async def entities_of(client: Client, system: str, only: str | None) -> list[Rec
         known = ", ".join(view["entity"] for view in views) or "none"
         raise CommandError(f"The system {system} has no records of {only}. Its entities: {known}.")
     return chosen
+
+
+async def entity_path(client: Client, system: str | None, entity: str | None) -> str:
+    meant = await system_meant(client, system, entity)
+    await entities_of(client, meant, entity)
+    return path_of(meant, entity)
 
 
 async def groups_of(client: Client, system: str, views: list[Record], filters: Query) -> list[Record]:

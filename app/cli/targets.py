@@ -3,10 +3,9 @@
 import asyncio
 import re
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, nullcontext
 from pathlib import Path
-from typing import TypeVar
 
 from starlette.types import ASGIApp
 
@@ -14,6 +13,7 @@ from app.api.views import RunView
 from app.bridge import Bridge
 from app.cli.client import Client, run_path
 from app.cli.display import CommandError, target_flags
+from app.cli.flags import Common
 from app.cli.local import Local
 from app.cli.remote import Remote
 from app.main import create_app, open_bridge
@@ -21,8 +21,6 @@ from app.settings import Settings, load_settings
 from app.store.engine.database import database_url
 from app.store.runs.problems import ProblemGroup
 from app.telemetry.logs import configure_logging
-
-T = TypeVar("T")
 
 
 class _OwnClient(Client):
@@ -69,13 +67,12 @@ async def opened(
             yield Local(bridge, system, client)
 
 
-def through(server: str | None, api_key: str | None, config: Path | None, work: Callable[[Client], Awaitable[T]]) -> T:
-    async def main() -> T:
-        async with aclosing(Client(server, api_key)) if server else _own_client(config) as client:
-            return await work(client)
-
-    note_target(server, config)
-    return asyncio.run(main())
+@asynccontextmanager
+async def connected(common: Common) -> AsyncIterator[Client]:
+    note_target(common.server, common.config)
+    opening = aclosing(Client(common.server, common.api_key)) if common.server else _own_client(common.config)
+    async with opening as client:
+        yield client
 
 
 def note_target(server: str | None, config: Path | None) -> None:

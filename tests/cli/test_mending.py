@@ -1,9 +1,11 @@
+import asyncio
 import json
 import subprocess
 
 import pytest
 
-from app.cli.targets import through
+from app.cli.flags import Common
+from app.cli.targets import connected
 from app.store.runs.runs import RunRequest
 from tests.lab.bridge import COMMAND, environment
 from tests.lab.causes import groups, leave_three_causes
@@ -160,8 +162,9 @@ def test_a_reconcile_on_the_database_starts_no_automatic_run(serve, configure, m
     serve.stop()
     (config := tmp_path / "config.json").write_text(json.dumps(configure(AutoRun={"IntervalSeconds": 0})))
 
-    async def reconcile(client):
-        return await client.run("default", RunRequest(kind="reconcile"))
+    async def reconcile():
+        async with connected(Common(config=config)) as client:
+            await client.run("default", RunRequest(kind="reconcile"))
 
-    through(None, None, config, reconcile)
+    asyncio.run(reconcile())
     assert meadow.rows("Customer")[0]["Name"] == "Live"

@@ -17,7 +17,7 @@ def check(config: flags.Config = None, mapping: flags.MappingFiles = None, as_js
     settings = load_settings(config)
     settings.check_host()
     configure_logging("ERROR")
-    given = {str(name): compile_mappings(settings, [name], None, None, None, ())[0] for name in mapping or ()}
+    given = {str(name): compile_mappings(settings, [name], None, flags.MappingFlags())[0] for name in mapping or ()}
     report = asyncio.run(check_against_meadow(settings, given))
     if as_json:
         show_json(report)

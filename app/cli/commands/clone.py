@@ -1,8 +1,6 @@
 """`meadow-bridge clone`."""
 
 import asyncio
-import time
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,15 +10,13 @@ from typer import Option
 
 from app.cli import display, flags, targets
 from app.cli.display import CommandError
-from app.cli.local import Local
-from app.cli.remote import Remote
 from app.clone.scans import Mode
 from app.records.options import DEFAULT_SYSTEM
 from app.settings import Settings, load_settings
 from app.store.runs.runs import RunRequest
 
 
-def clone(
+async def clone(
     entity: Annotated[list[str] | None, Option("--entity", "-e", help="Copy only this table. Repeatable.")] = None,
     sync_mode: Annotated[
         Mode | None, flags.both_spellings("sync_mode", "-s", "Default: Initial, then Ongoing.", case_sensitive=False)
@@ -66,9 +62,11 @@ def clone(
     else:
         settings = _local_settings(config, given, block)
         settings.clone.check_clone()
-    succeeded = asyncio.run(_clone(targets.opened(settings, server, api_key, system), request))
-    time.sleep(post_run_delay * 60)
-    if not succeeded:
+    async with targets.opened(settings, server, api_key, system) as target:
+        run, groups = await target.run(request)
+    display.show_run(run, groups)
+    await asyncio.sleep(post_run_delay * 60)
+    if run.state != "succeeded":
         raise typer.Exit(1)
 
 
@@ -80,10 +78,3 @@ def _local_settings(config: Path | None, given: dict[str, Any], block: dict[str,
         raise CommandError("The --db flags describe a provider, and Destination.URL is set. Use one or the other.")
     provider = settings.destination.provider if settings.destination else "MySQL"
     return load_settings(config, given | {f"Destination.{provider}.{name}": value for name, value in block.items()})
-
-
-async def _clone(opening: AbstractAsyncContextManager[Local | Remote], request: RunRequest) -> bool:
-    async with opening as target:
-        run, groups = await target.run(request)
-    display.show_run(run, groups)
-    return run.state == "succeeded"

@@ -12,7 +12,7 @@ from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, path_of, read, run_path
 from app.cli.display import CommandError, counted, errors, say, show_json, show_run
-from app.cli.targets import through
+from app.cli.targets import connected
 from app.records.codes import Code
 from app.records.holds import DELETE_DOUBTS
 from app.records.jsonio import Record
@@ -23,7 +23,7 @@ _Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 _DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen, and change nothing.")]
 
 
-def retry(
+async def retry(
     entity: selecting.AnyEntity = None,
     system: flags.System = None,
     code: selecting.Code = None,
@@ -32,14 +32,16 @@ def retry(
     allow_deletes: flags.AllowDeletes = False,
     dry_run: _DryRun = False,
     yes: _Yes = False,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """Try failed, waiting and pending records. It asks before it allows. Exits with 1 if any is left."""
-
-    async def work(client: Client) -> None:
+    named = entity and [entity]
+    asked = flags.run_request(
+        entities=named, code=code, field=field, allow=allow or [], allow_deletes=allow_deletes, dry_run=dry_run
+    )
+    if code == Code.DELETES_HELD and code not in asked.allowed:
+        raise CommandError("Held deletes stay held without consent. Add --allow-deletes, or discard them.")
+    async with connected(common) as client:
         meant = await selecting.system_meant(client, system, entity)
         views = await selecting.entities_of(client, meant, entity)
         # Consent is for the entity that was named, so its parents then stay out of the run.
@@ -49,50 +51,34 @@ def retry(
         groups = await selecting.groups_of(client, meant, views, {}) if asked.allowed and not dry_run else []
         if allowed := list(_consented_to(asked, views, groups)):
             _confirm(f"{' and '.join(allowed)}?", yes)
-        await _run(client, meant, asked.model_copy(update={"entities": entities}), as_json)
-
-    named = entity and [entity]
-    asked = flags.run_request(
-        entities=named, code=code, field=field, allow=allow or [], allow_deletes=allow_deletes, dry_run=dry_run
-    )
-    if code == Code.DELETES_HELD and code not in asked.allowed:
-        raise CommandError("Held deletes stay held without consent. Add --allow-deletes, or discard them.")
-    through(server, api_key, config, work)
+        await _run(client, meant, asked.model_copy(update={"entities": entities}), common.as_json)
 
 
-def discard(
+async def discard(
     entity: str,
     system: flags.System = None,
-    state: selecting.State = None,
-    code: selecting.Code = None,
-    field: selecting.Field = None,
-    keys: selecting.Keys = None,
+    filters: selecting.Filters = selecting.Filters(),
     yes: _Yes = False,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """Drop for good the buffered records that pass every filter. It asks first, with their count."""
-    filters = {"state": state, "code": code, "field": field, "key": keys or None}
-    if all(value is None for value in filters.values()):
+    if all(value is None for value in vars(filters).values()):
         raise CommandError("Say what to discard, with --key, --state, --code or --field.")
 
-    async def work(client: Client) -> Discarded:
+    async with connected(common) as client:
         meant = await selecting.system_meant(client, system, entity)
-        groups = await selecting.groups_of(client, meant, await selecting.entities_of(client, meant, entity), filters)
+        views = await selecting.entities_of(client, meant, entity)
+        groups = await selecting.groups_of(client, meant, views, vars(filters))
         if not groups:
             raise CommandError("No buffered record passes those filters. `problems` lists the causes.")
         _confirm(f"Discard {_described(groups)} of {entity} in {meant}? They will never be delivered.", yes)
-        shown = filters | {"up_to": str(max(group["up_to"] for group in groups))}
-        return await client.call("DELETE", f"{path_of(meant, entity)}/records", Discarded, shown)
-
-    done = through(server, api_key, config, work)
+        shown = vars(filters) | {"up_to": str(max(group["up_to"] for group in groups))}
+        done = await client.call("DELETE", f"{path_of(meant, entity)}/records", Discarded, shown)
     sent = f" {counted(done.in_flight, 'record')} had been sent already, and may still land." if done.in_flight else ""
-    show_json(done) if as_json else say(f"Discarded {counted(done.discarded, 'record')}.{sent}")
+    show_json(done) if common.as_json else say(f"Discarded {counted(done.discarded, 'record')}.{sent}")
 
 
-def reconcile(
+async def reconcile(
     entities: Annotated[list[str] | None, Argument(help="Default: all.")] = None,
     system: flags.System = None,
     repair: Annotated[bool, Option("--repair", help="Also send again what differs. It asks first.")] = False,
@@ -100,26 +86,21 @@ def reconcile(
     allow_deletes: flags.AllowDeletes = False,
     dry_run: _DryRun = False,
     yes: _Yes = False,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """Compare Meadow with what was delivered. Exits with 1 if a difference remains."""
     options = {"repair": repair, "force": force, "allow_deletes": allow_deletes, "dry_run": dry_run}
     request = flags.run_request(kind="reconcile", entities=entities or None, **options)
 
-    async def work(client: Client) -> None:
+    async with connected(common) as client:
         meant = await selecting.system_meant(client, system, entities[0] if entities else None)
         for name in entities or ():
             await selecting.entities_of(client, meant, name)
         await _confirm_after_dry_run(client, meant, request, f"Make Meadow agree with what {meant} delivered?", yes)
-        await _run(client, meant, request, as_json)
-
-    through(server, api_key, config, work)
+        await _run(client, meant, request, common.as_json)
 
 
-def revert(
+async def revert(
     run: Annotated[str, Argument(help="Its ID, or the last eight characters of it.")],
     entities: Annotated[list[str] | None, Argument(help="Default: all.")] = None,
     system: Annotated[str | None, Option(help="Default: the run's. It is needed once the run has been pruned.")] = None,
@@ -127,14 +108,10 @@ def revert(
     allow_deletes: flags.AllowDeletes = False,
     dry_run: _DryRun = False,
     yes: _Yes = False,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """Undo a run's writes. It shows a dry run, and asks. Exits with 1 unless all were undone."""
-
-    async def work(client: Client) -> None:
+    async with connected(common) as client:
         response = await client.send("GET", run_path(run))
         found = None if system and response.status_code == 404 else read(response, RunView)
         run_id, owner = (found.id, system or found.system) if found else (run, str(system))
@@ -143,9 +120,7 @@ def revert(
         options = {"force": force, "allow_deletes": allow_deletes, "dry_run": dry_run}
         request = flags.run_request(kind="revert", run=run_id, entities=entities or None, **options)
         await _confirm_after_dry_run(client, owner, request, f"Revert the run {run_id}?", yes)
-        await _run(client, owner, request, as_json)
-
-    through(server, api_key, config, work)
+        await _run(client, owner, request, common.as_json)
 
 
 def _consented_to(request: RunRequest, views: list[Record], groups: list[Record]) -> Iterator[str]:

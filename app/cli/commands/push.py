@@ -66,15 +66,8 @@ def push(
     currency: Annotated[str | None, Option(help="Sets Currency, such as £ or EUR.")] = None,
     time_zone: Annotated[str | None, Option(help="Sets TimeZone, such as Europe/Berlin.")] = None,
     on_blank: Annotated[str | None, Option(help="Sets OnBlank: clear or keep.")] = None,
-    guid_name: flags.GuidName = None,
-    guid_template: flags.GuidTemplate = None,
-    column: flags.Columns = None,
-    charset: flags.Charset = "utf-8",
-    delimiter: flags.Delimiter = None,
-    sheet: flags.Sheet = None,
-    header_row: flags.HeaderRow = None,
-    row_path: flags.RowPath = None,
-    widths: flags.Widths = None,
+    overrides: flags.MappingFlags = flags.MappingFlags(),
+    file_flags: flags.FileFlags = flags.FileFlags(),
     file_format: Annotated[Format | None, Option("--format", help="Default: by the name; for -, ndjson.")] = None,
     snapshot: Annotated[
         bool, Option("--snapshot", help="The files are all that the source has. Delete its other keys.")
@@ -112,21 +105,11 @@ def push(
     if mapping and all(own for _, own in arguments):
         raise CommandError("Every file has its own mapping, so --mapping would apply to none.")
     named = {
-        paths: compile_mappings(settings, paths, entity, guid_name, guid_template, column or [])
+        paths: compile_mappings(settings, paths, entity, overrides)
         for paths in {tuple(own or mapping or ()) for _, own in arguments}
     }
     given_sources = [Given(location, named[tuple(own or mapping or ())]) for location, own in arguments]
-    reading = reading_with(
-        settings,
-        file_format,
-        charset=charset,
-        delimiter=delimiter,
-        sheet=sheet,
-        header_row=header_row,
-        row_path=row_path,
-        widths=widths,
-    )
-
+    reading = reading_with(settings, file_flags, file_format)
     tap = _tap_output(given_sources, reading)
     display.output.stderr = tap is not None  # Whatever runs a tap takes standard output for its state.
 
@@ -144,22 +127,14 @@ def push(
         )
         if snapshot:
             return as_snapshot(submission, inputs, known, expect)
-        return (
-            with_whole_streams(submission, inputs, tap, given_sources[0].mappings)
-            if tap and not partial
-            else submission
-        )
-
-    def echo_state() -> None:
-        if tap and tap.state is not None:
-            display.data_output()(encode(tap.state) + b"\n")
+        if tap and not partial:
+            return with_whole_streams(submission, inputs, tap, given_sources[0].mappings)
+        return submission
 
     request = flags.run_request(dry_run=dry_run, force=force, allow=allow or [], allow_deletes=allow_deletes)
     targets.note_target(server, config)
     target = targets.opened(settings, server, api_key, system)
-    if not asyncio.run(
-        _push(target, system, submission_under, request, echo_state, has_own_options=any(given.values()))
-    ):
+    if not asyncio.run(_push(target, system, submission_under, request, tap, has_own_options=any(given.values()))):
         raise typer.Exit(1)
 
 
@@ -178,7 +153,7 @@ async def _push(
     system: str,
     submission_under: Callable[[Callable[[str], AdapterOptions], Collection[str]], Submission],
     request: RunRequest,
-    on_all_stored: Callable[[], None],
+    tap: TapOutput | None,
     *,
     has_own_options: bool,
 ) -> bool:
@@ -204,8 +179,8 @@ async def _push(
             if request.dry_run
             else target.post(replace(submission, incoming=noting_entities()))
         )
-        if not (request.dry_run or answer.rejected):
-            on_all_stored()
+        if tap and tap.state is not None and not (request.dry_run or answer.rejected):
+            display.data_output()(encode(tap.state) + b"\n")  # All is stored, so the tap may resume from this state.
         # The run shows the doubts that hold records, with their examples.
         warnings = [
             found for found in combined(submission.file_warnings(), answer.warnings or ()) if HELD not in found.detail

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from itertools import chain, count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from typer import Argument, Option
@@ -54,9 +54,8 @@ def suggest(
     """Print a configuration with a mapping for each table. What is unsure is left out, and told on standard error."""
     settings = flags.settings_with(config, system, {}, {"ServerURL": api_server})
     configure_logging("ERROR")
-    reading = reading_with(
-        settings, None, charset=charset, delimiter=delimiter, header_row=header_row, row_path=row_path, widths=widths
-    )
+    given: dict[str, Any] = {"delimiter": delimiter, "header_row": header_row, "row_path": row_path, "widths": widths}
+    reading = reading_with(settings, flags.FileFlags(charset, **given))
     locations, entities = list[Location](), dict[str, str]()
     for location, named in map(split_argument, sources):
         is_table = isinstance(location, Path) and named and not (location.exists() or location.suffix)
@@ -74,7 +73,6 @@ def suggest(
     if unknown := choices.keys() - {table.name for table in tables}:
         names = ", ".join(table.name for table in tables)
         raise CommandError(f"There is no table {min(unknown)}, only {names}. Name an entity as TABLE=ENTITY.")
-    given = {"delimiter": delimiter, "header_row": header_row, "row_path": row_path, "widths": widths}
     for table in tables:
         table.read_with = {name: it for name, it in (given | {"charset": charset}).items() if it not in (None, "utf-8")}
         for line in [table.error] if table.error else (f"{table.label}: {note}" for note in table.notes):

@@ -26,36 +26,19 @@ def transform(
     output: Annotated[Path | None, Option("--output", "-o", help="Default: standard output.")] = None,
     incoming: Annotated[Path | None, Option("--incoming", "-i", help="A comprehension to add to.")] = None,
     entity: flags.Entity = None,
-    guid_name: flags.GuidName = None,
-    guid_template: flags.GuidTemplate = None,
-    column: flags.Columns = None,
+    overrides: flags.MappingFlags = flags.MappingFlags(),
     config: flags.Config = None,
     decimal_separator: flags.DecimalSeparator = None,
-    charset: flags.Charset = "utf-8",
-    delimiter: flags.Delimiter = None,
-    sheet: flags.Sheet = None,
-    header_row: flags.HeaderRow = None,
-    row_path: flags.RowPath = None,
-    widths: flags.Widths = None,
+    file_flags: flags.FileFlags = flags.FileFlags(),
 ) -> None:
     """Write a file's rows as a comprehension. Exits with 1 if a row could not be used."""
     settings = flags.settings_with(config, DEFAULT_SYSTEM, {"DecimalSeparator": decimal_separator})
-    mappings = compile_mappings(settings, mapping or [], entity, guid_name, guid_template, column or [])
+    mappings = compile_mappings(settings, mapping or [], entity, overrides)
     options_for = settings.system_options(DEFAULT_SYSTEM).for_entity
-    reading = reading_with(
-        settings,
-        None,
-        charset=charset,
-        delimiter=delimiter,
-        sheet=sheet,
-        header_row=header_row,
-        row_path=row_path,
-        widths=widths,
-    )
     mappings = mappings or [settings.compile_mapping({})]
     made = Transform(mappings, file_name=without_gzip_extension(file.name), entity=entity, options_for=options_for)
     start = read_json_file(incoming) if incoming else None
-    with reading.file(file).opened() as source:
+    with reading_with(settings, file_flags).file(file).opened() as source:
         text = write_comprehension(made.comprehension(read_rows(source, made.expected_columns), start)) + b"\n"
     try:
         if output:

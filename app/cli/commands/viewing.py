@@ -10,7 +10,7 @@ from app.api.views import RunView
 from app.cli import flags, selecting
 from app.cli.client import Client, Query, path_of, run_path
 from app.cli.display import CommandError, data_output, say, show_cause, show_json, show_run, show_table
-from app.cli.targets import through
+from app.cli.targets import connected
 from app.records.jsonio import Record, to_text
 from app.store.runs.problems import Example
 from app.store.runs.runs import RunKind, RunState
@@ -20,20 +20,11 @@ _Limit = Annotated[int, Option(min=1, help="The most that are listed.")]
 _COUNTS = ("pending", "waiting", "failed", "deletes", "held", "mapped")
 
 
-def status(
-    system: _AnySystem = None,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
-) -> None:
+async def status(system: _AnySystem = None, common: flags.Common = flags.Common()) -> None:
     """Show each system: its Meadow, its buffers and its last run."""
-
-    async def work(client: Client) -> list[Record]:
-        return [await _standing(client, view) for view in await _systems(client, system)]
-
-    found = through(server, api_key, config, work)
-    if as_json:
+    async with connected(common) as client:
+        found = [await _standing(client, view) for view in await _systems(client, system)]
+    if common.as_json:
         show_json({"items": found})
         return
     for position, view in enumerate(found):
@@ -42,92 +33,67 @@ def status(
         _show_system(view)
 
 
-def runs(
+async def runs(
     run: Annotated[str | None, Argument(help="Show this run, by its ID or the last eight characters of it.")] = None,
     system: _AnySystem = None,
     state: Annotated[RunState | None, Option(help="Only the runs in this state.")] = None,
     kind: Annotated[RunKind | None, Option(help="Only the runs of this kind.")] = None,
     no_routine: Annotated[bool, Option("--no-routine", help="Leave out small automatic runs with no problem.")] = False,
     limit: _Limit = 20,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """List the latest runs, or show one with its problems."""
     filters = {"system": system, "state": state, "kind": kind, "routine": "false" if no_routine else None}
     if run is not None and any(filters.values()):
         raise CommandError("Filters are for the list. Leave them out, or leave out the run.")
-
-    async def work(client: Client) -> None:
+    async with connected(common) as client:
         if run is not None:
             view = await client.get(run_path(run), RunView)
-            show_run(view, await client.problem_groups(view), as_json=as_json)
-        elif as_json:
+            show_run(view, await client.problem_groups(view), as_json=common.as_json)
+        elif common.as_json:
             show_json({"items": await client.items("/v1/runs", filters, limit)})
         else:
             rows = [_run_row(listed) for listed in await client.items("/v1/runs", filters, limit)]
             show_table(("run", "system", "kind", "state", "requested", "entities", "outcome"), rows, "No runs.")
 
-    through(server, api_key, config, work)
 
-
-def problems(
+async def problems(
     entity: selecting.AnyEntity = None,
     system: _AnySystem = None,
-    state: selecting.State = None,
-    code: selecting.Code = None,
-    field: selecting.Field = None,
-    keys: selecting.Keys = None,
+    filters: selecting.Filters = selecting.Filters(),
     records: Annotated[bool, Option("--records", help="List the records of ENTITY, in place of the groups.")] = False,
     export: Annotated[
         ExportFormat | None, Option("--format", help="Write all those records to standard output in this format.")
     ] = None,
     limit: _Limit = 100,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """Show what is not delivered, by cause."""
-    filters = {"state": state, "code": code, "field": field, "key": keys or None}
     if (records or export) and entity is None:
         raise CommandError("--records and --format need an entity, as in: problems Customer --records")
-    if export and as_json:
+    if export and common.as_json:
         raise CommandError("Give --format or --json, not both.")
-
-    async def work(client: Client) -> None:
+    async with connected(common) as client:
         if not (records or export):
-            return await _show_groups(client, system, entity, filters, as_json)
-        meant = await selecting.system_meant(client, system, entity)
-        await selecting.entities_of(client, meant, entity)
-        path = f"{path_of(meant, entity)}/records"
+            return await _show_groups(client, system, entity, vars(filters), common.as_json)
+        path = f"{await selecting.entity_path(client, system, entity)}/records"
         if export:
-            return await client.download(path, filters | {"format": export, "spreadsheet": True}, data_output())
-        return _show_records(await client.items(path, filters, limit + 1), limit, as_json)
-
-    through(server, api_key, config, work)
+            return await client.download(path, vars(filters) | {"format": export, "spreadsheet": True}, data_output())
+        return _show_records(await client.items(path, vars(filters), limit + 1), limit, common.as_json)
 
 
-def history(
+async def history(
     entity: str,
     keys: Annotated[list[str] | None, Argument(help="Default: all keys.")] = None,
     system: flags.System = None,
     limit: _Limit = 20,
-    server: flags.OperatedServer = None,
-    api_key: flags.ApiKey = None,
-    config: flags.Config = None,
-    as_json: flags.Json = False,
+    common: flags.Common = flags.Common(),
 ) -> None:
     """Show what was written to Meadow, newest first, and what was there before."""
-
-    async def work(client: Client) -> list[Record]:
-        meant = await selecting.system_meant(client, system, entity)
-        await selecting.entities_of(client, meant, entity)
-        return await client.items(f"{path_of(meant, entity)}/history", {"key": keys or None}, limit)
-
-    writes = through(server, api_key, config, work)
-    if as_json:
+    async with connected(common) as client:
+        path = f"{await selecting.entity_path(client, system, entity)}/history"
+        writes = await client.items(path, {"key": keys or None}, limit)
+    if common.as_json:
         return show_json({"items": writes})
     rows = [
         (_time(write["at"]), write["key"], write["outcome"], write["id"], write["run_id"], _change(write))
@@ -195,15 +161,7 @@ def _show_records(records: list[Record], limit: int, as_json: bool) -> None:
     if as_json:
         show_json({"items": records[:limit], "has_more": len(records) > limit})
         return
-    rows = [
-        (
-            record["key"],
-            record["state"],
-            "delete" if record["is_delete"] else "upsert",
-            *_cause(record["problem"] or {}),
-        )
-        for record in records[:limit]
-    ]
+    rows = list(map(_record_row, records[:limit]))
     show_table(("key", "state", "write", "code", "field", "detail"), rows, "No such record is buffered.")
     if len(records) > limit:
         say(f"These are the first {limit:,}. Raise --limit, or export all with --format.")
@@ -221,8 +179,9 @@ def _examples(group: Record) -> str:
     return " ".join(f"{example['key']}: {example['detail']}" for example in group["examples"])
 
 
-def _cause(problem: Record) -> list[object]:
-    return [problem.get(name) for name in ("code", "field", "detail")]
+def _record_row(record: Record) -> tuple[object, ...]:
+    cause = ((record["problem"] or {}).get(name) for name in ("code", "field", "detail"))
+    return record["key"], record["state"], "delete" if record["is_delete"] else "upsert", *cause
 
 
 def _kind(run: Record) -> str:
