@@ -1,9 +1,9 @@
 """The shapes that several routes, and the command line, show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from app.delivery.preview import Preview
 from app.ingest.batch import IngestBatch
@@ -16,9 +16,17 @@ from app.store.runs.problems import ProblemGroup
 from app.store.runs.progress import Counts
 from app.store.runs.runs import Run, RunKind, RunState
 
+View = TypeVar("View")
+
 
 def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def view_of(view: type[View], source: object, **given: object) -> View:
+    """Each field of the dataclass `view` that is not `given` is the attribute of `source` that has its name."""
+    names = (field.name for field in fields(view) if field.name not in given)  # type: ignore[arg-type]
+    return view(**{name: getattr(source, name) for name in names}, **given)
 
 
 @dataclass(frozen=True)

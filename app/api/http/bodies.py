@@ -239,14 +239,8 @@ async def _form_fields(
     stream.seek(0)
     if media_type == "multipart/form-data":
         most = bridge_of(request).limits.record_bytes
-        form = await _multipart(
-            request,
-            stream,
-            files,
-            f"Send a whole form of up to {_MOST_FIELDS:,} fields.",
-            max_part_size=most,
-            max_fields=_MOST_FIELDS,
-        )
+        remedy = f"Send a whole form of up to {_MOST_FIELDS:,} fields."
+        form = await _multipart(request, stream, files, remedy, max_part_size=most, max_fields=_MOST_FIELDS)
         if any(isinstance(part, str) for part in form.values()):
             return [(name, part if isinstance(part, str) else part.filename or "") for name, part in form.multi_items()]
     elif media_type == "application/x-www-form-urlencoded" and _FORM_START.match(body := stream.read()):

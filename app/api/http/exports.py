@@ -1,23 +1,20 @@
-"""A whole list as a stream of CSV or NDJSON."""
+"""A list that can be read in pages, or exported whole as a stream of CSV or NDJSON."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
-from fastapi import Query, Response
+from fastapi import Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.api.http.replies import Page
+from app.api.http.replies import MOST_ITEMS, Cursor, Limit, Page, pollable
 from app.files.sources import BYTE_ORDER_MARK
 from app.mapping.csv_export import csv_line
 from app.records.jsonio import decode, encode, to_text
 
 ExportFormat = Literal["ndjson", "csv"]
-Export = Annotated[ExportFormat | None, Query(alias="format", description="Stream all of it in this format, unpaged.")]
-ForSpreadsheet = Annotated[
-    bool, Query(description="With `format=csv`: a spreadsheet keeps accents, and keys such as 007, as they are.")
-]
+PageReader = Callable[[str | None, int], Awaitable[Page[Any]]]  # It takes a cursor and a limit.
 
 EXPORTED: dict[int | str, dict[str, Any]] = {200: {"content": {"application/x-ndjson": {}, "text/csv": {}}}}
 
@@ -28,34 +25,40 @@ _NUMBER_OR_DATE = re.compile(rf"\s*({_MONTH})?[-+.,/:%\s\d]*\d[-+.,/:%\s]*(e[-+]
 _LONGEST_NUMBER = 400
 
 
-def export(
-    kind: ExportFormat,
-    name: str,
-    item_type: type,
-    page_after: Callable[[str | None], Awaitable[Page[Any]]],
-    *,
-    for_spreadsheet: bool = False,
-) -> Response:
-    """Without a byte order mark, Excel reads UTF-8 as the machine's code page."""
+@dataclass(frozen=True)
+class _Listing:
+    request: Request
+    limit: Limit = 100
+    cursor: Cursor = None
+    format: Annotated[ExportFormat | None, Query(description="Stream all of it in this format, unpaged.")] = None
+    spreadsheet: Annotated[
+        bool, Query(description="With `format=csv`: a spreadsheet keeps accents, and keys such as 007, as they are.")
+    ] = False
 
-    def line(item: object) -> bytes:
-        return _csv_line(item, for_spreadsheet) if kind == "csv" else encode(item) + b"\n"
+    async def reply(self, read_page: PageReader, item_type: type, file_name: str) -> Response:
+        if self.format is None:
+            return pollable(self.request, await read_page(self.cursor, self.limit))
+        headers = {"Content-Disposition": f'attachment; filename="{file_name}.{self.format}"'}
+        media_type = "text/csv" if self.format == "csv" else "application/x-ndjson"
+        return StreamingResponse(self._lines(read_page, item_type), headers=headers, media_type=media_type)
 
-    async def lines() -> AsyncIterator[bytes]:
-        if kind == "csv":
-            mark = BYTE_ORDER_MARK if for_spreadsheet else ""
+    async def _lines(self, read_page: PageReader, item_type: type) -> AsyncIterator[bytes]:
+        if self.format == "csv":
+            # Without a byte order mark, Excel reads UTF-8 as the machine's code page.
+            mark = BYTE_ORDER_MARK if self.spreadsheet else ""
             yield (mark + csv_line(field.name for field in fields(item_type))).encode()
         cursor = None
         while True:
-            page = await page_after(cursor)
-            yield b"".join(map(line, page.items))
+            page = await read_page(cursor, MOST_ITEMS)
+            yield b"".join(map(self._line, page.items))
             if (cursor := page.next_cursor) is None:
                 return
 
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{kind}"'}
-    return StreamingResponse(
-        lines(), headers=headers, media_type="text/csv" if kind == "csv" else "application/x-ndjson"
-    )
+    def _line(self, item: object) -> bytes:
+        return _csv_line(item, self.spreadsheet) if self.format == "csv" else encode(item) + b"\n"
+
+
+Listing = Annotated[_Listing, Depends()]
 
 
 def _csv_line(item: object, for_spreadsheet: bool) -> bytes:

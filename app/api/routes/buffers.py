@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
-from app.api.http import exports, replies
+from app.api.http import replies
 from app.api.http.errors import invalid_request
-from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.exports import EXPORTED, Listing
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.routes.parent_states import ParentState, ParentStates
-from app.api.views import WarningView, moment
+from app.api.views import WarningView, moment, view_of
 from app.records.incoming import Origin
 from app.records.jsonio import decode
 from app.records.kept import Kept
@@ -84,19 +84,7 @@ class _CsvRow:
     @classmethod
     def of(cls, row: BufferedRecord) -> Self:
         code, field, detail = (row.problem.code, row.problem.field, row.problem.detail) if row.problem else [None] * 3
-        return cls(
-            row.key,
-            row.state,
-            code,
-            field,
-            detail,
-            row.is_delete,
-            row.place,
-            row.received_at,
-            row.warnings,
-            row.record,
-            row.kept,
-        )
+        return view_of(cls, row, code=code, field=field, detail=detail)
 
 
 async def _selection(
@@ -118,21 +106,14 @@ async def _selection(
 _Selected = Annotated[Selection, Depends(_selection)]
 
 
-@router.get("/records", response_model=Page[BufferedRecord], responses=exports.EXPORTED)
+@router.get("/records", response_model=Page[BufferedRecord], responses=EXPORTED)
 async def list_buffer(
-    request: Request,
-    system: ReadableSystem,
-    caller: AnyCaller,
-    entity: EntityName,
-    selection: _Selected,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-    export: Export = None,
-    spreadsheet: ForSpreadsheet = False,
+    system: ReadableSystem, caller: AnyCaller, entity: EntityName, listing: Listing, selection: _Selected
 ) -> Response:
     """Records that are not delivered yet, oldest first. A page of large records holds fewer than `limit`."""
 
-    def read(connection: Connection, after: int, limit: int) -> Page[object]:
+    def read(connection: Connection, cursor: str | None, limit: int) -> Page[object]:
+        after = replies.number_from_cursor(cursor)
         found = entities.find(connection, system.name, entity)
         if found is None:
             return Page([])
@@ -140,16 +121,11 @@ async def list_buffer(
         parents = ParentStates(connection, caller, (row.problem for row in rows))
         delivered = kept.by_keys(connection, found.id, [row.key for row in rows if row.is_delete])
         records = (BufferedRecord.of(row, parents, delivered.get(row.key)) for row in rows)
-        items: list[object] = [_CsvRow.of(record) if export == "csv" else record for record in records]
+        items: list[object] = [_CsvRow.of(record) if listing.format == "csv" else record for record in records]
         return Page(items, replies.to_cursor(rows[-1].position) if has_more and rows else None)
 
-    async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[object]:
-        return await system.database.read(read, replies.number_from_cursor(cursor), limit)
-
-    if export:
-        name = f"{entity}-{selection.state or 'buffered'}"
-        return exports.export(export, name, _CsvRow, page, for_spreadsheet=spreadsheet)
-    return pollable(request, await page(cursor, limit))
+    name = f"{entity}-{selection.state or 'buffered'}"
+    return await listing.reply(lambda cursor, limit: system.database.read(read, cursor, limit), _CsvRow, name)
 
 
 @router.get("/problem-groups", response_model=Page[BufferGroup])

@@ -3,25 +3,26 @@
 import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Annotated, Self
+from functools import partial
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
-from app.api.http import exports, replies
+from app.api.http import replies
 from app.api.http.bodies import FileOptions, received
 from app.api.http.errors import ApiProblem
-from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.exports import EXPORTED, Listing
 from app.api.http.openapi import file_body
-from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
+from app.api.http.replies import Keys, Page, Text, json_reply
+from app.api.views import view_of
 from app.delivery.binding import Binder, Bound
 from app.files.reading import read_rows
 from app.meadow.errors import MeadowFailure
 from app.records.problems import BadRecord
 from app.store import Connection, entities, key_tables, unused_entities
 from app.store.keys import guid_map
-from app.store.keys.guid_map import Entry
 from app.store.runs import runs
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Records"])
@@ -34,10 +35,6 @@ class Mapped:
     id: int | None
     deleted: bool
 
-    @classmethod
-    def of(cls, entry: Entry) -> Self:
-        return cls(entry.key, entry.guid, entry.id, entry.deleted)
-
 
 @dataclass(frozen=True)
 class Forgotten:
@@ -48,18 +45,14 @@ class BindOptions(FileOptions):
     partial: bool = Field(default=False, description="Bind the good rows even if some are bad.")
 
 
-@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=exports.EXPORTED)
+@router.get("/entities/{entity}/guid-map", response_model=Page[Mapped], responses=EXPORTED)
 async def list_guid_map(
-    request: Request,
     system: ReadableSystem,
     entity: EntityName,
+    listing: Listing,
     keys: Keys = None,
     guid: Text = None,
     row_id: Annotated[int | None, Query(alias="id", ge=0, lt=2**63)] = None,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-    export: Export = None,
-    spreadsheet: ForSpreadsheet = False,
 ) -> Response:
     """The keys that have a row in Meadow, or the ones with given keys, a GUID or ID."""
 
@@ -76,19 +69,12 @@ async def list_guid_map(
             entries = guid_map.by_id(connection, found.id, row_id)
         else:
             entries = guid_map.page(connection, found.id, replies.from_cursor(cursor), limit + 1)
-            return replies.paged(entries, limit, lambda entry: entry.key, Mapped.of)
+            return replies.paged(entries, limit, lambda entry: entry.key, partial(view_of, Mapped))
         matching = (entry for entry in entries if guid in (None, entry.guid) and row_id in (None, entry.id))
-        return Page([Mapped.of(entry) for entry in matching if entry.id])
+        return Page([view_of(Mapped, entry) for entry in matching if entry.id])
 
-    if export:
-        return exports.export(
-            export,
-            f"{entity}-guid-map",
-            Mapped,
-            lambda after: system.database.read(read, after, replies.MOST_ITEMS),
-            for_spreadsheet=spreadsheet,
-        )
-    return pollable(request, await system.database.read(read, cursor, limit))
+    name = f"{entity}-guid-map"
+    return await listing.reply(lambda cursor, limit: system.database.read(read, cursor, limit), Mapped, name)
 
 
 @router.delete("/entities/{entity}/guid-map", response_model=Forgotten)

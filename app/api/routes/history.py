@@ -9,12 +9,12 @@ from typing import Any, Literal, Self
 from fastapi import APIRouter, Request, Response
 
 from app.api.access.auth import AdministeredSystem, AnyCaller, EntityName, ReadableSystem
-from app.api.http import exports, replies
+from app.api.http import replies
 from app.api.http.errors import ApiProblem, invalid_request
-from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.exports import EXPORTED, Listing
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
 from app.api.state import bridge_of
-from app.api.views import WarningView, moment
+from app.api.views import WarningView, moment, view_of
 from app.ingest.erasure import Erased, erase
 from app.records.fields import MERGE_FIELD
 from app.records.problems import BadRecord
@@ -43,17 +43,7 @@ class ChangeView:
 
     @classmethod
     def of(cls, change: Change) -> Self:
-        return cls(
-            change.entity,
-            change.key,
-            change.guid,
-            change.meadow_id,
-            change.run_id,
-            moment(change.at),
-            change.outcome,
-            change.matched_by,
-            change.request_id,
-        )
+        return view_of(cls, change, id=change.meadow_id, at=moment(change.at))
 
 
 @dataclass(frozen=True)
@@ -120,17 +110,14 @@ async def erase_keys(request: Request, system: AdministeredSystem, entity: Entit
         raise ApiProblem(422, bad.problem.code, f"Nothing was erased. {bad}") from None
 
 
-@router.get("/runs/{run_id}/records", response_model=Page[WriteView], responses=exports.EXPORTED)
+@router.get("/runs/{run_id}/records", response_model=Page[WriteView], responses=EXPORTED)
 async def list_run_records(
     request: Request,
     caller: AnyCaller,
     run_id: str,
+    listing: Listing,
     outcome: _AnyOutcome | None = None,
     entity: Text = None,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-    export: Export = None,
-    spreadsheet: ForSpreadsheet = False,
 ) -> Response:
     """The run's writes, oldest first. Records that it did not write are among its problems."""
     database = bridge_of(request).database
@@ -138,14 +125,12 @@ async def list_run_records(
     if system is None or not caller.may_see(system):
         raise ApiProblem(404, "unknown_run", "There is no such run. Its writes are kept for HistoryDays.")
 
-    async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[WriteView]:
+    async def page(cursor: str | None, limit: int) -> Page[WriteView]:
         after = replies.number_from_cursor(cursor)
         found = await database.read(history.of_run, run_id, after, limit, outcome=outcome, entity=entity)
         return await database.read(_page, system, *found)
 
-    if export:
-        return exports.export(export, f"records-{run_id}", WriteView, page, for_spreadsheet=spreadsheet)
-    return pollable(request, await page(cursor, limit))
+    return await listing.reply(page, WriteView, f"records-{run_id}")
 
 
 @router.get("/systems/{system}/changes", response_model=Page[ChangeView])

@@ -14,6 +14,7 @@ from app.api.http.errors import ApiProblem, validated
 from app.api.http.openapi import form_body, json_body
 from app.api.http.replies import Page, json_reply, pollable
 from app.api.state import bridge_of
+from app.api.views import view_of
 from app.files.json_files import read_document
 from app.mapping.cascade import file_options
 from app.meadow.cancellation import Cancellation
@@ -60,7 +61,7 @@ class SourceColumnView:
     @classmethod
     def of(cls, column: SourceColumn, table: SourceTable) -> Self:
         values = list(map(storable, islice(column.numbers, 1, 1 + _MOST_VALUES)))
-        return cls(column.name, column.template, column.in_formula, values, formats_of(column, table.options))
+        return view_of(cls, column, values=values, formats=formats_of(column, table.options))
 
 
 @dataclass(frozen=True)
@@ -97,17 +98,8 @@ class TableView:
             )
             for it in (table.schema.writable.values() if table.schema else ())
         ]
-        return cls(
-            table.name,
-            table.label,
-            table.rows + table.bad_rows,
-            columns,
-            table.samples,
-            targets,
-            mapping_of(table),
-            table.notes,
-            table.error,
-        )
+        rows = table.rows + table.bad_rows
+        return view_of(cls, table, rows=rows, columns=columns, meadow_columns=targets, mapping=mapping_of(table))
 
 
 @dataclass(frozen=True)

@@ -4,27 +4,28 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated, Self
+from functools import partial
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict, Field, ValidationError
 
 from app.api.access.auth import AnyCaller, WritableSystem, require, require_system
 from app.api.access.credentials import Caller
-from app.api.http import exports, replies
+from app.api.http import replies
 from app.api.http.bodies import received
 from app.api.http.errors import ApiProblem, describe_invalid, invalid_request
-from app.api.http.exports import Export, ForSpreadsheet
+from app.api.http.exports import EXPORTED, Listing
 from app.api.http.openapi import json_body
 from app.api.http.replies import Cursor, Limit, Page, Text, json_reply, pollable
 from app.api.routes.history import system_of_run
 from app.api.routes.posting import LONGEST_WAIT
 from app.api.state import bridge_of
-from app.api.views import RunView
+from app.api.views import RunView, view_of
 from app.records.problems import Severity
 from app.store import Connection
 from app.store.runs import problems, runs
-from app.store.runs.problems import ProblemGroup, RunProblem
+from app.store.runs.problems import ProblemGroup
 from app.store.runs.runs import Run, RunKind, RunRequest, RunState
 
 router = APIRouter(prefix="/v1", tags=["Runs"])
@@ -45,10 +46,6 @@ class ProblemView:
     field: str | None
     detail: str
     outcome: str | None
-
-    @classmethod
-    def of(cls, found: RunProblem) -> Self:
-        return cls(found.entity, found.key, found.severity, found.code, found.field, found.detail, found.outcome)
 
 
 class RunParameters(RunRequest):
@@ -126,32 +123,27 @@ async def show_run(
     return pollable(request, RunView.of(run))
 
 
-@router.get("/runs/{run_id}/problems", response_model=Page[ProblemView], responses=exports.EXPORTED)
+@router.get("/runs/{run_id}/problems", response_model=Page[ProblemView], responses=EXPORTED)
 async def list_problems(
     request: Request,
     caller: AnyCaller,
     run_id: str,
+    listing: Listing,
     entity: Text = None,
     severity: Severity | None = None,
     code: Text = None,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-    export: Export = None,
-    spreadsheet: ForSpreadsheet = False,
 ) -> Response:
     """Every error and every waiting record, and the first 100 other warnings for each entity, code and field."""
     run, database = await _visible(request, caller, run_id), bridge_of(request).database
 
-    async def page(cursor: str | None, limit: int = replies.MOST_ITEMS) -> Page[ProblemView]:
+    async def page(cursor: str | None, limit: int) -> Page[ProblemView]:
         after = replies.number_from_cursor(cursor)
         found = await database.read(
             problems.page, run.id, after, limit + 1, entity=entity, severity=severity, code=code
         )
-        return replies.paged(found, limit, lambda problem: problem.id, ProblemView.of)
+        return replies.paged(found, limit, lambda problem: problem.id, partial(view_of, ProblemView))
 
-    if export:
-        return exports.export(export, f"problems-{run.id}", ProblemView, page, for_spreadsheet=spreadsheet)
-    return pollable(request, await page(cursor, limit))
+    return await listing.reply(page, ProblemView, f"problems-{run.id}")
 
 
 @router.get("/runs/{run_id}/problem-groups", response_model=Page[ProblemGroup])
