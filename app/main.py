@@ -17,21 +17,9 @@ from app.api.access.sites import site_refusal
 from app.api.http import errors, openapi
 from app.api.http.middleware import Gate
 from app.api.http.parameters import refuse_ignored
-from app.api.routes import (
-    buffers,
-    events,
-    guid_map,
-    health,
-    history,
-    imports,
-    ingest,
-    mappings,
-    metrics,
-    records,
-    runs,
-    systems,
-    transforms,
-)
+from app.api.routes import health, mappings, metrics, runs, systems, transforms
+from app.api.routes.intake import events, imports, ingest
+from app.api.routes.records import buffers, guid_map, history, search
 from app.api.state import ApiState
 from app.bridge import Bridge
 from app.clone.run import clone
@@ -65,7 +53,7 @@ _ROUTES = [
     events,
     runs,
     buffers,
-    records,
+    search,
     guid_map,
     history,
     systems,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from app.api.http.replies import Page
-from app.api.routes.ingest import OpenSnapshot
+from app.api.routes.intake.ingest import OpenSnapshot
 from app.api.routes.systems import EntityView, SystemView
 from app.api.views import Accepted, RunView
 from app.cli.client import Client, path_of, read

@@ -18,8 +18,8 @@ from app.api.http.errors import ApiProblem, describe_invalid, invalid_request
 from app.api.http.exports import EXPORTED, Listing
 from app.api.http.openapi import json_body
 from app.api.http.replies import Cursor, Limit, Page, Text, json_reply, pollable
-from app.api.routes.history import system_of_run
-from app.api.routes.posting import LONGEST_WAIT
+from app.api.routes.intake.posting import LONGEST_WAIT
+from app.api.routes.records.history import system_of_run
 from app.api.state import bridge_of
 from app.api.views import RunView, view_of
 from app.records.problems import Severity

@@ -15,7 +15,7 @@ from app.api.http.bodies import FileOptions, received
 from app.api.http.errors import ApiProblem, validated
 from app.api.http.openapi import FILE_BODY, json_body
 from app.api.http.replies import json_reply
-from app.api.routes.posting import mappings_named
+from app.api.routes.intake.posting import mappings_named
 from app.api.state import bridge_of
 from app.files.json_files import read_document
 from app.files.reading import read_rows

@@ -17,7 +17,7 @@ from app.api.http.openapi import json_body
 from app.api.http.parameter_model import ParameterModel
 from app.api.http.parameters import TAKES_ANY_PARAMETER
 from app.api.http.replies import Cursor, Limit, Page, json_reply, pollable
-from app.api.routes.posting import (
+from app.api.routes.intake.posting import (
     IdempotencyKey,
     idempotency_of,
     most_record_bytes,

@@ -11,7 +11,7 @@ from app.api.http import replies
 from app.api.http.errors import invalid_request
 from app.api.http.exports import EXPORTED, Listing
 from app.api.http.replies import Cursor, Keys, Limit, Page, Text, json_reply, pollable
-from app.api.routes.parent_states import ParentState, ParentStates
+from app.api.routes.records.parent_states import ParentState, ParentStates
 from app.api.views import WarningView, moment, view_of
 from app.records.incoming import Origin
 from app.records.jsonio import decode

@@ -13,8 +13,14 @@ from app.api.http.bodies import Body, FileOptions
 from app.api.http.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.http.parameter_model import ParameterModel
 from app.api.http.replies import json_reply
-from app.api.routes.ingest_options import SNAPSHOT_PATTERN, CloseOptions, IngestOptions, RecordOptions, stored_part_of
-from app.api.routes.posting import (
+from app.api.routes.intake.ingest_options import (
+    SNAPSHOT_PATTERN,
+    CloseOptions,
+    IngestOptions,
+    RecordOptions,
+    stored_part_of,
+)
+from app.api.routes.intake.posting import (
     POSTED_FIELD,
     IdempotencyKey,
     idempotency_of,

@@ -13,9 +13,9 @@ from app.api.http.bodies import received_form
 from app.api.http.errors import invalid_request, validated
 from app.api.http.openapi import form_body
 from app.api.http.replies import json_reply
-from app.api.routes.ingest import completed, stored
-from app.api.routes.ingest_options import IngestOptions
-from app.api.routes.posting import idempotency_of, mappings_of, verifier_of
+from app.api.routes.intake.ingest import completed, stored
+from app.api.routes.intake.ingest_options import IngestOptions
+from app.api.routes.intake.posting import idempotency_of, mappings_of, verifier_of
 from app.api.state import bridge_of, state_of
 from app.api.views import Accepted
 from app.delivery.preview import ForeseenWrite, Preview, preview

@@ -12,7 +12,7 @@ from app.api.access.auth import AnyCaller, ReadableSystem
 from app.api.access.credentials import Caller
 from app.api.http import replies
 from app.api.http.replies import Page, Text, pollable
-from app.api.routes.parent_states import ParentState, ParentStates
+from app.api.routes.records.parent_states import ParentState, ParentStates
 from app.api.views import WarningView, moment
 from app.records.identity.guids import guid_prefix
 from app.records.identity.keys import ADDRESS_MARK

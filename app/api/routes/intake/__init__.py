@@ -1,0 +1,1 @@
+"""The routes that take records, files and events in."""

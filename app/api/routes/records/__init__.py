@@ -1,0 +1,1 @@
+"""The routes that show and tend what we hold of records."""
