@@ -11,7 +11,6 @@ from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from app import dashboard
 from app.adapter.adapter_set import AdapterSet
 from app.api.access.sites import site_refusal
 from app.api.http import errors, openapi
@@ -23,6 +22,7 @@ from app.api.routes.records import buffers, guid_map, history, search
 from app.api.state import ApiState
 from app.bridge import Bridge
 from app.clone.run import clone
+from app.dashboard import routes as dashboard
 from app.delivery.model.options import Overrides
 from app.delivery.passes import integrate
 from app.errors import BadSetting, OutdatedSettings, RunFailure
@@ -165,7 +165,7 @@ class Wiring:
         if not (recorder.claim.direct or request.dry_run or request.repair or request.kind == "revert"):
             recorder.passing = Passing(system, recorder, self._executor, auto_run, self._deliver_passing)
         try:
-            await kinds[recorder.request.kind](system, recorder)
+            await kinds[request.kind](system, recorder)
         except OutdatedSettings:
             if self.bridge.systems.get(name) is system:
                 raise

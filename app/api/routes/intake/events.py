@@ -18,6 +18,7 @@ from app.api.http.parameter_model import ParameterModel
 from app.api.http.parameters import TAKES_ANY_PARAMETER
 from app.api.http.replies import Cursor, Limit, Page, json_reply, pollable
 from app.api.routes.intake.posting import (
+    SMALL_BYTES,
     IdempotencyKey,
     idempotency_of,
     most_record_bytes,
@@ -47,7 +48,6 @@ router = APIRouter(prefix="/v1/systems/{system}/events", tags=["Events"])
 
 _Run = Annotated[bool, Query(description="Also queue a run. The reply does not wait for it.")]
 _EXAMPLE = {"type": "customer.updated", "data": {"id": "cus_1", "name": "Ada Example"}}
-_SMALL_BYTES = 8192
 _MOST_AT_ONCE = 1000
 _CHALLENGE = re.compile(r"[\w.=+/-]{1,500}", re.ASCII)
 
@@ -151,7 +151,7 @@ async def post_events(
             headers = plain_headers(request)
             return MappedEvents(system, feed, given, headers, is_confined(request), most_bytes, poster_of(request))
 
-        is_small = body.size <= _SMALL_BYTES and not feed.hook
+        is_small = body.size <= SMALL_BYTES and not feed.hook
         mapped = read() if is_small else await asyncio.to_thread(read)
         idempotency = await idempotency_of(request, body, idempotency_key)
     asked = RunRequest() if run else None

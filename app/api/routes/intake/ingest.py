@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.api.access.auth import SECURITY, EntityName, PostableSystem, PostAdmission, SystemName, is_confined
-from app.api.http.bodies import Body, FileOptions
+from app.api.http.bodies import Body
 from app.api.http.openapi import CUSTOMER, FILE_BODY, json_body
 from app.api.http.parameter_model import ParameterModel
 from app.api.http.replies import json_reply
@@ -22,6 +22,7 @@ from app.api.routes.intake.ingest_options import (
 )
 from app.api.routes.intake.posting import (
     POSTED_FIELD,
+    SMALL_BYTES,
     IdempotencyKey,
     idempotency_of,
     mappings_of,
@@ -51,7 +52,6 @@ from app.systems import System
 
 router = APIRouter(prefix="/v1/systems/{system}", tags=["Ingest"])
 
-_SMALL_BYTES = 8192
 _NO_BODY = "This route takes no body; options go in the query."
 
 
@@ -117,7 +117,7 @@ async def post_comprehension(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Buffer a whole comprehension, in any order of entities. A snapshot covers those that have records."""
-    async with posted_body(request, system, FileOptions()) as body:
+    async with posted_body(request, system) as body:
         count = 0
 
         def counted() -> Iterator[IncomingRecord]:
@@ -141,7 +141,7 @@ async def open_snapshot(
         snapshot = snapshots.start(connection, system, entity)
         return to_text(OpenSnapshot(snapshot.id, moment(snapshot.expires_at)))
 
-    async with posted_body(request, system, FileOptions()) as body:
+    async with posted_body(request, system) as body:
         body.refuse_content(_NO_BODY)
         idempotency = await idempotency_of(request, body, idempotency_key)
     text = await system.database.write(system.name, only_once, system.name, idempotency, start)
@@ -159,7 +159,7 @@ async def close_snapshot(
 ) -> Response:
     """The keys that have not been posted since it was opened become deletes."""
     upload = SnapshotUpload([entity], int, options.expect, snapshot_id)
-    async with posted_body(request, system, FileOptions()) as body:
+    async with posted_body(request, system) as body:
         body.refuse_content(_NO_BODY)
         return await _accept(request, system, body, Submission((), snapshot=upload), options, idempotency_key)
 
@@ -173,7 +173,7 @@ async def _accept(
     idempotency_key: str | None,
 ) -> Response:
     idempotency = None if options.dry_run else await idempotency_of(request, body, idempotency_key)
-    is_small = body.size <= _SMALL_BYTES and body.source.format != "xlsx"
+    is_small = body.size <= SMALL_BYTES and body.source.format != "xlsx"
     submission = completed(
         request, system, replace(submission, idempotency=idempotency, small=is_small), options, body.size
     )

@@ -36,6 +36,7 @@ IdempotencyKey = Annotated[
 ]
 
 LONGEST_WAIT = 60
+SMALL_BYTES = 8192  # Reading such a body on the spot costs less than handing it to a thread.
 # This field travels in the stored reply, so that a repeat of an Idempotency-Key can wait as well. No client sees it.
 POSTED_FIELD = "$posted"
 
@@ -48,7 +49,7 @@ _MAY_BE_SECRET = re.compile(
 
 
 def posted_body(
-    request: Request, system: System, options: FileOptions, form_as_json: FormAsJson | None = None
+    request: Request, system: System, options: FileOptions | None = None, form_as_json: FormAsJson | None = None
 ) -> AbstractAsyncContextManager[Body]:
     return received(request, system.limits.body_bytes, options, verifier_of(request), form_as_json)
 
