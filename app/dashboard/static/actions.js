@@ -51,7 +51,7 @@ export function revertButton(run) {
   );
 }
 
-/** The same revert again. What it has undone already stays so. */
+/** This starts the same revert again. What it has undone already stays so. */
 export function forceRestButton(run) {
   const consequence = "Later writes and edits made in Meadow are overwritten in the columns that the run wrote, and its new rows are deleted even if others link to them.";
   return button("admin", "Force the rest…", { class: "danger solid" }, () =>
@@ -65,7 +65,7 @@ export function allowRestButton(run) {
   );
 }
 
-/** The run's own request, for real. Whatever needed consent asks again. */
+/** This starts the run's own request for real. Whatever needed consent asks again. */
 export function repeatButton(run) {
   const request = { ...run.request, dry_run: false, retry_waiting: true };
   const title = run.dry_run ? "Do for real what this dry run shows" : "Start the same run again";
@@ -78,11 +78,11 @@ export function repeatButton(run) {
   });
 }
 
-/** Stays on the view, where the record can be seen to land. No other failed or waiting record goes along. */
+/** The page stays on its view, where the record can be seen to land. No other failed or waiting record goes along. */
 export function deliverButton(system, { entity, key, state, problem }) {
   const title = `Start a run over ${entity} and the entities that it refers to`;
   return button("ingest", state === "pending" ? "Run" : "Retry", { title, class: "solid" }, async () => {
-    const view = (await items(["systems", system, "entities"])).find((one) => one.entity === entity) ?? { entity, ancestors: [] };
+    const view = (await items(["systems", system, "entities"])).find((known) => known.entity === entity) ?? { entity, ancestors: [] };
     announce({ run: await start(system, { ...requestFor(view, { state, ...problem }), ...(problem && { key }) }) });
   });
 }
@@ -92,7 +92,7 @@ export function retryGroupButton(system, view, group) {
   return button("ingest", "Retry group", { title, class: "solid" }, async () => announce({ run: await start(system, requestFor(view, group)) }));
 }
 
-/** Asks with what the buffer holds now, which may differ from what the view shows. */
+/** The question tells what the buffer holds now, which may differ from what the view shows. */
 export function allowButton(system, view, { code, field }) {
   return button("ingest", "Allow…", { class: "danger" }, async () => {
     const cause = { code, field: field ?? "" };
@@ -191,7 +191,7 @@ async function open(system, request) {
   go(to.run((await start(system, request)).id));
 }
 
-/** Asks with the counts of a dry run. Someone who leaves the view meanwhile is not asked. */
+/** The question has the counts of a dry run. Someone who leaves the view meanwhile is not asked. */
 async function afterDryRun(system, request, question, consequence, verb) {
   const view = location.hash;
   const isWatched = () => location.hash === view && !session.needsKey;

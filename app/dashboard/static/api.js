@@ -7,7 +7,7 @@ const ROOT = new URL("../v1/", import.meta.url);
 const KEY_ITEM = `meadow-bridge-key:${ROOT.pathname}`;
 const PATIENCE_MS = 20_000;
 
-// Kept here by ETag, since the browser's own cache would leave records on disk after sign-out.
+// Replies are kept here by ETag, since the browser's own cache would leave records on disk after sign-out.
 const replies = new Map();
 
 /** The service answered with a problem document. */
@@ -37,7 +37,7 @@ export async function get(path, query) {
   const known = replies.get(url);
   const { response, body } = await exchange(url, { headers: known && { "If-None-Match": known.etag } });
   if (response.status === 304) return known.value;
-  const value = decode(await body.text());
+  const value = await decode(body);
   const etag = response.headers.get("ETag");
   if (etag) replies.set(url, { etag, value });
   return value;
@@ -49,7 +49,7 @@ export async function items(path, query) {
 
 export async function post(path, value = {}, query = {}, method = "POST") {
   const options = { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(value) };
-  return decode(await (await exchange(address(path, query), options)).body.text());
+  return decode((await exchange(address(path, query), options)).body);
 }
 
 /** `fields` go as JSON beside the files. An upload takes as long as it takes. */
@@ -57,11 +57,11 @@ export async function upload(path, files, fields, query) {
   const body = new FormData();
   for (const [name, value] of Object.entries(fields)) body.append(name, new Blob([JSON.stringify(value)]));
   for (const each of files) body.append("file", each);
-  return decode(await (await exchange(address(path, query), { method: "POST", body, signal: null })).body.text());
+  return decode((await exchange(address(path, query), { method: "POST", body, signal: null })).body);
 }
 
 export async function remove(path, query) {
-  return decode(await (await exchange(address(path, query), { method: "DELETE" })).body.text());
+  return decode((await exchange(address(path, query), { method: "DELETE" })).body);
 }
 
 /** An export takes as long as it takes. */
@@ -94,13 +94,13 @@ async function exchange(url, options) {
   if (!body.type.startsWith("application/problem+json")) {
     throw new Unreachable(`Something in front of it answers with HTTP ${response.status}.`);
   }
-  const { detail, code } = decode(await body.text());
+  const { detail, code } = await decode(body);
   throw new Refused(response.status, detail, code);
 }
 
-function decode(text) {
+async function decode(body) {
   try {
-    return parse(text);
+    return parse(await body.text());
   } catch (cause) {
     throw new Unreachable("Something other than the service answers at its address.", { cause });
   }

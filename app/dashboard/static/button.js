@@ -7,7 +7,7 @@ import { may } from "./session.js";
 import { reload } from "./signals.js";
 
 export function button(role, label, props, act) {
-  // Not `disabled`, which would drop the keyboard's focus.
+  // A pressed button is not made `disabled`, which would drop the keyboard's focus.
   async function onclick({ currentTarget: pressed, detail: clicks }) {
     // By the second click of a double click, another button may have taken the first one's place.
     if (pressed.ariaDisabled || clicks > 1) return;

@@ -4,7 +4,7 @@ import { allowButton, discardGroupButton, exportButton, retryGroupButton } from 
 import { h } from "./dom.js";
 import { capitalised, counted, inWords, shareOfRows } from "./format.js";
 import { downloadToMendButton } from "./mending.js";
-import { actions, badge, literal } from "./parts.js";
+import { actions, badge, card, literal } from "./parts.js";
 import { to } from "./routes.js";
 import { whose } from "./timeline.js";
 
@@ -22,8 +22,7 @@ export const sizeOf = ({ count, deletes, held }, view) => (held && deletes === c
 
 /** `view` is the entity's entry in the system's list. */
 export function causes(system, view, groups, shown) {
-  return groups.length > 0 && h("section", { class: "card", "aria-label": "Causes" },
-    h("h2", null, "Causes"),
+  return groups.length > 0 && card("Causes", null,
     groups.map((group) => cause(system, view, group, group.code === shown.code && (group.field ?? "") === (shown.field ?? ""))),
   );
 }

@@ -9,7 +9,7 @@ export function synchronise(dateHeader) {
   if (!Number.isNaN(difference)) skew = Math.abs(difference) > TOLERANCE_MS ? difference : 0;
 }
 
-/** From one ISO 8601 moment to another, or to now. */
+/** Both moments are in ISO 8601. Without an `end`, the span lasts until now. */
 export function secondsBetween(start, end) {
   return Math.max(0, ((end ? Date.parse(end) : Date.now() + skew) - Date.parse(start)) / 1000);
 }

@@ -6,14 +6,14 @@ const ITEM = "main :is(article, .group)";
 export function keepPlace() {
   const focused = document.activeElement;
   const item = focused.closest(ITEM);
-  const siblings = item ? [...item.parentElement.children].filter((one) => one.matches(ITEM)) : [];
+  const siblings = item ? [...item.parentElement.children].filter((sibling) => sibling.matches(ITEM)) : [];
   const at = siblings.indexOf(item);
   const nearestFirst = [...siblings.slice(at), ...siblings.slice(0, at).reverse()];
   return () => {
     if (focused.isConnected) return;
-    const controls = [...(nearestFirst.find((one) => one.isConnected)?.querySelectorAll("a, button") ?? [])];
-    // Only to a button that asks first, so that a second Enter cannot start anything.
+    const controls = [...(nearestFirst.find((sibling) => sibling.isConnected)?.querySelectorAll("a, button") ?? [])];
+    // The focus moves to a button only if that asks first, so that a second Enter cannot start anything.
     const same = controls.find(({ textContent }) => textContent === focused.textContent && textContent.endsWith("…"));
-    (same ?? controls.find((one) => one.matches("a")) ?? document.querySelector("h1"))?.focus({ preventScroll: true });
+    (same ?? controls.find((control) => control.matches("a")) ?? document.querySelector("h1"))?.focus({ preventScroll: true });
   };
 }

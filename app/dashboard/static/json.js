@@ -13,7 +13,7 @@ export function stringify(value) {
   return JSON.stringify(value, null, 2);
 }
 
-/** For arithmetic on a parsed number, which may have been kept as its text. */
+/** A parsed number may have been kept as its text, on which arithmetic does not work. */
 export function toNumber(value) {
   return Number(stringify(value));
 }

@@ -26,7 +26,7 @@ const LIVE_MS = 1000;
 const IDLE_MS = 3000;
 
 let route = currentRoute();
-let shown = null; // {data, at} or {refusal}, once the view has loaded.
+let shown = null; // It is {data, at} or {refusal}, once the view has loaded.
 let outage = null;
 let wantsFocus = false;
 let turn = 0;
@@ -38,7 +38,7 @@ async function refresh() {
   const view = VIEWS[route.name];
   if (session.needsKey && !apiKey.get()) return drawSignedOut();
   try {
-    // Each time, since a restart can change a key's role.
+    // The caller is read each time, since a restart can change a key's role.
     const caller = await get(["caller"]);
     if (mine !== turn) return;
     wantsFocus ||= session.needsKey;

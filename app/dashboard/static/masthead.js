@@ -38,7 +38,7 @@ function searchForm(text) {
   const label = "Key, GUID or ID";
   return h("form", { role: "search", onsubmit },
     h("input", {
-      key: text ?? "", // A new box for a new search, since one that has been typed in ignores `value`.
+      key: text ?? "", // A new search gets a new box, since one that has been typed in ignores `value`.
       value: text,
       id: "search",
       type: "search",

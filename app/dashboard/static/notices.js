@@ -6,7 +6,7 @@ import { isOpen, kindOf, stateOf, summary } from "./outcomes.js";
 import { to } from "./routes.js";
 import { redraw } from "./signals.js";
 
-let latest = null; // One of {text}, {failure} and {run}.
+let latest = null; // It is one of {text}, {failure} and {run}.
 
 export function announce(notice) {
   latest = notice;

@@ -1,11 +1,12 @@
 // What a run's state and counts mean, in words and figures.
 
 import { secondsBetween } from "./clock.js";
-import { number } from "./format.js";
+import { duration, number } from "./format.js";
 
 const OUTCOMES = ["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "remaining"];
 const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone", revert: "Revert", replay: "Replay" };
 export const WRITE_OUTCOMES = ["created", "updated", "deleted"];
+export const REASONS_TO_WAIT = ["missing_reference", "no_match", "match_pending"];
 const WOULD = { created: "would be created", updated: "would be updated", deleted: "would be deleted", skipped: "would be skipped", waiting: "would wait", failed: "would fail", remaining: "not looked at" };
 const REPLAYED = { updated: "gave records", unchanged: "stale", skipped: "ignored", failed: "rejected" };
 const RECONCILED = { unchanged: "in agreement", failed: "different" };
@@ -17,13 +18,14 @@ export const hasEntities = (run) => run.kind !== "clone" && run.kind !== "replay
 export const writes = (run) => !run.dry_run && hasEntities(run) && !onlyCompares(run);
 export const hasWritten = (run) => writes(run) && WRITE_OUTCOMES.some((outcome) => run.counts[outcome]);
 export const stateOf = (run) => (isOpen(run) && run.cancel_requested ? "cancelling" : run.state);
+export const took = (run) => run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
 
 export function kindOf(run) {
   const kind = run.request.repair ? "Repair" : (KINDS[run.kind] ?? run.kind);
   return run.dry_run ? `Dry ${kind.toLowerCase()}` : kind;
 }
 
-/** The counts that are not zero. */
+/** An outcome that no record had is left out. */
 export function outcomes(run, counts = run.counts) {
   const labels = onlyCompares(run) ? RECONCILED : run.kind === "replay" ? REPLAYED : run.dry_run ? WOULD : {};
   return OUTCOMES.filter((name) => counts[name]).map((name) => ({ name, label: labels[name] ?? name, count: counts[name] }));
@@ -34,7 +36,7 @@ export function summary(run, counts = run.counts) {
   return parts.join(", ") || (isOpen(run) ? "not started" : "no records");
 }
 
-/** The four parts of a bar. */
+/** A bar is drawn in these four parts. */
 export function shares({ total, waiting, failed, remaining }) {
   return { done: total - waiting - failed - remaining, waiting, failed, remaining };
 }

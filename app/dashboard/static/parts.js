@@ -40,6 +40,17 @@ export function heading(title, ...beside) {
 
 export const actions = (...buttons) => h("div", { class: "actions" }, buttons);
 
+export function card(title, beside, ...content) {
+  return h("section", { class: "card", "aria-label": title }, h("div", { class: "heading" }, h("h2", null, title), beside), content);
+}
+
+export function reason({ detail, code, field }, tone, entity) {
+  return h("div", { class: `reason ${tone}` },
+    h("p", null, detail),
+    h("p", { class: "muted" }, literal(code), entity && [" for ", literal(entity)], field !== null && [" in the field ", literal(field)]),
+  );
+}
+
 export function empty(headline, ...advice) {
   return h("div", { class: "empty" }, h("p", null, h("strong", null, headline)), advice.filter(Boolean).map((line) => (line.tag ? line : h("p", null, line))));
 }
@@ -51,7 +62,7 @@ export function age(moment, suffix = " ago") {
 
 export const nothing = h("span", { class: "muted" }, "–");
 
-/** Isolated, so that a right-to-left key cannot reorder the text around it. */
+/** The text is isolated, so that a right-to-left key cannot reorder the text around it. */
 export const literal = (text) => h("bdi", { class: "literal" }, text);
 
 export function figures(entries) {

@@ -5,12 +5,12 @@ import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { stringify } from "./json.js";
 import { mendForm } from "./mending.js";
-import { actions, age, badge, facts, jsonBlock, literal } from "./parts.js";
+import { actions, age, badge, facts, jsonBlock, literal, reason } from "./parts.js";
 import { to } from "./routes.js";
 import { maySee } from "./session.js";
 import { timeline, warnings, whose } from "./timeline.js";
 
-const ADDRESS_MARK = "_GUID:"; // Starts the key of a record that is named by its Meadow GUID.
+const ADDRESS_MARK = "_GUID:"; // This starts the key of a record that is named by its Meadow GUID.
 
 const MEANINGS = {
   pending: "Accepted and stored. The next run delivers it.",
@@ -24,7 +24,7 @@ const PENDING_DELETE = "Accepted and stored. The next run deletes its row in Mea
 /** `found` is a search result, or a buffered record with its `entity`. */
 export function recordCard(system, found, { open = false, note, history } = {}) {
   const { entity, key, state, problem, record, last_delivery: last } = found;
-  const parent = problem?.parent?.system && problem.parent; // One that is named by its values has no page.
+  const parent = problem?.parent?.system && problem.parent; // A parent that is named by its values has no page.
   const meaning = found.is_delete ? PENDING_DELETE : MEANINGS[state];
   const allHeld = found.held && problem && h("a", { href: to.records(system, entity, { state, code: problem.code, field: problem.field }) }, "All held for this cause");
   return h("article", { class: "card", key: JSON.stringify([system, entity, key]), "aria-label": `${entity} ${key}` },
@@ -39,7 +39,7 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
       !record && problem && actions(repairButton(system, [entity])),
     ),
     found.is_delete && found.kept && h("p", null, whose(found.kept)),
-    problem ? reason(problem, state) : h("p", null, meaning),
+    problem ? reason(problem, state === "missing" ? "failed" : state) : h("p", null, meaning),
     found.parent_state && h("p", null, adviceOn(system, parent, found.parent_state)),
     record && warnings(found.warnings),
     facts({
@@ -57,13 +57,6 @@ export function recordCard(system, found, { open = false, note, history } = {}) 
     record && jsonBlock("Buffered record", record, open),
     found.kept && jsonBlock("Delivered record", found.kept, false),
     history && timeline(history, system),
-  );
-}
-
-function reason({ code, field, detail }, state) {
-  return h("div", { class: `reason ${state === "missing" ? "failed" : state}` },
-    h("p", null, detail),
-    h("p", { class: "muted" }, literal(code), field !== null && [" in the field ", literal(field)]),
   );
 }
 

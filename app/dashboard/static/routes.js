@@ -21,7 +21,7 @@ export const to = {
     `#/systems/${encodeURIComponent(system)}/entities/${encodeURIComponent(entity)}${queryString(query)}`,
   events: (system, query) => `#/systems/${encodeURIComponent(system)}/events${queryString(query)}`,
   search: (query) => `#/search${queryString(query)}`,
-  /** One record, without those whose ID happens to equal its key. */
+  /** This finds one record, and leaves out those whose ID happens to equal its key. */
   record: (system, entity, key) => to.search({ key, system, entity }),
 };
 
@@ -36,7 +36,7 @@ export function currentRoute() {
       const given = [...new URLSearchParams(query)].filter(([part, text]) => text || part === "field");
       return { name, params: Object.fromEntries([...given, ...named]) };
     } catch {
-      break; // A broken escape.
+      break; // The address has a broken escape.
     }
   }
   return { name: "unknown", params: {} };

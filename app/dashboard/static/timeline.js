@@ -3,7 +3,7 @@
 import { items } from "./api.js";
 import { h } from "./dom.js";
 import { asText } from "./downloads.js";
-import { capitalised } from "./format.js";
+import { capitalised, inWords } from "./format.js";
 import { stringify } from "./json.js";
 import { age, badge, literal, nothing, table } from "./parts.js";
 import { to } from "./routes.js";
@@ -32,7 +32,7 @@ export function timeline({ items: writes, next_cursor: hasMore }, system) {
 export const matchedBy = ({ matched_by: by }) => by && h("span", { class: "muted" }, "Row matched by ", literal(by));
 
 export function warnings(found) {
-  return found.map(({ code, detail }) => h("p", { class: "line" }, badge("warning", capitalised(code.replaceAll("_", " "))), h("span", null, detail)));
+  return found.map(({ code, detail }) => h("p", { class: "line" }, badge("warning", capitalised(inWords(code))), h("span", null, detail)));
 }
 
 function columns(write) {
@@ -75,7 +75,7 @@ export function withKept(system, groups) {
   return Promise.all(groups.map((group) => (HELD_DELETES.includes(group.code) ? added(group) : group)));
 }
 
-/** One line for each column that a write has changed. */
+/** Each column that a write has changed gets a line. */
 export function changes({ sent, before }) {
   const shown = (value) => shortened(stringify(value), MOST_IN_A_LIST);
   const had = (name) => before && Object.hasOwn(before, name);

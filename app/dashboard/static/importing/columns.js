@@ -31,7 +31,7 @@ function target({ name, isKey, kind, is_link: isLink, parent }) {
   return [name, h("small", { class: "muted" }, what)];
 }
 
-/** The name under which the mapping has this column, if it has it. */
+/** A mapping may have a column under another name, or not have it at all. */
 function fieldOf({ mapping }, { name, is_link: isLink }) {
   const spellings = isLink ? [`guid${name.slice(2)}`, name] : [name];
   const sets = (field) => spellings.some((spelling) => spelling.toLowerCase() === field.toLowerCase()) || field.startsWith(`_Dest_IDEntity_${name}_Via_`);
@@ -59,7 +59,7 @@ function setRule(table, column, rule) {
   if (key && rule === key[0].template) settle(table, { Key: [key[0].name] }); // Other tables may link to it now.
 }
 
-/** The columns that a key is made of, unless its template has anything else. */
+/** A key has parts only if its template is nothing but columns, joined by hyphens. */
 function partsOf(table, rule = "") {
   const parts = (rule.match(/\{~.*?~\}/g) ?? []).map((tag) => table.columns.find(({ template }) => template === tag));
   return parts.every(Boolean) && parts.map(({ template }) => template).join("-") === rule ? parts : null;

@@ -87,7 +87,7 @@ export async function suggest() {
   }
 }
 
-/** The named mappings that read only columns which the table has. */
+/** A named mapping fits a table if it reads only columns which the table has. */
 export function fitting(table) {
   const tags = (mapping) => JSON.stringify(mapping).match(/\{~D:Record.*?~\}/g) ?? [];
   const own = table.columns.map(({ template }) => JSON.stringify(template).slice(1, -1));

@@ -4,15 +4,15 @@ import { causeName } from "../causes.js";
 import { h } from "../dom.js";
 import { capitalised, counted, number } from "../format.js";
 import { plainly } from "../mending.js";
+import { REASONS_TO_WAIT } from "../outcomes.js";
 import { badge, figures, literal, table } from "../parts.js";
 import { changes, HELD_DELETES, whose } from "../timeline.js";
 import { change, draft, show } from "./draft.js";
 
-const NOT_WRITTEN = ["missing_reference", "no_match", "match_pending"];
 const LABELS = { created: "to create", restored: "to restore", updated: "to change", unchanged: "unchanged", deleted: "to delete", held: "held", waiting: "without a parent", failed: "would fail", refused: "refused" };
 const TABS = { created: "New rows", restored: "Deleted rows that return", updated: "Changed rows", deleted: "Rows to delete" };
 
-/** The counts of one entity, or of all. */
+/** Without an `entity`, the counts are those of the whole import. */
 export function countsOf({ run, rows, problems, restored }, entity) {
   const counts = entity ? run.entities.find((step) => step.entity === entity)?.counts : run.counts;
   const { updated = 0, waiting = 0 } = counts ?? {};
@@ -29,7 +29,7 @@ const inWords = (counts) => Object.entries(LABELS).filter(([name]) => counts[nam
 export function previewCard(preview) {
   const { run, problems, warnings = [], writes } = preview;
   const counts = countsOf(preview);
-  const told = problems.filter(({ severity, code }) => severity === "warning" && !NOT_WRITTEN.includes(code));
+  const told = problems.filter(({ severity, code }) => severity === "warning" && !REASONS_TO_WAIT.includes(code));
   const ofFiles = warnings.filter(({ code }) => code !== "unread_source" && !problems.some((group) => group.code === code));
   const shown = Object.entries(LABELS).filter(([name]) => counts[name] || ["created", "updated"].includes(name));
   return h("section", { class: `card${draft.isCurrent ? "" : " outdated"}`, "aria-label": "Preview" },

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { asText, csv, save } from "../downloads.js";
 import { counted, number } from "../format.js";
 import { inputFor, plainly, PROBLEM_COLUMN } from "../mending.js";
-import { actions, badge, literal } from "../parts.js";
+import { actions, badge, card, literal } from "../parts.js";
 import { change, draft, show } from "./draft.js";
 
 const PAGE = 20;
@@ -16,8 +16,7 @@ export function rowsToMend(all) {
   const bad = all.filter(({ outcome }) => outcome !== "waiting");
   const rows = draft.showsWaiting || !bad.length ? all : bad;
   const turnTo = (label, index) => h("button", { key: label, onclick: () => show({ first: index }) }, label);
-  return h("section", { class: "card", "aria-label": "Rows to mend" },
-    h("div", { class: "heading" }, h("h2", null, "Rows to mend"), actions(downloadButtons(all))),
+  return card("Rows to mend", actions(downloadButtons(all)),
     h("p", { class: "muted" }, "Correct the cells here, and check again. Your files are not changed."),
     rows.slice(first, first + PAGE).map(rowForm),
     rows.length < all.length && h("p", { class: "line" },
@@ -65,8 +64,8 @@ function rowForm(row) {
   );
 }
 
-/** One file for each table, with its own header. A row stays too long or too short, so that it is stopped again. */
-export function downloadButtons(rows) {
+/** Each table gets a file with its own header. A row stays too long or too short, so that it is stopped again. */
+function downloadButtons(rows) {
   return Object.entries(Object.groupBy(rows, ({ table }) => table)).map(([name, own]) =>
     button("read", `Download the rows of ${name}`, { title: "As a file to correct and import again" }, () => {
       const header = draft.tables.find((table) => table.name === name).columns.map((column) => column.name).filter((column) => column !== PROBLEM_COLUMN);

@@ -5,7 +5,7 @@ import { get, items, Refused } from "../api.js";
 import { h } from "../dom.js";
 import { capitalised, counted } from "../format.js";
 import { stringify } from "../json.js";
-import { actions, age, badge, empty, facts, heading, jsonBlock, literal, pager, tabs } from "../parts.js";
+import { actions, age, badge, empty, facts, heading, jsonBlock, literal, pager, reason, tabs } from "../parts.js";
 import { go, to } from "../routes.js";
 
 const PAGE = 25;
@@ -81,16 +81,9 @@ export function eventCard(system, { id, received_at: receivedAt, state, request_
       badge(SIGNS[state], capitalised(state)),
       actions(replayButton(system, { id: name }, "Replay…"), discardEventsButton(system, name)),
     ),
-    problems.map(reason),
+    problems.map((problem) => reason(problem, "failed", problem.entity)),
     facts({ Received: age(receivedAt), Request: request && literal(request), Gave: keys.length > 0 && gave }),
     jsonBlock("Event", event, false),
     jsonBlock("Headers", headers, false),
-  );
-}
-
-function reason({ entity, code, field, detail }) {
-  return h("div", { class: "reason failed" },
-    h("p", null, detail),
-    h("p", { class: "muted" }, literal(code), entity && [" for ", literal(entity)], field !== null && [" in the field ", literal(field)]),
   );
 }

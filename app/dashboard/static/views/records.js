@@ -22,11 +22,11 @@ export const title = ({ system, entity }) => `${entity} in ${system}`;
 
 export async function load(params) {
   const { system, entity, code, cursor } = params;
-  const view = (await items(["systems", system, "entities"])).find((one) => one.entity === entity);
+  const view = (await items(["systems", system, "entities"])).find((known) => known.entity === entity);
   if (!view) throw new Refused(404, `No ${entity} has been posted to ${system}.`);
   const path = ["systems", system, "entities", entity];
   const groups = await items([...path, "problem-groups"], { limit: 1000 });
-  // Chosen once for the visit, so that the list does not change under the reader.
+  // The state is chosen once for the visit, so that the list does not change under the reader.
   if (!STATES.includes(params.state) && !params.is_delete) params.state = (groups.find((group) => group.code === code) ?? groups[0])?.state ?? "pending";
   const own = groups.filter((group) => group.state === params.state);
   const page = await get([...path, "records"], { ...filtersIn(params), cursor, limit: PAGE });

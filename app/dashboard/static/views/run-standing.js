@@ -53,7 +53,7 @@ export function consequencesOf(run, system, queued) {
   return lines.map((line) => line && h("div", { class: "reason" }, h("p", null, line)));
 }
 
-/** By what is buffered now, which may be less than the run left behind. */
+/** The buttons go by what is buffered now, which may be less than the run left behind. */
 export function nextSteps(run, buffers, groups) {
   if (isOpen(run)) return [];
   if (onlyCompares(run)) return [run.counts.failed > 0 && repairButton(run.system, run.request.entities ?? undefined)];

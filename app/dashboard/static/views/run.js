@@ -4,27 +4,25 @@ import { allowButton, cancelButton, downloadButton } from "../actions.js";
 import { get, items } from "../api.js";
 import { causeName } from "../causes.js";
 import { bar, legend } from "../chart.js";
-import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
 import { capitalised, counted, duration, number, rate } from "../format.js";
 import { refusedRows } from "../importing/rows.js";
 import { stringify } from "../json.js";
 import { downloadToMendButton } from "../mending.js";
-import { delivers, hasEntities, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, stateOf, summary, WRITE_OUTCOMES, writes } from "../outcomes.js";
-import { actions, age, badge, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
+import { delivers, hasEntities, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, REASONS_TO_WAIT, stateOf, summary, took, WRITE_OUTCOMES, writes } from "../outcomes.js";
+import { actions, age, badge, card, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
 import { changes, matchedBy, whose, withKept } from "../timeline.js";
 import { consequencesOf, meaningOf, nextSteps, troubleOf } from "./run-standing.js";
 
 const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };
-const REASONS_TO_WAIT = ["missing_reference", "no_match", "match_pending"];
 const RECORDS = 25;
 
 export const title = ({ id }) => `Run ${id.slice(-8)}`;
 export const isLive = ({ run }) => isOpen(run);
 
 export async function load({ id, outcome, cursor }) {
-  // The run first: once it is seen to have ended, what follows is final too.
+  // The run is read first, since once it is seen to have ended, what follows is final too.
   const run = await get(["runs", id]);
   const system = (await items(["systems"])).find((view) => view.system === run.system);
   const [groups, buffers, queued, written] = await Promise.all([
@@ -37,7 +35,6 @@ export async function load({ id, outcome, cursor }) {
 }
 
 export function draw({ run, system, groups, buffers, queued, written }, params) {
-  const took = run.started_at && duration(secondsBetween(run.started_at, run.finished_at));
   const meaning = meaningOf(run);
   const [matches, faults] = [true, false].map((wanted) => groups.filter(({ code }) => Object.hasOwn(FORESEEN, code) === wanted));
   return [
@@ -49,7 +46,7 @@ export function draw({ run, system, groups, buffers, queued, written }, params) 
       troubleOf(run),
       consequencesOf(run, system, queued),
       run.counts.total > 0 && figures([{ name: "total", label: "total", count: run.counts.total }, ...outcomes(run)]),
-      facts({ Requested: age(run.created_at), "Started by": run.actor && literal(run.actor), "Between the pages of": run.passes && h("a", { href: to.run(run.passes) }, literal(run.passes.slice(-8))), [isOpen(run) ? "Running for" : "Took"]: took, "Only the key": run.request.key && literal(run.request.key), "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
+      facts({ Requested: age(run.created_at), "Started by": run.actor && literal(run.actor), "Between the pages of": run.passes && h("a", { href: to.run(run.passes) }, literal(run.passes.slice(-8))), [isOpen(run) ? "Running for" : "Took"]: took(run), "Only the key": run.request.key && literal(run.request.key), "Only the cause": run.request.code && causeName(run.request), Allowed: run.request.allow.length > 0 && literal(run.request.allow.join(", ")), "Run ID": literal(run.id) }),
       actions(system && nextSteps(run, buffers, groups)),
     ),
     refusedRows(run, to.importing()),
@@ -76,16 +73,14 @@ function progress(run) {
     { name: "Rate", class: "number", show: measure("perSecond", rate) },
     isOpen(run) && { name: "Time left", class: "number", show: measure("secondsLeft", duration) },
   ];
-  return h("section", { class: "card", "aria-label": "Progress" },
-    h("div", { class: "heading" }, h("h2", null, "Progress"), actions(legend(onlyCompares(run) ? { failed: "different" } : {}))),
+  return card("Progress", actions(legend(onlyCompares(run) ? { failed: "different" } : {})),
     table("Progress by entity", columns.filter(Boolean), run.entities, ({ entity }) => entity),
   );
 }
 
 function matchedRows(run, groups) {
   const example = ({ key, detail }) => h("li", null, h("span", null, literal(key)), h("span", null, detail));
-  return h("section", { class: "card", "aria-label": "Matches" },
-    h("h2", null, "Matches"),
+  return card("Matches", null,
     groups.map(({ entity, code, count, examples }) =>
       h("div", { class: "group", key: `${entity} ${code}` },
         h("div", { class: "heading" },
@@ -99,8 +94,7 @@ function matchedRows(run, groups) {
 }
 
 function problems(run, groups, buffers) {
-  return h("section", { class: "card", "aria-label": "Problems" },
-    h("div", { class: "heading" }, h("h2", null, "Problems"), groups.length > 0 && actions(downloadButton(run))),
+  return card("Problems", groups.length > 0 && actions(downloadButton(run)),
     groups.length
       ? groups.map((group) => problemGroup(run, group, buffers))
       : h("p", { class: "muted" }, noProblems(run)),
@@ -145,8 +139,7 @@ function records(run, { items, next_cursor: next }, params) {
     { name: "ID", class: "number half", show: ({ id }) => stringify(id) },
     { name: "Before → after", class: "wide", show: changes },
   ];
-  return h("section", { class: "card", "aria-label": "Records" },
-    h("div", { class: "heading" }, h("h2", null, "Records"), actions(downloadButton(run, "records", "Download records"))),
+  return card("Records", actions(downloadButton(run, "records", "Download records")),
     tabs("Outcomes", [["All", undefined], ...choices], outcome, (name) => to.run(run.id, { outcome: name })),
     items.length
       ? table("Written records", columns, items, (write) => `${write.entity} ${write.key} ${write.at}`)
@@ -157,8 +150,7 @@ function records(run, { items, next_cursor: next }, params) {
 
 function samples(run) {
   const steps = run.entities.filter((step) => step.samples.length);
-  return steps.length > 0 && h("section", { class: "card", "aria-label": "Sample payloads" },
-    h("h2", null, "Sample payloads"),
+  return steps.length > 0 && card("Sample payloads", null,
     h("p", { class: "muted" }, "What would be sent to Meadow. “(new)” stands for the ID of a parent that the same run would create."),
     steps.map((step, index) => jsonBlock(`${step.entity}: ${counted(step.samples.length, "payload")}`, step.samples, index === 0)),
   );

@@ -2,10 +2,9 @@
 
 import { get, items } from "../api.js";
 import { bar } from "../chart.js";
-import { secondsBetween } from "../clock.js";
 import { h } from "../dom.js";
-import { capitalised, duration } from "../format.js";
-import { isOpen, kindOf, stateOf, summary } from "../outcomes.js";
+import { capitalised } from "../format.js";
+import { isOpen, kindOf, stateOf, summary, took } from "../outcomes.js";
 import { actions, age, badge, empty, heading, literal, nothing, pager, table, tabs } from "../parts.js";
 import { to } from "../routes.js";
 
@@ -15,7 +14,7 @@ const STATES = ["queued", "running", "succeeded", "partial", "failed", "cancelle
 const KINDS = ["integrate", "reconcile", "revert", "replay", "clone"];
 const MOST_ENTITIES = 4;
 
-/** Those with the most changes come first. */
+/** The entities with the most changes come first. */
 function entitiesOf(run) {
   const changes = ({ counts }) => counts.total - counts.unchanged;
   const names = run.entities.toSorted((first, second) => changes(second) - changes(first)).map(({ entity }) => entity);
@@ -30,7 +29,7 @@ const COLUMNS = [
   { name: "Entities", class: "unbroken", show: entitiesOf },
   { name: "Outcome", class: "wide", show: (run) => [run.counts.total > 0 && bar(run.counts), summary(run)] },
   { name: "Requested", class: "number half", show: (run) => age(run.created_at) },
-  { name: "Took", class: "number half", show: (run) => (run.started_at ? duration(secondsBetween(run.started_at, run.finished_at)) : nothing) },
+  { name: "Took", class: "number half", show: (run) => took(run) ?? nothing },
 ];
 
 export const title = ({ system }) => (system ? `Runs of ${system}` : "Runs");
