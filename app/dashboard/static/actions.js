@@ -1,14 +1,14 @@
 // What each button does.
 
-import { file, get, items, post, remove } from "./api.js";
-import { button } from "./button.js";
-import { confirmed } from "./confirmation.js";
-import { save } from "./downloads.js";
-import { counted, inWords, shareOfRows } from "./format.js";
-import { announce } from "./notices.js";
-import { isOpen, summary } from "./outcomes.js";
-import { go, to } from "./routes.js";
-import { session } from "./session.js";
+import { button } from "./elements/button.js";
+import { save } from "./elements/downloads.js";
+import { counted, inWords, shareOfRows } from "./elements/format.js";
+import { confirmed } from "./frame/confirmation.js";
+import { announce } from "./frame/notices.js";
+import { go, to } from "./frame/routes.js";
+import { isOpen, summary } from "./runs/outcomes.js";
+import { file, get, items, post, remove } from "./service/api.js";
+import { session } from "./service/session.js";
 
 const DRY_EVENTS = 1000;
 

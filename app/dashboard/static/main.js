@@ -2,16 +2,16 @@
 //
 // A view is a module with `title(params)`, `load(params)`, `draw(data, params)` and, optionally, `isLive(data)`.
 
-import { apiKey, forgetReplies, get, Refused, Unreachable } from "./api.js";
-import { withdrawQuestion } from "./confirmation.js";
-import { h, render } from "./dom.js";
-import { keepPlace } from "./focus.js";
-import { focusSearchOnSlash, masthead } from "./masthead.js";
-import { announce, followRun, followsRun, notices } from "./notices.js";
-import { empty, heading } from "./parts.js";
-import { currentRoute, to } from "./routes.js";
-import { admit, session, signOut } from "./session.js";
-import { signals } from "./signals.js";
+import { h, render } from "./elements/dom.js";
+import { empty, heading } from "./elements/parts.js";
+import { withdrawQuestion } from "./frame/confirmation.js";
+import { keepPlace } from "./frame/focus.js";
+import { focusSearchOnSlash, masthead } from "./frame/masthead.js";
+import { announce, followRun, followsRun, notices } from "./frame/notices.js";
+import { currentRoute, to } from "./frame/routes.js";
+import { signals } from "./frame/signals.js";
+import { apiKey, forgetReplies, get, Refused, Unreachable } from "./service/api.js";
+import { admit, session, signOut } from "./service/session.js";
 import * as events from "./views/events.js";
 import * as importing from "./views/import.js";
 import * as overview from "./views/overview.js";

@@ -1,10 +1,10 @@
 // A table's mapping as a form: for the key and each of Meadow's columns, where it comes from and what that gives.
 
-import { post, Refused } from "../api.js";
-import { h } from "../dom.js";
-import { asText } from "../downloads.js";
-import { literal, nothing, table as grid } from "../parts.js";
-import { redraw } from "../signals.js";
+import { h } from "../elements/dom.js";
+import { asText } from "../elements/downloads.js";
+import { literal, nothing, table as grid } from "../elements/parts.js";
+import { redraw } from "../frame/signals.js";
+import { post, Refused } from "../service/api.js";
 import { change, settle } from "./draft.js";
 
 const KEY = { name: "Key", isKey: true };

@@ -1,9 +1,9 @@
 // The import that is being prepared: its files, each table's mapping, the mended cells and the last preview.
 // It lives in this tab's memory, since the service stores nothing before the import itself.
 
-import { items, Refused, upload } from "../api.js";
-import { PROBLEM_COLUMN } from "../mending.js";
-import { redraw, signals } from "../signals.js";
+import { redraw, signals } from "../frame/signals.js";
+import { PROBLEM_COLUMN } from "../records/mending.js";
+import { items, Refused, upload } from "../service/api.js";
 
 const LAST_USED = "the last import";
 

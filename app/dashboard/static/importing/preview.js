@@ -1,12 +1,12 @@
 // What an import would do to Meadow.
 
-import { causeName } from "../causes.js";
-import { h } from "../dom.js";
-import { capitalised, counted, number } from "../format.js";
-import { plainly } from "../mending.js";
-import { REASONS_TO_WAIT } from "../outcomes.js";
-import { badge, figures, literal, table } from "../parts.js";
-import { changes, HELD_DELETES, whose } from "../timeline.js";
+import { h } from "../elements/dom.js";
+import { capitalised, counted, number } from "../elements/format.js";
+import { badge, figures, literal, table } from "../elements/parts.js";
+import { causeName } from "../records/causes.js";
+import { plainly } from "../records/mending.js";
+import { changes, HELD_DELETES, whose } from "../records/timeline.js";
+import { REASONS_TO_WAIT } from "../runs/outcomes.js";
 import { change, draft, show } from "./draft.js";
 
 const LABELS = { created: "to create", restored: "to restore", updated: "to change", unchanged: "unchanged", deleted: "to delete", held: "held", waiting: "without a parent", failed: "would fail", refused: "refused" };

@@ -1,11 +1,11 @@
 // The rows of an import that would not be written, each with its cells to mend.
 
-import { button } from "../button.js";
-import { h } from "../dom.js";
-import { asText, csv, save } from "../downloads.js";
-import { counted, number } from "../format.js";
-import { inputFor, plainly, PROBLEM_COLUMN } from "../mending.js";
-import { actions, badge, card, literal } from "../parts.js";
+import { button } from "../elements/button.js";
+import { h } from "../elements/dom.js";
+import { asText, csv, save } from "../elements/downloads.js";
+import { counted, number } from "../elements/format.js";
+import { actions, badge, card, literal } from "../elements/parts.js";
+import { inputFor, plainly, PROBLEM_COLUMN } from "../records/mending.js";
 import { change, draft, show } from "./draft.js";
 
 const PAGE = 20;

@@ -1,16 +1,16 @@
 // One table of an import: its entity, how it is read, its mapping, and keeping that for the next file.
 
-import { items, post } from "../api.js";
-import { button } from "../button.js";
-import { confirmed } from "../confirmation.js";
-import { h } from "../dom.js";
-import { save } from "../downloads.js";
-import { counted } from "../format.js";
-import { stringify } from "../json.js";
-import { announce } from "../notices.js";
-import { badge, literal } from "../parts.js";
-import { may } from "../session.js";
-import { PROBLEM_COLUMN } from "../mending.js";
+import { button } from "../elements/button.js";
+import { h } from "../elements/dom.js";
+import { save } from "../elements/downloads.js";
+import { counted } from "../elements/format.js";
+import { badge, literal } from "../elements/parts.js";
+import { confirmed } from "../frame/confirmation.js";
+import { announce } from "../frame/notices.js";
+import { PROBLEM_COLUMN } from "../records/mending.js";
+import { items, post } from "../service/api.js";
+import { stringify } from "../service/json.js";
+import { may } from "../service/session.js";
 import { columnsForm } from "./columns.js";
 import { change, draft, fitting, mappingOf, settle } from "./draft.js";
 

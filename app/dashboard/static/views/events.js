@@ -1,12 +1,12 @@
 // The kept events of one system.
 
 import { discardEventsButton, replayButton } from "../actions.js";
-import { get, items, Refused } from "../api.js";
-import { h } from "../dom.js";
-import { capitalised, counted } from "../format.js";
-import { stringify } from "../json.js";
-import { actions, age, badge, empty, facts, heading, jsonBlock, literal, pager, reason, tabs } from "../parts.js";
-import { go, to } from "../routes.js";
+import { h } from "../elements/dom.js";
+import { capitalised, counted } from "../elements/format.js";
+import { actions, age, badge, empty, facts, heading, jsonBlock, literal, pager, reason, tabs } from "../elements/parts.js";
+import { go, to } from "../frame/routes.js";
+import { get, items, Refused } from "../service/api.js";
+import { stringify } from "../service/json.js";
 
 const PAGE = 25;
 const SIGNS = { rejected: "failed", mapped: "delivered", ignored: "ignored" };

@@ -1,20 +1,20 @@
 // Files to Meadow: choose them, confirm their columns, see what would happen, mend the bad rows, and import.
 
-import { items, Refused } from "../api.js";
-import { button } from "../button.js";
-import { confirmed } from "../confirmation.js";
-import { h } from "../dom.js";
-import { counted } from "../format.js";
+import { button } from "../elements/button.js";
+import { h } from "../elements/dom.js";
+import { counted } from "../elements/format.js";
+import { actions, heading, literal } from "../elements/parts.js";
+import { confirmed } from "../frame/confirmation.js";
+import { announce } from "../frame/notices.js";
+import { go, to } from "../frame/routes.js";
+import { redraw } from "../frame/signals.js";
 import { addFiles, change, check, draft, importFiles, mapped, setFiles, startOver, suggest } from "../importing/draft.js";
 import { countsOf, previewCard } from "../importing/preview.js";
 import { rowsToMend } from "../importing/rows.js";
 import { tableCard } from "../importing/table-card.js";
-import { announce } from "../notices.js";
-import { actions, heading, literal } from "../parts.js";
-import { go, to } from "../routes.js";
-import { may } from "../session.js";
-import { redraw } from "../signals.js";
-import { withKept } from "../timeline.js";
+import { withKept } from "../records/timeline.js";
+import { items, Refused } from "../service/api.js";
+import { may } from "../service/session.js";
 
 const CHARSETS = ["utf-8", "windows-1252", "utf-16", "iso-8859-1", "windows-1250", "windows-1251", "shift_jis"];
 const DATE_FORMATS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "unix", "unix_ms"];

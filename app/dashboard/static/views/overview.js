@@ -1,17 +1,17 @@
 // Each system: its Meadow, its buffers by entity, and its recent runs.
 
 import { allowButton, discardGroupButton, dryRunButton, reconcileButton, repairButton, retryButton, runButton } from "../actions.js";
-import { items } from "../api.js";
-import { causeName, filtersOf, sizeOf } from "../causes.js";
-import { chart, CHARTED_RUNS } from "../chart.js";
-import { h } from "../dom.js";
-import { capitalised, counted, duration, number, shareOfRows } from "../format.js";
-import { toNumber } from "../json.js";
-import { delivers, isOpen, kindOf, stateOf, summary } from "../outcomes.js";
-import { actions, age, badge, empty, figures, heading, literal, nothing, table } from "../parts.js";
-import { meadowOf, probe } from "../probes.js";
-import { to } from "../routes.js";
-import { may, session } from "../session.js";
+import { h } from "../elements/dom.js";
+import { capitalised, counted, duration, number, shareOfRows } from "../elements/format.js";
+import { actions, age, badge, empty, figures, heading, literal, nothing, table } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
+import { causeName, filtersOf, sizeOf } from "../records/causes.js";
+import { chart, CHARTED_RUNS } from "../runs/chart.js";
+import { delivers, isOpen, kindOf, stateOf, summary } from "../runs/outcomes.js";
+import { items } from "../service/api.js";
+import { toNumber } from "../service/json.js";
+import { meadowOf, probe } from "../service/probes.js";
+import { may, session } from "../service/session.js";
 
 const STATES = ["pending", "waiting", "failed"];
 const LISTED_RUNS = 4;

@@ -1,14 +1,14 @@
 // One entity's buffer, a state at a time: its causes, and its records.
 
 import { discardAllButton, dryRunButton, exportButton, retryButton, runButton } from "../actions.js";
-import { get, items, Refused } from "../api.js";
-import { causeName, causes } from "../causes.js";
-import { h } from "../dom.js";
-import { capitalised, counted, number } from "../format.js";
-import { actions, empty, heading, pager, tabs } from "../parts.js";
-import { recordCard } from "../record.js";
-import { to } from "../routes.js";
-import { withKept } from "../timeline.js";
+import { h } from "../elements/dom.js";
+import { capitalised, counted, number } from "../elements/format.js";
+import { actions, empty, heading, pager, tabs } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
+import { causeName, causes } from "../records/causes.js";
+import { recordCard } from "../records/record.js";
+import { withKept } from "../records/timeline.js";
+import { get, items, Refused } from "../service/api.js";
 
 const PAGE = 25;
 const MEANINGS = {

@@ -1,10 +1,10 @@
 // What a run's state means, what follows from it, and the buttons for that.
 
 import { allowRestButton, forceRestButton, repairButton, repeatButton, retryButton, revertButton } from "../actions.js";
-import { h } from "../dom.js";
-import { counted, number } from "../format.js";
-import { delivers, hasWritten, isOpen, kindOf, onlyCompares, stateOf } from "../outcomes.js";
-import { to } from "../routes.js";
+import { h } from "../elements/dom.js";
+import { counted, number } from "../elements/format.js";
+import { to } from "../frame/routes.js";
+import { delivers, hasWritten, isOpen, kindOf, onlyCompares, stateOf } from "../runs/outcomes.js";
 
 export function meaningOf(run) {
   if (run.state === "queued") return "Queued. It starts when a worker is free and the system’s earlier runs have ended.";

@@ -1,18 +1,18 @@
 // One run: progress by entity, problems by cause, and a dry run's payloads.
 
 import { allowButton, cancelButton, downloadButton } from "../actions.js";
-import { get, items } from "../api.js";
-import { causeName } from "../causes.js";
-import { bar, legend } from "../chart.js";
-import { h } from "../dom.js";
-import { capitalised, counted, duration, number, rate } from "../format.js";
+import { h } from "../elements/dom.js";
+import { capitalised, counted, duration, number, rate } from "../elements/format.js";
+import { actions, age, badge, card, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
 import { refusedRows } from "../importing/rows.js";
-import { stringify } from "../json.js";
-import { downloadToMendButton } from "../mending.js";
-import { delivers, hasEntities, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, REASONS_TO_WAIT, stateOf, summary, took, WRITE_OUTCOMES, writes } from "../outcomes.js";
-import { actions, age, badge, card, facts, figures, heading, jsonBlock, literal, nothing, pager, table, tabs } from "../parts.js";
-import { to } from "../routes.js";
-import { changes, matchedBy, whose, withKept } from "../timeline.js";
+import { causeName } from "../records/causes.js";
+import { downloadToMendButton } from "../records/mending.js";
+import { changes, matchedBy, whose, withKept } from "../records/timeline.js";
+import { bar, legend } from "../runs/chart.js";
+import { delivers, hasEntities, hasWritten, isOpen, kindOf, onlyCompares, outcomes, pace, REASONS_TO_WAIT, stateOf, summary, took, WRITE_OUTCOMES, writes } from "../runs/outcomes.js";
+import { get, items } from "../service/api.js";
+import { stringify } from "../service/json.js";
 import { consequencesOf, meaningOf, nextSteps, troubleOf } from "./run-standing.js";
 
 const FORESEEN = { matched: "would take a row that is already in Meadow", not_matched: "would match no row, and get a new one" };

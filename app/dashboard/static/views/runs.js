@@ -1,12 +1,12 @@
 // All runs, newest first.
 
-import { get, items } from "../api.js";
-import { bar } from "../chart.js";
-import { h } from "../dom.js";
-import { capitalised } from "../format.js";
-import { isOpen, kindOf, stateOf, summary, took } from "../outcomes.js";
-import { actions, age, badge, empty, heading, literal, nothing, pager, table, tabs } from "../parts.js";
-import { to } from "../routes.js";
+import { h } from "../elements/dom.js";
+import { capitalised } from "../elements/format.js";
+import { actions, age, badge, empty, heading, literal, nothing, pager, table, tabs } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
+import { bar } from "../runs/chart.js";
+import { isOpen, kindOf, stateOf, summary, took } from "../runs/outcomes.js";
+import { get, items } from "../service/api.js";
 
 const PAGE = 25;
 const ROUTINE = "Automatic runs of a few records that had no problem";

@@ -1,11 +1,11 @@
 // Whether a record has arrived, and if not, why. `q` is a key, a GUID or an ID; `key` is only a key.
 
-import { get, items } from "../api.js";
-import { h } from "../dom.js";
-import { stringify } from "../json.js";
-import { empty, heading, literal } from "../parts.js";
-import { recordCard } from "../record.js";
-import { to } from "../routes.js";
+import { h } from "../elements/dom.js";
+import { empty, heading, literal } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
+import { recordCard } from "../records/record.js";
+import { get, items } from "../service/api.js";
+import { stringify } from "../service/json.js";
 import { eventCard } from "./events.js";
 
 const WRITES = 20;

@@ -1,8 +1,8 @@
 // Takes an API key.
 
-import { h } from "../dom.js";
-import { session, signIn } from "../session.js";
-import { reload } from "../signals.js";
+import { h } from "../elements/dom.js";
+import { reload } from "../frame/signals.js";
+import { session, signIn } from "../service/session.js";
 
 export function signInForm() {
   function onsubmit(event) {

@@ -1,12 +1,12 @@
 // What was written to Meadow for a key, with what its row held before.
 
-import { items } from "./api.js";
-import { h } from "./dom.js";
-import { asText } from "./downloads.js";
-import { capitalised, inWords } from "./format.js";
-import { stringify } from "./json.js";
-import { age, badge, literal, nothing, table } from "./parts.js";
-import { to } from "./routes.js";
+import { h } from "../elements/dom.js";
+import { asText } from "../elements/downloads.js";
+import { capitalised, inWords } from "../elements/format.js";
+import { age, badge, literal, nothing, table } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
+import { items } from "../service/api.js";
+import { stringify } from "../service/json.js";
 
 const MOST_CHARACTERS = 2000;
 const MOST_IN_A_LIST = 60;

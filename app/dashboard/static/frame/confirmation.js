@@ -1,7 +1,7 @@
 // Asks before something that cannot be undone. Escape and the button that has the focus both mean no.
 // The second half of the double click that opened the question does not answer it.
 
-import { h, render } from "./dom.js";
+import { h, render } from "../elements/dom.js";
 
 export function confirmed(question, consequence, verb) {
   const dialog = document.body.appendChild(document.createElement("dialog"));

@@ -1,7 +1,7 @@
 // Whether each system's Meadow answers. A silent one takes seconds to say so, so no view waits for this.
 
+import { redraw } from "../frame/signals.js";
 import { get } from "./api.js";
-import { redraw } from "./signals.js";
 
 const FRESH_MS = 3000;
 const STALE_MS = 20_000;

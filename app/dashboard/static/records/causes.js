@@ -1,11 +1,11 @@
 // An entity's buffered records by cause, and what can be done about each group.
 
-import { allowButton, discardGroupButton, exportButton, retryGroupButton } from "./actions.js";
-import { h } from "./dom.js";
-import { capitalised, counted, inWords, shareOfRows } from "./format.js";
+import { allowButton, discardGroupButton, exportButton, retryGroupButton } from "../actions.js";
+import { h } from "../elements/dom.js";
+import { capitalised, counted, inWords, shareOfRows } from "../elements/format.js";
+import { actions, badge, card, literal } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
 import { downloadToMendButton } from "./mending.js";
-import { actions, badge, card, literal } from "./parts.js";
-import { to } from "./routes.js";
 import { whose } from "./timeline.js";
 
 /** An empty `field` selects the problems that have none. */

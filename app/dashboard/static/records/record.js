@@ -1,13 +1,13 @@
 // One record: where it stands, why, and what can be done about it.
 
-import { deliverButton, discardButton, repairButton } from "./actions.js";
-import { h } from "./dom.js";
-import { counted } from "./format.js";
-import { stringify } from "./json.js";
+import { deliverButton, discardButton, repairButton } from "../actions.js";
+import { h } from "../elements/dom.js";
+import { counted } from "../elements/format.js";
+import { actions, age, badge, facts, jsonBlock, literal, reason } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
+import { stringify } from "../service/json.js";
+import { maySee } from "../service/session.js";
 import { mendForm } from "./mending.js";
-import { actions, age, badge, facts, jsonBlock, literal, reason } from "./parts.js";
-import { to } from "./routes.js";
-import { maySee } from "./session.js";
 import { timeline, warnings, whose } from "./timeline.js";
 
 const ADDRESS_MARK = "_GUID:"; // This starts the key of a record that is named by its Meadow GUID.

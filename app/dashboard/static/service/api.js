@@ -3,7 +3,7 @@
 import { synchronise } from "./clock.js";
 import { parse } from "./json.js";
 
-const ROOT = new URL("../v1/", import.meta.url);
+const ROOT = new URL("../../v1/", import.meta.url);
 const KEY_ITEM = `meadow-bridge-key:${ROOT.pathname}`;
 const PATIENCE_MS = 20_000;
 

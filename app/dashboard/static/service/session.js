@@ -1,8 +1,8 @@
 // Who is signed in, and what their key may do.
 
+import { withdrawQuestion } from "../frame/confirmation.js";
+import { signals } from "../frame/signals.js";
 import { apiKey, forgetReplies } from "./api.js";
-import { withdrawQuestion } from "./confirmation.js";
-import { signals } from "./signals.js";
 
 const ROLES = ["read", "ingest", "admin"];
 

@@ -1,6 +1,6 @@
 // Files that the page hands to its user.
 
-import { stringify } from "./json.js";
+import { stringify } from "../service/json.js";
 
 const GRACE_MS = 60_000;
 const PLAIN_NUMBER = /^[-+]?[\d.,]{1,11}$/;

@@ -1,7 +1,7 @@
 // What a run's state and counts mean, in words and figures.
 
-import { secondsBetween } from "./clock.js";
-import { duration, number } from "./format.js";
+import { duration, number } from "../elements/format.js";
+import { secondsBetween } from "../service/clock.js";
 
 const OUTCOMES = ["created", "updated", "unchanged", "deleted", "skipped", "waiting", "failed", "remaining"];
 const KINDS = { integrate: "Run", reconcile: "Reconcile", clone: "Clone", revert: "Revert", replay: "Replay" };

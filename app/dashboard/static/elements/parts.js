@@ -1,9 +1,9 @@
 // Small pieces that several views show.
 
-import { secondsBetween } from "./clock.js";
+import { secondsBetween } from "../service/clock.js";
+import { keepsDigits, stringify } from "../service/json.js";
 import { h } from "./dom.js";
 import { capitalised, duration, number } from "./format.js";
-import { keepsDigits, stringify } from "./json.js";
 
 const MOST_CHARACTERS = 50_000;
 

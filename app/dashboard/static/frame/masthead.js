@@ -1,8 +1,8 @@
 // The bar at the top: navigation, search and sign-out.
 
-import { h } from "./dom.js";
+import { h } from "../elements/dom.js";
+import { may, session, signOut } from "../service/session.js";
 import { go, to } from "./routes.js";
-import { may, session, signOut } from "./session.js";
 import { reload } from "./signals.js";
 
 export function masthead(route) {

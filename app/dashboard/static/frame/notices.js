@@ -1,8 +1,8 @@
 // What stands above the view: trouble with the service, and the result of the last button.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { isOpen, kindOf, stateOf, summary } from "./outcomes.js";
+import { h } from "../elements/dom.js";
+import { isOpen, kindOf, stateOf, summary } from "../runs/outcomes.js";
+import { get } from "../service/api.js";
 import { to } from "./routes.js";
 import { redraw } from "./signals.js";
 

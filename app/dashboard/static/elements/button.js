@@ -1,10 +1,10 @@
 // A button that acts. It is absent for a key whose role may not press it.
 
-import { Unreachable } from "./api.js";
+import { announce } from "../frame/notices.js";
+import { reload } from "../frame/signals.js";
+import { Unreachable } from "../service/api.js";
+import { may } from "../service/session.js";
 import { h } from "./dom.js";
-import { announce } from "./notices.js";
-import { may } from "./session.js";
-import { reload } from "./signals.js";
 
 export function button(role, label, props, act) {
   // A pressed button is not made `disabled`, which would drop the keyboard's focus.

@@ -1,13 +1,13 @@
 // Buffered records that cannot be delivered as they are: mending one in place, and downloading all to mend them.
 
-import { file, post } from "./api.js";
-import { button } from "./button.js";
-import { h } from "./dom.js";
-import { asText, csv, save } from "./downloads.js";
-import { keepsDigits, parse } from "./json.js";
-import { announce } from "./notices.js";
-import { actions, literal } from "./parts.js";
-import { may } from "./session.js";
+import { button } from "../elements/button.js";
+import { h } from "../elements/dom.js";
+import { asText, csv, save } from "../elements/downloads.js";
+import { actions, literal } from "../elements/parts.js";
+import { announce } from "../frame/notices.js";
+import { file, post } from "../service/api.js";
+import { keepsDigits, parse } from "../service/json.js";
+import { may } from "../service/session.js";
 
 export const PROBLEM_COLUMN = "Import problem";
 

@@ -1,6 +1,6 @@
 // Each view's address. It is all in the fragment, so the page works under any path prefix.
 
-import { queryString } from "./api.js";
+import { queryString } from "../service/api.js";
 
 const PATTERNS = {
   overview: /^\/?$/,

@@ -1,10 +1,10 @@
 // Bars of outcomes. Each outcome has a pattern and a fixed place in the bar, so none depends on colour.
 
-import { h } from "./dom.js";
-import { capitalised, compact } from "./format.js";
+import { h } from "../elements/dom.js";
+import { capitalised, compact } from "../elements/format.js";
+import { sign } from "../elements/parts.js";
+import { to } from "../frame/routes.js";
 import { shares, stateOf, summary } from "./outcomes.js";
-import { sign } from "./parts.js";
-import { to } from "./routes.js";
 
 export const CHARTED_RUNS = 12;
 
