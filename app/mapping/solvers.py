@@ -72,11 +72,11 @@ def solve(
 
 def _value(formula: Formula, row: Record, notes: Notes) -> object:
     """Give the value as Fable's solvers do, since GUIDs are made of it: a comparison gives 1 or 0."""
+    value = formula.computed(row, notes)  # A constant is computed too, since that clears `notes.absent`.
     if formula.kind == "name":
-        return _as_passed_on(formula.computed(row, notes))
+        return _as_passed_on(value)
     if isinstance(formula.term.constant, Decimal) and PLAIN_DECIMAL.fullmatch(typed := formula.term.source):
         return _as_passed_on(formula.term.constant) if as_solved(typed) == typed else as_solved(typed)
-    value = formula.computed(row, notes)
     if isinstance(value, Fixed) and notes.format.decimal_mark == ".":
         return as_text(value)
     return int(value) if isinstance(value, bool) else Decimal(value) if isinstance(value, Fixed) else value

@@ -242,6 +242,14 @@ def test_solvers_compute_with_variables_and_keep_a_value_that_is_there():
     assert records([ROW], mapping) == [{"GUIDItem": "1", "Big": "0", "V": " Ada 1.20"}]
 
 
+def test_a_solver_sets_its_number_whatever_an_earlier_formula_lacked():
+    rows, count = [{"id": 1}, {"id": 2}], "NewRecordPrototype.Count = 5"
+    after_a_solver = {"Solvers": ["word = TRIM(IncomingRecord.word)", count]}
+    after_the_row_before = {"Solvers": [count]} | formulas(Word="TRIM(Record.word)")
+    for mapping in (after_a_solver, after_the_row_before):
+        assert records(rows, mapping) == [{"GUIDItem": "1", "Count": "5"}, {"GUIDItem": "2", "Count": "5"}]
+
+
 ODD = ["", "1e99", "-1", "0.5", "2024-01-31", "0001-01-01", "%", "\0", "\ud800", None, True, 10**5000, [], [[1], None]]
 ODD += [Decimal("1e-999999999"), Decimal("1e999999999"), 10**18, {"a": {}}, [{"a": 1}, "a"], "a", "9999-12-31"]
 NAMES = [*FUNCTIONS, "WHEN", "COALESCE", "AND"]
