@@ -37,7 +37,7 @@ class Address:
 
     def holder(self, row: Record) -> Any:
         """Return the object or list from which the last step reads."""
-        return Address(self.path[:-1], "").follow(row) if len(self.path) > 1 else row
+        return follow(row, self.path[:-1])
 
     def is_null(self, row: Record) -> bool:
         """A value that is absent does not count as null."""
@@ -104,10 +104,10 @@ def parse_path(text: str) -> Path:
     return tuple(steps)
 
 
-def address_below(root: str, text: str) -> Address | None:
-    if not text.startswith((f"{root}.", f"{root}[")):
+def record_address(text: str) -> Address | None:
+    if not text.startswith(("Record.", "Record[")):
         return None
-    rest = text.removeprefix(root)
+    rest = text.removeprefix("Record")
     path = parse_path(rest)
     return Address(path, str(path[0]) if len(path) == 1 else rest.removeprefix("."))
 

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import ITEM, Read, address_below, within_row
+from app.mapping.addresses import ITEM, Read, record_address, within_row
 from app.mapping.errors import BadMapping
 from app.mapping.formulas.compiler import Compiler
 from app.mapping.formulas.formula import Formula
@@ -63,7 +63,7 @@ def parse_conditions(key: str, given: object, compiler: Compiler) -> tuple[Condi
 
 
 def _formula(name: str, wanted: object, has_item: bool) -> Formula:
-    if (address := address_below("Record", within_row(name, has_item))) is None:
+    if (address := record_address(within_row(name, has_item))) is None:
         raise BadMapping(f"{quoted(name)} must start with Record. or Headers., or with Each, Item.")
     is_negated = False
     while isinstance(wanted, dict) and wanted.keys() == {"Not"}:

@@ -33,14 +33,24 @@ def parse_formats(given: object, fields: set[str]) -> dict[str, ColumnFormat]:
 
 
 def before(own: ColumnFormat, of_entity: ColumnFormat) -> ColumnFormat:
-    """The entity's options fill in what `own` leaves open, and its `Divide` is made up for."""
-    stated = own.model_fields_set
-    kind = _OF_DATES if stated & _OF_DATES else _OF_NUMBERS - {"divide"} if stated & _OF_NUMBERS else set()
-    inherited = of_entity.model_fields_set & ({"null_values"} | kind - (_SEPARATORS if stated & _SEPARATORS else set()))
-    options = {name: getattr(own if name in stated else of_entity, name) for name in stated | inherited}
-    if own.divide and of_entity.divide:
+    """The entity's options fill in what `own` leaves open."""
+    inherited = of_entity.model_fields_set & _inheritable(own.model_fields_set)
+    options = {name: getattr(of_entity, name) for name in inherited}
+    options |= {name: getattr(own, name) for name in own.model_fields_set}
+    if own.divide and of_entity.divide:  # Delivery will divide by the entity's number too, so that is made up for.
         options["divide"] = own.divide / of_entity.divide
     return ColumnFormat.model_construct(**options)
+
+
+def _inheritable(stated: set[str]) -> set[str]:
+    """A format is of a date or of a number, and inherits only the options of its kind."""
+    if stated & _OF_DATES:
+        return {"null_values", *_OF_DATES}
+    if stated & _SEPARATORS:  # The two separators go together, so stating either shuts out both of the entity's.
+        return {"null_values", "currency"}
+    if stated & _OF_NUMBERS:
+        return {"null_values", "currency", *_SEPARATORS}
+    return {"null_values"}
 
 
 def read_as(form: ColumnFormat, value: object, notes: Notes) -> object:

@@ -54,12 +54,14 @@ class Mapper:
         columns: Sequence[str],
         options_for: Callable[[str], AdapterOptions],
         headers: Record,
+        fills_absent: bool,
     ) -> None:
         rules, is_implicit = mapping.resolve(name, entity, columns)
         options = options_for(rules.entity)
         self._formats = {name: before(own, options.format_of(name)) for name, own in rules.formats.items()}
         self.rules = rules
         self.notes = Notes(rules.entity, options)
+        self.notes.fills_absent = fills_absent
         self._condition_notes = Notes(rules.entity, options)
         self._list_paths: list[Path] = []
         self.key_names = Fields(rules.entity, options).identity
@@ -220,20 +222,21 @@ class Mapper:
             yield self._record(row, {}, notes)
             return
         try:
-            row, prototype, items = solve(rules.solvers, row, position, notes, may_omit=rules.omits_missing)
-            listed = self._items(rules.each, row, notes) if rules.each else None
+            row, prototype, items = solve(rules.solvers, row, position, notes)
+            if rules.each:
+                yield from self._item_records(rules.each, row, prototype, notes)
+                return
         except BadRecord as bad:
             yield bad.problem
             return
         doubts = notes.take_doubts()
-        if rules.each:
-            yield from self._item_records(rules.each, listed, row, prototype, doubts, notes)
-        elif not rules.is_multiple:
+        if not rules.is_multiple:
             notes.put_back(doubts)
             yield self._record(row, prototype, notes)
-        elif not items:
+            return
+        if not items:
             notes.warn(Code.NO_ITEMS, f"The solvers left {ITEMS} empty, so the row gives no {rules.entity}.")
-        for number, item in enumerate(items if rules.is_multiple else (), 1):
+        for number, item in enumerate(items, 1):
             row[UNIQUENESS] = item  # `solve` gave a copy.
             # What was left unsplit is all in the last item.
             notes.put_back(doubt for doubt in doubts if doubt.code != Code.UNSPLIT or number == len(items))
@@ -247,15 +250,9 @@ class Mapper:
             raise BadRecord(Code.INVALID_VALUE, f"Each reads {quoted(name)}, which is not a list.", storable(name))
         return None if notes.absent else items
 
-    def _item_records(
-        self,
-        each: Formula,
-        items: list[object] | None,
-        row: Record,
-        prototype: Record,
-        doubts: list[Problem],
-        notes: Notes,
-    ) -> Iterator[Made]:
+    def _item_records(self, each: Formula, row: Record, prototype: Record, notes: Notes) -> Iterator[Made]:
+        """A bad item gives its problem. What is wrong with the whole list raises `BadRecord`."""
+        items, doubts = self._items(each, row, notes), notes.take_doubts()
         for item in items or ():
             scope = self._with_lists(row | {ITEM: item})
             allow_for_an_item(notes)
@@ -268,16 +265,13 @@ class Mapper:
                 yield bad.problem
             if max(notes.characters, self._condition_notes.characters) > MOST_CHARACTERS:
                 return
-        # A row without the list says nothing of the children, unless it deletes them all.
         if within := self.rules.within:
-            try:
-                yield from self._whole_list(within, each, items, row, notes)
-            except BadRecord as bad:
-                yield bad.problem
+            yield from self._whole_list(within, each, items, row, notes)
 
     def _whole_list(
         self, within: Field, each: Formula, items: list[object] | None, row: Record, notes: Notes
     ) -> Iterator[WholeList]:
+        """A row without the list says nothing of the children, unless it deletes them all."""
         is_delete = self._deletes_all(row)
         if items is None and not is_delete:
             if not self.rules.omits_missing:
@@ -377,10 +371,8 @@ class Mapper:
         """A part such as a variant may be blank, but not one end of a join."""
         for address, is_link in self._key_parts:
             if is_blank(address.read(row)) and (is_link or address.is_absent(row)):
-                notes.warn(
-                    Code.EMPTY_KEY,
-                    f"The key lacks its part {quoted(address.name)}. If it may, give that tag a default.",
-                )
+                detail = f"The key lacks its part {quoted(address.name)}. If it may, give that tag a default."
+                notes.warn(Code.EMPTY_KEY, detail)
 
     def _seeded(self, name: str, value: object, notes: Notes) -> object:
         """Convert a value that a solver has set in the record's field `name`."""

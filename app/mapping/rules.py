@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeGuard
 
-from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Path, Read, address_below, output_path, write
+from app.mapping.addresses import HEADERS, ITEM, UNIQUENESS, Path, Read, output_path, record_address, write
 from app.mapping.conditions import Condition, parse_conditions
 from app.mapping.errors import BadMapping
 from app.mapping.formats import parse_formats
 from app.mapping.formulas.compiler import Compiler
-from app.mapping.formulas.fields import FormulaField
 from app.mapping.formulas.formula import Formula
 from app.mapping.formulas.logic import Term
 from app.mapping.original.javascript import in_key_order
@@ -24,7 +23,7 @@ from app.records.jsonio import Record
 from app.records.options import ColumnFormat
 from app.records.problems import quoted
 
-Rule = Template | FormulaField
+Rule = Template | Formula
 
 
 class Field(NamedTuple):
@@ -54,7 +53,7 @@ class Rules:
     delete_when: tuple[Condition, ...]
     within: Field | None
     version: Rule | None
-    ties: tuple[Rule, ...]  # The further parts of the version.
+    ties: tuple[Rule, ...]  # These are the further parts of the version.
     omits_missing: bool
     formats: dict[str, ColumnFormat]
 
@@ -75,7 +74,7 @@ class Rules:
             needs += (need for need in _formula_needs(solver.formula, of_a_table) if supplied.isdisjoint(need.names))
             supplied.update([solver.target] if solver.sets_column else ())
         for rule in (*self.needed, *(field.rule for field in self.fields if optional_too)):
-            own = _template_needs(rule) if isinstance(rule, Template) else _formula_needs(rule.formula, of_a_table)
+            own = _template_needs(rule) if isinstance(rule, Template) else _formula_needs(rule, of_a_table)
             needs += (need for need in own if supplied.isdisjoint(need.names))
         return list(dict.fromkeys(needs))
 
@@ -101,9 +100,8 @@ class Rules:
             paths += (path[:at] for at, step in enumerate(path) if at and (isinstance(step, int) or step == "length"))
         return sorted(dict.fromkeys(paths), key=len)
 
-    def _readers(self) -> Iterator[Template | Formula]:
-        for rule in (*self.needed, *self.ties, *(field.rule for field in self.fields)):
-            yield rule if isinstance(rule, Template) else rule.formula
+    def _readers(self) -> Iterator[Rule]:
+        yield from (*self.needed, *self.ties, *(field.rule for field in self.fields))
         yield from (part.formula for parts in (self.where, self.delete_when, self.solvers) for part in parts)
         yield from [self.each] if self.each else ()
 
@@ -146,7 +144,7 @@ def rules_of(configuration: Record, templates: dict[str, Template], compiler: Co
     def compiled(place: str, given: str | dict[str, str], *, may_omit: bool = False) -> Rule:
         with _in(place):
             if isinstance(given, dict):
-                return FormulaField(compiler.formula(given["Formula"]), may_omit)
+                return replace(compiler.formula(given["Formula"]), may_omit=may_omit)
             if given not in templates:
                 templates[given] = parse_template(given, has_item=compiler.has_item)
         return templates[given]
@@ -172,7 +170,7 @@ def rules_of(configuration: Record, templates: dict[str, Template], compiler: Co
         else:
             fields.append(Field(name, path, rule, holds_guid(name)))
     with _in("Solvers"):
-        solvers = parse_solvers(configuration.get("Solvers", []), compiler)
+        solvers = parse_solvers(configuration.get("Solvers", []), compiler, may_omit=omits_missing)
     # Files of meadow-integration may have a Version of their own, such as 2 or "1.0", which reads nothing.
     stated: Any = configuration.get("Version")
     given, *further = stated if isinstance(stated, list) and stated else [stated]
@@ -229,7 +227,7 @@ def _each(configuration: Record, compiler: Compiler) -> Formula | None:
     if is_formula(given):
         with _in("Each"):
             return compiler.formula(given["Formula"], may_read_item=False)
-    if (address := address_below("Record", given)) is None:
+    if (address := record_address(given)) is None:
         raise BadMapping('Each is the address of a list, such as Record.line_items, or {"Formula": "..."}.')
     return Formula(Term(lambda row, notes: address.read(row), address.name), (Read(address),), "name")
 

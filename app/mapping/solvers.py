@@ -1,7 +1,7 @@
 """Solvers: `target = formula`, one after the other, before any template reads the row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from app.mapping.addresses import VARIABLES
@@ -14,12 +14,13 @@ from app.mapping.original.segments import as_solved
 from app.mapping.reports import Notes
 from app.records.codes import Code
 from app.records.jsonio import Record
-from app.records.problems import BadRecord, quoted
+from app.records.problems import quoted
 
 ITEMS = "NewRecordsGUIDUniqueness"
 
 _ROW = "IncomingRecord"
 _PROTOTYPE = "NewRecordPrototype"
+_Item = str | DamagedText
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +37,7 @@ class Solver:
         return self.root == _ROW
 
 
-def solve(
-    solvers: Sequence[Solver], row: Record, position: int, notes: Notes, *, may_omit: bool
-) -> tuple[Record, Record, list[str | DamagedText]]:
+def solve(solvers: Sequence[Solver], row: Record, position: int, notes: Notes) -> tuple[Record, Record, list[_Item]]:
     """Return the row as the solvers leave it, the fields that they set in each record, and the items."""
     prototype: Record = {}
     variables: Record = {"RowIndex": position + 1, _PROTOTYPE: prototype}
@@ -48,12 +47,7 @@ def solve(
         holder, notes.field = holders[solver.root], solver.target
         if solver.keeps and holder.get(solver.target) not in (None, ""):
             continue
-        try:
-            value = _value(solver.formula, row, notes)
-        except BadRecord:
-            if not (may_omit and notes.absent):
-                raise
-            value = None
+        value = _value(solver.formula, row, notes)
         if solver.formula.kind == "name":
             holder.update({} if value is None else {solver.target: value})
         elif notes.absent and not notes.fills_absent:
@@ -88,13 +82,13 @@ def _as_passed_on(value: object) -> object:
     return Decimal(solved) if isinstance(value, Decimal) and isinstance(solved, str) and "." in solved else solved
 
 
-def _item(value: object) -> str | DamagedText:
-    if isinstance(value, str | DamagedText):
+def _item(value: object) -> _Item:
+    if isinstance(value, _Item):
         return value
     return "" if value is None else DamagedText(right_text(value), "")  # meadow-integration saw only text.
 
 
-def parse_solvers(texts: Sequence[str], compiler: Compiler) -> tuple[Solver, ...]:
+def parse_solvers(texts: Sequence[str], compiler: Compiler, *, may_omit: bool) -> tuple[Solver, ...]:
     solvers: list[Solver] = []
     variables = {"RowIndex", ITEMS, _PROTOTYPE}
     for text in map(str.strip, texts):
@@ -103,6 +97,6 @@ def parse_solvers(texts: Sequence[str], compiler: Compiler) -> tuple[Solver, ...
             root, _, target = name.rpartition(".")
             if root not in ("", _ROW, _PROTOTYPE) or target in ("", _ROW, _PROTOTYPE) or "[" in target:
                 raise BadMapping(f"{quoted(name)} cannot be set. Set a variable, {_ROW}.name or {_PROTOTYPE}.name.")
-            solvers.append(Solver(root, target, formula, keeps=sign == "?="))
+            solvers.append(Solver(root, target, replace(formula, may_omit=may_omit), keeps=sign == "?="))
             variables.update(() if root else (target,))
     return tuple(solvers)

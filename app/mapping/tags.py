@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from app.mapping.addresses import Address, address_below, parse_path, within_row
+from app.mapping.addresses import Address, parse_path, record_address, within_row
 from app.mapping.errors import BadMapping
 from app.mapping.original.javascript import (
     PLAIN_DECIMAL,
@@ -169,7 +169,7 @@ def parse_data(body: str, has_item: bool) -> Tag:
     head = _BEFORE_DEFAULT.match(body)
     address = head[0] if head else body
     default = body[len(address) + 1 :].partition(":")[0]
-    whole = address_below("Record", body) if address != body else None
+    whole = record_address(body) if address != body else None
     # meadow-integration cuts at the first colon even inside brackets.
     return Data(parse_operand(address, has_item), default, whole.name if whole else None, [*body.split(":"), ""][1])
 
@@ -180,7 +180,7 @@ def parse_operand(text: str, has_item: bool) -> Operand:
         raise BadMapping(f"The function {quoted(call[1])} is not supported here. A D tag can call {_ROUND} only.")
     if text.startswith(_PROGRAM_STATE) or text == "Record":
         raise BadMapping(f"The address {quoted(text)} is not supported. Name a column, as in Record.name.")
-    if address := address_below("Record", text):
+    if address := record_address(text):
         return Operand(address, looks_like_call="(" in address.name[1:])
     return Operand(Address(parse_path(text), text), is_rooted=False)
 

@@ -164,14 +164,11 @@ class Transform:
                 warnings = (*doubts, *absent, *mapper.notes.take())
                 if isinstance(record, Problem):
                     yield self._refused(row, entity, record), ""
-                else:
-                    is_noted = warnings or is_delete or not row.has_line_end
-                    origin = (
-                        Origin(warnings=warnings, inferred=is_delete, may_be_cut=not row.has_line_end)
-                        if is_noted
-                        else None
-                    )
-                    yield IncomingRecord(row.position, entity, record, None, row.place, origin), mapper.rules.guid_name
+                    continue
+                origin = None
+                if warnings or is_delete or not row.has_line_end:
+                    origin = Origin(warnings=warnings, inferred=is_delete, may_be_cut=not row.has_line_end)
+                yield IncomingRecord(row.position, entity, record, None, row.place, origin), mapper.rules.guid_name
         self.ignored += not is_wanted
 
     def _absent_columns(self, mapper: Mapper, row: Record) -> list[Problem]:
@@ -196,13 +193,10 @@ class Transform:
 
     def _resolved(self, columns: Iterable[str]) -> list[Mapper]:
         names = list(columns)
-        mappers = [
-            Mapper(mapping, self._name, self._entity, names, self._options_for, self._headers)
+        return [
+            Mapper(mapping, self._name, self._entity, names, self._options_for, self._headers, self._is_comprehension)
             for mapping in self._mappings
         ]
-        for mapper in mappers:
-            mapper.notes.fills_absent = self._is_comprehension
-        return mappers
 
     def _refused(self, row: Row, entity: str, problem: Problem) -> IncomingRecord:
         self.bad_rows.append(BadRow(row.position, row.place, entity, problem))

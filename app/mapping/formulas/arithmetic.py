@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_EVEN, ROUND_HALF_UP, ROUND_UP, Decimal
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 
 from app.mapping.formulas.values import ARITHMETIC, DIGITS, Fixed, fault, shown
@@ -66,11 +66,8 @@ def _of_an_angle(compute: Callable[[Decimal], float]) -> Callable[..., Decimal]:
     return _of_one(lambda radians: Decimal(repr(compute(radians))))
 
 
-def _constant(value: Decimal) -> Callable[..., Decimal]:
-    def function(places: int = DIGITS - 1) -> Decimal:
-        return rounded(value, places)
-
-    return function
+def _constant(value: Decimal, places: int = DIGITS - 1) -> Decimal:
+    return rounded(value, places)
 
 
 def _of_many(compute: Callable[[list[Decimal]], object], least: int = 1) -> Callable[..., object]:
@@ -134,8 +131,8 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "COMPARE": _compare,
     "LOG": _logarithm,
     "EXP": _exponential,
-    "PI": _constant(_PI),
-    "EULER": _constant(ARITHMETIC.exp(1)),
+    "PI": partial(_constant, _PI),
+    "EULER": partial(_constant, ARITHMETIC.exp(1)),
     "RAD": _of_one(lambda degrees: _divide(ARITHMETIC.multiply(degrees, rounded(_PI, 15)), Decimal(180))),
     "SIN": _of_an_angle(math.sin),
     "COS": _of_an_angle(math.cos),

@@ -9,7 +9,7 @@ from typing import Any
 
 from lark import Token, Tree
 
-from app.mapping.addresses import VARIABLES, Address, Path, Read, address_below, follow, parse_path, within_row
+from app.mapping.addresses import VARIABLES, Address, Path, Read, follow, parse_path, record_address, within_row
 from app.mapping.errors import BadMapping
 from app.mapping.formulas import logic
 from app.mapping.formulas.arithmetic import OPERATORS
@@ -36,22 +36,15 @@ _DEEPEST = 100
 _MOST_CHARACTERS = 200_000
 _LONGEST_SOURCE = 60
 _WORDS = {"true": True, "false": False, "null": None}
-# These functions compute only the arguments that they need. Each has its least and most number of them.
-_CHOOSING: dict[str, tuple[int, int | None]] = {
-    "IF": (4, 5),
-    "WHEN": (2, 3),
-    "TERNARY": (2, 3),
-    "COALESCE": (2, None),
-    "AND": (2, None),
-    "OR": (2, None),
-    "LOOKUP": (2, 3),
-}
-_BUILDERS: dict[str, Callable[..., Evaluate]] = {
-    "WHEN": logic.when,
-    "TERNARY": logic.choice,
-    "COALESCE": logic.coalesce,
-    "AND": partial(logic.deciding_on, False),
-    "OR": partial(logic.deciding_on, True),
+# These functions compute only the arguments that they need. Each has its builder, and its least and most arguments.
+_CHOOSING: dict[str, tuple[Callable[..., Evaluate], int, int | None]] = {
+    "IF": (logic.choice, 4, 5),
+    "WHEN": (logic.when, 2, 3),
+    "TERNARY": (logic.choice, 2, 3),
+    "COALESCE": (logic.coalesce, 2, None),
+    "AND": (partial(logic.deciding_on, False), 2, None),
+    "OR": (partial(logic.deciding_on, True), 2, None),
+    "LOOKUP": (logic.lookup, 2, 3),
 }
 
 
@@ -91,7 +84,7 @@ class _Walk:
     has_item: bool
     variables: Collection[str]
     reads: list[Read] = field(default_factory=list)
-    addresses: dict[str, Address] = field(default_factory=dict)  # By the names that the formula gives them.
+    addresses: dict[str, Address] = field(default_factory=dict)  # The keys are the names that the formula writes.
     lists: list[Path] = field(default_factory=list)
     kind: Kind = "other"
 
@@ -139,9 +132,9 @@ class _Walk:
         return Term(lambda row, notes: value, source, value)
 
     def _arithmetic(self, tree: Tree[Token], source: str, sign: str, left: Term, right: Term) -> Term:
-        compute, one, other = OPERATORS[sign], left.constant, right.constant
-        if isinstance(one, Decimal) and isinstance(other, Decimal):
-            return self._constant(tree, source, lambda: compute(one, other))
+        compute = OPERATORS[sign]
+        if isinstance(left.constant, Decimal) and isinstance(right.constant, Decimal):
+            return self._constant(tree, source, partial(compute, left.constant, right.constant))
         first, second = _as_number(left), _as_number(right)
 
         def evaluate(row: Record, notes: Notes) -> Decimal:
@@ -162,7 +155,7 @@ class _Walk:
                 raise self._refusal(tree, "Name one field of NewRecordPrototype.")
         elif name.lower() in _WORDS:
             return lambda row, notes: _WORDS[name.lower()]
-        elif found := address_below("Record", within_row(first.replace("IncomingRecord", "Record", 1), self.has_item)):
+        elif found := record_address(within_row(first.replace("IncomingRecord", "Record", 1), self.has_item)):
             address = self.addresses[name] = found
             self.reads.append(Read(address, has_default))
         else:
@@ -175,32 +168,34 @@ class _Walk:
     def _call(self, tree: Tree[Token], name: str, terms: Sequence[Term]) -> Evaluate:
         if name in REFUSED:
             raise self._refusal(tree, f"Fable's function {name} is not supported, since {REFUSED[name]}.")
-        if not (function := FUNCTIONS.get(name)) and name not in _CHOOSING:
-            near = "".join(
-                f" Did you mean {it}?" for it in difflib.get_close_matches(name, [*FUNCTIONS, *_CHOOSING], 1)
-            )
-            raise self._refusal(tree, f"There is no function {quoted(name)}.{near}")
-        least, most = (function.least, function.most) if function else _CHOOSING[name]
-        if len(terms) < least or (most is not None and len(terms) > most):
-            wanted = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
-            example = ' Write IF(a, ">", b, one, other), or a > b ? one :: other.' if name == "IF" else ""
-            plural = "" if (most or least) == 1 else "s"
-            raise self._refusal(tree, f"{name} takes {wanted} argument{plural}, and has {len(terms)}.{example}")
-        if function:
+        if function := FUNCTIONS.get(name):
+            self._check_count(tree, name, len(terms), function.least, function.most)
             for term, convert in zip(terms, function.conversions_for(len(terms)), strict=True):
                 if convert is as_list and term.source in self.addresses and not name.endswith("TOARRAY"):
                     self.lists.append(self.addresses[term.source].path)
             return _calling(name, function, terms)
+        if name not in _CHOOSING:
+            near = difflib.get_close_matches(name, [*FUNCTIONS, *_CHOOSING], 1)
+            hint = f" Did you mean {near[0]}?" if near else ""
+            raise self._refusal(tree, f"There is no function {quoted(name)}.{hint}")
+        build, least, most = _CHOOSING[name]
+        self._check_count(tree, name, len(terms), least, most)
         self.kind = "choice" if name != "LOOKUP" or terms[2:] else self.kind
         if name == "IF":
             sign = COMPARISONS[self._one_of(tree, terms[1], COMPARISONS, "The second argument of IF")]
-            return logic.choice(Term(logic.comparison(terms[0], sign, terms[2]), name), *terms[3:])
+            return build(Term(logic.comparison(terms[0], sign, terms[2]), name), *terms[3:])
         if name == "LOOKUP":
-            table = self._one_of(
-                tree, terms[0], self.lookups, "The first argument of LOOKUP names a table of Lookups. It"
-            )
-            return logic.lookup(table, self.lookups[table], *terms[1:])
-        return _BUILDERS[name](*terms)
+            subject = "The first argument of LOOKUP names a table of Lookups. It"
+            table = self._one_of(tree, terms[0], self.lookups, subject)
+            return build(table, self.lookups[table], *terms[1:])
+        return build(*terms)
+
+    def _check_count(self, tree: Tree[Token], name: str, count: int, least: int, most: int | None) -> None:
+        if count < least or (most is not None and count > most):
+            wanted = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
+            example = ' Write IF(a, ">", b, one, other), or a > b ? one :: other.' if name == "IF" else ""
+            plural = "" if (most or least) == 1 else "s"
+            raise self._refusal(tree, f"{name} takes {wanted} argument{plural}, and has {count}.{example}")
 
     def _one_of(self, tree: Tree[Token], term: Term, known: Collection[str], subject: str) -> str:
         if not isinstance(term.constant, str) or term.constant not in known:

@@ -3,6 +3,7 @@
 import calendar
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from app.mapping.formulas.values import as_date, fault
@@ -55,18 +56,13 @@ def _between(start: datetime, end: datetime, unit: str) -> int:
     return (months - (_later(start, months, "month") > end)) // _MONTHS[unit]
 
 
-def _adding(unit: str) -> Callable[..., str]:
-    def function(moment: datetime, amount: int) -> str:
-        return _text(_later(moment, amount, unit))
-
-    return function
+def _added(unit: str, moment: datetime, amount: int) -> str:
+    return _text(_later(moment, amount, unit))
 
 
-def _counting(unit: str) -> Callable[..., int]:
-    def function(start: datetime, end: datetime, needs_end: bool = True) -> int:
-        return _between(start, end, unit)
-
-    return function
+def _difference(unit: str, start: datetime, end: datetime, needs_end: bool = True) -> int:
+    """Fable's functions take `needs_end`, so a formula may give it. It changes nothing."""
+    return _between(start, end, unit)
 
 
 def _shifted(moment: datetime, amount: int, unit: str, operation: str = "add") -> str:
@@ -80,6 +76,6 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "DATE": _date,
     "DATEFROMPARTS": _from_parts,
     "DATEMATHADD": _shifted,
-    **{f"DATEADD{unit.upper()}S": _adding(unit) for unit in _UNITS},
-    **{f"DATE{unit.upper()}DIFFERENCE": _counting(unit) for unit in _UNITS},
+    **{f"DATEADD{unit.upper()}S": partial(_added, unit) for unit in _UNITS},
+    **{f"DATE{unit.upper()}DIFFERENCE": partial(_difference, unit) for unit in _UNITS},
 }

@@ -34,7 +34,9 @@ class Function(NamedTuple):
 
     @classmethod
     def of(cls, compute: Callable[..., object]) -> "Function":
-        everything = inspect.signature(compute).parameters.values()
+        """A formula cannot name an argument, so the parameters that `partial` has fixed by name do not count."""
+        parameters = inspect.signature(compute).parameters.values()
+        everything = [parameter for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY]
         given = [parameter for parameter in everything if parameter.annotation is not Notes]
         single = [parameter for parameter in given if parameter.kind != parameter.VAR_POSITIONAL]
         least = sum(parameter.default is parameter.empty for parameter in single)

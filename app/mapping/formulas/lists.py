@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -53,26 +54,15 @@ def _members(items: list[Any], address: str) -> list[Any]:
     return [follow(item, path) for item in items]
 
 
-def _finding(fits: Callable[[str, str], bool]) -> Callable[..., object]:
-    def function(items: list[Any], address: str, wanted: str, result_address: str) -> object:
-        pairs = zip(_members(items, address), _members(items, result_address), strict=True)
-        return next((result for member, result in pairs if fits(as_text(member, address), wanted)), None)
-
-    return function
+def _find(fits: Callable[[str, str], bool], items: list[Any], address: str, wanted: str, result_address: str) -> object:
+    pairs = zip(_members(items, address), _members(items, result_address), strict=True)
+    return next((result for member, result in pairs if fits(as_text(member, address), wanted)), None)
 
 
 def _ranked(notes: Notes, items: list[Any], address: str, rank: int) -> object:
     numbers = [as_number(member, address, notes) for member in _members(items, address)]
     order = sorted(range(len(items)), key=numbers.__getitem__)
     return items[order[rank]] if -len(items) <= rank < len(items) else None
-
-
-def _smallest(notes: Notes, items: list[Any], address: str) -> object:
-    return _ranked(notes, items, address, 0)
-
-
-def _largest(notes: Notes, items: list[Any], address: str) -> object:
-    return _ranked(notes, items, address, -1)
 
 
 def _only_numbers(numbers: list[Decimal], drops_zeros: bool = False) -> list[Decimal]:
@@ -114,11 +104,11 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "FLATTEN": _flattened,
     "SLICE": _slice,
     "MATCH": _match,
-    "FINDFIRSTVALUEBYEXACTMATCH": _finding(str.__eq__),
-    "FINDFIRSTVALUEBYSTRINGINCLUDES": _finding(str.__contains__),
+    "FINDFIRSTVALUEBYEXACTMATCH": partial(_find, str.__eq__),
+    "FINDFIRSTVALUEBYSTRINGINCLUDES": partial(_find, str.__contains__),
     "ENTRYINSET": _ranked,
-    "SMALLESTINSET": _smallest,
-    "LARGESTINSET": _largest,
+    "SMALLESTINSET": partial(_ranked, rank=0),
+    "LARGESTINSET": partial(_ranked, rank=-1),
     "CLEANVALUEARRAY": _only_numbers,
     "CLEANVALUEOBJECT": _only_number_members,
     "BUCKETSET": _counts,

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from app.mapping.formulas.values import as_number, as_text, fault, spend
@@ -25,15 +26,11 @@ def _concat(first: object, *others: object) -> str:
     return "".join(_texts((first, *others)))
 
 
-def _join(notes: Notes, separator: str, first: object, *others: object) -> str:
-    """Empty parts are left out, since a table cannot tell them from null."""
-    texts = list(filter(None, _texts((first, *others))))
-    spend(notes, len(separator) * len(texts))
-    return separator.join(texts)
-
-
-def _join_all(notes: Notes, separator: str, first: object, *others: object) -> str:
+def _join(notes: Notes, separator: str, first: object, *others: object, keeps_empty: bool = False) -> str:
+    """Empty parts are usually left out, since a table cannot tell them from null."""
     texts = _texts((first, *others))
+    if not keeps_empty:
+        texts = list(filter(None, texts))
     spend(notes, len(separator) * len(texts))
     return separator.join(texts)
 
@@ -80,7 +77,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "CONCAT": _concat,
     "CONCATRAW": _concat,
     "JOIN": _join,
-    "JOINRAW": _join_all,
+    "JOINRAW": partial(_join, keeps_empty=True),
     "REPLACE": _replace,
     "SPLIT": _split,
     "STRINGGETSEGMENTS": _segments,

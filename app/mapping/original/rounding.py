@@ -22,8 +22,9 @@ def read_decimal(text: str, form: ColumnFormat = PLAIN) -> Decimal | None:
 
 def read_places(text: str) -> int | None:
     number = read_decimal(text or "0")
-    is_usable = number is not None and -MOST_PLACES <= number <= MOST_PLACES and number == number.to_integral_value()
-    return int(number) if number is not None and is_usable else None
+    if number is None or not -MOST_PLACES <= number <= MOST_PLACES:
+        return None
+    return int(number) if number == number.to_integral_value() else None
 
 
 def rounded(number: Decimal, places: int) -> str:
