@@ -1,1 +1,1 @@
-"""Bytes to rows: JSON, NDJSON, CSV, TSV and workbooks."""
+"""Bytes to rows: JSON, NDJSON, CSV, TSV, fixed widths, XML and workbooks."""

@@ -7,7 +7,7 @@ from app.files.edits import edited
 from app.files.fixed_width import fixed_width_rows
 from app.files.json_files import json_rows, ndjson_rows
 from app.files.sources import Row, Source, Table
-from app.files.workbooks import workbook_rows
+from app.files.workbooks.sheets import workbook_rows
 from app.files.xml_files import xml_rows
 
 

@@ -90,7 +90,7 @@ class Source:
     row_limit: RowLimit = RowLimit()
     row_path: str | None = None
     widths: str | None = None
-    edits: Mapping[int, Record | None] | None = None  # By a row's position: its new cells, or None to leave it out.
+    edits: Mapping[int, Record | None] | None = None  # A row's position gives its new cells. None leaves it out.
 
 
 class Row(msgspec.Struct, frozen=True):

@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from app.ingest import buffering
 from app.ingest.addresses import not_shared, unshared_guids
+from app.ingest.buffering.entity_buffer import EntityBuffer
+from app.ingest.buffering.staged_records import StagedRecords
 from app.ingest.files.implicit_keys import under_other_file_names
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused, Rejection
@@ -21,7 +22,6 @@ from app.ingest.snapshots.parts import with_repeats_doubted
 from app.ingest.snapshots.removal import Removal
 from app.ingest.snapshots.snapshots import SnapshotUpload
 from app.ingest.spool import Spool
-from app.ingest.staged_records import StagedRecords
 from app.ingest.warnings import RequestWarnings, combined
 from app.mapping.reports import MappingWarning
 from app.records.codes import Code
@@ -74,7 +74,7 @@ class IngestBatch:
     entities: set[str] = field(default_factory=set)
     record_count: int = 0  # Lists of children do not count.
     keys: dict[str, list[str]] | None = None  # If this is a dict, `store` lists the stored keys in it by entity.
-    posts: list[tuple[int, str, str, int | None]] = field(default_factory=list)  # See `_note_posts`.
+    posts: list[tuple[int, str, str, int | None]] = field(default_factory=list)  # `_note_posts` fills it for events.
 
     def __post_init__(self) -> None:
         self._spool, self._corrects, size = Spool(_Chunk), False, 0
@@ -271,23 +271,17 @@ class IngestBatch:
             records = [record for record in records if record.key not in twins] if twins else records
         if self.snapshot and self.snapshot.id:
             records = with_repeats_doubted(connection, self.snapshot.id, entity, records)
-        in_snapshot = self.snapshot is not None
-        added = buffering.add(
-            connection, self.system, entity, records, in_snapshot=in_snapshot, allowed=self.allowed, poster=self.poster
-        )
+        entity_buffer = EntityBuffer(connection, self.system, entity, self.poster)
+        added = entity_buffer.add(records, in_snapshot=self.snapshot is not None, allowed=self.allowed)
         if self.poster.turns:
             self._note_posts(connection, entity, [post for post in added.posts if not post.children])
-        self._warnings.note_held(
-            name, added.held, {post.key for post in added.posts} - added.held.keys() if self._warnings.held else ()
-        )
+        self._warnings.note_held(name, added.held, (post.key for post in added.posts))
         for record, problem in added.refused:
             self._reject(entity.name, record, problem)
         if self.keys is not None:
             refused = {(record.position, record.key) for record, _ in added.refused}
-            stored = (
-                post.key for post in added.posts if not post.children and (post.position, post.key) not in refused
-            )
-            self.keys.setdefault(entity.name, []).extend(stored)
+            stored = (post for post in added.posts if (post.position, post.key) not in refused)
+            self.keys.setdefault(entity.name, []).extend(post.key for post in stored if not post.children)
         self.accepted += added.accepted
         if added.stale is not None:
             self.stale = (self.stale or 0) + added.stale
@@ -299,7 +293,7 @@ class IngestBatch:
         return added.new_keys
 
     def _note_posts(self, connection: Connection, entity: Entity, posts: list[ValidatedRecord]) -> None:
-        """For each record of an event: its position, entity and key, and unless it is stale, its sequence."""
+        """Note the position, entity and key of each record of an event, and its sequence unless it is stale."""
         heads = buffer.heads(connection, entity.id, {post.key for post in posts})
         sequences = {key: head.sequence for key, head in heads.items() if head.sequence > entity.last_sequence}
         self.posts += ((post.position, entity.name, post.key, sequences.get(post.key)) for post in posts)
@@ -321,7 +315,6 @@ class IngestBatch:
 
 def _entity_name(name: str) -> str:
     if not is_entity_name(name):
-        raise BadRecord(
-            Code.INVALID_ENTITY, f"{quoted(name)} cannot be an entity. Use letters, digits and underscores."
-        )
+        detail = f"{quoted(name)} cannot be an entity. Use letters, digits and underscores."
+        raise BadRecord(Code.INVALID_ENTITY, detail)
     return name

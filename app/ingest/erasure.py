@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from app.ingest.aliases import own_keys
+from app.ingest.buffering.aliases import own_keys
 from app.ingest.events.mapped import Feed
 from app.ingest.events.replay import mapped_again
 from app.ingest.refusals import IngestRefused
@@ -25,7 +25,7 @@ _EVENTS_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class Erased:
-    """How many kept records, writes of the history, buffered records and events lost their content.
+    """It counts the kept records, writes of the history, buffered records and events that lost their content.
 
     `events_to_check` are the IDs of rejected events that stay: those that delete one of the keys, and those that
     cannot be mapped far enough to tell whose they are.
@@ -51,9 +51,8 @@ async def erase(system: System, feed: Feed | None, name: str, spellings: Sequenc
         entity = _entity(connection, system, name)
         if _is_in_use(connection, entity, keys):
             raise IngestRefused("run_in_progress", "A run may be using that content. Wait for it to end, or cancel it.")
-        counts = key_tables.erase(
-            connection, Erasure(entity, keys, search.holding, system.options_for(name).match_fields)
-        )
+        erasure = Erasure(entity, keys, search.holding, system.options_for(name).match_fields)
+        counts = key_tables.erase(connection, erasure)
         unused_entities.remove(connection, system.name)
         counted = (tables.kept, tables.history, tables.buffer, tables.events)
         records, writes, buffered, removed = (counts[table] for table in counted)
@@ -85,7 +84,7 @@ def _all_spellings(connection: Connection, system: System, name: str, spellings:
 
 
 def _is_in_use(connection: Connection, entity: Entity, keys: Sequence[str]) -> bool:
-    """Whether a run may hold content of those keys in memory, which it would store again afterwards."""
+    """A run may hold content of those keys in memory, and would store it again afterwards."""
     running = [request for request in runs.running(connection, entity.system) if request.kind != "clone"]
     is_taken = bool(buffer.heads(connection, entity.id, keys)) or guid_map.is_in_flight(connection, entity.id, keys)
     return any(is_taken or not request.delivers for request in running)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from app.ingest import buffering
 from app.ingest.batch import IngestBatch
+from app.ingest.buffering.entity_buffer import EntityBuffer
 from app.ingest.identity import entity_for
 from app.records.incoming import Poster, ValidatedRecord
 from app.store import Connection, StoreUnavailable, entities
@@ -66,7 +66,7 @@ def _store_all(connection: Connection, system: System, posts: Sequence[IngestBat
     for name, records in by_entity.items():
         entity = entity_for(connection, system, name, known.get(name))
         poster = Poster(is_small=all(batch.poster.is_small for batch in posts), by_key=requests[name])
-        added = buffering.add(connection, system, entity, records, in_snapshot=False, poster=poster)
+        added = EntityBuffer(connection, system, entity, poster).add(records, in_snapshot=False)
         depth += added.new_keys
         if added.refused or added.held or added.accepted != len(records) or depth > system.limits.buffer_depth:
             raise _NeedsOwnAnswer

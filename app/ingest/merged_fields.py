@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from app.ingest import buffering
-from app.ingest.aliases import as_post_of
+from app.ingest.buffering.aliases import as_post_of
+from app.ingest.buffering.entity_buffer import EntityBuffer
 from app.records.fields import MERGE_FIELD
 from app.records.identity.keys import naming
 from app.records.incoming import NO_ORIGIN, ValidatedRecord
@@ -27,22 +27,19 @@ def pass_on(
     names = [name for name in record if name == MERGE_FIELD or not fields.is_identity(fields.target(name))]
     cut = names.index(MERGE_FIELD)
     earlier, later = ({name: record[name] for name in part} for part in (names[:cut], names[cut + 1 :]))
-    new_key, is_live = (
-        merge.new,
-        any(entry.is_live for entry in guid_map.by_keys(connection, entity.id, [old.key]).values()),
-    )
+    is_live = any(entry.is_live for entry in guid_map.by_keys(connection, entity.id, [old.key]).values())
     if merge.has_survivor:
         earlier = {}
     elif entity.key_fields and is_live:  # The parts of a composite key are columns too.
-        earlier |= naming(entity.name, new_key, entity.key_fields)
+        earlier |= naming(entity.name, merge.new, entity.key_fields)
     rest = replace(old.origin or NO_ORIGIN, merged_into=None)
 
     def posts(values: Record) -> list[ValidatedRecord]:
-        post = ValidatedRecord.of(new_key, encode(values), False, None if rest == NO_ORIGIN else rest)
-        return [as_post_of(system, entity, post, new_key)] if values else []
+        post = ValidatedRecord.of(merge.new, encode(values), False, None if rest == NO_ORIGIN else rest)
+        return [as_post_of(system, entity, post, merge.new)] if values else []
 
     if earlier or later:
-        head = buffer.heads(connection, entity.id, [new_key]).get(new_key)
+        head = buffer.heads(connection, entity.id, [merge.new]).get(merge.new)
         is_newer = head is None or head.sequence < sequence
         first, last = (earlier, later) if is_newer else (earlier | later, {})
-        buffering.add_around(connection, system, entity, new_key, posts(first), posts(last), sequence)
+        EntityBuffer(connection, system, entity).add_around(merge.new, posts(first), posts(last), sequence)

@@ -66,11 +66,11 @@ class RequestWarnings:
             origin = replace(origin, habits=habits)
         if found := (*origin.warnings, *self._late.get((entity, origin.table, record.position), ())):
             placed = [warning.at(origin.place) for warning in found]
-            self.count(entity, placed)
+            self._count(entity, placed)
             return replace(origin, warnings=()).with_warnings(placed)
         return origin
 
-    def count(self, entity: str, warnings: Iterable[Problem]) -> None:
+    def _count(self, entity: str, warnings: Iterable[Problem]) -> None:
         for warning in warnings:
             if (kind := (entity, warning.code, warning.field)) in self._first or len(self._first) < _MOST_KINDS:
                 self._first.setdefault(kind, warning.message)
@@ -80,21 +80,14 @@ class RequestWarnings:
     def held(self) -> int:
         return len(self._held)
 
-    def note_held(self, entity: str, held: Mapping[str, list[Problem]], released: Iterable[str]) -> None:
+    def note_held(self, entity: str, held: Mapping[str, list[Problem]], stored_keys: Iterable[str]) -> None:
         """Storing can raise further doubts, and a record can stay held for those of an earlier post."""
-        self._held.difference_update(hash((entity, key)) for key in released)
+        if self._held:
+            self._held.difference_update(hash((entity, key)) for key in stored_keys)
         self._held.update(hash((entity, key)) for key in held)
-        doubts = (doubt for doubts in held.values() for doubt in doubts)
+        doubts = [doubt for of_key in held.values() for doubt in of_key]
         self._when_stored.update({(entity, doubt.code, doubt.field) for doubt in doubts} - self._first.keys())
-        self.count(
-            entity,
-            (
-                doubt
-                for doubts in held.values()
-                for doubt in doubts
-                if (entity, doubt.code, doubt.field) in self._when_stored
-            ),
-        )
+        self._count(entity, (doubt for doubt in doubts if (entity, doubt.code, doubt.field) in self._when_stored))
 
     def summary(self) -> list[MappingWarning]:
         return [MappingWarning(*kind, detail, self._counts[kind]) for kind, detail in self._first.items()]

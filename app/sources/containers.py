@@ -16,7 +16,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from app.files.errors import InputTooLarge, UnreadableInput
 from app.files.sources import EXTENSIONS, Format, Source, Table, format_of
 from app.files.unpacking import unpack, unpack_gzip, without_gzip_extension
-from app.files.workbooks import sheet_names
+from app.files.workbooks.sheets import sheet_names
 from app.sources.databases import Database
 
 STANDARD_INPUT = Path("-")
@@ -64,9 +64,10 @@ class Reading:
         if is_url(str(path)):
             raise UnreadableInput("Only push reads a database. Try it with --dry-run.")
         if path == STANDARD_INPUT:
-            return self._part("standard input", "", self._format("") or "ndjson", _copy_of_standard_input)
+            kind: Format | None = self._format("") or "ndjson"
+            return self._part("standard input", "", kind, lambda: nullcontext(_read_standard_input()))
         kind = self.format or ("fixed" if self.has_widths else self._format(path.name))
-        return self._part(str(path), path.name, kind, partial(_opened_file, path))
+        return self._part(str(path), path.name, kind, lambda: path.open("rb"))
 
     @contextmanager
     def parts(self, location: Location, schemas: Collection[str]) -> Iterator[list[Part]]:
@@ -78,8 +79,7 @@ class Reading:
         elif location.is_dir():
             with _named(str(location)):
                 paths = sorted(path for path in location.iterdir() if not path.name.startswith(_NOT_DATA))
-            parts = (self._part(str(it), it.name, self._format(it.name), partial(_opened_file, it)) for it in paths)
-            yield [part._replace(name=None) if path.is_dir() else part for path, part in zip(paths, parts, strict=True)]
+            yield list(map(self._in_folder, paths))
         elif is_container(location):
             with _named(str(location)):
                 archive = ZipFile(location)
@@ -102,6 +102,10 @@ class Reading:
         with workbook.opened() as source:
             names = sheet_names(source) if isinstance(source, Source) and not source.sheet else []
         return [Part(f"{workbook.label}, sheet {name}", name, partial(opened, name)) for name in names]
+
+    def _in_folder(self, path: Path) -> Part:
+        part = self._part(str(path), path.name, self._format(path.name), lambda: path.open("rb"))
+        return part._replace(name=None) if path.is_dir() else part
 
     def _uploaded(self, name: str, stream: BinaryIO) -> list[Part]:
         if not name.lower().endswith(".zip"):
@@ -156,10 +160,6 @@ class Reading:
         return Part(label, self.name_of(file_name), opened, kind == "xlsx")
 
 
-def _opened_file(path: Path) -> BinaryIO:
-    return path.open("rb")
-
-
 def _opened_table(table: Table, **_: object) -> AbstractContextManager[Table]:
     return nullcontext(table)
 
@@ -178,11 +178,6 @@ def _named(label: str) -> Iterator[None]:
         raise UnreadableInput(f"{label}: the archive is damaged, cut off or of an unusual kind: {error}.") from None
     except UnreadableInput as error:
         raise UnreadableInput(f"{label}: {error}") from None
-
-
-@contextmanager
-def _copy_of_standard_input() -> Iterator[BinaryIO]:
-    yield _read_standard_input()
 
 
 @cache

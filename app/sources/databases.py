@@ -19,7 +19,7 @@ from sqlalchemy.dialects import mysql
 from app.errors import RunFailure
 from app.files.sources import Declared, Row, Table
 from app.files.tables import TableRow
-from app.files.workbooks import duration_text
+from app.files.workbooks.sheets import duration_text
 from app.records.jsonio import decode
 from app.records.problems import Place
 from app.records.redaction import fit_to_show
@@ -45,9 +45,7 @@ class Database:
 
     def __init__(self, text: str) -> None:
         url = self._url = with_driver(spelled_url(text, _SETTING), _SETTING)
-        self.name = sa.URL.create(
-            url.get_backend_name(), None, None, url.host, url.port, url.database
-        ).render_as_string()
+        self.name = str(sa.URL.create(url.get_backend_name(), host=url.host, port=url.port, database=url.database))
         self._secrets = [url.password, *(str(value) for key, value in url.query.items() if "pass" in key.lower())]
 
     @contextmanager

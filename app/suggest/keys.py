@@ -25,10 +25,10 @@ def find_own_key(table: SourceTable) -> None:
     named = [it for it in columns.values() if plain_name(it.name).lstrip("_") == plain_name(f"GUID{table.entity}")]
     if stated and all(name in columns for name in stated):
         table.key = [columns[name] for name in stated]
+    elif _is_part_of_a_parent(table):
+        table.key = named[:1] or _single(table)
     else:
-        table.key = (
-            named[:1] or _single(table) or ([] if _is_part_of_a_parent(table) else _first(table) or _natural(table))
-        )
+        table.key = named[:1] or _single(table) or _first(table) or _natural(table)
 
 
 def complete_key(table: SourceTable) -> None:
@@ -81,12 +81,8 @@ def _single(table: SourceTable) -> list[SourceColumn]:
         )
         is_own = is_bare or not (without(own, about) and without(words(table.name), about))
         may_be_a_parents = is_bare and has_foreign_codes and word not in _NEVER_SHARED
-        if (
-            word in KEY_WORDS
-            and is_own
-            and not (may_be_a_parents or _counts_rows(column))
-            and _tells_apart(table, column)
-        ):
+        is_named_as_key = word in KEY_WORDS and is_own and not may_be_a_parents
+        if is_named_as_key and not _counts_rows(column) and _tells_apart(table, column):
             found.append((KEY_WORDS.index(word), column))
     return [min(found, key=lambda pair: pair[0])[1]] if found else []
 

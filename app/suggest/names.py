@@ -60,11 +60,9 @@ def spelled_words(name: str) -> list[str]:
 
 
 def singular(word: str) -> str:
-    return (
-        re.sub(r"(?<=..)ies$", "y", word)
-        if word.endswith("ies")
-        else re.sub(r"(?<=ss|sh|ch|.x)es$|(?<=..[^sui])s$", "", word)
-    )
+    if word.endswith("ies"):
+        return re.sub(r"(?<=..)ies$", "y", word)
+    return re.sub(r"(?<=ss|sh|ch|.x)es$|(?<=..[^sui])s$", "", word)
 
 
 @lru_cache(maxsize=4096)

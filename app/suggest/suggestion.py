@@ -85,12 +85,8 @@ class Suggester:
         for kept in (spelled, [word for word in spelled if word not in _NOT_OF_THE_ENTITY]):
             stem, last = "".join(singular(word).capitalize() for word in kept[:-1]), "".join(kept[-1:]).capitalize()
             yield from (known for known in self.known if are_same(words(known), words(stem + last)))
-            yield from (
-                stem + singular(last),
-                stem + last,
-                stem + last.removesuffix("s"),
-                stem + last.removesuffix("es"),
-            )
+            yield stem + singular(last)
+            yield from (stem + last.removesuffix(ending) for ending in ("", "s", "es"))
             yield from ("".join(map(str.capitalize, words(stem + last))), f"{stem}{singular(last)}Join")
             yield from (stem + other for other in _OF_LINES if stem and singular(last) in _OF_LINES)
 
@@ -118,12 +114,10 @@ def mapping_of(table: SourceTable) -> Record | None:
         "ReadWith": table.read_with,
         "GUIDName": is_address and f"_GUID{table.entity}",
         "GUIDTemplate": "-".join(part.template for part in table.key),
+        "Mappings": table.fields,
+        "Formats": table.formats,
     }
-    return (
-        {key: value for key, value in keys.items() if value}
-        | {"Mappings": table.fields}
-        | ({"Formats": table.formats} if table.formats else {})
-    )
+    return {key: value for key, value in keys.items() if value or key == "Mappings"}
 
 
 def whole_mappings(tables: Iterable[SourceTable]) -> Record:

@@ -99,10 +99,8 @@ class SourceTable:
                 self.bad_rows += 1
                 continue
             if row.keys() != self.columns.keys():
-                for name in islice(
-                    (name for name in row if name not in self.columns and _can_be_named(name)),
-                    _MOST_COLUMNS - len(self.columns),
-                ):
+                new_names = (name for name in row if name not in self.columns and _can_be_named(name))
+                for name in islice(new_names, _MOST_COLUMNS - len(self.columns)):
                     self.columns[name] = SourceColumn(name, self.rows)
             for name, column in self.columns.items():
                 column.add(row.get(name))

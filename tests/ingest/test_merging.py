@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from app.ingest.merging import merge
+from app.ingest.buffering.merging import merge
 from app.records.codes import Code
 from app.records.fields import Fields
 from app.records.incoming import MergedRecord, Origin, ValidatedRecord

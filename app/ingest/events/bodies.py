@@ -71,11 +71,8 @@ def _with_lists(value: Any) -> Any:
 def _without_secrets(body: bytes, secrets: Iterable[str]) -> bytes:
     """Some senders repeat their token, or the address that has it. A short one may be part of an ordinary word."""
     for secret in secrets:
-        in_json = (
-            encode(secret).decode()[1:-1],
-            json.dumps(secret)[1:-1],
-            json.dumps(secret)[1:-1].replace("/", r"\/"),
-        )
+        in_ascii = json.dumps(secret)[1:-1]
+        in_json = (encode(secret).decode()[1:-1], in_ascii, in_ascii.replace("/", r"\/"))
         spelled = "|".join(map(re.escape, (*in_json, secret, quote(secret, safe=""), quote_plus(secret))))
         pattern = spelled if len(secret) >= _NO_WORD_LENGTH else rf"""(?<=["=])(?:{spelled})(?=["&\\]|$)"""
         body = re.sub(pattern.encode(), b"***", body)

@@ -51,7 +51,7 @@ async def replay(
     """Also return the entities that got records. A dry run, on a scratch database, stops after `dry_limit` events."""
     counts, entities, done = EventCounts(), set[str](), 0
     last = await system.database.read(events.last_id, system.name)
-    async for page in _pages(system, feed, chosen, range(1, (last or 0) + 1), dry_limit > 0):
+    async for page in _pages(system, feed, chosen, range(1, (last or 0) + 1), is_dry=dry_limit > 0):
         for kept, mapped, batch in page:
             counts.add(mapped, batch)
             counts.rejected += [replace(rejection, index=kept.id) for rejection in mapped.rejected.get(0, ())]
@@ -67,10 +67,9 @@ async def replay_as_run(feed: Feed | None, system: System, recorder: RunRecorder
         raise RunFailure(f"The system {system.name} has no Events. List its mappings there.")
     chosen = recorder.request.events or events.REJECTED
     step = await recorder.write(_step, recorder, chosen)
+    ids = range(int(step.cursor or 0) + 1, step.high_water_mark + 1)
     try:
-        async for page in _pages(
-            system, feed, chosen, range(int(step.cursor or 0) + 1, step.high_water_mark + 1), False
-        ):
+        async for page in _pages(system, feed, chosen, ids, is_dry=False):
             await recorder.write(_count, recorder, page)
             await recorder.cancellation.check()
             await recorder.let_pass()
@@ -82,9 +81,8 @@ def _step(connection: Connection, recorder: RunRecorder, chosen: EventFilter) ->
     system, run_id = recorder.claim.system, recorder.run_id
     if not (steps := progress.of_runs(connection, [run_id]).get(run_id)):
         counts = Counts(total=events.count(connection, system, chosen))
-        progress.plan(
-            connection, run_id, steps := [EntityProgress(STEP, counts, events.last_id(connection, system) or 0)]
-        )
+        steps = [EntityProgress(STEP, counts, events.last_id(connection, system) or 0)]
+        progress.plan(connection, run_id, steps)
         progress.start(connection, run_id, STEP)
     return steps[0]
 

@@ -93,11 +93,9 @@ class FileRecords:
         records = transform.records(rows) if transform else (self._as_record(row, table is not None) for row in rows)
         for record in records:
             place = record.place_in(self._name) if self._name else record.place
-            yield (
-                replace(record, origin=replace(record.origin or NO_ORIGIN, place=place, table=table))
-                if place
-                else record
-            )
+            if place:
+                record = replace(record, origin=replace(record.origin or NO_ORIGIN, place=place, table=table))
+            yield record
 
     def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
         for self.rows, row in enumerate(rows, 1):

@@ -74,15 +74,11 @@ class UploadedRecords:
                     by_row[problem.index].append((outcome, problem))
             expected = [column for mapping in mappings for column in mapping.columns]
             for row in read_rows(source, expected) if by_row else ():
-                if its := by_row.get(row.position):
+                if row.position in by_row:
+                    outcomes, problems = zip(*by_row[row.position], strict=True)
+                    worst, unique = min(outcomes, key=OUTCOMES.index), list(dict.fromkeys(problems))
                     cells = row.value if isinstance(row.value, dict) else row.cells
-                    worst, problems = (
-                        min((it[0] for it in its), key=OUTCOMES.index),
-                        list(dict.fromkeys(it[1] for it in its)),
-                    )
-                    rows.append(
-                        RowToMend(name, row.position, problems[0].place, worst, cells and dict(cells), problems)
-                    )
+                    rows.append(RowToMend(name, row.position, unique[0].place, worst, cells and dict(cells), unique))
         return sorted(rows, key=lambda row: OUTCOMES.index(row.outcome))
 
     def _tables(self) -> Iterator[tuple[str, Source | Table, list[cascade.Mapping]]]:

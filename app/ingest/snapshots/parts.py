@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from app.records.codes import Code
 from app.records.incoming import ValidatedRecord
-from app.records.jsonio import decode, digest, encode
+from app.records.jsonio import decode, digest, encode, to_text
 from app.records.problems import Problem, quoted
 from app.records.values.doubts import gist
 from app.store import Connection
@@ -24,17 +24,14 @@ def with_repeats_doubted(
     hashes, doubted = {}, {}
     for row in rows:
         fields = decode(row.text)
-        names, values = (
-            digest(encode(list(fields))),
-            digest(gist(encode(list(map(str, fields.values()))).decode()).encode()),
-        )
+        names = digest(encode(list(fields)))
+        values = digest(gist(to_text(list(map(str, fields.values())))).encode())
         is_other = earlier.get(row.key, "").startswith(names) and earlier[row.key] != names + values
         is_repeated = row.origin and any(warning.code == Code.REPEATED_KEY for warning in row.origin.warnings)
         hashes[row.key] = names + (_CONTRADICTED if is_other or is_repeated else values)
         if is_other and row.origin and not is_repeated:
             detail = f"The key {quoted(row.key)} is in an earlier part too, and its rows differ. The last would win."
-            doubted[id(row)] = replace(
-                row, origin=row.origin.with_warnings([Problem(Code.REPEATED_KEY, detail).at(row.origin.place)])
-            )
+            doubt = Problem(Code.REPEATED_KEY, detail).at(row.origin.place)
+            doubted[id(row)] = replace(row, origin=row.origin.with_warnings([doubt]))
     snapshots.save_row_hashes(connection, snapshot_id, entity.id, hashes)
     return [doubted.get(id(record), record) for record in records]

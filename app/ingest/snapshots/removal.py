@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from app.ingest import buffering
+from app.ingest.buffering.entity_buffer import EntityBuffer
 from app.ingest.identity import entity_for
 from app.ingest.own_rows import own_rows
 from app.ingest.snapshots.endings import KEYS_COMPARED, EarlierEndings, decode_ending
@@ -83,10 +83,8 @@ def remove_unseen(
     removal.warn(name, Code.NOT_REMOVED, shared)
     holds.withdraw(connection, entity, Code.RENUMBERED)
     seems_cut = bool(endings.lacked and ending and not ending.is_new)
-    found = (
-        *_doubts(entity, options, rows, seems_cut=seems_cut),
-        *_key_doubts(connection, system, name, snapshot, rows),
-    )
+    found = list(_doubts(entity, options, rows, seems_cut=seems_cut))
+    found += _key_doubts(connection, system, name, snapshot, rows)
     doubts = doubts_among(found, allowed)[:1]
     if seems_cut and Code.SNAPSHOT_CUT not in allowed:
         holds.add_to_unended_rows(connection, entity, _MAY_BE_CUT)
@@ -101,7 +99,8 @@ def remove_unseen(
     for page in _unseen(connection, system, name, snapshot):
         keys = [key for key in page.keys if not ((doubts or lacks_many) and key in page.with_record)]
         origins = {key: doubted if key in page.with_live_row else plain for key in keys}
-        buffering.remove(connection, system, entity_for(connection, system, name), origins, are_mapped=page.is_mapped)
+        entity_buffer = EntityBuffer(connection, system, entity_for(connection, system, name))
+        entity_buffer.remove(origins, are_mapped=page.is_mapped)
         removal.add(name, keys)
         held, spared = held + len(page.with_live_row.intersection(keys)), spared + len(page.keys) - len(keys)
     if doubts and held:

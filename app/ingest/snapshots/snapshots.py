@@ -47,7 +47,7 @@ class SnapshotUpload:
             self.check(names, records)
             return {name: start(connection, system, name)._replace(ending=ending(name)) for name in names}
         if len(names) != 1:
-            raise IngestRefused("incomplete_snapshot", f"A part holds the records of one entity. {_NOT_REMOVED}")
+            raise _incomplete("A part holds the records of one entity.")
         (name,) = names
         snapshot = _find(connection, system, name, self.id)
         if self.closes:
@@ -69,9 +69,7 @@ class SnapshotUpload:
     def check(self, names: Sequence[str], records: Counter[str]) -> None:
         _check_count(self.rows(), self.expect)
         if not (names or self.is_of_some):
-            raise IngestRefused(
-                "incomplete_snapshot", f"The snapshot has no records, and names no entity. {_NOT_REMOVED}"
-            )
+            raise _incomplete("The snapshot has no records, and names no entity.")
         for name in names:
             _check_not_empty(name, records[name], self.expect)
 
@@ -116,23 +114,22 @@ def _lifetime(system: System) -> float:
 
 def _check_parts(snapshot: Snapshot, expect: int | None) -> None:
     if snapshot.unfinished > 0 and expect is None:
-        detail = (
+        raise _incomplete(
             f"{snapshot.unfinished:,} of the snapshot's parts were refused, cut off or are still arriving. "
             "Send them again, and close with expect set to the number of all rows."
         )
-        raise IngestRefused("incomplete_snapshot", f"{detail} {_NOT_REMOVED}")
 
 
 def _check_count(rows: int, expect: int | None) -> None:
     if expect not in (None, rows):
-        raise IngestRefused(
-            "incomplete_snapshot", f"There are {rows:,} rows, and expect says {expect:,}. {_NOT_REMOVED}"
-        )
+        raise _incomplete(f"There are {rows:,} rows, and expect says {expect:,}.")
 
 
 def _check_not_empty(entity: str, records: int, expect: int | None) -> None:
     if not records and expect != 0:
-        detail = (
-            f"The snapshot has no {entity}, and would delete all. If the source has none, send it alone, with expect 0."
-        )
-        raise IngestRefused("incomplete_snapshot", f"{detail} {_NOT_REMOVED}")
+        remedy = "If the source has none, send it alone, with expect 0."
+        raise _incomplete(f"The snapshot has no {entity}, and would delete all. {remedy}")
+
+
+def _incomplete(detail: str) -> IngestRefused:
+    return IngestRefused("incomplete_snapshot", f"{detail} {_NOT_REMOVED}")

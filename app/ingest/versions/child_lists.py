@@ -26,6 +26,9 @@ class ChildLists:
     def name(self, column: str, parent: Parent) -> str:
         return versions.list_name(self._entity.id, column, parent)
 
+    def name_of(self, children: Children) -> str:
+        return self.name(*self.column_and_parent(children))
+
     def named_by(self, record: Record, columns: Collection[str]) -> dict[str, str]:
         """Name the record's list for each column. With no parent there, it is in a list that no event ever gives."""
         references = {column: name for name in record if (column := self._fields.target(name)) in columns}

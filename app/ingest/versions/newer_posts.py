@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from app.ingest.versions.child_lists import ChildLists
 from app.records.fields import MERGE_FIELD, spell_out
 from app.records.identity.keys import ADDRESS_MARK
-from app.records.incoming import Children, Poster, ValidatedRecord
+from app.records.incoming import Poster, ValidatedRecord
 from app.records.jsonio import decode, digest, encode
 from app.records.versions import KeyVersions
 from app.store import Connection
@@ -65,7 +65,7 @@ class NewerPosts:
         left = []
         for post in posts:
             if post.children:
-                lacked = members.get(self._list_name(post.children), set()).difference(post.children.keys)
+                lacked = members.get(self._lists.name_of(post.children), set()).difference(post.children.keys)
                 left += [] if self._newer([self._name(post), *lacked], post, post.version is None) else [post]
             elif self._newer(parents[post.key], post, post.version is None) and not self._newer([post.key], post, True):
                 continue  # A newer list of its parent's children lacks it.
@@ -107,10 +107,7 @@ class NewerPosts:
         return [_LIST + name for name in named.values()]
 
     def _name(self, post: ValidatedRecord) -> str:
-        return _LIST + self._list_name(post.children) if post.children else post.key
-
-    def _list_name(self, children: Children) -> str:
-        return self._lists.name(*self._lists.column_and_parent(children))
+        return _LIST + self._lists.name_of(post.children) if post.children else post.key
 
     def _fields_of(self, post: ValidatedRecord) -> str:
         words = [_DELETE] if post.is_delete else [] if post.children else map(self._hash, spell_out(decode(post.text)))

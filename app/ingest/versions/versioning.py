@@ -37,7 +37,7 @@ class Versioning:
     def __init__(self, connection: Connection, system: System, entity: Entity, allowed: frozenset[str]) -> None:
         self.stale, self._allowed = 0, allowed
         self.removed: list[str] = []
-        self.removals: list[ValidatedRecord] = []  # Their deletes, each with its list's position and version.
+        self.removals: list[ValidatedRecord] = []  # These are their deletes, with each list's position and version.
         self.refused: list[tuple[ValidatedRecord, Problem]] = []
         self._connection, self._entity, self._options = connection, entity, system.options_for(entity.name)
         self._system, self._fields = system, system.validator(entity.name).fields
@@ -145,8 +145,7 @@ class Versioning:
         if not record.version:
             return None
         if record.children:
-            column, parent = self._child_lists.column_and_parent(record.children)
-            known = [self._list_versions.get(self._child_lists.name(column, parent))]
+            known = [self._list_versions.get(self._child_lists.name_of(record.children))]
         else:
             known = [self._states[record.key].latest, *map(self._list_versions.get, lists.values())]
         return next(filter(None, (mixed_kinds(record.version, earlier) for earlier in known)), None)
@@ -158,9 +157,8 @@ class Versioning:
         if record.version is None and Code.UNVERSIONED not in self._allowed and self._has_undelivered_delete(key):
             self.stale += 1  # A held record would take the place of that delete for good.
             return []
-        columns = before.as_stored(
-            {name: self._fields.target(name) for name in values if not self._is_always_sent(name)}
-        )
+        targets = {name: self._fields.target(name) for name in values if not self._is_always_sent(name)}
+        columns = before.as_stored(targets)
         won = before.won_by(record.version, set(columns.values()))
         origin, contested = record.origin or NO_ORIGIN, self._contested(record, values, columns)
         if contested and self._has_undelivered_version(key) and Code.UNVERSIONED not in self._allowed:

@@ -15,8 +15,8 @@ from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
 from app.files.errors import InputTooLarge, UnreadableInput
-from app.files.number_formats import BUILT_IN, NumberFormat
 from app.files.tables import MOST_COLUMNS
+from app.files.workbooks.number_formats import BUILT_IN, NumberFormat
 from app.records.problems import Problem, quoted
 
 _CELL_BYTES = 8

@@ -68,12 +68,9 @@ class StagedRecords:
 
 
 def _need_only_an_insert(records: list[ValidatedRecord]) -> bool:
-    if any(
-        record.children or record.row_guid or record.rounded_key or record.version is not None for record in records
-    ):
-        return False
-    if any(
-        (origin := record.origin) and (origin.merged_into or (origin.warnings and origin.doubts)) for record in records
-    ):
-        return False
+    for record in records:
+        if record.children or record.row_guid or record.rounded_key or record.version is not None:
+            return False
+        if (origin := record.origin) and (origin.merged_into or (origin.warnings and origin.doubts)):
+            return False
     return len({record.key for record in records}) == len(records)

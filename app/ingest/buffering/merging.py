@@ -1,18 +1,20 @@
-"""How the posts for one key become the one record that is buffered."""
+"""How the posts for one key become the one record that is buffered, and what becomes of their doubts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from msgspec.structs import replace
 
-from app.ingest.merged_origins import merged_origin
 from app.records.codes import Code
 from app.records.fields import MERGE_FIELD, Fields, plain_name, spell_out
-from app.records.holds import doubts_among
-from app.records.incoming import NO_ORIGIN, MergedRecord, ValidatedRecord
+from app.records.holds import SURVEY_DOUBTS, doubts_among
+from app.records.incoming import NO_ORIGIN, MergedRecord, Origin, ValidatedRecord
 from app.records.jsonio import Record, decode, encode
 from app.records.options import loose_name
+from app.records.problems import Problem
 
 _MERGE_TARGET = plain_name(MERGE_FIELD)
+_AND = " and "
+_MOST_PLACES = 3
 
 
 class _Merging:
@@ -35,7 +37,7 @@ class _Merging:
         if self._by_target and (self.origin is not NO_ORIGIN or origin.warnings):
             is_repeat = all(self._by_target.get(target) == group for target, group in sized.items())
             old, new = self._loosely(self._by_target), self._loosely(sized)
-            origin, dropped = merged_origin(self._fields, self.origin, origin, old, new, is_repeat=is_repeat)
+            origin, dropped = _merged_origin(self._fields, self.origin, origin, old, new, is_repeat=is_repeat)
             replaced |= {target for target in self._by_target if loose_name(target) in dropped}
         if self.origin.merged_into and not origin.merged_into:
             origin, replaced = replace(origin, merged_into=self.origin.merged_into), replaced - {_MERGE_TARGET}
@@ -94,3 +96,52 @@ def _after_delete(delete: ValidatedRecord, post: ValidatedRecord) -> ValidatedRe
     if held := [warning for warning in earlier.warnings if warning.code == Code.DELETES_HELD]:
         return post if later.inferred else replace(post, origin=later.with_warnings(held))
     return delete if later.inferred and not doubts_among(earlier.warnings, ()) else post
+
+
+def _merged_origin(
+    fields: Fields, older: Origin, newer: Origin, old: Set[str], new: Set[str], *, is_repeat: bool
+) -> tuple[Origin, Set[str]]:
+    """Return the merged record's origin, and the fields that go because they came with a doubtful row.
+
+    `old` and `new` are the loose targets of the two records, without those of the key.
+    """
+    warnings = [warning for warning in older.warnings if warning.code not in older.allowed]
+    of_row = _row_doubts(fields, warnings, old)
+    suspect = old - older.sound if of_row else set()
+    # A table's row replaces a doubtful one even if that had a renamed or a surplus column.
+    is_replaced = suspect <= new or (newer.table is not None and 2 * len(suspect & new) >= len(suspect))
+    dropped = suspect - new if is_replaced and any(doubt.code not in SURVEY_DOUBTS for doubt in of_row) else set()
+    left, restated = old - new - dropped, old & new
+
+    def stays(warning: Problem) -> bool:
+        if warning in of_row:
+            return not is_replaced
+        return bool(left) and fields.loose_target(warning.field or "") not in restated
+
+    staying = tuple(filter(stays, warnings))
+    lifted = (doubt for doubt in (*older.lifted, *warnings) if doubt.code in SURVEY_DOUBTS and doubt not in staying)
+    origin = replace(newer, lifted=tuple(dict.fromkeys(lifted))) if is_repeat else newer
+    if not left:
+        return origin, dropped
+    places = dict.fromkeys(place for side in (older, newer) if side.place for place in str(side.place).split(_AND))
+    habits = {name: habit for name, habit in older.habits.items() if fields.loose_target(name) in left}
+    suspect = (suspect & left) | (new if _row_doubts(fields, newer.doubts, new) else set())
+    origin = replace(
+        origin,
+        place=_AND.join(list(places)[-_MOST_PLACES:]) or None,
+        warnings=staying,
+        strict=older.strict or newer.strict,
+        habits=habits | newer.habits,
+        sound=frozenset((left | new) - suspect if suspect else ()),
+    )
+    return origin.with_warnings(newer.warnings), dropped
+
+
+def _row_doubts(fields: Fields, warnings: Iterable[Problem], targets: Set[str]) -> list[Problem]:
+    """These doubts are about the whole row, and not about one of its values."""
+    return [
+        warning
+        for warning in warnings
+        if warning.code.is_doubt
+        if warning.code == Code.UNNAMED_COLUMN or fields.loose_target(warning.field or "") not in targets
+    ]

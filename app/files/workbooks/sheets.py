@@ -14,7 +14,7 @@ from app.files.errors import UnreadableInput
 from app.files.row_doubts import is_error
 from app.files.sources import Row, Source
 from app.files.tables import SAMPLE_LINES, Line, filled, find_header, has_content, matches, table_rows, with_content
-from app.files.workbook_survey import WorkbookSurvey
+from app.files.workbooks.survey import WorkbookSurvey
 from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.problems import Problem, quoted

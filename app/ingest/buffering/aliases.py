@@ -71,8 +71,8 @@ def under_remaining_keys(
     latest = {key: versions.decode_state(state).latest for key, (state, _) in stored.items()}
     for record in records:
         origin, end = record.origin or NO_ORIGIN, ends.get(record.key)
-        if listed := record.children:
-            passed.append(replace(record, children=replace(listed, keys=[ends.get(key, key) for key in listed.keys])))
+        if record.children:
+            passed.append(_respelled(record, ends))
         elif end is None or origin.merged_into:
             passed.append(record)
         elif not (
@@ -101,12 +101,13 @@ def _with_stored_accents(
     keys += [key for record in records if record.children for key in record.children.keys]
     if not (own := known_keys.respelled_keys(connection, entity.id, keys)):
         return records
-    return [
-        replace(record, children=replace(listed, keys=[own.get(key, key) for key in listed.keys]))
-        if (listed := record.children)
-        else replace(record, key=own.get(record.key, record.key))
-        for record in records
-    ]
+    return [_respelled(record, own) for record in records]
+
+
+def _respelled(record: ValidatedRecord, new_keys: dict[str, str]) -> ValidatedRecord:
+    if listed := record.children:
+        return replace(record, children=replace(listed, keys=[new_keys.get(key, key) for key in listed.keys]))
+    return replace(record, key=new_keys.get(record.key, record.key))
 
 
 def own_keys(connection: Connection, entity: Entity, rule: GuidRule, keys: Collection[str]) -> dict[str, str]:
