@@ -14,7 +14,11 @@ _ERROR = re.compile(
     r"|VALOR|NULO|RIF|VALORE|NOME|VERW|WAARDE|NAAM|GETAL|DEEL/0|LEEG|NÚM)[!?])|Err:5\d\d)\s*"
 )
 
-_TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|(gesamt)?summe|gesamt)\s*(:|\(.*\))?\s*", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"\s*((grand |sub-? ?|sous-)?total[es]?|totaal|(gesamt)?summe|gesamt|sum|somm?[ae]|summ?a|razem|итого|合[计計])"
+    r"\s*(:|\(.*\))?\s*",
+    re.IGNORECASE,
+)
 _TOTAL_OF = re.compile(r"\s*(total .*|.* total)\s*", re.IGNORECASE)  # A real name can match, but its row is full.
 _NOTE = re.compile(r"\s*(#(?![0-9])|//|\*|\d+ \w)|.*\S\s+\S+\s+\S|.*:\s")  # It finds a comment, count or sentence.
 _TRAILER = re.compile(

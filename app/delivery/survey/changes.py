@@ -31,6 +31,7 @@ class Change(NamedTuple):
     """`old` and `new` are as they were posted, and `written` is what `old` came to in the column.
 
     `was` and `becomes` are the two values in one notation, so that a change of notation hides no other change.
+    `was` is empty if the column was blank.
     """
 
     record: Buffered
@@ -102,13 +103,18 @@ def _between(scope: Scope, notation: _Notation, record: Buffered, delivered: Kep
     habits, posted = (record.origin or NO_ORIGIN).habits, list(post.values())
     for name in differing:
         old, new, column, form = olds.get(target(name)), post[name], columns.get(target(name)), scope.format_of(name)
-        if column and old != new and not is_null(old, form):
-            written, is_link = delivered.values[column], scope.fields.reference(name) is not None
-            was, becomes = (str(old), str(new)) if is_link else notation.of(column, old, written, new, habits.get(name))
-            kind: ColumnKind | Literal["link"] = "link" if is_link else notation.kind(column)
-            yield Change(
-                record, column, old, new, written, is_null(new, form), kind, was, becomes, posted.count(new) > 1
-            )
+        is_clear, was_blank = is_null(new, form), is_null(old, form)
+        if not column or old == new or (is_clear and was_blank):
+            continue
+        written, is_link = delivered.values[column], scope.fields.reference(name) is not None
+        if was_blank:
+            was, becomes = "", _plain(new)
+        elif is_link:
+            was, becomes = str(old), str(new)
+        else:
+            was, becomes = notation.of(column, old, written, new, habits.get(name))
+        kind: ColumnKind | Literal["link"] = "link" if is_link else notation.kind(column)
+        yield Change(record, column, old, new, written, is_clear, kind, was, becomes, posted.count(new) > 1)
 
 
 async def _as_in_meadow(scope: Scope, locator: Locator, posts: dict[str, Record]) -> dict[str, Kept]:

@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from app.delivery.survey.changes import Change
-from app.records.codes import Code
-from app.records.holds import FEW, majority_limit, move_limit
-from app.records.problems import Problem
+from app.delivery.survey.signs import Sign
+from app.records.holds import FEW, majority_limit, move_limit, usual_limit
 
 _MOST_FOLLOWED = 20_000
 _PAIRS_KEPT = 200
 _FEW_KINDS = 2  # A column with so few values may just be filled in, as when all that was ordered is shipped.
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_MOVED = "has what another row or column had, so cells or keys have moved"
+_MOVED = Sign("has what another row or column had, so cells or keys have moved,", "some")
+_TRADED = Sign("has the parents of other rows", "many")
+_EXCHANGED = Sign("has its values exchanged for each other, as when a flag is inverted,", "most")
+_UNRELATED = Sign("has no word of its old text, so the rows may be those of another table,", "most")
+_ONE_VALUE = Sign("has one value in the place of different ones", "most")
+_COUNTING = Sign("counts up from row to row, as when a cell is dragged down,", "most")
 
 
 @dataclass
@@ -26,6 +30,10 @@ class _Values:
     olds: Counter[int] = field(default_factory=Counter)
     news: Counter[int] = field(default_factory=Counter)
     first: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def are_same_lot(self) -> bool:
+        return len(self.olds) > FEW and 10 * (self.olds & self.news).total() > 9 * self.olds.total()
 
 
 class Columns:
@@ -38,7 +46,7 @@ class Columns:
         self._copies, self._swaps = Counter[str](), Counter[str]()  # Both count rows, by column.
 
     def add(self, changes: Sequence[Change]) -> None:
-        real = (change for change in changes if not change.is_clear and change.was != change.becomes)
+        real = (change for change in changes if not change.is_clear and change.was not in ("", change.becomes))
         for _, group in groupby(real, lambda change: change.record.key):
             for change in (row := list(group)):
                 kind = self._links if change.kind == "link" else self._words if change.is_of_words else self._others
@@ -59,66 +67,89 @@ class Columns:
             if value % self._one_in == 0:
                 hashes[value] += 1
 
-    def doubts(self) -> Iterator[Problem]:
-        for column, count, cause in (*self._replaced(), *((column, count, _MOVED) for column, count in self._moved())):
-            yield Problem(Code.DOUBTFUL_CHANGE, f"In {count:,} rows, {column} {cause}.", column)
-
-    def _in_most_rows(self, *kinds: dict[str, _Values]) -> list[tuple[str, _Values]]:
-        return [pair for kind in kinds for pair in kind.items() if pair[1].count > majority_limit(self._mapped)]
-
-    def _replaced(self) -> Iterator[tuple[str, int, str]]:
-        for column, values in self._in_most_rows(self._words):
-            unrelated = {old for old, new in values.first if _is_unrelated(old, new)}
-            if len(unrelated) > max(FEW, 0.7 * len(dict(values.first))):
-                yield column, values.count, "has no word of its old text, so the rows may be those of another table"
-        for column, values in self._in_most_rows(self._words, self._links, self._others):
-            if self._have_become_one(values):
-                yield column, values.count, "has one value in the place of different ones"
+    def findings(self) -> Iterator[tuple[str, Sign, int]]:
+        """Yield each column that shows a sign, with the number of its rows that do."""
+        for column, count in self._moved():
+            yield column, _MOVED, count
+        for kind, sign_of in (
+            (self._words, self._sign_of_words),
+            (self._links, self._sign_of_links),
+            (self._others, self._sign_of_others),
+        ):
+            for column, values in kind.items():
+                if values.count > usual_limit(self._mapped) and (sign := sign_of(values)):
+                    yield column, sign, values.count
 
     def _moved(self) -> Iterator[tuple[str, int]]:
-        """Yield each column whose values have moved, and in how many rows."""
         all_words = sum((values.olds for values in self._words.values()), Counter[int]())
         for column, values in self._words.items():
             if (count := self._taken_over(values, all_words)) > move_limit(self._mapped):
                 yield column, count
-        # Children often move to other parents, but most of them do not trade places.
-        for column, values in self._in_most_rows(self._links):
-            olds, news = map(set, zip(*values.first, strict=True))
-            if max(len(olds & news), len(values.olds.keys() & values.news.keys())) > _FEW_KINDS:
-                yield column, values.count
-        for column, values in self._in_most_rows(self._others):
-            if self._are_shuffled(values) or self._is_inverted(values):
-                yield column, values.count
         if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
             yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
-        for column, count in (self._swaps | self._copies).items():
+        for column in self._swaps | self._copies:
             values = self._words.get(column) or self._links.get(column) or self._others[column]
-            is_varied = all(len(set(side)) > _FEW_KINDS for side in zip(*values.first, strict=True))
-            if is_varied and count > max(FEW, self._mapped * (0.5 if count == self._swaps[column] else 0.8)):
-                yield column, count
+            kinds = min(len(set(side)) for side in zip(*values.first, strict=True))
+            # Two flags that exclude each other swap by nature, but then mostly in one direction.
+            if kinds > 1 and self._swaps[column] > max(usual_limit(self._mapped), 0.9 * values.count):
+                yield column, self._swaps[column]
+            elif kinds > _FEW_KINDS and self._copies[column] > max(FEW, 0.8 * self._mapped):
+                yield column, self._copies[column]
 
     def _taken_over(self, values: _Values, olds: Counter[int]) -> int:
         return self._one_in * sum(olds[value] == 1 for value in values.news)
 
-    def _have_become_one(self, values: _Values) -> bool:
+    def _sign_of_words(self, values: _Values) -> Sign | None:
+        if values.count <= majority_limit(self._mapped):
+            return None
+        if self._have_become_one(values, _FEW_KINDS):
+            return _ONE_VALUE
+        if self._are_exchanged(values):
+            return _EXCHANGED
+        unrelated = {old for old, new in values.first if _is_unrelated(old, new)}
+        return _UNRELATED if len(unrelated) > max(FEW, 0.7 * len(dict(values.first))) else None
+
+    def _sign_of_links(self, values: _Values) -> Sign | None:
+        """Children often move to other parents, but they do not trade places, or leave many parents for one."""
+        are_most = values.count > majority_limit(self._mapped)
+        if self._have_become_one(values, _FEW_KINDS if are_most else FEW):
+            return _ONE_VALUE
         olds, news = map(set, zip(*values.first, strict=True))
-        if not all(map(_DAY.match, news)):
-            return len(news) == 1 and len(olds) > _FEW_KINDS
-        # A date such as "last seen" becomes today in many rows, but hardly in all, or from days far apart.
-        old_days, new_days = ({moment[:10] for moment in side} for side in (olds, news))
-        return len(new_days) == 1 and len(old_days) > FEW and values.count > 0.9 * self._mapped
+        traded = max(len(olds & news), len(values.olds.keys() & values.news.keys()))
+        return _TRADED if values.are_same_lot or (are_most and traded > _FEW_KINDS) else None
 
-    def _are_shuffled(self, values: _Values) -> bool:
-        """A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order."""
-        is_same_lot = len(values.olds) > FEW and 10 * (values.olds & values.news).total() > 9 * values.olds.total()
-        is_ranking = all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first)
-        ordered = sorted(((len(old), old), (len(new), new)) for old, new in values.first)
-        return is_same_lot and not is_ranking and (news := [new for _, new in ordered]) != sorted(news)
+    def _sign_of_others(self, values: _Values) -> Sign | None:
+        if values.count <= majority_limit(self._mapped):
+            return None
+        if self._have_become_one(values, _FEW_KINDS):
+            return _ONE_VALUE
+        if self._are_exchanged(values):
+            return _EXCHANGED
+        # A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order.
+        if all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first):
+            return None
+        olds, news = zip(*sorted(((len(old), old), (len(new), new)) for old, new in values.first), strict=True)
+        if values.are_same_lot and list(news) != sorted(news):
+            return _MOVED
+        return _COUNTING if _count_up([new for _, new in news]) and not _count_up([old for _, old in olds]) else None
 
-    def _is_inverted(self, values: _Values) -> bool:
-        pairs = set(values.first)
-        are_opposites = len(pairs) == 2 and pairs == {(new, old) for old, new in pairs}
-        return are_opposites and values.count > max(FEW, 0.9 * self._mapped)
+    def _are_exchanged(self, values: _Values) -> bool:
+        new_of = dict(pairs := set(values.first))
+        is_one_to_one = len(new_of) == len(pairs) <= FEW and new_of.keys() == set(new_of.values())
+        return is_one_to_one and values.count > 0.9 * self._mapped
+
+    def _have_become_one(self, values: _Values, few_kinds: int) -> bool:
+        olds, news = zip(*values.first, strict=True)
+        if all(map(_DAY.match, news)):
+            # A date such as "last seen" becomes today in many rows, but hardly in all, or from days far apart.
+            old_days, new_days = ({moment[:10] for moment in side} for side in (olds, news))
+            return len(new_days) == 1 and len(old_days) > FEW and values.count > 0.9 * self._mapped
+        return 10 * max(Counter(news).values()) > 9 * len(news) and len(set(olds)) > few_kinds
+
+
+def _count_up(texts: Sequence[str]) -> bool:
+    numbers = {int(text) for text in texts if text.isdecimal()}
+    return len(numbers) == len(texts) and 10 * sum(number + 1 in numbers for number in numbers) > 9 * len(numbers)
 
 
 def _is_unrelated(old: str, new: str) -> bool:

@@ -2,28 +2,35 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 
 from app.delivery.locate.locator import Locator
 from app.delivery.survey.changes import Change, changes_in
 from app.delivery.survey.columns import Columns
 from app.delivery.survey.scope import Scope
-from app.delivery.survey.signs import BLANK, ZERO, Sign, sign_by_itself, signs_among_many
+from app.delivery.survey.signs import BLANK, FILLER, Sign, signs_of
+from app.delivery.survey.volatility import SAMPLE, is_volatile
 from app.records.codes import Code
 from app.records.holds import FEW, majority_limit, usual_limit
 from app.records.problems import Problem, quoted
 from app.store.buffer import holds
 from app.store.tables import IS_INFERRED
 
+_MOST_SLIPS = 2  # Damage that is plain from one value has hit the whole column if more rows than this show it.
+
 
 async def survey_changes(scope: Scope, locator: Locator) -> None:
-    signs, columns, has_single_signs = _Signs(scope), Columns(scope.step.counts.total, scope.entity.mapped), False
+    signs, columns = _Signs(scope), Columns(scope.step.counts.total, scope.entity.mapped)
     async for changes in changes_in(scope, locator):
         signs.add(changes)
         columns.add(changes)
-        has_single_signs = has_single_signs or any(map(sign_by_itself, changes))
-    blanked = await signs.blanked()
-    damaged = {doubt.field: doubt for doubt in (*columns.doubts(), *signs.doubts())}
-    if blanked or damaged or has_single_signs:
+    blanked, damaged = await signs.blanked(), dict[str, Problem]()
+    for column, sign, count in (*signs.findings(), *columns.findings()):
+        is_weak = sign.rows in ("many", "most") and sign != FILLER
+        if column in damaged or (is_weak and await scope.read(is_volatile, scope.entity, column, signs.keys[column])):
+            continue
+        damaged[column] = Problem(sign.code, f"{column} {sign.text} in {_share(scope, count)}.", column)
+    if blanked or damaged or signs.has_single_signs:
         async for changes in changes_in(scope, locator):
             doubts = ((change.record, _doubt(scope, change, blanked, damaged)) for change in changes)
             await scope.hold((record, doubt) for record, doubt in doubts if doubt)
@@ -34,9 +41,10 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
 
 
 class _Signs:
-    """Counts the rows that show each sign, by column."""
+    """Counts the rows that show each sign, by column. `keys` has a sample of those that change each column."""
 
     def __init__(self, scope: Scope) -> None:
+        self.keys = defaultdict[str, list[str]](list)
         self._scope, self._mapped = scope, scope.entity.mapped
         self._changes, self._rows = Counter[str](), Counter[tuple[str, Sign]]()
         self._old_values = defaultdict[tuple[str, Sign], set[int]](set)
@@ -44,11 +52,17 @@ class _Signs:
     def add(self, changes: Sequence[Change]) -> None:
         for change in changes:
             self._changes[change.column] += 1
-            for sign in signs_among_many(change):
+            if self._changes[change.column] <= SAMPLE:
+                self.keys[change.column].append(change.record.key)
+            for sign in signs_of(change):
                 if not self._scope.allows(sign.code, change.record):
                     self._rows[change.column, sign] += 1
                     if len(seen := self._old_values[change.column, sign]) <= FEW:
-                        seen.add(hash(change.was[:10] if change.kind == "date" else change.was))
+                        seen.add(hash((change.was[:10] if change.kind == "date" else change.was) or change.record.key))
+
+    @property
+    def has_single_signs(self) -> bool:
+        return any(sign.rows == "one" for _, sign in self._rows)
 
     async def blanked(self) -> dict[str, int]:
         """Return the columns that too many rows would lose, with the number of those rows."""
@@ -59,35 +73,40 @@ class _Signs:
         }
         return {column: count for column, count in counts.items() if count > usual_limit(self._mapped)}
 
-    def doubts(self) -> Iterator[Problem]:
-        """The sign that most rows show comes last."""
-        for (column, sign), count in reversed(self._rows.most_common()):
-            if sign != BLANK and self._is_damage(column, sign, count):
-                yield Problem(sign.code, f"{column} {sign.text} in {count:,} of {self._mapped:,} rows.", column)
+    def findings(self) -> Iterator[tuple[str, Sign, int]]:
+        """The signs that most rows show come first."""
+        for (column, sign), count in self._rows.most_common():
+            if sign != BLANK and count > self._limit(column, sign):
+                yield column, sign, count
 
-    def _is_damage(self, column: str, sign: Sign, count: int) -> bool:
+    def _limit(self, column: str, sign: Sign) -> float:
         """Rows that had the same value, such as a status or a day, often change alike, and so prove less."""
-        kinds = len(self._old_values[column, sign])
-        if sign.code == Code.MASS_CLEAR:
-            return count > usual_limit(self._mapped) and (kinds > FEW or sign != ZERO)
-        if count > majority_limit(self._mapped):
-            return kinds > (FEW if sign.is_usual else 1)
-        # Some damage shows only in the rows that it can reach, such as the negative amounts or the long texts.
-        return kinds > FEW and not sign.is_usual and count > min(usual_limit(self._mapped), self._changes[column] // 2)
+        kinds, many, most = len(self._old_values[column, sign]), usual_limit(self._mapped), majority_limit(self._mapped)
+        if sign.rows == "one":
+            return _MOST_SLIPS
+        if sign == FILLER:
+            return many
+        if kinds <= FEW:
+            return most if sign.rows == "some" and kinds > 1 else inf
+        return {"some": min(many, self._changes[column] // 2), "many": many, "most": most}[sign.rows]
 
 
-def _doubt(scope: Scope, change: Change, blanked: dict[str, int], damaged: dict[str | None, Problem]) -> Problem | None:
+def _doubt(scope: Scope, change: Change, blanked: dict[str, int], damaged: dict[str, Problem]) -> Problem | None:
     column, code = change.column, Code.DOUBTFUL_CHANGE
     if change.is_clear:
         if not (column in blanked and change.written):
             return None
-        share = f"{blanked[column]:,} of {scope.entity.mapped:,} rows"
-        code, rest = Code.MASS_CLEAR, f'blank, like {share}. To leave blank fields alone, set OnBlank to "keep".'
+        remedy = 'To leave blank fields alone, set OnBlank to "keep".'
+        code, rest = Code.MASS_CLEAR, f"blank, like {_share(scope, blanked[column])}. {remedy}"
     elif column in damaged:
         code, rest = damaged[column].code, f"{quoted(change.new)}. {damaged[column].detail}"
-    elif cause := sign_by_itself(change):
-        rest = f"{quoted(change.new)}. {cause}"
+    elif sign := next((sign for sign in signs_of(change) if sign.rows == "one"), None):
+        rest = f"{quoted(change.new)}. It {sign.text.removesuffix(',')}."
     else:
         return None
     old = quoted(change.old) if scope.options.keep_records else "its value"
     return Problem(code, f"{column} would go from {old} to {rest}", column)
+
+
+def _share(scope: Scope, count: int) -> str:
+    return f"{count:,} of {scope.entity.mapped:,} rows"

@@ -1,6 +1,5 @@
 """Holds new keys whose records Meadow has already, under old keys of ours."""
 
-import re
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 
@@ -10,7 +9,7 @@ from app.records.fields import spell_out
 from app.records.holds import FEW, move_limit, usual_limit
 from app.records.jsonio import Record, decode
 from app.records.problems import Problem, quoted
-from app.records.values.doubts import gist
+from app.records.values.doubts import key_gist
 from app.store import Connection
 from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Buffered
@@ -18,7 +17,9 @@ from app.store.keys import guid_map, kept, snapshots
 
 _REMEDY = "If the source's keys have changed, set MatchFields, or post each old key with $mergedInto."
 _EDITED = Problem(Code.RENUMBERED, f"Most new keys have the values of rows that would be deleted. {_REMEDY}")
-_PADDING = re.compile(r"(?<![0-9])0+(?=[0-9])|[.,]0+$|[\W_]")
+_RESPELLED = Problem(Code.RENUMBERED, f"Many new keys are old ones in another spelling, as this may be. {_REMEDY}")
+_SHIFTED = Problem(Code.DOUBTFUL_CHANGE, "Many rows have come under new keys, so this key may have another's values.")
+_MOST_COMPARED = 1000
 
 
 async def survey_renumbering(scope: Scope) -> None:
@@ -37,13 +38,14 @@ async def survey_renumbering(scope: Scope) -> None:
     sure, likely, olds, has_twinless = dict[int, str](), dict[int, str](), Counter[int](), False
     async for keys in _live_keys(scope):
         is_going = await scope.read(_going, scope, keys)
-        wanted = [key for key in keys if is_going.get(key, are_many or _unpadded(key) in new.spellings)]
+        wanted = [key for key in keys if is_going.get(key, are_many or key_gist(key) in new.spellings)]
         for page_keys in await scope.read(kept.in_pages, entity.id, wanted):
             for key, old in (await scope.read(kept.by_keys, entity.id, page_keys)).items():
                 values = new.values(key, old.record)
                 if (whole := sum(values)) in new.counts:
                     olds[whole] += 1
-                    (sure if key in is_going or _unpadded(key) in new.spellings else likely)[whole] = key
+                    (sure if key in is_going or key_gist(key) in new.spellings else likely)[whole] = key
+                new.compare_spelling(key, values)
                 if key in is_going:
                     has_twinless = has_twinless or whole not in new.counts
                     new.compare(values)
@@ -52,11 +54,25 @@ async def survey_renumbering(scope: Scope) -> None:
     twins = sure | (likely if len(likely) > max(limit, new.counts.total() // 2) else {})
     # Where all keys have changed, a row that was also edited cannot be told from a new one.
     other = _EDITED if has_twinless and new.are_mostly_old else None
-    if twins or other:
-        async for page in scope.pages(holds.IS_NEW):
-            old_keys = ((record, twins.get(sum(new.values(record.key, decode(record.text))))) for record in page)
-            doubts = ((record, _renumbered(old) if old else other) for record, old in old_keys)
-            await scope.hold((record, doubt) for record, doubt in doubts if doubt)
+    other = _RESPELLED if len(new.respelled) > min(limit, _MOST_COMPARED // 2) else other
+    if (twins or other or new.respelled) and await _hold_new(scope, new, twins, other) > limit:
+        # Where the old and the new numbers overlap, a known key has the values of another.
+        async for page in scope.pages(holds.IS_CHANGE):
+            await scope.hold((record, _SHIFTED) for record in page if not scope.doubts(record))
+
+
+async def _hold_new(scope: Scope, new: "_NewRecords", twins: dict[int, str], other: Problem | None) -> int:
+    """`other` holds the records that have no old key. Return how many have one, and have come since the last run."""
+    count = 0
+    async for page in scope.pages(holds.IS_NEW):
+        doubts = []
+        for record in page:
+            old_key = new.respelled.get(record.key) or twins.get(sum(new.values(record.key, decode(record.text))))
+            count += old_key is not None and record.state == "pending"
+            if doubt := _renumbered(old_key) if old_key else other:
+                doubts.append((record, doubt))
+        await scope.hold(doubts)
+    return count
 
 
 class _NewRecords:
@@ -64,6 +80,8 @@ class _NewRecords:
 
     def __init__(self, scope: Scope) -> None:
         self.counts, self.spellings = Counter[int](), set[int]()
+        self.respelled: dict[str, str] = {}  # A new key maps to the old one that it spells in another way.
+        self._by_spelling: dict[int, tuple[str, set[int]]] = {}
         self._fields, self._names = scope.fields, set[str]()
         self._sample, self._alike = list[set[int]](), set[int]()
         self._in_sample = Counter[int]()
@@ -72,7 +90,10 @@ class _NewRecords:
         self._names = self._names or set(map(self._fields.loose_target, spell_out(decode(page[0].text))))
         records = [values for record in page if (values := self.values(record.key, decode(record.text)))]
         self.counts.update(map(sum, records))
-        self.spellings.update(_unpadded(row.key) for row in page if row.origin and row.origin.table is not None)
+        for row in (row for row in page if row.origin and row.origin.table is not None):
+            self.spellings.add(spelling := key_gist(row.key))
+            if len(self._by_spelling) < _MOST_COMPARED:
+                self._by_spelling[spelling] = row.key, set(self.values(row.key, decode(row.text)))
         if not self._sample:
             self._sample = list(map(_all_but_one, records))
             self._in_sample.update(total for totals in self._sample for total in totals)
@@ -86,6 +107,14 @@ class _NewRecords:
             if fields.loose_target(name) in self._names and not fields.is_identity(fields.target(name))
             if (text := "" if value is None else str(value).strip()) and (text != key or fields.reference(name))
         ]
+
+    def compare_spelling(self, old_key: str, old_values: list[int]) -> None:
+        """Keys that both mix small and capital letters, as Salesforce's do, are meant to differ by case."""
+        key, values = self._by_spelling.get(key_gist(old_key), ("", set()))
+        are_mixed = all(text not in (text.lower(), text.upper()) for text in (key, old_key))
+        is_by_case = are_mixed and key.lower() == old_key.lower()
+        if values and not is_by_case and 2 * len(values.intersection(old_values)) >= len(values):
+            self.respelled[key] = old_key
 
     def compare(self, old_values: list[int]) -> None:
         self._alike.update(total for total in _all_but_one(old_values) if self._in_sample[total] == 1)
@@ -102,7 +131,7 @@ def _all_but_one(values: list[int]) -> set[int]:
 
 
 def _renumbered(old_key: str) -> Problem:
-    detail = f"This new key has the values of the key {quoted(old_key)}, and would get a second row."
+    detail = f"This new key has values of the key {quoted(old_key)}, and would get a second row."
     return Problem(Code.RENUMBERED, f"{detail} {_REMEDY}")
 
 
@@ -120,7 +149,3 @@ def _going(connection: Connection, scope: Scope, keys: list[str]) -> dict[str, b
     deletes = buffer.heads(connection, entity_id, keys).keys() - buffer.with_records(connection, entity_id, keys)
     rows = buffer.fetch(connection, entity_id, deletes)
     return going | {row.key: bool(row.origin and row.origin.inferred and scope.doubts(row)) for row in rows}
-
-
-def _unpadded(key: str) -> int:
-    return hash(_PADDING.sub("", gist(key)))

@@ -127,7 +127,7 @@ def _check_count(rows: int, expect: int | None) -> None:
 
 def _check_not_empty(entity: str, records: int, expect: int | None) -> None:
     if not records and expect != 0:
-        remedy = "If the source has none, send it alone, with expect 0."
+        remedy = "Check that the file is the export. If the source has none, send it alone, with expect 0."
         raise _incomplete(f"The snapshot has no {entity}, and would delete all. {remedy}")
 
 

@@ -8,12 +8,13 @@ from app.records.options import ColumnFormat
 from app.records.problems import Problem, quoted
 
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+DAY_AND_MONTH = re.compile(rf"[0-9]{{1,2}}-({_MONTHS})|({_MONTHS})-[0-9]{{2}}|[0-9]{{2}}[.,] [a-z]{{3}}", re.IGNORECASE)
 _KEY_DAMAGE = re.compile(
     r"(?P<blanks>[\s\u200b\ufeff].*|.*[\s\u200b\ufeff])"
     r"|(?P<exponent>[0-9]([.,][0-9]+)?E\+[0-9]+|[0-9][.,][0-9]+E[0-9]+)"
     r"|(?P<grouped>[1-9][0-9]{0,2}([,'\u2019\xa0\u202f][0-9]{3})+)"
     r"|(?P<fraction>[0-9]+[.,]0+)"
-    rf"|(?P<date>[0-9]{{1,2}}-({_MONTHS})|({_MONTHS})-[0-9]{{2}}|[0-9]{{2}}[.,] [a-z]{{3}})"
+    rf"|(?P<date>{DAY_AND_MONTH.pattern})"
     r"""|(?P<escape>'[0-9]+|=".*")""",
     re.DOTALL | re.IGNORECASE,
 )
@@ -25,6 +26,8 @@ _CAUSES = {
     "date": "looks like a code that a spreadsheet has taken for a date",
     "escape": "has the marks by which a spreadsheet keeps a number as text",
 }
+_NUMBER_FORMAT = re.compile(r"[.,]0+$|(?<=[0-9])[,'\u2019\xa0\u202f](?=[0-9]{3}\b)")
+_KEY_PART = re.compile(r"0*([0-9]+|[^\W\d_]+)")
 _INESSENTIAL = re.compile(r"""[ \t\r\n\xa0\xad\u200b_!?"'`\u2018-\u201f)]+|[-.,:;/(\u2010-\u2015](?![0-9$£€])""")
 
 
@@ -50,3 +53,9 @@ def is_settled(problem: Problem, form: ColumnFormat) -> bool:
 def gist(text: str) -> str:
     """Texts that differ only in case, blanks or punctuation have one gist. Signs and points of numbers count."""
     return _INESSENTIAL.sub("", unicodedata.normalize("NFC", text)).casefold()
+
+
+def key_gist(key: str) -> int:
+    """Keys have one gist if they differ only in case, punctuation, leading zeros or a number's format."""
+    plain = _NUMBER_FORMAT.sub("", unicodedata.normalize("NFC", key).strip())
+    return hash(tuple(_KEY_PART.findall(plain.casefold())) or plain)

@@ -268,6 +268,13 @@ DAMAGE = {
     "the time of the export for all": lambda row, _: {"PlacedAt": f"2024-06-01 03:00:{row['GUIDOrder']:02}"},
     "another time zone": lambda row, _: {"PlacedAt": row["PlacedAt"].replace("00:00:00", "02:00:00")},
     "this year": lambda row, _: {"PlacedAt": f"2024{row['PlacedAt'][4:]}"},
+    "the first of the month": lambda row, _: {"PlacedAt": f"{row['PlacedAt'][:8]}01"},
+    "the month for the minute": lambda row, _: {"PlacedAt": f"{row['PlacedAt'][:14]}{row['PlacedAt'][5:7]}:00"},
+    "sums over repeated rows": lambda row, _: {"Total": int(row["Total"]) * (2 + row["GUIDOrder"] % 4)},
+    "a running total": lambda row, _: {"Total": 7 + int(row["Total"]) * (1 + row["GUIDOrder"])},
+    "a cell dragged down": lambda row, _: {"Total": 1001 + row["GUIDOrder"]},
+    "a number for unknown": lambda row, _: {"Total": -1 if row["GUIDOrder"] % 2 else row["Total"] + ".5"},
+    "codes for words": lambda row, _: {"Status": str(row["GUIDOrder"] % 7 + 1)},
     "masked text": lambda row, _: {"Status": f"S*** {row['Status'][-2:]}"},
     "the last word alone": lambda row, _: {"Status": row["Status"][-2:]},
     "another table's text": lambda row, _: {"Status": f"Item {row['GUIDOrder']}"},
@@ -318,6 +325,77 @@ def test_damage_that_reaches_few_rows_is_held_if_it_is_most_of_a_columns_changes
     run = bridge.deliver("Order", [{"GUIDOrder": n, column: bad(n)} for n in range(12)])
 
     assert (counts(run), held(bridge, "Order")) == ({"waiting": 12}, {"doubtful_change": 12})
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("4073518212808", "4073520000000"),
+        ("4073518212808534", "4073518212808530"),
+        ("3-8", "8-Mar"),
+        ("Gold", "[object Object]"),
+    ],
+)
+def test_plain_damage_holds_its_row_and_in_three_rows_all_changes(serve, meadow, good, bad):
+    bridge = serve()
+
+    def tiers(damaged):
+        rows = [{"GUIDCustomer": n, "Tier": bad if n < damaged else good, "Name": f"N{damaged}"} for n in range(20)]
+        return counts(bridge.deliver("Customer", rows))
+
+    assert [tiers(0), tiers(1), tiers(3)] == [{"created": 20}, {"updated": 19, "waiting": 1}, {"waiting": 20}]
+
+
+def test_fillers_in_the_place_of_blanks_are_held(serve, meadow):
+    bridge = serve(**CONFIG)
+    night(bridge, rows := [*NO_EMAILS[:11], *SIXTY[11:]])
+
+    night(bridge, [(key, name, email or "nan") for key, name, email in rows])
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_change": 11}, rows)
+
+
+def test_a_status_whose_values_are_exchanged_throughout_is_held(serve, meadow):
+    bridge, tiers = serve(), ["Bronze", "Silver", "Gold"]
+    bridge.deliver("Customer", [{"GUIDCustomer": n, "Tier": tiers[n % 3]} for n in range(30)])
+
+    run = bridge.deliver("Customer", [{"GUIDCustomer": n, "Tier": tiers[n % 3 - 1]} for n in range(30)])
+
+    assert counts(run) == {"waiting": 30}
+
+
+def test_links_that_slip_in_a_third_of_the_rows_are_held(serve, meadow):
+    bridge = loaded(serve)
+    bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": n} for n in range(1, 60)])
+
+    for parent_of in (lambda n: n + 1, lambda n: 1):
+        orders = [{"GUIDOrder": n, "GUIDCustomer": parent_of(n) if n >= 40 else n} for n in range(1, 60)]
+        assert counts(bridge.deliver("Order", orders)) == {"unchanged": 39, "waiting": 20}
+
+
+def scaled(bridge, factor, **request):
+    bridge.post("Order", [{"GUIDOrder": n, "Total": f"{float(AMOUNTS[n]) * factor:.2f}"} for n in range(60)])
+    return bridge.run(**request)
+
+
+def test_one_consent_covers_a_change_that_recurs_but_not_clear_damage_or_for_ever(serve, meadow, clock):
+    bridge = serve()
+    scaled(bridge, 1)
+    assert counts(scaled(bridge, 0.8)) == {"waiting": 60}
+    assert counts(bridge.run(allow=["doubtful_change"])) == {"updated": 60}
+
+    assert counts(scaled(bridge, 1, dry_run=True)) == counts(scaled(bridge, 1)) == {"updated": 60}
+    assert counts(scaled(bridge, 100)) == {"waiting": 60}
+    clock.advance(41 * 24 * 3600)
+    assert counts(scaled(bridge, 0.8)) == {"waiting": 60}
+
+
+def test_a_change_that_was_reverted_is_held_when_it_comes_again(serve, meadow):
+    bridge = serve()
+    scaled(bridge, 1)
+    bridge.revert(scaled(bridge, 1.19, allow=["doubtful_change"]))
+
+    assert counts(scaled(bridge, 1.19)) == {"waiting": 60}
 
 
 def test_columns_that_change_by_nature_are_not_held(serve, meadow):

@@ -93,6 +93,61 @@ def test_renumbered_keys_are_found_without_a_snapshot_and_in_its_parts(bridge, m
     assert stored(meadow) == SIXTY
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"), [("{:05}", "{}"), ("HW-{}", "hw-{}"), ("{}", "{}.0")], ids=["zeros", "case", "decimals"]
+)
+def test_respelled_keys_make_no_second_rows_and_leave_with_the_next_plain_file(serve, meadow, good, bad):
+    bridge = serve(**CONFIG)
+
+    def export(spelling, stamp, size):
+        return post(bridge, [(spelling.format(n), f"Person {n}", f"{stamp}{n}@example.com") for n in range(size)])
+
+    export(good, "monday", 60)
+    bridge.run()
+    export(bad, "tuesday", 61)
+    assert counts(bridge.run()) == {"waiting": 61}
+
+    reply = export(good, "wednesday", 61)
+
+    assert [(warning["code"], warning["count"]) for warning in reply["warnings"]] == [("mended_key", 61)]
+    assert (counts(bridge.run()), bridge.buffer("Customer")) == ({"updated": 60, "created": 1}, [])
+
+
+def test_a_held_key_stays_beside_its_twin_in_one_file_and_beside_other_keys(serve, meadow):
+    bridge = serve(**CONFIG)
+
+    for rows in ([("17.0", "A", ""), ("17", "B", "")], [("17.0", "A", ""), ("17", "B", "")], [("170", "C", "")]):
+        night(bridge, rows)
+        assert held(bridge) == {"doubtful_key": 1}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "holds"), [("007", "7", {"renumbered": 1}), ("1A0bcD", "1A0bcd", {}), ("1-12", "11-2", {})]
+)
+def test_one_key_in_another_spelling_is_held_unless_it_is_meant_to_differ(serve, meadow, old, new, holds):
+    bridge = serve(**CONFIG)
+    night(bridge, [(old, "Ann", "a@example.com")])
+
+    night(bridge, [(new, "Ann", "b@example.com")])
+
+    assert held(bridge) == holds
+
+
+@pytest.mark.parametrize("snapshot", [True, False])
+def test_lines_that_are_numbered_from_zero_overwrite_none(serve, meadow, snapshot):
+    bridge = serve(**CONFIG)
+    lines = [(order, line) for order in range(40) for line in range(1, 2 + (order % 3 == 0))]
+
+    def export(first):
+        return [(f"{order}x{line + first - 1}", f"Item {order} {line}", "") for order, line in lines]
+
+    night(bridge, export(1), snapshot=snapshot)
+    before = stored(meadow)
+    night(bridge, export(0), snapshot=snapshot)
+
+    assert stored(meadow) == before
+
+
 def test_allow_deletes_lets_renumbered_keys_replace_the_old_ones(bridge, meadow):
     night(bridge, RENUMBERED, snapshot=True)
 
