@@ -217,7 +217,7 @@ def _steps(system: System, recorder: RunRecorder, connection: Connection, asked:
     reverted = runs.find(connection, reverted_id)
     counted = {step.entity: step.counts for step in reverted.entities} if reverted and reverted.request.writes else {}
     if not request.dry_run:
-        runs.set_reverted_by(connection, reverted_id, recorder.run_id)
+        runs.change(connection, reverted_id, reverted_by=recorder.run_id)
     steps = []
     for entity in parents_first(asked):
         counts = counted.get(entity.name, Counts())

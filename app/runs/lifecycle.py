@@ -5,6 +5,7 @@ from collections.abc import Callable
 from app.records.codes import Code
 from app.store import Connection, entities, totals, unused_entities
 from app.store.buffer import buffer
+from app.store.engine.clock import now
 from app.store.keys import guid_map, wakeups
 from app.store.runs import claims, problems, progress, runs
 from app.store.runs.claims import Claim, SystemBusy
@@ -76,14 +77,17 @@ def _give_up(connection: Connection, run_id: str, on_end: OnEnd | None, *, direc
     elif direct:  # Its hooks and options were the program's own, so no worker can resume it.
         _end(connection, run_id, "failed", _ABANDONED, on_end)
     else:
-        runs.requeue(connection, run_id)
+        runs.change(connection, run_id, state="queued", trouble=None)
 
 
 def _end(connection: Connection, run_id: str, state: RunState, error: str | None, on_end: OnEnd | None) -> Run:
     in_flight = _count_in_flight(connection, runs.get(connection, run_id)) if state in ("cancelled", "failed") else 0
-    run = runs.set_final_state(connection, run_id, state, error, in_flight)
+    runs.change(
+        connection, run_id, state=state, error=error, trouble=None, in_flight=in_flight, finished_at=now(connection)
+    )
+    run = runs.get(connection, run_id)
     if _is_routine(connection, run):
-        runs.set_routine(connection, run_id)
+        runs.change(connection, run_id, routine=True)
     totals.add(connection, _measurements(run))
     if not run.request.dry_run:  # That of a post is on a database where most tables cannot be written.
         unused_entities.remove(connection, run.system)

@@ -132,18 +132,10 @@ def page(connection: Connection, /, run_id: str, after: int, limit: int, **equal
 
 def groups(connection: Connection, run_id: str) -> list[ProblemGroup]:
     rows = connection.execute(select(problem_groups).where(problem_groups.c.run_id == run_id))
-    found = [
-        ProblemGroup(
-            entity,
-            _shown(severity),
-            code,
-            field or None,
-            count,
-            [Example(*case) for case in decode(examples)],
-            severity == _HELD,
-        )
-        for _, entity, severity, code, field, count, examples in rows
-    ]
+    found = []
+    for _, entity, severity, code, field, count, text in rows:
+        examples = [Example(*case) for case in decode(text)]
+        found.append(ProblemGroup(entity, _shown(severity), code, field or None, count, examples, severity == _HELD))
     return sorted(found, key=lambda group: (group.severity, not group.is_held, -group.count))
 
 

@@ -48,21 +48,15 @@ _COUNT = (
     .values({name: run_entities.c[name] + bindparam(f"more_{name}") for name in OUTCOMES})
 )
 _INSERT = insert(run_entities)
+_PLAIN_FIELDS = ("entity", "high_water_mark", "delete_budget", "cursor", "started_at", "advanced_at")
 _DONE = sum((run_entities.c[name] for name in OUTCOMES[1:]), run_entities.c[OUTCOMES[0]] + 0)
 
 
 def plan(connection: Connection, run_id: str, steps: Sequence[EntityProgress], first: int = 0) -> None:
     for position, step in enumerate(steps, first):
-        values = {
-            "high_water_mark": step.high_water_mark,
-            "delete_budget": step.delete_budget,
-            "total": step.counts.total,
-            "samples": "[]",
-            "started_at": step.started_at,
-        }
-        outcomes = {name: getattr(step.counts, name) for name in OUTCOMES}
-        row = {"run_id": run_id, "entity": step.entity, "position": position, **values, **outcomes}
-        connection.execute(_INSERT, row)
+        plain = {name: getattr(step, name) for name in _PLAIN_FIELDS}
+        counts = {name: getattr(step.counts, name) for name in ("total", *OUTCOMES)}
+        connection.execute(_INSERT, {"run_id": run_id, "position": position, "samples": "[]", **plain, **counts})
 
 
 def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[EntityProgress]]:
@@ -71,16 +65,8 @@ def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[Entity
         outcomes = row[-len(OUTCOMES) :]
         total = max(row.total, sum(outcomes))  # A failed record that is posted again can join a run that left it out.
         counts = Counts(total, **dict(zip(OUTCOMES, outcomes, strict=True)), remaining=total - sum(outcomes))
-        step = EntityProgress(
-            row.entity,
-            counts,
-            row.high_water_mark,
-            row.delete_budget,
-            row.cursor,
-            decode(row.samples),
-            row.started_at,
-            row.advanced_at,
-        )
+        plain = {name: getattr(row, name) for name in _PLAIN_FIELDS}
+        step = EntityProgress(counts=counts, samples=decode(row.samples), **plain)
         found.setdefault(row.run_id, []).append(step)
     return found
 

@@ -135,6 +135,7 @@ class Run:
 _ONE = select(runs).where(runs.c.id == bindparam("run_id"))
 _OPEN = select(runs).where(runs.c.state.in_([literal_column(f"'{state}'") for state in OPEN_STATES]))
 _INSERT = insert(runs)
+_PLAIN_FIELDS = [name for name in Run.__match_args__ if name in runs.c and name != "request"]
 _DELIVERIES = (
     select(runs)
     .where(runs.c.system == bindparam("system"), runs.c.delivers)
@@ -251,24 +252,8 @@ def request_cancel(connection: Connection, run_id: str) -> Run:
     return get(connection, run_id)
 
 
-def requeue(connection: Connection, run_id: str) -> None:
-    connection.execute(update(runs).where(runs.c.id == run_id).values(state="queued", trouble=None))
-
-
-def set_final_state(connection: Connection, run_id: str, state: RunState, error: str | None, in_flight: int) -> Run:
-    this = update(runs).where(runs.c.id == run_id)
-    connection.execute(
-        this.values(state=state, error=error, trouble=None, in_flight=in_flight, finished_at=now(connection))
-    )
-    return get(connection, run_id)
-
-
-def set_reverted_by(connection: Connection, run_id: str, revert_id: str) -> None:
-    connection.execute(update(runs).where(runs.c.id == run_id).values(reverted_by=revert_id))
-
-
-def set_routine(connection: Connection, run_id: str) -> None:
-    connection.execute(update(runs).where(runs.c.id == run_id).values(routine=True))
+def change(connection: Connection, run_id: str, **values: float | str | None) -> None:
+    connection.execute(update(runs).where(runs.c.id == run_id).values(values))
 
 
 def prune_routine(connection: Connection, system: str, older_than: float, before: str, limit: int) -> int:
@@ -280,35 +265,17 @@ def prune_routine(connection: Connection, system: str, older_than: float, before
 def prune(connection: Connection, system: str, older_than: float, keep: str | None, limit: int) -> int:
     """Remove ended runs, oldest first, with their counts and problems."""
     oldest = select(runs.c.id, runs.c.finished_at).where(runs.c.system == system).order_by(runs.c.id).limit(limit)
-    doomed = [
-        row.id
-        for row in connection.execute(oldest)
-        if row.finished_at and row.finished_at < older_than and row.id != keep
-    ]
+    ended = (row for row in connection.execute(oldest) if row.finished_at and row.finished_at < older_than)
+    doomed = [row.id for row in ended if row.id != keep]
     return connection.execute(delete(runs).where(runs.c.id.in_(doomed))).rowcount if doomed else 0
 
 
 def _with_progress(connection: Connection, rows: Sequence[Row[Any]]) -> list[Run]:
     # The counts are read after the state, so an ended run never shows stale ones.
     by_run = progress.of_runs(connection, [row.id for row in rows])
-    return [
-        Run(
-            row.id,
-            row.system,
-            RunRequest.model_validate_json(row.request),
-            row.state,
-            by_run.get(row.id, []),
-            row.cancel_requested,
-            row.error,
-            row.created_at,
-            row.started_at,
-            row.finished_at,
-            row.retries,
-            row.trouble,
-            row.in_flight,
-            row.reverted_by,
-            row.actor,
-            row.passes,
-        )
-        for row in rows
-    ]
+    return [_run(row, by_run.get(row.id, [])) for row in rows]
+
+
+def _run(row: Row[Any], steps: list[EntityProgress]) -> Run:
+    plain = {name: getattr(row, name) for name in _PLAIN_FIELDS}
+    return Run(request=RunRequest.model_validate_json(row.request), entities=steps, **plain)
