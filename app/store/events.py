@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, func, insert, select, update
 
-from app.records.batches import PAGE_BYTES, batches
+from app.records.batches import counted_batches
 from app.records.jsonio import to_text
 from app.store.engine import bulk
 from app.store.engine.clock import now
@@ -102,9 +102,8 @@ def add_keys(connection: Connection, system: str, keys: Iterable[EventKey]) -> N
 
 
 def set_state(connection: Connection, event_id: int, state: EventState, problems: str) -> None:
-    connection.execute(
-        update(events).where(events.c.id == event_id).values(_standing(state, problems, now(connection)))
-    )
+    standing = _standing(state, problems, now(connection))
+    connection.execute(update(events).where(events.c.id == event_id).values(standing))
 
 
 def set_headers(connection: Connection, event_id: int, headers: str) -> None:
@@ -141,7 +140,7 @@ def page(
     follows = events.c.id < after if newest_first and after else events.c.id > after
     sizes = select(events.c.id, events.c.size).where(_chosen(system, chosen), follows)
     found = connection.execute(sizes.order_by(order).limit(limit + 1)).all()
-    fitting = [row.id for row in next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])]
+    fitting = [row.id for row in bulk.fitting(found, limit)]
     whole = connection.execute(_WHOLE.where(events.c.id.in_(fitting)).order_by(order))
     return list(map(KeptEvent._make, whole)), len(found) > len(fitting)
 
@@ -155,9 +154,7 @@ def keys_of(connection: Connection, ids: Collection[int]) -> dict[int, list[Even
 
 def of_keys(connection: Connection, system: str, entity: str, keys: Iterable[str]) -> list[EventKey]:
     wanted = _KEYS.where(bulk.Among(event_keys.c.slot, "slots"), event_keys.c.entity == entity)
-    return list(
-        map(EventKey._make, connection.execute(wanted, {"slots": to_text([slot(system, key) for key in keys])}))
-    )
+    return list(map(EventKey._make, connection.execute(wanted, bulk.slots(system, keys))))
 
 
 def discard(connection: Connection, system: str, chosen: EventFilter) -> int:
@@ -172,7 +169,7 @@ def prune(connection: Connection, system: str, older_than: float) -> int:
 
 def remove(connection: Connection, ids: Sequence[int]) -> int:
     removed = 0
-    for some in (ids[start : start + _REMOVED_AT_ONCE] for start in range(0, len(ids), _REMOVED_AT_ONCE)):
+    for some in counted_batches(ids, _REMOVED_AT_ONCE):
         connection.execute(delete(event_keys).where(event_keys.c.event_id.in_(some)))
         if used := list(connection.scalars(delete(events).where(events.c.id.in_(some)).returning(events.c.headers_id))):
             connection.execute(_REMOVE_UNUSED_HEADERS, [{"unused": headers_id} for headers_id in set(used)])

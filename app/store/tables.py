@@ -58,6 +58,11 @@ def _partial_index(name: str, condition: str, *columns: str) -> Index:
     return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
+def _flag_index(name: str, flag: str, *columns: str) -> Index:
+    """SQLite uses a partial index only for a query that spells its condition alike."""
+    return Index(name, flag, *columns, sqlite_where=text(f"{flag} = 1"), postgresql_where=text(flag))
+
+
 metadata = MetaData()
 
 entities = Table(
@@ -119,15 +124,8 @@ buffer = Table(
     _partial_index("buffer_by_hash", "guid_hash IS NOT NULL", "guid_hash"),
     Index("buffer_in_order", "entity_id", "state", "position"),
     _partial_index("buffer_by_parent", "awaits IS NOT NULL", "awaits"),
-    Index(
-        "buffer_deletes",
-        *("is_delete", "entity_id", "state", "held"),
-        sqlite_where=text("is_delete = 1"),  # SQLite uses it only for a query that spells the condition alike.
-        postgresql_where=text("is_delete"),
-    ),
-    Index(
-        "buffer_held", "held", "entity_id", "problem_code", sqlite_where=text("held = 1"), postgresql_where=text("held")
-    ),
+    _flag_index("buffer_deletes", "is_delete", "entity_id", "state", "held"),
+    _flag_index("buffer_held", "held", "entity_id", "problem_code"),
 )
 IS_INFERRED = buffer.c.origin.contains('"inferred":true')  # The record is a delete that no one has stated.
 
@@ -455,7 +453,6 @@ reported_troubles = Table(
     Column("troubles", Text, nullable=False),
 )
 
-# For each system, a digest of the options under which the service accepts its records.
 saved_mappings = Table(
     "saved_mappings",
     metadata,
@@ -464,6 +461,7 @@ saved_mappings = Table(
     Column("mapping", Text, nullable=False),
 )
 
+# Each system has a digest of the options under which the service accepts its records.
 accepting_settings = Table(
     "accepting_settings",
     metadata,

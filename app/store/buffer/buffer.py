@@ -225,8 +225,8 @@ def page(
         "run_id": run_id or "",
         "most": limit,
     }
-    fitting = next(batches(connection.execute(sizes, wanted).all(), limit, PAGE_BYTES, lambda row: row[1]), None)
-    if fitting is None:
+    fitting = bulk.fitting(connection.execute(sizes, wanted).all(), limit)
+    if not fitting:
         return []
     found = list(map(Buffered._make, connection.execute(rows, wanted | {"last": fitting[-1].position}).all()))
     # An empty page means the end, so it must not come from records that left between the two queries.
@@ -240,7 +240,7 @@ def listing(
     following = select(buffer.c.position, buffer.c.key, buffer.c.size).where(buffer.c.position > after)
     following = following.order_by(buffer.c.position).limit(limit + 1)
     found = sorted(row for _, part in parts(entity_id, selection) for row in connection.execute(following.where(part)))
-    fitting = next(batches(found, limit, PAGE_BYTES, lambda row: row.size), [])
+    fitting = bulk.fitting(found, limit)
     return fetch(connection, entity_id, [row.key for row in fitting]), len(found) > len(fitting)
 
 

@@ -67,32 +67,23 @@ def _pending(connection: Connection, entity: Entity) -> list[BufferGroup]:
     held = _grouped(connection, entity, "pending", part) if entity.pending else []
     others = entity.pending - sum(group.count for group in held)
     of_deletes = deletes(connection, entity, "pending") - sum(group.deletes for group in held)
-    return (
-        [*held, BufferGroup(entity.name, "pending", None, None, others, of_deletes, [], 0, entity.last_sequence)]
-        if others > 0
-        else held
-    )
+    unheld = BufferGroup(entity.name, "pending", None, None, others, of_deletes, [], 0, entity.last_sequence)
+    return [*held, unheld] if others > 0 else held
 
 
 def _grouped(
     connection: Connection, entity: Entity, state: BufferState, part: ColumnElement[bool]
 ) -> list[BufferGroup]:
     field = func.nullif(table.c.problem_field, "").label("field")
-    rows = (
-        select(table.c.problem_code, field, table.c.is_delete, table.c.held, table.c.position, table.c.sequence)
-        .where(part)
-        .subquery()
-    )
+    columns = (table.c.problem_code, field, table.c.is_delete, table.c.held, table.c.position, table.c.sequence)
+    rows = select(*columns).where(part).subquery()
     cause, numbers = (rows.c.problem_code, rows.c.field), (_how_many(rows.c.is_delete), _how_many(rows.c.held))
-    counted = select(*cause, func.count(), *numbers, func.min(rows.c.position), func.max(rows.c.sequence)).group_by(
-        *cause
-    )
+    counted = select(*cause, func.count(), *numbers, func.min(rows.c.position), func.max(rows.c.sequence))
     found = []
-    for code, name, number, of_deletes, held, first, last in connection.execute(counted).all():
+    for code, name, number, of_deletes, held, first, last in connection.execute(counted.group_by(*cause)).all():
         same = [part, *buffer.of_cause(Selection(None, code, name or ""))]
-        shown = buffer.page(
-            connection, entity.id, state, first - 1, min(number, _EXAMPLES) if held else 1, conditions=same
-        )
+        most = min(number, _EXAMPLES) if held else 1
+        shown = buffer.page(connection, entity.id, state, first - 1, most, conditions=same)
         examples = [Example(record.key, record.problem.message) for record in shown if record.problem]
         found.append(BufferGroup(entity.name, state, code, name, number, of_deletes, examples, held, last))
     return found

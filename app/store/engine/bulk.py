@@ -25,11 +25,13 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from app.records.batches import PAGE_BYTES, batches
 from app.records.jsonio import to_text
 from app.store.engine.errors import from_driver
 from app.store.tables import slot
 
 Names = tuple[str, ...]
+_Row = TypeVar("_Row", bound=Sequence[Any])
 _Insert = TypeVar("_Insert", postgresql.Insert, sqlite.Insert)
 
 _WORTH_A_COPY = 50  # COPY takes half the time for each row, but one more round trip.
@@ -130,9 +132,18 @@ def _on_conflict(insert: _Insert, table: Table, replace: Names, add: Names) -> _
     return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes | sums)
 
 
-def slots(entity_id: int, keys: Iterable[str]) -> dict[str, str]:
-    """Make the parameter for `Among(table.c.slot, "slots")`."""
-    return {"slots": to_text([slot(entity_id, key) for key in keys])}
+def slot_list(values: Iterable[str]) -> dict[str, str]:
+    """Make the parameter for `Among(column, "slots")`."""
+    return {"slots": to_text(list(values))}
+
+
+def slots(scope: int | str, keys: Iterable[str]) -> dict[str, str]:
+    return slot_list([slot(scope, key) for key in keys])
+
+
+def fitting(rows: Sequence[_Row], limit: int) -> list[_Row]:
+    """Take the first rows, as many as have content that fits in memory together. Each row ends with that size."""
+    return next(batches(rows, limit, PAGE_BYTES, lambda row: row[-1]), [])
 
 
 class Among(FunctionElement[bool]):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from sqlalchemy import Column, Connection, delete, select, update
 
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid, spellings
-from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store.engine import bulk
 from app.store.entities import Entity
@@ -40,13 +39,11 @@ def add(connection: Connection, entity: Entity, alias: Alias) -> None:
 
 def note_posts(connection: Connection, entity: Entity, keys: Iterable[str]) -> None:
     if slots := [_slot(entity.system, entity.name, key) for key in keys]:
-        connection.execute(update(aliases).where(_IN_SLOTS).values(has_posts=True), {"slots": to_text(slots)})
+        connection.execute(update(aliases).where(_IN_SLOTS).values(has_posts=True), bulk.slot_list(slots))
 
 
 def remove(connection: Connection, system: str, entity: str, keys: Iterable[str]) -> None:
-    connection.execute(
-        delete(aliases).where(_IN_SLOTS), {"slots": to_text([_slot(system, entity, key) for key in keys])}
-    )
+    connection.execute(delete(aliases).where(_IN_SLOTS), bulk.slot_list(_slot(system, entity, key) for key in keys))
 
 
 def forget(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
@@ -113,7 +110,7 @@ def _find(connection: Connection, by: Column[str], system: str, entity: str, key
     if not (slots := [_slot(system, entity, key) for key in keys]):
         return []
     wanted = select(*(aliases.c[name] for name in Alias._fields)).where(bulk.Among(by, "slots"))
-    return list(map(Alias._make, connection.execute(wanted, {"slots": to_text(slots)})))
+    return list(map(Alias._make, connection.execute(wanted, bulk.slot_list(slots))))
 
 
 def _slot(system: str, entity: str, key: str) -> str:

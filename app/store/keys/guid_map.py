@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from app.records.jsonio import to_text
 from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.locks import lock
@@ -69,6 +68,7 @@ class Entry(NamedTuple):
 
 
 _STORED = tuple("meadow_id" if name == "id" else name for name in Entry._fields)
+_SAVED = ("slot", "entity_id", "collation_key", "in_flight", *_STORED)
 _ENTRIES = select(*(guid_map.c[name] for name in _STORED))
 _IN_SLOTS = bulk.Among(guid_map.c.slot, "slots")
 _HAS_ROW = guid_map.c.meadow_id.is_not(None)
@@ -119,16 +119,14 @@ def in_flight(connection: Connection, entity_id: int) -> list[str]:
 
 def ids_in_flight(connection: Connection, entity_id: int) -> dict[int, str]:
     # Adding 0 keeps the planner from walking the index of IDs.
-    found = select(guid_map.c.meadow_id, guid_map.c.guid).where(
-        guid_map.c.in_flight == entity_id, guid_map.c.meadow_id + 0 > 0
-    )
-    return dict(connection.execute(found).all())
+    found = select(guid_map.c.meadow_id, guid_map.c.guid).where(guid_map.c.meadow_id + 0 > 0)
+    return dict(connection.execute(found.where(guid_map.c.in_flight == entity_id)).all())
 
 
 def note_restoring(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     if slots := [slot(entity_id, key) for key in keys]:
         noted = update(guid_map).where(_IN_SLOTS).values(restoring=True, in_flight=entity_id)
-        connection.execute(noted, {"slots": to_text(slots)})
+        connection.execute(noted, bulk.slot_list(slots))
 
 
 def restoring(connection: Connection, entity_id: int) -> list[Entry]:
@@ -150,22 +148,14 @@ def save(connection: Connection, entity: Entity, entries: Sequence[Entry], *, in
     if not entries:
         return
     slots = [slot(entity.id, entry.key) for entry in entries]
-    live_before = connection.execute(_COUNT_LIVE, {"slots": to_text(slots)}).scalar_one()
-    rows = [
-        (
-            at,
-            entity.id,
-            collation_slot(entity, entry.key, entry.guid, entry.tie),
-            entity.id if in_flight or entry.restoring else None,
-            *entry,
-        )
-        for at, entry in zip(slots, entries, strict=True)
-    ]
+    live_before = connection.execute(_COUNT_LIVE, bulk.slot_list(slots)).scalar_one()
+    rows = []
+    for at, entry in zip(slots, entries, strict=True):
+        flight_mark = entity.id if in_flight or entry.restoring else None
+        rows.append((at, entity.id, collation_slot(entity, entry.key, entry.guid, entry.tie), flight_mark, *entry))
     # A GUID changes only when it is chosen for a write, and naming it in an update costs a write to its index.
     changing = ("in_flight", *_STORED[2:], *(("guid", "collation_key") if in_flight else ()))
-    bulk.upsert(
-        connection, guid_map, ("slot", "entity_id", "collation_key", "in_flight", *_STORED), rows, replace=changing
-    )
+    bulk.upsert(connection, guid_map, _SAVED, rows, replace=changing)
     entities.advance(connection, entity.id, Counter(mapped=sum(entry.is_live for entry in entries) - live_before))
 
 
@@ -186,10 +176,8 @@ def rename(connection: Connection, entity_id: int, old_key: str, new_key: str) -
 
 def forget_content(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
     """Without its digest, a repeat of the record goes through the stages, and is kept again."""
-    slots = bulk.slots(entity_id, keys)
-    connection.execute(
-        update(guid_map).where(_IN_SLOTS).values(before=None, repeat_digest=None, match_digest=None), slots
-    )
+    cleared = update(guid_map).where(_IN_SLOTS).values(before=None, repeat_digest=None, match_digest=None)
+    connection.execute(cleared, bulk.slots(entity_id, keys))
 
 
 def is_in_flight(connection: Connection, entity_id: int, keys: Iterable[str]) -> bool:
@@ -199,7 +187,7 @@ def is_in_flight(connection: Connection, entity_id: int, keys: Iterable[str]) ->
 
 def clear_hashes(connection: Connection, outdated: Iterable[Holder]) -> None:
     if slots := [slot(holder.entity_id, holder.key) for holder in outdated]:
-        connection.execute(update(guid_map).where(_IN_SLOTS).values(hash=None), {"slots": to_text(slots)})
+        connection.execute(update(guid_map).where(_IN_SLOTS).values(hash=None), bulk.slot_list(slots))
 
 
 def forget(connection: Connection, entity_id: int) -> int:

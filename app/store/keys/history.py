@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Select, delete, func, select, update
 
-from app.records.batches import PAGE_BYTES, batches, counted_batches
-from app.records.jsonio import Record, decode, decoder, to_text
+from app.records.batches import counted_batches
+from app.records.jsonio import Record, decode, decoder
 from app.records.kept import Undo
 from app.records.problems import Problem
 from app.store import entities
@@ -55,11 +55,11 @@ class NewWrite(NamedTuple):
     meadow_id: int | None
     at: float
     outcome: str
-    sent: str | None
-    before: str | None
-    warnings: str | None
-    undo: str | None
-    matched_by: str | None
+    sent: str | None = None
+    before: str | None = None
+    warnings: str | None = None
+    undo: str | None = None
+    matched_by: str | None = None
     reverts: str | None = None
     merge: str | None = None
     request_id: str | None = None
@@ -193,11 +193,9 @@ def last_of_run(connection: Connection, run_id: str, entity_id: int, before: int
     """List a page of the run's writes to one entity, newest first."""
     renamed = select(guid_map.c.key).where(guid_map.c.slot == history.c.slot).scalar_subquery()
     wanted = _in_run(run_id, entity_id) & (history.c.id < before) & history.c.merge.is_(None)
-    found = select(history.c.id, func.coalesce(renamed, history.c.key), history.c.outcome == "created", _SIZE).where(
-        wanted
-    )
-    rows = connection.execute(found.order_by(history.c.id.desc()).limit(limit)).all()
-    return [Written._make(row[:-1]) for row in _fitting(rows, limit)]
+    found = select(history.c.id, func.coalesce(renamed, history.c.key), history.c.outcome == "created", _SIZE)
+    rows = connection.execute(found.where(wanted).order_by(history.c.id.desc()).limit(limit)).all()
+    return [Written._make(row[:-1]) for row in bulk.fitting(rows, limit)]
 
 
 def merges_of_run(connection: Connection, run_id: str, entity_id: int, before: int, limit: int) -> list[PastWrite]:
@@ -209,7 +207,7 @@ def heads(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict[s
     """List each key's writes, oldest first. Merges are left out."""
     by_slot, found = {slot(entity_id, key): key for key in keys}, dict[str, list[Head]]()
     wanted = select(*(history.c[name] for name in (*Head._fields, "slot"))).where(_IN_SLOTS, history.c.merge.is_(None))
-    for *head, its_slot in sorted(map(tuple, connection.execute(wanted, {"slots": to_text(list(by_slot))}))):
+    for *head, its_slot in sorted(map(tuple, connection.execute(wanted, bulk.slot_list(by_slot)))):
         found.setdefault(by_slot[its_slot], []).append(Head._make(head))
     return found
 
@@ -271,14 +269,9 @@ def _page(
 ) -> tuple[list[PastWrite], bool]:
     sizes = select(history.c.id, _SIZE).where(wanted, _IS_WRITE)
     found = connection.execute(sizes.order_by(order).limit(limit + 1)).all()
-    ids = [row[0] for row in _fitting(found, limit)]
+    ids = [row[0] for row in bulk.fitting(found, limit)]
     writes = by_ids(connection, ids)
     return [writes[write_id] for write_id in ids if write_id in writes], len(found) > len(ids)
-
-
-def _fitting(rows: Sequence[Sequence[Any]], limit: int) -> list[Sequence[Any]]:
-    """Take as many rows as fit in memory together. Each row ends with its size."""
-    return next(batches(rows, limit, PAGE_BYTES, lambda row: row[-1]), [])
 
 
 def _write(row: Sequence[Any]) -> PastWrite:

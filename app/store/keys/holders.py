@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, tuple_
 
 from app.records.identity.collation import collation_key
 from app.records.identity.keys import addressed_guid
-from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store import entities
 from app.store.engine import bulk
 from app.store.entities import Entity
-from app.store.keys import kept
 from app.store.keys.kept import Link
-from app.store.tables import MATCHED_TIES, Tie, guid_map, slot
+from app.store.tables import MATCHED_TIES, Tie, guid_map, kept, links, parent_slot, slot
 
 _PAGE = 500
 _HOLDERS = select(guid_map.c.entity_id, guid_map.c.key, guid_map.c.guid, guid_map.c.tie).where(
@@ -51,7 +49,7 @@ def holders(connection: Connection, entity_name: str, guids: Iterable[str]) -> l
     scopes += (_address_scope(entity.id) for entity in namesakes if entity.has_addresses)
     scopes += (_match_scope(entity.id) for entity in namesakes if entity.has_matches)
     slots = [slot(scope, wanted) for scope in scopes for wanted in collation_keys]
-    found = map(Holder._make, connection.execute(_HOLDERS, {"slots": to_text(slots)}).all())
+    found = map(Holder._make, connection.execute(_HOLDERS, bulk.slot_list(slots)).all())
     return sorted(found, key=lambda holder: not holder.is_owner)
 
 
@@ -67,9 +65,12 @@ def collation_slot(entity: Entity, key: str, guid: str, tie: Tie) -> str:
 
 
 def links_to(connection: Connection, names: Sequence[Parent]) -> Iterator[Link]:
+    order = (links.c.child, links.c.column_name)
+    key = select(kept.c.key).where(kept.c.slot == links.c.child).scalar_subquery()
+    in_order = select(links.c.child, links.c.entity_id, key, links.c.column_name).order_by(*order).limit(_PAGE)
     for parent in names:
-        after = ("", "")
-        while page := kept.children_of(connection, parent, after, _PAGE):
+        wanted, after = in_order.where(links.c.parent == parent_slot(parent)), ("", "")
+        while page := list(map(Link._make, connection.execute(wanted.where(tuple_(*order) > after)))):
             yield from page
             after = (page[-1].child, page[-1].column)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, or_, select, tuple_
+from sqlalchemy import Connection, bindparam, delete, or_, select
 
 from app.records.batches import PAGE_BYTES, batches
 from app.records.jsonio import decoder, to_text
@@ -94,15 +94,6 @@ def remove_all(connection: Connection, entity_id: int) -> None:
     connection.execute(delete(kept).where(slots_of(kept, entity_id)))
 
 
-def children_of(connection: Connection, parent: Parent, after: tuple[str, str], limit: int) -> list[Link]:
-    """`after` is the child and column that the last page ended with."""
-    order = (links.c.child, links.c.column_name)
-    key = select(kept.c.key).where(kept.c.slot == links.c.child).scalar_subquery()
-    wanted = select(links.c.child, links.c.entity_id, key, links.c.column_name)
-    wanted = wanted.where(links.c.parent == parent_slot(parent), tuple_(*order) > after)
-    return list(map(Link._make, connection.execute(wanted.order_by(*order).limit(limit))))
-
-
 def link_columns(connection: Connection, entity_id: int, systems: Iterable[str], parent_entity: str) -> list[str]:
     """List the columns through which the entity's rows link to those of `parent_entity`."""
     scopes = (f"{system}:{parent_entity}" for system in ("", *systems))
@@ -115,7 +106,7 @@ def link_columns(connection: Connection, entity_id: int, systems: Iterable[str],
 def with_children(connection: Connection, parents: Iterable[Parent]) -> set[Parent]:
     by_slot = {parent_slot(parent): parent for parent in parents}
     found = select(links.c.parent).where(bulk.Among(links.c.parent, "slots")).distinct()
-    return {by_slot[found_slot] for found_slot in connection.scalars(found, {"slots": to_text(list(by_slot))})}
+    return {by_slot[found_slot] for found_slot in connection.scalars(found, bulk.slot_list(by_slot))}
 
 
 def _index_rows(entity_id: int, key: str, record: Kept) -> set[tuple[str, str, str, int, int]]:

@@ -21,7 +21,7 @@ class KeySet:
     def among(self, connection: Connection, entity_id: int, keys: Iterable[str]) -> set[str]:
         if not (by_slot := {slot(entity_id, key): key for key in keys}):
             return set()
-        found = connection.scalars(select(self._table).where(self._in_slots), bulk.slots(entity_id, by_slot.values()))
+        found = connection.scalars(select(self._table).where(self._in_slots), bulk.slot_list(by_slot))
         return {by_slot[listed] for listed in found}
 
     def has_any(self, connection: Connection, entity_id: int) -> bool:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, false, func, insert, select, true, update
 
-from app.records.jsonio import to_text
 from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.clock import now
@@ -57,7 +56,7 @@ def lacked(connection: Connection, entity_id: int, keys: Iterable[str]) -> set[s
     by_slot = {slot(entity_id, key): key for key in keys}
     for snapshot in of_entity(connection, entity_id)[:1]:
         posted = select(snapshot_keys.c.slot).where(snapshot_keys.c.snapshot_id == snapshot.id, _IN_SLOTS)
-        seen = set(connection.scalars(posted, bulk.slots(entity_id, by_slot.values())))
+        seen = set(connection.scalars(posted, bulk.slot_list(by_slot)))
         return {key for at, key in by_slot.items() if at not in seen and snapshot.expires_at > now(connection)}
     return set()
 
@@ -74,7 +73,7 @@ def causes_of_holds(connection: Connection, snapshot: Snapshot) -> list[tuple[st
 def row_hashes(connection: Connection, snapshot_id: str, entity_id: int, keys: Iterable[str]) -> dict[str, str]:
     by_slot = {slot(entity_id, key): key for key in keys}
     wanted = select(snapshot_keys.c.slot, snapshot_keys.c.row_hashes).where(snapshot_keys.c.snapshot_id == snapshot_id)
-    rows = connection.execute(wanted.where(_IN_SLOTS), {"slots": to_text(list(by_slot))})
+    rows = connection.execute(wanted.where(_IN_SLOTS), bulk.slot_list(by_slot))
     return {by_slot[found]: hashes for found, hashes in rows if hashes}
 
 

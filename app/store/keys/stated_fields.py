@@ -32,7 +32,7 @@ def present_turn(connection: Connection, system: str) -> int | None:
 def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> defaultdict[str, Turns]:
     names, found = {slot(entity_id, key): key for key in keys}, defaultdict[str, Turns](dict)
     wanted = select(stated_fields.c.slot, stated_fields.c.fields, stated_fields.c.turn).where(_IN_SLOTS)
-    for at, fields, turn in connection.execute(wanted, bulk.slots(entity_id, names.values())):
+    for at, fields, turn in connection.execute(wanted, bulk.slot_list(names)):
         found[names[at]][fields] = turn
     return found
 

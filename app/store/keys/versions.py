@@ -88,7 +88,7 @@ def take_back_lists(connection: Connection, names: Collection[str]) -> None:
     known, shown = of_lists(connection, names), dict[str, str]()
     state = select(versions.c.state).where(versions.c.slot == list_members.c.child).scalar_subquery()
     listed = select(list_members.c.slot, state).where(bulk.Among(list_members.c.slot, "slots"))
-    for name, text in connection.execute(listed, {"slots": to_text(list(known))}):
+    for name, text in connection.execute(listed, bulk.slot_list(known)):
         member = decode_state(text or NONE_KNOWN)
         stated = filter(None, (member.latest, member.left_out_at))
         possible = (version for version in stated if not is_older(known[name], version))
@@ -100,7 +100,7 @@ def take_back_lists(connection: Connection, names: Collection[str]) -> None:
 
 def _remove_lists(connection: Connection, names: Iterable[str]) -> None:
     removal = delete(list_versions).where(bulk.Among(list_versions.c.slot, "slots"))
-    connection.execute(removal, {"slots": to_text(list(names))})
+    connection.execute(removal, bulk.slot_list(names))
 
 
 def confirm(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
@@ -138,7 +138,7 @@ def list_name(entity_id: int, column: str, parent: Parent) -> str:
 
 def of_lists(connection: Connection, names: Iterable[str]) -> dict[str, str]:
     wanted = select(list_versions).where(bulk.Among(list_versions.c.slot, "slots"))
-    return dict(connection.execute(wanted, {"slots": to_text(list(names))}).all())
+    return dict(connection.execute(wanted, bulk.slot_list(names)).all())
 
 
 def members(connection: Connection, entity_id: int, lists: Sequence[tuple[str, Parent]]) -> dict[str, set[str]]:
@@ -146,7 +146,7 @@ def members(connection: Connection, entity_id: int, lists: Sequence[tuple[str, P
     parents_by_name = {list_name(entity_id, column, parent): parent for column, parent in lists}
     found: dict[str, set[str]] = {name: set() for name in parents_by_name}
     unlinked = set(found)
-    for name, child, key in connection.execute(_PRESENT, {"slots": to_text(list(found))}):
+    for name, child, key in connection.execute(_PRESENT, bulk.slot_list(found)):
         if not child:
             unlinked.remove(name)
         elif key is not None:

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
 
 from app.records.fields import plain_name
-from app.records.jsonio import to_text
 from app.records.problems import Parent
 from app.store import entities
 from app.store.engine import bulk
@@ -51,14 +50,12 @@ def _may_await(child: Entity, parent: Entity) -> bool:
 def tell(connection: Connection, live_ids: Mapping[Parent, int]) -> None:
     if not (ids := {parent_slot(parent): row_id for parent, row_id in live_ids.items()}):
         return
-    parents, at = {"parents": to_text(list(ids))}, literal(now(connection))
+    parents, at = bulk.slot_list(ids), literal(now(connection))
     waiting = select(buffer.c.entity_id, literal("arrived"), buffer.c.slot, at)
-    awaiting = bulk.Among(buffer.c.awaits, "parents") & buffer.c.awaits.is_not(None)
+    awaiting = bulk.Among(buffer.c.awaits, "slots") & buffer.c.awaits.is_not(None)
     connection.execute(insert(wakeups).from_select(_COLUMNS, waiting.where(awaiting)), parents)
     linked = select(links.c.parent, func.min(links.c.linked_id), func.max(links.c.linked_id)).group_by(links.c.parent)
-    for parent, lowest, highest in connection.execute(
-        linked.where(bulk.Among(links.c.parent, "parents")), parents
-    ).all():
+    for parent, lowest, highest in connection.execute(linked.where(bulk.Among(links.c.parent, "slots")), parents).all():
         if not lowest == highest == ids[parent]:
             stale = select(links.c.entity_id, literal("moved"), links.c.child, at)
             stale = stale.where(links.c.parent == parent, links.c.linked_id != ids[parent])
@@ -82,7 +79,7 @@ def wake_arrived(connection: Connection, entity_id: int) -> None:
     """Waiting records whose parent has arrived become pending."""
     told = delete(wakeups).where(_of(entity_id, "arrived")).returning(wakeups.c.child)
     if children := list(connection.scalars(told)):
-        _wake(connection, entity_id, bulk.Among(buffer.c.slot, "slots"), {"slots": to_text(children)})
+        _wake(connection, entity_id, bulk.Among(buffer.c.slot, "slots"), bulk.slot_list(children))
 
 
 def wake_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> None:
@@ -113,10 +110,8 @@ def count_moved(connection: Connection, entity_id: int) -> int:
 def with_moved_parents(connection: Connection) -> list[tuple[str, str]]:
     """List the system and name of each entity that has rows to link again."""
     has_any = select(wakeups.c.id).where(wakeups.c.entity_id == entity_table.c.id, wakeups.c.reason == "moved").exists()
-    return [
-        (system, name)
-        for system, name in connection.execute(select(entity_table.c.system, entity_table.c.entity).where(has_any))
-    ]
+    named = select(entity_table.c.system, entity_table.c.entity).where(has_any)
+    return [(system, name) for system, name in connection.execute(named)]
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
