@@ -74,9 +74,8 @@ class Binder:
             if addressed_guid(binding.key) is not None:
                 continue
             if binding.key in self._bindings:
-                self._reject(
-                    source, Problem(Code.INVALID_KEY, f"The key {quoted(binding.key)} is listed twice.", "key")
-                )
+                detail = f"The key {quoted(binding.key)} is listed twice."
+                self._reject(source, Problem(Code.INVALID_KEY, detail, "key"))
             else:
                 self._bindings[binding.key] = binding
 
@@ -116,8 +115,7 @@ class Binder:
         if entries := [_bound(key, rows[key]) for key in moving]:
             guid_map.forget_keys(connection, entity.id, moving)
             guid_map.save(connection, entity, entries)
-            entities.change(connection, entity.id, guid_prefix=finder.rule.prefix)
-            entities.change(connection, entity.id, has_matches=True)
+            entities.change(connection, entity.id, guid_prefix=finder.rule.prefix, has_matches=True)
             wakeups.tell_children(connection, entity, entries)
             wakeups.wake_keys(connection, entity.id, moving)
         return Bound(len(rows), self._rejected)

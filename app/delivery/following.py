@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from msgspec.structs import replace
 
 from app.delivery.loader import DeliveryState, EntityLoader
-from app.delivery.locate.finder import KeyQuery
 from app.delivery.model.values import Marshaled, Result, rewrite
 from app.delivery.prepare.marshal import hash_of
 from app.meadow.reads import MeadowRow
@@ -18,18 +17,15 @@ from app.store.entities import Entity
 from app.store.keys import guid_map, kept, wakeups
 from app.store.runs import progress
 from app.store.runs.progress import Counts, EntityProgress
-from app.systems import System
 
 NewLoader = Callable[[Entity, EntityProgress], Awaitable[EntityLoader]]
 
 _PAGE = 1000
 
 
-async def follow_parents(system: System, state: DeliveryState, new_loader: NewLoader) -> None:
-    recorder = state.recorder
-    while names := [
-        name for owner, name in await system.database.read(wakeups.with_moved_parents) if owner == system.name
-    ]:
+async def follow_parents(state: DeliveryState, new_loader: NewLoader) -> None:
+    recorder, read = state.recorder, state.system.database.read
+    while names := [name for owner, name in await read(wakeups.with_moved_parents) if owner == state.system.name]:
         state.resolver.forget()
         entity, step = await recorder.write(_step, recorder, names[0])
         try:
@@ -38,8 +34,8 @@ async def follow_parents(system: System, state: DeliveryState, new_loader: NewLo
             await recorder.write(_give_up, recorder, entity, unusable)
             continue
         await loader.begin(drop_repeats=False)
-        while (found := await system.database.read(wakeups.moved, entity.id, _PAGE)).ids:
-            for keys in await system.database.read(kept.in_pages, entity.id, found.keys):
+        while (found := await read(wakeups.moved, entity.id, _PAGE)).ids:
+            for keys in await read(kept.in_pages, entity.id, found.keys):
                 await _follow(state, loader, keys)
             await recorder.write(wakeups.remove, found.ids)
 
@@ -61,7 +57,7 @@ async def _follow(state: DeliveryState, loader: EntityLoader, keys: list[str]) -
     entries = [entry for entry in (await database.read(guid_map.by_keys, entity.id, records)).values() if entry.is_live]
     ids = await state.resolver.row_ids({parent for record in records.values() for parent in record.links.values()})
     reading = finder.with_columns(column for record in records.values() for column in record.links)
-    locations = await reading.locate([KeyQuery(entry.key, entry) for entry in entries], adopting=False)
+    locations = await reading.locate_entries(entries)
     rewrites, results = list[Marshaled](), list[Result]()
     for entry, row in zip(entries, (location.row for location in locations), strict=True):
         record = records[entry.key]
@@ -93,7 +89,6 @@ def _step(connection: Connection, recorder: RunRecorder, name: str) -> tuple[Ent
 def _give_up(connection: Connection, recorder: RunRecorder, entity: Entity, cause: BadRecord) -> None:
     """Count these links as failed, and stop following them. A reconcile goes on reporting them."""
     while (found := wakeups.moved(connection, entity.id, _PAGE)).ids:
-        recorder.count(
-            connection, entity.name, {"failed": len(found.keys)}, [(key, cause.problem) for key in found.keys]
-        )
+        failures = [(key, cause.problem) for key in found.keys]
+        recorder.count(connection, entity.name, {"failed": len(failures)}, failures)
         wakeups.remove(connection, found.ids)

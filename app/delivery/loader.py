@@ -70,14 +70,12 @@ class EntityLoader:
 
     async def rewrite(self, records: list[Marshaled]) -> list[Result]:
         """The confirmed writes are recorded when it returns. All other results are the caller's to record."""
-        options = self.target.options.adapter
-        allowed = [
-            record
-            for record in records
-            if (options.perform_deletes if record.taken.is_delete else options.perform_upserts)
-        ]
-        keys = {record.taken.key for record in allowed}
-        ended = [record.taken.result("skipped") for record in records if record.taken.key not in keys]
+        options, allowed, ended = self.target.options.adapter, list[Marshaled](), list[Result]()
+        for record in records:
+            if options.perform_deletes if record.taken.is_delete else options.perform_upserts:
+                allowed.append(record)
+            else:
+                ended.append(record.taken.result("skipped"))
 
         def report(results: list[Result]) -> None:
             self._report([result for result in results if result.is_write])
@@ -96,7 +94,7 @@ class EntityLoader:
         drafted, _ = await in_thread(self._marshaler.draft, taken)
         marshaled, _ = await self._marshaler.finish((await self._run.resolver.resolve(drafted))[0])
         records = await in_thread(self._marshaler.with_blanks, hold_doubtful(self.target, marshaled)[0])
-        found = await self._matcher.find(records, list(map(self._matcher.start, records)), ())
+        found = await self._matcher.find(records, self._matcher.start(records), ())
         pairs = zip(records, found, strict=True)
         return {record.taken.key: match.row for record, match in pairs if match.row and match.is_by_values}
 
@@ -124,9 +122,8 @@ class EntityLoader:
         ended = not_taken + invalid + badly_linked + without_parent + refused_by_hook + unchanged + held
         async for identified in self._identifier.rounds(sound, self._defer if this_pass is Pass.FIRST else None):
             writes, refused_with_guid = await self._show_hooks_final_guids(identified.writes)
-            self.record(
-                sorted(ended + identified.results + refused_with_guid, key=lambda result: result.taken.position)
-            )
+            ended += identified.results + refused_with_guid
+            self.record(sorted(ended, key=lambda result: result.taken.position))
             await self._send(writes, self._report)
             ended = []
 

@@ -21,7 +21,7 @@ from app.store.entities import Entity
 from app.store.keys import aliases, guid_map
 from app.store.keys.guid_map import Entry
 from app.store.keys.history import Merge
-from app.store.keys.holders import holders
+from app.store.keys.holders import own_holders
 
 _DELETES_OFF = (
     "Both keys have a row, and one cannot be deleted, since PerformDeletes is false. Set it, or discard this."
@@ -57,8 +57,7 @@ class Merger:
 
     def _left_out(self, connection: Connection, rows: dict[str, MeadowRow]) -> dict[str, tuple[Buffered, Entry]]:
         takers = {row.guid: key for key, row in reversed(rows.items())}
-        found = holders(connection, self._entity.name, takers)
-        keys = {holder.key for holder in found if holder.entity_id == self._entity.id and holder.guid in takers}
+        keys = {holder.key for holder in own_holders(connection, self._entity, takers)}
         entries = guid_map.by_keys(connection, self._entity.id, keys - self._target.merged)
         return {
             takers[entries[record.key].guid]: (record, entries[record.key])
@@ -92,9 +91,8 @@ class Merger:
             entry = self._target.moved.get(old) or _entry(taken, rows.get(old))
             merge = Merge(old, new, self._run_id, takes_row=bool(entry and not survivor), has_survivor=bool(survivor))
             if survivor and entry and entry.guid != survivor.guid:
-                pairs.append(
-                    (replace(taken, entry=entry, merge=replace(merge, guids=(entry.guid, survivor.guid))), survivor)
-                )
+                merge = replace(merge, guids=(entry.guid, survivor.guid))
+                pairs.append((replace(taken, entry=entry, merge=merge), survivor))
             else:
                 without_write.append((taken, merge, entry))
         await self._drop_older_deletes(merging)
@@ -182,10 +180,8 @@ class Merger:
 def _entry(taken: Taken, row: MeadowRow | None) -> Entry | None:
     """A key that is not in the map may still have a row under its GUID."""
     if row:
-        entry = (
-            taken.entry if taken.entry and taken.entry.guid == row.guid else Entry(taken.key, row.guid, tie="adopted")
-        )
-        return after_lookup(entry, row)
+        known = taken.entry if taken.entry and taken.entry.guid == row.guid else None
+        return after_lookup(known or Entry(taken.key, row.guid, tie="adopted"), row)
     return taken.entry if taken.entry and (taken.entry.id or taken.entry.drift) else None
 
 
@@ -195,16 +191,13 @@ def _row_of(entry: Entry) -> MeadowRow:
 
 def _discard_unless_posted(connection: Connection, entity: Entity, read: Sequence[Head]) -> None:
     present = buffer.heads(connection, entity.id, (head.key for head in read))
-    key_tables.discard(
-        connection, entity.id, Selection(keys=[head.key for head in read if present.get(head.key) == head])
-    )
+    unposted = [head.key for head in read if present.get(head.key) == head]
+    key_tables.discard(connection, entity.id, Selection(keys=unposted))
 
 
 def _delete(taken: Taken, children: Children, survivor: MeadowRow) -> Marshaled:
     effect = f"Its row is deleted, and the {children.count:,} rows that link to it get the ID {survivor.id}."
-    warnings = [
-        Problem(Code.MERGED, f"The key is merged into {quoted(taken.origin.merged_into)}. {effect}"),
-        *children.problems,
-    ]
+    detail = f"The key is merged into {quoted(taken.origin.merged_into)}. {effect}"
+    warnings = [Problem(Code.MERGED, detail), *children.problems]
     taken = replace(taken, is_delete=True, foreign_children=children.foreign)
     return Marshaled(Linked(taken, {}, warnings), {}, warnings)

@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
+from functools import partial
 
 from app.delivery.links.deferral import Pass
 from app.delivery.loader import EntityLoader
 from app.delivery.merging import Merger
 from app.delivery.model.options import Overrides
-from app.delivery.planning import cause_taken, plan_delivery
+from app.delivery.planning import cause_taken, delivery_steps
 from app.delivery.prepare.take import as_taken
 from app.delivery.run import Delivery
 from app.meadow.errors import MeadowFailure
 from app.records.batches import PAGE_BYTES, batches, counted_batches
 from app.records.fields import plain_name
 from app.records.problems import BadRecord, Problem
+from app.runs.planning import plan_entities
 from app.runs.recorder import RunRecorder
 from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Buffered, Condition
@@ -30,7 +32,7 @@ _FEW = 10  # The stages find the repeats among so few records sooner than a tran
 
 async def integrate(system: System, recorder: RunRecorder, overrides: Overrides | None = None) -> None:
     overrides = overrides or Overrides()
-    plan = await recorder.write(plan_delivery, system, recorder, overrides)
+    plan = await recorder.write(plan_entities, recorder.claim, partial(delivery_steps, system, recorder, overrides))
     delivery = Delivery(system, recorder, plan, overrides, upcoming=(entity.name for entity, _ in plan))
     await delivery.run(_Passes(delivery).run)
 
@@ -130,9 +132,8 @@ class _Passes:
             after, cause = 0, [part for _, part in buffer.parts(entity.id, taken)] if taken else []
             while after < last:
                 most = _PAGE_WHILE_PASSED if await self._let_pass(drain) else size
-                if not (
-                    page := await read(buffer.page, entity.id, state, after, most, last, run_id, [*cause, *conditions])
-                ):
+                page = await read(buffer.page, entity.id, state, after, most, last, run_id, [*cause, *conditions])
+                if not page:
                     break
                 after = page[-1].position
                 yield page

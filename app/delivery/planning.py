@@ -1,14 +1,11 @@
 """What a delivery takes from the buffers."""
 
-from functools import partial
-
 from app.delivery.links.parents import wake_children
 from app.delivery.model.options import Overrides
 from app.delivery.ordering import parents_first
 from app.delivery.prepare.delete_guard import delete_budget
 from app.records.codes import Code
 from app.records.problems import Problem
-from app.runs.planning import Plan, plan_entities
 from app.runs.recorder import RunRecorder
 from app.store import Connection, entities
 from app.store.buffer import causes
@@ -38,11 +35,7 @@ def _count_taken(connection: Connection, entity: Entity, request: RunRequest, st
     return causes.count(connection, entity, cause) if cause else int(getattr(entity, state))
 
 
-def plan_delivery(connection: Connection, system: System, recorder: RunRecorder, overrides: Overrides) -> Plan:
-    return plan_entities(connection, recorder.claim, partial(_steps, system, recorder, overrides))
-
-
-def _steps(
+def delivery_steps(
     system: System, recorder: RunRecorder, overrides: Overrides, connection: Connection, asked: list[Entity]
 ) -> list[EntityProgress]:
     request, states, keys = recorder.request, recorder.request.states, overrides.keys

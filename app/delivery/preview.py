@@ -100,7 +100,6 @@ async def dry_run(
     copy: System, request: RunRequest, names: Collection[str], overrides: Overrides | None = None
 ) -> tuple[Run, list[ProblemGroup]]:
     request = request.model_copy(update={"entities": sorted(names), "dry_run": True})
-    run = await RunExecutor(copy.database, Meter()).run_now(
-        copy.name, request, partial(integrate, copy, overrides=overrides)
-    )
+    work = partial(integrate, copy, overrides=overrides)
+    run = await RunExecutor(copy.database, Meter()).run_now(copy.name, request, work)
     return run, await copy.database.read(problems.groups, run.id)

@@ -62,7 +62,7 @@ class Delivery:
                 await self.state.writer.begin_run()
                 await work()
                 if self.recorder.request.writes and not self.overrides.is_passing:
-                    await follow_parents(self.system, self.state, self.loader)
+                    await follow_parents(self.state, self.loader)
             except Exception as error:  # The requests in flight still finish, and are recorded.
                 self.recorder.cancellation.cancel(error)
             for loader in self._loaders:
@@ -106,7 +106,7 @@ class Delivery:
         target = Target(
             entity,
             finder,
-            LoadOptions.of(options, self.recorder.request, step, self.overrides),
+            LoadOptions(options, self.recorder.request, step, self.overrides),
             MatchRules.of(finder.schema, options, entity.system),
             is_parent=any(plain_name(entity.name) in other.parents for other, _ in self.plan),
             match_column_sets=match_column_sets(self.system, finder.schema),

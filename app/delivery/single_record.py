@@ -26,13 +26,8 @@ async def marshal_one(system: System, entity: str, record: object, hooks: Hooks)
     finder = await locator.finder(system.name, entity)
     stored = await system.database.read(entities.find, system.name, entity)
     entry = (await system.database.read(guid_map.by_keys, stored.id, [valid.key])).get(valid.key) if stored else None
-    marshaler = PageMarshaler(
-        finder,
-        options,
-        MatchRules.of(finder.schema, options, system.name),
-        hooks,
-        match_column_sets(system, finder.schema),
-    )
+    rules = MatchRules.of(finder.schema, options, system.name)
+    marshaler = PageMarshaler(finder, options, rules, hooks, match_column_sets(system, finder.schema))
     taken = Taken(valid.key, valid.text, entry, roundings(decode(valid.text)))
     drafted = _only(*marshaler.draft([taken]))
     linked = _only(*await ReferenceResolver(system, locator).resolve([drafted]))

@@ -85,11 +85,9 @@ class TableReader:
         return lookups
 
     async def has_guids_starting(self, start: str) -> bool:
-        async def ask() -> list[Record]:
-            shown = self._fitting(self.schema.guid_name, start, lambda length: start[:length])
-            return await self._lite([filters.resembling(self.schema.guid_name, shown, as_prefix=True)], limit=1)
-
-        return not self._has_number_guids and bool(await within_limits(ask))
+        if self._has_number_guids:
+            return False
+        return bool(await within_limits(lambda: self._lite([self._guid_starting(start)], limit=1)))
 
     async def settle(self, guids: list[str]) -> None:
         """Wait until a request that we lost sight of has stopped changing these rows."""
@@ -111,12 +109,9 @@ class TableReader:
 
     async def live_under(self, start: str, last_id: int) -> list[MeadowRow]:
         """Return one page of the live rows whose GUID may start with `start`, in order of ID."""
-
-        async def ask() -> list[MeadowRow]:
-            shown = self._fitting(self.schema.guid_name, start, lambda length: start[:length])
-            return await self.live_after(last_id, [filters.resembling(self.schema.guid_name, shown, as_prefix=True)])
-
-        return [] if self._has_number_guids else await within_limits(ask)
+        if self._has_number_guids:
+            return []
+        return await within_limits(lambda: self.live_after(last_id, [self._guid_starting(start)]))
 
     async def deleted_with(self, column: str, value: str) -> MeadowRow | None:
         conditions = [filters.compared(column, "EQ", value), filters.compared("Deleted", "EQ", 1)]
@@ -139,6 +134,10 @@ class TableReader:
     @property
     def _has_number_guids(self) -> bool:
         return self.schema.guid_column is not None and self.schema.guid_column.kind == "integer"
+
+    def _guid_starting(self, start: str) -> str:
+        shown = self._fitting(self.schema.guid_name, start, lambda length: start[:length])
+        return filters.resembling(self.schema.guid_name, shown, as_prefix=True)
 
     def _guid_lists(self, guids: Iterable[str]) -> list[list[str]]:
         # A column of integers holds no other text, and PostgreSQL would refuse to compare it with any.
@@ -204,20 +203,17 @@ class TableReader:
 
     async def _with_guids(self, guids: list[str]) -> list[Record] | None:
         """None means that a GUID has a character that the table cannot hold, such as an emoji in `utf8mb3`."""
+        name, first = self.schema.guid_name, guids[0]
         try:
-            return await self._filtered_to_guids(guids)
+            if guids[1:] or ("~" not in first and len(filters.escaped(first)) <= self._room(name)):
+                condition = filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first)
+                return await self._rows_for(guids, condition)
+            # A filter cannot hold "~" or a long GUID, but a pattern can. Unlike the route `By`, it finds deleted rows.
+            end = self._fitting(name, first, lambda length: first[-length:])
+            pattern = filters.resembling(name, end, as_suffix=end != first)
+            return await self._rows_for(guids, pattern, lambda guid: collation_key(guid) == collation_key(first))
         except UnstorableText:
             return None
-
-    async def _filtered_to_guids(self, guids: list[str]) -> list[Record]:
-        name, first = self.schema.guid_name, guids[0]
-        if guids[1:] or ("~" not in first and len(filters.escaped(first)) <= self._room(name)):
-            condition = filters.among(name, guids) if guids[1:] else filters.compared(name, "EQ", first)
-            return await self._rows_for(guids, condition)
-        # A filter cannot hold "~" or a long GUID, but a pattern can. Unlike the route `By`, it finds deleted rows.
-        end = self._fitting(name, first, lambda length: first[-length:])
-        pattern = filters.resembling(name, end, as_suffix=end != first)
-        return await self._rows_for(guids, pattern, lambda guid: collation_key(guid) == collation_key(first))
 
     async def _rows_for(
         self, guids: list[str], condition: str, is_wanted: Callable[[str], bool] = lambda _: True

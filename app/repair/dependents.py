@@ -1,11 +1,11 @@
 """Whether other rows still need a row, or a key, that a revert would take away."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from app.delivery.links.children import LinkColumn, link_columns
 from app.delivery.run import Delivery
-from app.meadow.reads import MeadowRow
 from app.meadow.value_lookup import MOST_ROWS
 from app.records.codes import Code
 from app.records.identity.keys import spellings
@@ -17,7 +17,7 @@ from app.store import Connection, entities
 from app.store.entities import Entity
 from app.store.keys import aliases, guid_map, kept
 from app.store.keys.guid_map import Entry
-from app.store.keys.holders import holders, links_to
+from app.store.keys.holders import links_to, own_holders
 
 
 class Dependents:
@@ -46,7 +46,7 @@ class Dependents:
             self._columns[entity.id] = [link async for link in link_columns(self._system, self._locator, entity)]
         for link in self._columns[entity.id]:
             unsure = await self._look(link, going, MOST_ROWS, staying, parents_of)
-            await self._look(link, {row_id: going[row_id] for row_id in unsure}, None, staying, parents_of)
+            await self._look(link, {row_id: going[row_id] for row_id in unsure}, sys.maxsize, staying, parents_of)
         found: dict[str, Problem] = {}
         for entry, cause in staying:  # The list grows, since a row that stays holds back its own parents.
             found.setdefault(entry.key, Problem(Code.CHANGED_SINCE, f"{cause} the row {quoted(entry.guid)}. {FORCE}"))
@@ -57,15 +57,16 @@ class Dependents:
         self,
         link: LinkColumn,
         going: dict[int, Entry],
-        most: int | None,
+        most: int,
         staying: list[tuple[Entry, str]],
         parents_of: defaultdict[str, list[tuple[Entry, str]]],
     ) -> list[int]:
         """Returns the IDs of the parents that may have further children."""
-        children, unsure = await (link.children(going, most) if most else link.children(going)), []
+        children, unsure = await link.children(going, most), []
         child = await self._read(entities.find, self._system.name, link.entity)
-        rows = [row for of_parent in children.values() for row in of_parent]
-        keys = await self._read(_keys_of, child, rows) if child and rows else {}
+        guids = {row.guid for of_parent in children.values() for row in of_parent}
+        held = await self._read(own_holders, child, guids) if child and guids else []
+        keys = {holder.guid: holder.key for holder in reversed(held)}
         states = await self._states_to_come(child, keys.values()) if child and keys else {}
         for row_id, of_parent in children.items():
             for row in of_parent:
@@ -104,13 +105,6 @@ class Dependents:
         schema = (await self._locator.finder(child.system, child.name)).schema
         fields = self._system.validator(child.name).fields
         return {key: Replay(trail, schema, fields).now for key, trail in trails.items() if not trail.is_done}
-
-
-def _keys_of(connection: Connection, entity: Entity, rows: Sequence[MeadowRow]) -> dict[str, str]:
-    found = holders(connection, entity.name, guids := {row.guid for row in rows})
-    return {
-        holder.guid: holder.key for holder in reversed(found) if holder.entity_id == entity.id and holder.guid in guids
-    }
 
 
 def _live_links(connection: Connection, parent: Parent) -> dict[Entity, list[tuple[str, str]]]:

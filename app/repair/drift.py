@@ -51,11 +51,9 @@ class Comparison:
 
 def described(entry: Entry) -> Problem | None:
     """Describe the drift that is noted in the entry."""
-    return (
-        Problem(Code(entry.drift), f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}")
-        if entry.drift
-        else None
-    )
+    if not entry.drift:
+        return None
+    return Problem(Code(entry.drift), f"The row {quoted(entry.guid)} {_DESCRIPTIONS[entry.drift]}")
 
 
 def as_mended(problem: Problem) -> Problem:
@@ -120,21 +118,17 @@ def _edits(
     for column, value in wanted.items():
         if column not in stored:  # Meadow does not show it to us.
             continue
-        found = quoted(stored[column])
-        if column in missing:
-            detail = f"{subject} {column} is {found}, and its parent, {named(missing[column])}, is gone from Meadow."
-            yield Problem(
-                Code.LINK_BROKEN, f"{detail} Run a repair, or post the parent again.", column, parent=missing[column]
-            )
+        found = f"{subject} {column} is {quoted(stored[column])}"
+        if parent := missing.get(column):
+            detail = f"{found}, and its parent, {named(parent)}, is gone from Meadow."
+            yield Problem(Code.LINK_BROKEN, f"{detail} Run a repair, or post the parent again.", column, parent=parent)
         elif is_stored_as(writable[column], value, stored[column]):
             continue
         elif column in kept.links:
-            detail = f"{subject} {column} is {found}, and its parent, {named(kept.links[column])}, has the ID {value}."
+            detail = f"{found}, and its parent, {named(kept.links[column])}, has the ID {value}."
             yield Problem(Code.LINK_BROKEN, f"{detail} {_REMEDY}", column)
         else:
-            yield Problem(
-                Code.ROW_EDITED, f"{subject} {column} is {found}, and our record has {quoted(value)}. {_REMEDY}", column
-            )
+            yield Problem(Code.ROW_EDITED, f"{found}, and our record has {quoted(value)}. {_REMEDY}", column)
 
 
 def _identity_problems(entry: Entry, seen: Entry, lookup: GuidLookup) -> Iterator[Problem]:
@@ -144,9 +138,8 @@ def _identity_problems(entry: Entry, seen: Entry, lookup: GuidLookup) -> Iterato
         detail = f"{row} is in Meadow {len(live)} times, with IDs {quoted(live)}."
         yield Problem(Code.DUPLICATE_GUID, f"{detail} The map uses {seen.id}; remove the others.")
     elif entry.id and seen.id and seen.id != entry.id:
-        yield Problem(
-            Code.ID_CHANGED, f"{row} has ID {seen.id} in Meadow, not {entry.id}. Its children follow in the next run."
-        )
+        detail = f"{row} has ID {seen.id} in Meadow, not {entry.id}. Its children follow in the next run."
+        yield Problem(Code.ID_CHANGED, detail)
 
 
 def named(parent: Parent) -> str:

@@ -11,7 +11,7 @@ from app.store.keys.versions import NONE_KNOWN, decode_state
 
 def earlier_hash(trail: Trail, entry: Entry, cancelled: Collection[str]) -> str | None:
     """With it, a repeat of the last record that counts is unchanged, and so leaves edits in Meadow alone."""
-    steps = [step for step in trail.steps if step.writer == trail.own]
+    steps = trail.own_steps
     hashes = [step.write.undo.hash if step.write.undo else None for step in steps]
     hashes.append(None if entry.drift else entry.hash)
     found, is_live = hashes[0], True
@@ -32,7 +32,7 @@ def earlier_versions(
     """Give the versions as they are, and as they would be. Writes after the ID `until` do not count."""
     changes = {}
     for key, present in trail.versions.items():
-        steps = [step for step in trail.steps if step.writer == trail.own and step.write.change.key == key]
+        steps = [step for step in trail.own_steps if step.write.change.key == key]
         states = [decode_state(present)]
         for step in reversed(steps):
             states.insert(0, _before(step, states[0]))

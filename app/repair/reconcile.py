@@ -52,18 +52,13 @@ def _record(recorder: RunRecorder, entity: Entity, cursor: str, connection: Conn
     corrections = []
     for comparison in page:
         # With neither a record nor an UpdateDate, nothing shows whether the row still holds what was delivered.
-        is_doubtful = (
-            bool(comparison.problems) or recorder.request.force or not (comparison.has_record or comparison.entry.stamp)
-        )
+        is_unproven = not (comparison.has_record or comparison.entry.stamp)
+        is_doubtful = comparison.problems or recorder.request.force or is_unproven
         if (seen := comparison.seen._replace(hash=None) if is_doubtful else comparison.seen) != comparison.entry:
             corrections.append((comparison.entry, seen))
     if not recorder.request.dry_run:
         parents.correct(connection, entity, corrections)
     outcomes = Counter("failed" if comparison.problems else "unchanged" for comparison in page)
-    recorder.count(
-        connection,
-        entity.name,
-        outcomes,
-        [(comparison.entry.key, found) for comparison in page for found in comparison.problems],
-    )
+    found = [(comparison.entry.key, problem) for comparison in page for problem in comparison.problems]
+    recorder.count(connection, entity.name, outcomes, found)
     recorder.set_cursor(connection, entity.name, cursor)

@@ -59,22 +59,20 @@ def mending(comparison: Comparison, returning: Set[Parent], url: str, run_id: st
     """Make the write that mends the row, or say why there is none. `returning` parents are yet to be repaired."""
     seen, is_delete = comparison.seen, comparison.seen.should_be_deleted
     warnings = list(map(as_mended, comparison.problems))
+    has_hash = comparison.has_record and not is_delete and not addressed_guid(seen.key)
     write = rewrite(
         seen,
         comparison.wanted,
         comparison.kept.links if comparison.kept else {},
         run_id=run_id,
         is_delete=is_delete,
-        values_hash=hash_of(url, comparison.wanted)
-        if comparison.has_record and not is_delete and not addressed_guid(seen.key)
-        else None,
+        values_hash=hash_of(url, comparison.wanted) if has_hash else None,
         warnings=warnings,
     )
     if duplicate := next((found for found in comparison.problems if found.code == Code.DUPLICATE_GUID), None):
         return write.taken.result("failed", duplicate)
-    if seen.drift is None and not (
-        seen.is_unconfirmed and (comparison.kept or is_delete)
-    ):  # Else an attempt was interrupted.
+    was_interrupted = seen.is_unconfirmed and (comparison.kept or is_delete)
+    if seen.drift is None and not was_interrupted:
         return Result(write.taken, "unchanged", None, warnings)
     needs_record = seen.drift == "row_gone" or any(found.code == Code.ROW_EDITED for found in comparison.problems)
     if needs_record and not comparison.has_record:
@@ -101,9 +99,8 @@ class _EntityRepair:
         url, run_id = self._loader.target.finder.session.url, self._recorder.run_id
         async for keys in self._survey.pages(cursor):
             page = await self._compare(keys)
-            if newer := await self._deliver_newer(
-                [comparison.entry.key for comparison in page if comparison.seen.drift]
-            ):
+            drifted = [comparison.entry.key for comparison in page if comparison.seen.drift]
+            if newer := await self._deliver_newer(drifted):
                 # A dry run's delivery has changed nothing, so a second look could only count those keys twice.
                 again = [] if self._recorder.request.dry_run else await self._compare(list(newer))
                 page = [comparison for comparison in page if comparison.entry.key not in newer] + again

@@ -131,11 +131,8 @@ class Replay:
     def _cell(self, name: str, stored: object, by: str | None, kept: Kept) -> Cell:
         """Meadow shows a number with about 15 digits, and our own copy has them all."""
         column = self._columns[name]
-        if (
-            column.kind in ("integer", "decimal")
-            and name in kept.values
-            and is_stored_as(column, kept.values[name], stored)
-        ):
+        is_number = column.kind in ("integer", "decimal")
+        if is_number and name in kept.values and is_stored_as(column, kept.values[name], stored):
             return Cell(kept.values[name], by, kept.links.get(name))
         return Cell(as_sendable(column, stored), by)
 

@@ -66,14 +66,10 @@ class Reversal:
 
     @property
     def undoes_match(self) -> bool:
-        own, cancelled = (
-            [step.write for step in self.trail.steps if step.writer == self.trail.own],
-            self.trail.cancelled,
-        )
+        own, cancelled = [step.write for step in self.trail.own_steps], self.trail.cancelled
         was_matched = any(write.undo and write.undo.matched for write in own if write.change.run_id in cancelled)
-        return (was_matched or self.entry.tie == "relinked") and not any(
-            write.is_post for write in own if write.change.run_id not in cancelled
-        )
+        has_other_posts = any(write.is_post for write in own if write.change.run_id not in cancelled)
+        return (was_matched or self.entry.tie == "relinked") and not has_other_posts
 
     def not_kept(self) -> Problem | None:
         if all(write.sent is not None for write in self._writes):
@@ -127,10 +123,9 @@ class Reversal:
         was_live, is_live = self.row is not None and not self.row.deleted, self._is_to_be_live()
         values, broken = self._values(ids, reused)
         overridden = list(self._overridden(ids))
-        exceptions = (
-            [] if self._force or self._spared_run == self.trail.run_id else list(map(self._changed, overridden))
-        )
-        exceptions = [*(self._reason_to_stay or self._liveness_problem(is_live)), *exceptions, *broken]
+        names_changes = not self._force and self._spared_run != self.trail.run_id
+        changes = map(self._changed, overridden) if names_changes else ()
+        exceptions = [*(self._reason_to_stay or self._liveness_problem(is_live)), *changes, *broken]
         forced = [*overridden, *["Deleted"] * self._overrides_liveness(is_live)] if self._force else []
         is_wanted = (
             self.state.is_wanted or bool(self._reason_to_stay) if self._judges_row else not self.entry.should_be_deleted
@@ -165,14 +160,11 @@ class Reversal:
             reverted=reverted,
         )
         # An earlier attempt of this revert may have sent the write, which the history must then show.
-        must_confirm = (self.entry.is_unconfirmed and self._writes) or (
-            is_live and self.entry.is_new_match and not unmatches
-        )
-        return (
-            write
-            if write.values or is_live != was_live or must_confirm
-            else self._without_write(write, reverted, run_id)
-        )
+        may_be_sent = self.entry.is_unconfirmed and self._writes
+        confirms_match = is_live and self.entry.is_new_match and not unmatches
+        if write.values or is_live != was_live or may_be_sent or confirms_match:
+            return write
+        return self._without_write(write, reverted, run_id)
 
     def _is_to_be_live(self) -> bool:
         if self._reason_to_stay or not self._judges_row:
@@ -187,15 +179,13 @@ class Reversal:
     def _liveness_problem(self, is_live: bool) -> list[Problem]:
         if not self._writes or is_live == self._replay.then.is_live.value:
             return []
-        if self.row is None and self._replay.now.is_live.by is None:
-            return [
-                Problem(Code.CHANGED_SINCE, f"{self._subject} is gone from Meadow. A repair brings it back as it was.")
-            ]
-        if self.row is None:
-            return [
-                Problem(Code.CHANGED_SINCE, f"{self._subject} has been removed by a later run. Revert that one first.")
-            ]
-        return [self._since("written" if is_live else "deleted", self._replay.now.is_live)]
+        if self.row:
+            return [self._since("written" if is_live else "deleted", self._replay.now.is_live)]
+        if self._replay.now.is_live.by is None:
+            detail = f"{self._subject} is gone from Meadow. A repair brings it back as it was."
+        else:
+            detail = f"{self._subject} has been removed by a later run. Revert that one first."
+        return [Problem(Code.CHANGED_SINCE, detail)]
 
     def _cells(self, state: State | None = None) -> dict[str, Cell]:
         state = state or self.state
@@ -221,9 +211,8 @@ class Reversal:
                 parent = f"{cell.parent.entity} {quoted(cell.parent.key)}" if cell.parent else f"ID {cell.value}"
                 detail = f"{self._subject} had a link to {parent} in {name}, and that row is gone from Meadow."
                 if not self._force and self._is_to_be_live():
-                    broken.append(
-                        Problem(Code.LINK_BROKEN, f"{detail} Run a repair, or revert with force to clear it.", name)
-                    )
+                    remedy = "Run a repair, or revert with force to clear it."
+                    broken.append(Problem(Code.LINK_BROKEN, f"{detail} {remedy}", name))
                     if self.row:
                         continue
                 value = 0
@@ -242,9 +231,8 @@ class Reversal:
     def _changed(self, name: str) -> Problem:
         cell = self._replay.now.cells.get(name, Cell(None, None))
         cause = "someone has entered in Meadow" if cell.by is None else "a later run has written"
-        return Problem(
-            Code.CHANGED_SINCE, f"{self._subject} has {quoted(cell.value)} in {name}, which {cause}. {FORCE}", name
-        )
+        detail = f"{self._subject} has {quoted(cell.value)} in {name}, which {cause}. {FORCE}"
+        return Problem(Code.CHANGED_SINCE, detail, name)
 
     def _since(self, verb: str, cell: Cell) -> Problem:
         how = f"{verb} by a later run" if cell.by else f"{verb.replace('written', 'restored')} in Meadow since"
@@ -284,9 +272,8 @@ class Reversal:
             entry = entry._replace(run_id=run_id, deleted_by_other=entry.deleted)
         problem, others = next(iter(reverted.exceptions), None), reverted.exceptions[1:]
         outcome: Outcome = "failed" if problem else "unchanged"
-        return Result(
-            write.taken, outcome, problem, (), None if reverted.unmatches else entry, write, other_faults=others
-        )
+        remembered = None if reverted.unmatches else entry
+        return Result(write.taken, outcome, problem, (), remembered, write, other_faults=others)
 
 
 def _columns_of(writes: Sequence[PastWrite]) -> set[str]:

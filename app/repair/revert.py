@@ -4,11 +4,10 @@ What something later builds on stays, and is named.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from app.delivery.loader import EntityLoader
-from app.delivery.locate.finder import KeyQuery
 from app.delivery.model.options import Overrides
 from app.delivery.model.values import Marshaled, Result, rewrite
 from app.delivery.ordering import parents_first
@@ -53,9 +52,8 @@ async def revert(system: System, recorder: RunRecorder) -> None:
         for entity, step in plan:
             if recorder.request.covers(entity.name):
                 try:
-                    reverts.append(
-                        _EntityRevert(delivery, await delivery.loader(entity, step), step.cursor, dependents)
-                    )
+                    loader = await delivery.loader(entity, step)
+                    reverts.append(_EntityRevert(delivery, loader, step.cursor, dependents))
                 except BadRecord as unusable:  # Records that failed for this very reason can still be withdrawn.
                     await withdraw(recorder, entity, None, keeps_content=False)
                     if await system.database.read(history.count, recorder.request.run or "", entity.id):
@@ -75,20 +73,16 @@ class _EntityRevert:
     def __init__(self, delivery: Delivery, loader: EntityLoader, cursor: str | None, dependents: Dependents) -> None:
         self._delivery, self._recorder, self._state = delivery, delivery.recorder, delivery.state
         self._loader, self._entity, self._finder = loader, loader.target.entity, loader.target.finder
-        self._read, self._request, self._dependents = (
-            delivery.system.database.read,
-            delivery.recorder.request,
-            dependents,
-        )
+        self._read, self._request = delivery.system.database.read, delivery.recorder.request
+        self._dependents = dependents
         self._phase, self._before_id = map(int, (cursor or f"{_UNMERGING} {_NEWEST}").split())
         self.unmerger = Unmerger(delivery, self._entity, dependents)
         self._may_delete = self._phase > _UNMERGING  # An earlier attempt may have passed such rows.
 
     async def begin(self) -> None:
         await self._loader.begin(drop_repeats=False)
-        await withdraw(
-            self._recorder, self._entity, self._finder, keeps_content=self._loader.target.options.keeps_before
-        )
+        keeps_content = self._loader.target.options.keeps_before
+        await withdraw(self._recorder, self._entity, self._finder, keeps_content=keeps_content)
         if self._phase == _UNMERGING:
             await self.unmerger.change_keys(self._before_id, _UNMERGING)
 
@@ -117,7 +111,7 @@ class _EntityRevert:
         late.update(reversal.entry.key for reversal in reversals if reversal.removes_row)
         self._may_delete |= bool(late)
         failed = [result for result in failed if (result.key in late) == (phase == _DELETING)]
-        self._note_failures(failed)
+        self._note_not_reverted(result.key for result in failed)
         due = [reversal for reversal in reversals if (reversal.entry.key in late) == (phase == _DELETING)]
         return failed + await self._revert(due) if due else failed
 
@@ -139,8 +133,8 @@ class _EntityRevert:
 
     async def _revert(self, reversals: Sequence[Reversal]) -> list[Result]:
         finder = self._finder.with_columns({name for reversal in reversals for name in reversal.columns_to_read})
-        queries = [KeyQuery(reversal.entry.key, reversal.entry) for reversal in reversals]
-        for reversal, location in zip(reversals, await finder.locate(queries, adopting=False), strict=True):
+        locations = await finder.locate_entries(reversal.entry for reversal in reversals)
+        for reversal, location in zip(reversals, locations, strict=True):
             reversal.look_at(location.row)
         await self._keep_needed_rows(reversals)
         matches = [reversal.entry for reversal in reversals if reversal.undoes_match]
@@ -156,26 +150,25 @@ class _EntityRevert:
         decided = await in_thread(lambda page: list(map(decide, page)), reversals)
         writes = [decision for decision in decided if isinstance(decision, Marshaled)]
         results = [decision for decision in decided if isinstance(decision, Result)]
-        self._note_failures(unwritten := await self._loader.rewrite(writes))
+        unwritten = await self._loader.rewrite(writes)
+        self._note_not_reverted(result.key for result in unwritten if result.problem)
         for taken in (decision.taken for decision in decided):
             columns = [problem.field for problem in taken.reverted.exceptions] if taken.reverted else []
             if any(column is None or column.startswith("ID") for column in columns):  # It is the whole row, or a link.
-                self._dependents.not_reverted.add((self._entity.name, taken.key))
+                self._note_not_reverted([taken.key])
         return results + unwritten
 
-    def _note_failures(self, results: Sequence[Result]) -> None:
-        self._dependents.not_reverted.update((self._entity.name, result.key) for result in results if result.problem)
+    def _note_not_reverted(self, keys: Iterable[str]) -> None:
+        self._dependents.not_reverted.update((self._entity.name, key) for key in keys)
 
     async def _keep_needed_rows(self, reversals: Sequence[Reversal]) -> None:
-        self._dependents.not_reverted.update(
-            (self._entity.name, kept.entry.key) for kept in reversals if kept.keeps_row
-        )
+        self._note_not_reverted(reversal.entry.key for reversal in reversals if reversal.keeps_row)
         going = {row.id: due for due in reversals if due.removes_row and (row := due.row) and not row.deleted}
         if going and not self._request.force:
             reasons = await self._dependents.of_rows(self._entity, {at: due.entry for at, due in going.items()})
             for reversal in (reversal for reversal in going.values() if reversal.entry.key in reasons):
                 reversal.keep_row(reasons[reversal.entry.key])
-                self._dependents.not_reverted.add((self._entity.name, reversal.entry.key))
+                self._note_not_reverted([reversal.entry.key])
 
     async def _reused_ids(self, reversals: Sequence[Reversal]) -> dict[str, set[str]]:
         """Find the columns whose old ID belongs to a row that was made after the link had been replaced."""
@@ -188,9 +181,8 @@ class _EntityRevert:
         for (system, name), links in wanted.items():
             finder = await self._state.locator.finder(system, name)
             if "createdate" in finder.schema.columns:
-                rows = await TableReader(finder.session, finder.schema, ["CreateDate"]).by_ids(
-                    link[2] for link in links
-                )
+                reader = TableReader(finder.session, finder.schema, ["CreateDate"])
+                rows = await reader.by_ids(row_id for _, _, row_id in links)
                 for reversal, column, row_id in links:
                     made_at = (rows[row_id].values or {}).get("CreateDate") if row_id in rows else None
                     if made_at and reversal.row and reversal.row.stamp and made_at > reversal.row.stamp:
@@ -202,7 +194,7 @@ def _entry_of(trail: Trail) -> Entry | None:
     """A key may have left the map with a revert of its match, or once its row had followed a merge."""
     if trail.entry:
         return trail.entry if trail.entry.guid == trail.guid else None
-    own = [step.write for step in trail.steps if step.writer == trail.own]
+    own = [step.write for step in trail.own_steps]
     if addressed_guid(trail.key) and not any(write.is_post for write in own):
         return Entry(trail.key, trail.guid, tie="relinked")
     if any(writer[0] == trail.own[0] and not addressed_guid(writer[1]) for writer in trail.kept.keys() - {trail.own}):
@@ -223,9 +215,8 @@ def _steps(system: System, recorder: RunRecorder, connection: Connection, asked:
         counts = counted.get(entity.name, Counts())
         keys = written.get(entity.id, 0) + leftovers.count(connection, entity, reverted_id)
         found: list[tuple[str | None, Problem]] = []
-        if lost := max(
-            0, counts.created + counts.updated + counts.deleted - history.count(connection, reverted_id, entity.id)
-        ):
+        made = counts.created + counts.updated + counts.deleted
+        if lost := max(0, made - history.count(connection, reverted_id, entity.id)):
             detail = f"{lost:,} of the run's writes are not in the history, so they cannot be undone. See HistoryDays."
             found.append((None, Problem(Code.NOT_KEPT, detail)))
         if merged := leftovers.count_posted_over(connection, entity, reverted_id):

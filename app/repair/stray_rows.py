@@ -24,9 +24,8 @@ async def name_stray_rows(system: System, recorder: RunRecorder, entity: Entity,
         last_id = rows[-1].id
         if strays := await system.database.read(_unheld, entity, [row for row in rows if _is_ours(row, rule, others)]):
             details = (f"The row {quoted(row.guid)}, with ID {row.id}, belongs to no key. {_REMEDY}" for row in strays)
-            await recorder.write(
-                recorder.count, entity.name, {}, [(None, Problem(Code.STRAY_ROW, text)) for text in details]
-            )
+            found = [(None, Problem(Code.STRAY_ROW, detail)) for detail in details]
+            await recorder.write(recorder.count, entity.name, {}, found)
         await recorder.cancellation.check()
     await recorder.write(recorder.set_cursor, entity.name, DONE)
 

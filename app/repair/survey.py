@@ -12,7 +12,6 @@ from app.records.values.matching import MatchRules
 from app.repair.drift import Comparison, Parents, compare, with_whole_texts
 from app.store.entities import Entity
 from app.store.keys import guid_map, kept
-from app.store.keys.guid_map import Entry
 from app.systems import System
 
 _PAGE = 2000
@@ -43,11 +42,8 @@ class Survey:
         reader = self._finder.reader.with_columns(column for record in records.values() for column in record.values)
         # By GUID, not by ID: only that shows duplicates.
         lookups = await reader.by_guids(entry.guid for entry in entries.values())
-        lacked = {
-            entry.id: entry.guid
-            for entry in entries.values()
-            if entry.id and not lookups.get(entry.guid, GuidLookup()).rows
-        }
+        unfound = (entry for entry in entries.values() if not lookups.get(entry.guid, GuidLookup()).rows)
+        lacked = {entry.id: entry.guid for entry in unfound if entry.id}
         unlisted = (await reader.unlisted(lacked)).values()
         lookups |= {row.guid: GuidLookup([row]) for row in unlisted if row.guid == lacked.get(row.id)}
         deleted = {
@@ -57,16 +53,11 @@ class Survey:
         }
         # Another key's delete that crossed with a write of ours is not noted in our entry, and stands all the same.
         theirs = await self._read(deletes_of_others, self._entity, deleted) if deleted else {}
-        return [
-            _deleted_by(theirs[entry.guid], entry)
-            if entry.guid in theirs
-            else compare(
-                reader.schema, self._rules, entry, lookups.get(entry.guid, GuidLookup()), records.get(key), parents
-            )
-            for key in keys
-            if (entry := entries.get(key))
-        ]
-
-
-def _deleted_by(other: Entry, entry: Entry) -> Comparison:
-    return Comparison(entry, after_other_write(entry, other), None, {}, {}, [])
+        comparisons = []
+        for entry in filter(None, map(entries.get, keys)):
+            if entry.guid in theirs:
+                comparisons.append(Comparison(entry, after_other_write(entry, theirs[entry.guid]), None, {}, {}, []))
+            else:
+                lookup, record = lookups.get(entry.guid, GuidLookup()), records.get(entry.key)
+                comparisons.append(compare(reader.schema, self._rules, entry, lookup, record, parents))
+        return comparisons

@@ -49,6 +49,10 @@ class Trail:
     def key(self) -> str:
         return self.own[1]
 
+    @property
+    def own_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.writer == self.own]
+
 
 def read_trails(
     connection: Connection, system: System, entity: Entity, claim: Claim, keys: Collection[str]
@@ -63,9 +67,8 @@ def read_trails(
         found = found or history.heads(connection, entity_id, rows)
         stored = kept.by_keys(connection, entity_id, rows)
         for its_key, key in rows.items():
-            heads[key] += (
-                (head, (entity_id, its_key)) for head in found.get(its_key, ()) if head.guid == lasts[key].guid
-            )
+            of_row = (head for head in found.get(its_key, ()) if head.guid == lasts[key].guid)
+            heads[key] += ((head, (entity_id, its_key)) for head in of_row)
             records[key][entity_id, its_key] = stored.get(its_key, Kept())
     windows = {key: _since_first_reverted(sorted(heads[key]), run_id) for key in lasts}
     writes = history.by_ids(connection, (head.id for window in windows.values() for head, _ in window))

@@ -27,11 +27,8 @@ _Page = list[tuple[PastWrite, Merge]]
 
 class Unmerger:
     def __init__(self, delivery: Delivery, entity: Entity, dependents: Dependents) -> None:
-        self._recorder, self._resolver, self._read = (
-            delivery.recorder,
-            delivery.state.resolver,
-            delivery.system.database.read,
-        )
+        self._recorder, self._resolver = delivery.recorder, delivery.state.resolver
+        self._read = delivery.system.database.read
         self._entity, self._dependents = entity, dependents
         self._request, self._options = delivery.recorder.request, delivery.system.options_for(entity.name)
 
@@ -48,9 +45,8 @@ class Unmerger:
         link to a deleted row.
         """
         async for page, _ in self._pages(_NEWEST):
-            await self._recorder.write(
-                self._separate, [pair for pair in page if pair[1].guids and not pair[1].is_undone]
-            )
+            with_two_rows = [merge for _, merge in page if merge.guids and not merge.is_undone]
+            await self._recorder.write(self._separate, with_two_rows)
 
     async def still_renamed(self, keys: Collection[str]) -> set[str]:
         """The parts of a composite key are columns, so the row of one that keeps its new name keeps its values too."""
@@ -82,16 +78,14 @@ class Unmerger:
                 self._recorder.count(connection, self._entity.name, {outcome: 1}, found, {merge.old: outcome})
         self._recorder.set_cursor(connection, self._entity.name, cursor)
 
-    def _separate(self, connection: Connection, page: _Page) -> None:
-        entity = self._entity
-        for _, merge in page:
+    def _separate(self, connection: Connection, page: list[Merge]) -> None:
+        entity, not_reverted = self._entity, self._dependents.not_reverted
+        for merge in page:
             alias = self._alias(connection, merge.old)
             entries = guid_map.by_guid(connection, entity, merge.guids[0]) if merge.guids else []
             is_back = any(entry.is_live for entry in entries)
             if self._request.dry_run:
-                is_back = (
-                    self._options.perform_upserts and (entity.name, merge.old) not in self._dependents.not_reverted
-                )
+                is_back = self._options.perform_upserts and (entity.name, merge.old) not in not_reverted
             if not (alias and self._is_due(merge, alias)):
                 continue
             if is_back:
@@ -112,9 +106,8 @@ class Unmerger:
         (dependents.merged_again if merge.is_undone else dependents.unmerged).add((entity.name, merge.old))
         if not self._request.dry_run:
             opposite = replace(merge, is_undone=not merge.is_undone)
-            merges.apply(
-                connection, entity, self._recorder.claim, [opposite], has_history=self._options.history_days > 0
-            )
+            has_history = self._options.history_days > 0
+            merges.apply(connection, entity, self._recorder.claim, [opposite], has_history=has_history)
         elif merge.guids:
             for entry in guid_map.by_guid(connection, entity, merge.guids[merge.is_undone])[:1]:
                 self._resolver.assume(entity.name, entry._replace(key=merge.old, guid=merge.guids[0], deleted=False))
@@ -126,21 +119,14 @@ class Unmerger:
         if self._request.dry_run and giver not in entries and (dependents.unmerged or dependents.merged_again):
             return None  # It is part of a chain, whose last step a real run would have undone by now.
         subject = f"The key {quoted(giver)} has taken the row of {quoted(taker)}"
-        if (
-            giver not in entries
-            or entries[giver].guid != write.change.guid
-            or (taker in entries and entries[taker].is_live)
-        ):
-            return Problem(
-                Code.CHANGED_SINCE, f"{subject}, and one of them has another by now. Revert that change first."
-            )
+        giver_has_row = giver in entries and entries[giver].guid == write.change.guid
+        if not giver_has_row or (taker in entries and entries[taker].is_live):
+            detail = f"{subject}, and one of them has another by now. Revert that change first."
+            return Problem(Code.CHANGED_SINCE, detail)
         if self._request.force or merge.is_undone:
             return None
-        if (
-            giver in needed
-            or self._is_merged_into(connection, merge)
-            or self._is_posted_since(connection, giver, write)
-        ):
+        is_in_use = giver in needed or self._is_merged_into(connection, merge)
+        if is_in_use or self._is_posted_since(connection, giver, write):
             return Problem(Code.CHANGED_SINCE, f"{subject}, and other records use that key. {FORCE}")
         return None
 

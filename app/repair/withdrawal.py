@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from app.delivery.locate.finder import KeyQuery, RowFinder
+from app.delivery.identify.replaced_writes import changed_values
+from app.delivery.locate.finder import RowFinder
 from app.delivery.model.remembering import after_lookup
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
@@ -12,7 +13,6 @@ from app.records.jsonio import decode, to_text
 from app.records.kept import Kept, Undo
 from app.records.problems import Problem
 from app.records.schema import Schema
-from app.records.values.stored_values import as_sendable, is_unset
 from app.runs.recorder import RunRecorder
 from app.store import Connection, key_tables
 from app.store.buffer import buffer, leftovers
@@ -32,15 +32,14 @@ async def withdraw(recorder: RunRecorder, entity: Entity, finder: RowFinder | No
     while page := await read(leftovers.page, entity, run_id, after):
         after = page[-1].position
         entries = await read(guid_map.by_keys, entity.id, [record.key for record in page if record.sent])
-        queries = [KeyQuery(key, entry) for key, entry in entries.items() if entry.is_unconfirmed]
-        locations = await finder.with_columns(finder.schema.writable).locate(queries, adopting=False) if finder else []
+        unconfirmed = [entry for entry in entries.values() if entry.is_unconfirmed]
+        locations = await finder.with_columns(finder.schema.writable).locate_entries(unconfirmed) if finder else []
         rows = [(entries[location.key], location.row) for location in locations]
 
         def save(connection: Connection, page: Sequence[leftovers.Leftover], rows: _Rows) -> None:
             heads = buffer.heads(connection, entity.id, (record.key for record in page))
-            keys = [
-                record.key for record in page if record.key in heads and heads[record.key].sequence == record.sequence
-            ]
+            present = (record for record in page if record.key in heads)
+            keys = [record.key for record in present if heads[record.key].sequence == record.sequence]
             if not recorder.request.dry_run:
                 key_tables.discard(connection, entity.id, Selection(keys=keys))
             if finder and not recorder.request.dry_run:
@@ -64,28 +63,18 @@ def _note_landed(
     for entry, row in rows:
         before, values = decode(entry.before or "{}"), (row and row.values) or {}
         is_live, was_live = row is not None and not row.deleted, not (entry.is_new or before.get("Deleted"))
-        sent = {
-            name: as_sendable(column, values[name])
-            for name, column in schema.writable.items()
-            if name in values
-            if (
-                not is_unset(column, values[name], schema.default(name))
-                if entry.is_new
-                else before.get(name, values[name]) != values[name]
-            )
-        }
+        in_doubt = [name for name in schema.writable if entry.is_new or name in before]
+        sent = changed_values({} if entry.is_new else before, values, in_doubt, schema)
         is_deleted = "Deleted" in before and not is_live
         seen = after_lookup(entry, row)._replace(is_new=False, before=None)
         if sent or (is_live and not was_live) or (is_deleted and was_live):
             outcome = "created" if entry.is_new else "deleted" if is_deleted else "updated"
             state = (stored[entry.key],) if entry.key in stored else None
             undo = replace(Undo.between(Kept(), Kept()), drift=entry.drift, matched=entry.is_new_match, versions=state)
-            content: tuple[str | None, str | None, None, str | None] = (None, None, None, None)
+            write = NewWrite(entry.key, entry.guid, seen.id, now(connection), outcome, matched_by=entry.matched_by)
             if keeps_content:
-                content = (to_text(sent), entry.before, None, to_text(undo))
-            writes.append(
-                NewWrite(entry.key, entry.guid, seen.id, now(connection), outcome, *content, entry.matched_by)
-            )
+                write = write._replace(sent=to_text(sent), before=entry.before, undo=to_text(undo))
+            writes.append(write)
             seen = seen._replace(deleted=is_deleted, drift=None, run_id=run_id)
         entries.append(seen)
     guid_map.save(connection, entity, entries)

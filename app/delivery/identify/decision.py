@@ -124,14 +124,11 @@ def _write(
     if match.row:  # Nothing that was known of another row holds for this one.
         known = Entry(taken.key, guid, run_id=known and known.run_id)
     is_patch = bool(known and known.is_new and known.id)  # It adds a link to the row that this record has just made.
-    writable: Set[str] | None = (
-        target.rules.writable if row and not is_patch and (taken.is_buffered or match.row) else None
-    )
+    is_limited = row and not is_patch and (taken.is_buffered or match.row)
+    writable: Set[str] | None = target.rules.writable if is_limited else None
     if row and record.blanks and not is_patch:
-        is_forced = target.options.sends_unchanged
-        spared = spared_columns(
-            record, None if match.row else written, is_matched=bool(matched_by), is_forced=is_forced
-        )
+        filled = None if match.row else written
+        spared = spared_columns(record, filled, is_matched=bool(matched_by), is_forced=target.options.sends_unchanged)
         writable = (record.values.keys() if writable is None else writable) - spared
     record = record.within(writable)
     if record.from_kept and (match.row or (row and not row.deleted)):  # Those were meant for another row.

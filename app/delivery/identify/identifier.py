@@ -12,7 +12,7 @@ from app.delivery.identify.match_choice import first_of_each, goes_last
 from app.delivery.identify.matching import CompetingKeys, RowMatcher
 from app.delivery.identify.returning_rows import Located, with_kept_values
 from app.delivery.links.references import ReferenceResolver
-from app.delivery.locate.finder import FirstLoad, KeyQuery, Match
+from app.delivery.locate.finder import FirstLoad, KeyQuery
 from app.delivery.model.options import Target
 from app.delivery.model.values import Marshaled
 from app.delivery.model.writer import Writer
@@ -77,9 +77,9 @@ class Identifier:
     async def _match(self, rowless: list[Located], defer: Defer | None) -> tuple[Identified, list[Located]]:
         """The second result is the records that must wait for another system's write."""
         matcher, records = self._matcher, [record for record, _ in rowless]
-        begun = await asyncio.to_thread(list, map(matcher.start, records))
-        earlier = await self._recorder.database.read(matcher.competing_keys, records, begun)
-        found: list[Match] = await matcher.find(records, begun, columns_before(records, self._target))
+        begun = await asyncio.to_thread(matcher.start, records)
+        earlier = await self._recorder.database.read(matcher.competing_keys, begun)
+        found = await matcher.find(records, begun, columns_before(records, self._target))
         may_go = first_of_each(found) if self._target.rules.creates else [True] * len(found)
         going, later = list[Located](), list[Located]()
         for (record, location), match, is_first in zip(rowless, found, may_go, strict=True):
@@ -95,11 +95,8 @@ class Identifier:
         writer, target = self._writer, self._target
         writer.lock_guids(connection, target)
         owners = writer.owners(connection, target, [location for _, location in located])
-        delivered = kept.pages(
-            connection,
-            target.entity.id,
-            [record.taken.key for record, _ in located if record.blanks and record.taken.entry],
-        )
+        with_blanks = [record.taken.key for record, _ in located if record.blanks and record.taken.entry]
+        delivered = kept.pages(connection, target.entity.id, with_blanks)
         written = {key: Written.of(old, self._fields) for page in delivered for key, old in page.items() if old.record}
         identified = identify(located, target, owners, self._guard, written)
         writer.reserve(connection, target, owners, identified.writes, identified.results)
@@ -110,10 +107,8 @@ class Identifier:
     ) -> tuple[Identified, list[Located]]:
         """A lookup that found nothing holds only if no competing key has been creating the row since it began."""
         self._writer.lock_guids(connection, self._target)
-        creating = [(record, at.match) for record, at in located if at.match and not (at.match.row or at.match.problem)]
-        competing_keys = self._matcher.competing_keys(
-            connection, [record for record, _ in creating], [match for _, match in creating]
-        )
+        creating = {at.key: at.match for _, at in located if at.match and not (at.match.row or at.match.problem)}
+        competing_keys = self._matcher.competing_keys(connection, creating)
         keys = {
             key
             for key, theirs in competing_keys.items()

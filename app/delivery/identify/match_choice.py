@@ -21,9 +21,8 @@ def looks_for_row(taken: Taken, own_row: MeadowRow | None, rules: MatchRules) ->
     """A revert puts back the very row that it knows, and a repeated delete must not go on to a second one."""
     if own_row and (not own_row.deleted or taken.is_delete or (taken.entry and taken.entry.restoring)):
         return False
-    if taken.reverted or (
-        taken.is_delete and taken.entry and (taken.entry.id or taken.entry.deleted or taken.entry.drift)
-    ):
+    had_row = taken.entry and (taken.entry.id or taken.entry.deleted or taken.entry.drift)
+    if taken.reverted or (taken.is_delete and had_row):
         return False
     return bool(rules.columns or rules.system or taken.row_guid)
 

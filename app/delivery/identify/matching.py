@@ -38,24 +38,22 @@ class RowMatcher:
         if other not in system.systems:
             raise BadRecord(Code.UNKNOWN_SYSTEM, f"MatchSystem names the system {other}, which is not configured.")
         if system.systems[other].server_url(self._entity) != target.finder.session.url:
-            raise BadRecord(
-                Code.UNKNOWN_SYSTEM, f"MatchSystem names {other}, whose {self._entity} is on another server."
-            )
+            detail = f"MatchSystem names {other}, whose {self._entity} is on another server."
+            raise BadRecord(Code.UNKNOWN_SYSTEM, detail)
 
-    def start(self, record: Marshaled) -> Match:
-        """Work out the values that the key looks for, before Meadow is asked."""
-        taken, rules = record.taken, self._rules
-        if addressed_guid(taken.key) is not None:
-            return Match()
-        sought = Sought.of(rules.columns, self._match_values(record))
-        if sought is None:
-            return Match()
-        return Match(sought, digest(encode([self._target.finder.session.url, sought.as_parent(self._entity)])))
+    def start(self, records: Iterable[Marshaled]) -> dict[str, Match]:
+        """Work out the values that each key looks for, before Meadow is asked."""
+        url, begun = self._target.finder.session.url, {}
+        for record in records:
+            key = record.taken.key
+            sought = Sought.of(self._rules.columns, self._match_values(record)) if addressed_guid(key) is None else None
+            begun[key] = Match(sought, digest(encode([url, sought.as_parent(self._entity)]))) if sought else Match()
+        return begun
 
-    async def find(self, records: Sequence[Marshaled], begun: Sequence[Match], columns: Iterable[str]) -> list[Match]:
+    async def find(self, records: Sequence[Marshaled], begun: dict[str, Match], columns: Iterable[str]) -> list[Match]:
         """A GUID that the record gives comes first, then `MatchSystem`, and then `MatchFields`."""
         keyed = {record.taken.key: record for record in records if addressed_guid(record.taken.key) is None}
-        found = {record.taken.key: match for record, match in zip(records, begun, strict=True)}
+        found = dict(begun)
 
         def open_keys() -> list[str]:
             return [key for key in keyed if not (found[key].row or found[key].problem)]
@@ -63,35 +61,24 @@ class RowMatcher:
         await self._by_guid(found, {key: guid for key, record in keyed.items() if (guid := record.taken.row_guid)})
         await self._by_system(found, open_keys())
         await self._by_values(found, open_keys())
-        await self._doubt_blanks(
-            found,
-            [
-                key
-                for key in open_keys()
-                if Code.DOUBTFUL_KEY not in keyed[key].taken.allowed and keyed[key].taken.is_buffered
-            ],
-        )
+        unallowed = (key for key in open_keys() if Code.DOUBTFUL_KEY not in keyed[key].taken.allowed)
+        await self._doubt_blanks(found, [key for key in unallowed if keyed[key].taken.is_buffered])
         return await self._checked(self._target.finder.with_columns(columns), list(found.values()))
 
-    def competing_keys(
-        self, connection: Connection, records: Sequence[Marshaled], begun: Sequence[Match]
-    ) -> CompetingKeys:
+    def competing_keys(self, connection: Connection, begun: dict[str, Match]) -> CompetingKeys:
         """Other systems run beside this one, and may be creating the very rows that these keys look for."""
         found: defaultdict[str, set[CompetingKey]] = defaultdict(set)
         if len(self._system.systems) == 1 or not self._rules.creates or self._target.options.request.dry_run:
             return found
         keys: defaultdict[str | None, list[str]] = defaultdict(list)
-        for record, match in zip(records, begun, strict=True):
-            keys[match.digest].append(record.taken.key)
-        for their_digest, competitor in matches.competing_by_digest(
-            connection, self._target.entity.id, filter(None, keys)
-        ):
+        for key, match in begun.items():
+            keys[match.digest].append(key)
+        digests = filter(None, keys)
+        for their_digest, competitor in matches.competing_by_digest(connection, self._target.entity.id, digests):
             for key in keys[their_digest]:
                 found[key].add(competitor)
         if self._rules.system and (theirs := entities.find(connection, self._rules.system, self._entity)):
-            for key, competitor in matches.competing_by_key(
-                connection, theirs.id, (record.taken.key for record in records)
-            ):
+            for key, competitor in matches.competing_by_key(connection, theirs.id, begun):
                 found[key].add(competitor)
         return found
 
@@ -99,21 +86,17 @@ class RowMatcher:
         """Leave out the values that were posted blank, since marshaling has turned those into 0 or false."""
         if not record.taken.is_delete:
             return {name: value for name, value in record.values.items() if name not in record.blanks}
-        posted, form = decode(record.taken.text or "{}"), self._target.options.adapter.format_of
+        posted, options = decode(record.taken.text or "{}"), self._target.options.adapter
         named = ((column, value_at(posted, column.name)) for column in self._rules.columns)
-        given = {column: value for column, value in named if not is_null(value, form(column.name))}
+        given = {column: value for column, value in named if not is_null(value, options.format_of(column.name))}
         try:
-            return {
-                column.name: converter(column, self._target.options.adapter)(value, [])
-                for column, value in given.items()
-            }
+            return {column.name: converter(column, options)(value, []) for column, value in given.items()}
         except BadRecord:  # No row has a value that its column cannot hold.
             return {}
 
     async def _by_guid(self, found: dict[str, Match], guids: dict[str, str]) -> None:
-        lookups = await self._target.finder.reader.by_guids(
-            guid for guid in guids.values() if len(guid) <= LONGEST_GUID
-        )
+        possible = (guid for guid in guids.values() if len(guid) <= LONGEST_GUID)
+        lookups = await self._target.finder.reader.by_guids(possible)
         for key, guid in guids.items():
             found[key] = replace(found[key], by_guid={guid: lookups.get(guid)})
             if guid in lookups and (row := lookups[guid].best()):

@@ -3,6 +3,8 @@
 The key's next write has those values in its history. That is the delete, or a record that has replaced it in turn.
 """
 
+from collections.abc import Iterable
+
 from app.delivery.model.values import Marshaled
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
@@ -24,14 +26,19 @@ def columns_in_doubt(record: Marshaled, schema: Schema) -> list[str]:
 
 def landed_values(record: Marshaled, row: MeadowRow | None, schema: Schema) -> Record:
     entry, names = record.taken.entry, columns_in_doubt(record, schema)
-    if not (names and entry and row and row.values and row.guid == entry.guid):
+    if not (names and entry and row and row.guid == entry.guid):
         return {}
-    before, landed = decode(entry.before or "{}"), {}
-    for name in filter(row.values.__contains__, names):
-        column, value = schema.writable[name], row.values[name]
+    return changed_values(decode(entry.before or "{}"), row.values or {}, names, schema)
+
+
+def changed_values(before: Record, stored: Record, names: Iterable[str], schema: Schema) -> Record:
+    """Find the columns among `names` that differ from `before`. One that it lacks counts if it is filled."""
+    changed = {}
+    for name in filter(stored.__contains__, names):
+        column, value = schema.writable[name], stored[name]
         if not (value == before[name] if name in before else is_unset(column, value, schema.default(name))):
-            landed[name] = as_sendable(column, value)
-    return landed
+            changed[name] = as_sendable(column, value)
+    return changed
 
 
 def warning_of(landed: Record) -> Problem:

@@ -19,6 +19,12 @@ from app.store.keys.guid_map import Entry
 from app.store.keys.holders import holders, links_to
 from app.systems import System
 
+_NOT_SHARED = (
+    "Another system's {} links to its row. Merge the keys in that system, or have it allow this with SharedWith."
+)
+_LEFT = "{} with ID {} has no GUID of its own, and still links to the deleted row."
+_CIRCLE = "The other key descends from this one by {}, and would become its own ancestor. Give it another parent first."
+
 
 @dataclass
 class Children:
@@ -43,26 +49,13 @@ async def children_of(
             children.count += len(rows)
             for row in foreign[entry]:
                 if row.guid in unshared:
-                    detail = (
-                        f"Another system's {link.entity} links to its row. Merge the keys in that system, or have it"
-                    )
-                    children.problems.append(
-                        Problem(Code.NOT_SHARED, f"{detail} allow this with SharedWith.", MERGE_FIELD)
-                    )
+                    children.problems.append(Problem(Code.NOT_SHARED, _NOT_SHARED.format(link.entity), MERGE_FIELD))
                 elif guid_fault(link.finder.schema, row, lookups):
-                    detail = (
-                        f"{link.entity} with ID {row.id} has no GUID of its own, and still links to the deleted row."
-                    )
-                    children.problems.append(Problem(Code.CHILDREN_LEFT, detail))
+                    children.problems.append(Problem(Code.CHILDREN_LEFT, _LEFT.format(link.entity, row.id)))
                 else:
                     children.foreign.append(ForeignChild(link.entity, link.column.name, row))
             if link.entity == parent.name and entry.id in await _ancestors(link, survivors[entry]):
-                detail = (
-                    f"The other key descends from this one by {link.column.name}, and would become its own ancestor."
-                )
-                children.problems.append(
-                    Problem(Code.INVALID_MERGE, f"{detail} Give it another parent first.", MERGE_FIELD)
-                )
+                children.problems.append(Problem(Code.INVALID_MERGE, _CIRCLE.format(link.column.name), MERGE_FIELD))
     return found
 
 
@@ -76,9 +69,8 @@ def _foreign(
     """Also returns the GUIDs of those that belong to a system which does not share them."""
     names, foreign = aliases.names_of(connection, parent, {entry.key: entry.guid for entry in linked}), {}
     for entry, rows in linked.items():
-        ours = {
-            (own.entity_id, own.key) for own in links_to(connection, names[entry.key]) if own.column == link.column.name
-        }
+        our_links = links_to(connection, names[entry.key])
+        ours = {(own.entity_id, own.key) for own in our_links if own.column == link.column.name}
         held = holders(connection, link.entity, (row.guid for row in rows))
         following = {holder.guid for holder in held if (holder.entity_id, holder.key) in ours}
         foreign[entry] = [row for row in rows if row.guid not in following]

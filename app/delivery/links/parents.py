@@ -21,10 +21,10 @@ def mapped_parents(connection: Connection, parents: Iterable[Parent]) -> dict[Pa
     by_guid: defaultdict[str, dict[str, Parent]] = defaultdict(dict)
     merging = {entity.name for entity in known if entity.has_aliases}
     for parent in parents:
-        ends = (
-            aliases.resolve(connection, parent.system, parent.entity, [parent.key]) if parent.entity in merging else {}
-        )
-        if (guid := addressed_guid(key := ends.get(parent.key, parent.key))) is not None:
+        key = parent.key
+        if parent.entity in merging:
+            key = aliases.resolve(connection, parent.system, parent.entity, [key]).get(key, key)
+        if (guid := addressed_guid(key)) is not None:
             by_guid[parent.entity][guid] = parent
         if entity := by_name.get((parent.system, parent.entity)):
             keys[entity].setdefault(key, []).append(parent)

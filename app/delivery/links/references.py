@@ -38,6 +38,7 @@ class _ParentRow(NamedTuple):
     name: Parent | None
 
 
+_Found = _ParentRow | Problem
 _Roundings = Mapping[str, str]
 
 
@@ -55,9 +56,8 @@ class ReferenceResolver:
         linked, failed = [], []
         for record in records:
             try:
-                wanted.append(
-                    (record, [await self._link(*pair) for pair in record.references] if record.references else [])
-                )
+                links = [await self._link(*pair) for pair in record.references] if record.references else []
+                wanted.append((record, links))
             except BadRecord as bad:
                 failed.append(record.taken.failed(bad))
         found = await self._rows(wanted)
@@ -103,9 +103,8 @@ class ReferenceResolver:
             key_fields = self._system.systems[system].options_for(entity).key_fields
             return _Link(reference, Parent(system, entity, parent_key(reference, value, key_fields)))
         try:
-            column = match_column(
-                (await self._locator.finder(system, entity)).schema, reference.match_field, "MatchField"
-            )
+            finder = await self._locator.finder(system, entity)
+            column = match_column(finder.schema, reference.match_field, "MatchField")
             # Text is not cut to the column's size, since its first part could be another row's value.
             whole = replace(column, size=None) if column.kind == "text" else column
             fitted = converter(whole, self._system.options_for(entity))(value, [])
@@ -116,7 +115,7 @@ class ReferenceResolver:
             raise BadRecord(Code.INVALID_VALUE, detail, reference.field)
         return _Link(reference, sought.as_parent(entity), sought)
 
-    async def _rows(self, wanted: Iterable[tuple[Drafted, list[_Link]]]) -> dict[Parent | _Link, _ParentRow | Problem]:
+    async def _rows(self, wanted: Iterable[tuple[Drafted, list[_Link]]]) -> dict[Parent | _Link, _Found]:
         by_key: dict[Parent, _Roundings] = {}
         by_value: defaultdict[Reference, dict[Sought, _Link]] = defaultdict(dict)
         for record, links in wanted:
@@ -125,15 +124,15 @@ class ReferenceResolver:
                     by_value[link.reference][link.sought] = link
                 elif link.parent:
                     by_key[link.parent] = {**by_key.get(link.parent, {}), **record.taken.roundings}
-        found = dict[Parent | _Link, _ParentRow | Problem]((await self._by_keys(by_key)).items())
+        found = dict[Parent | _Link, _Found]((await self._by_keys(by_key)).items())
         for reference, links_by_value in by_value.items():
             found.update((await self._by_values(reference, links_by_value)).items())
         return found
 
     async def _by_keys(
         self, parents: Mapping[Parent, _Roundings], *, deleted_too: bool = False
-    ) -> dict[Parent, _ParentRow | Problem]:
-        found: dict[Parent, _ParentRow | Problem] = {}
+    ) -> dict[Parent, _Found]:
+        found: dict[Parent, _Found] = {}
         unknown: defaultdict[tuple[str, str], list[Parent]] = defaultdict(list)
         for parent in parents:
             if row_id := self._assumed.get(parent, self._cached[parent.system, parent.entity].get(parent.key)):
@@ -156,12 +155,10 @@ class ReferenceResolver:
             cached |= {key: row.id for key, row in rows.items() if not row.deleted}
         return found
 
-    async def _by_values(
-        self, reference: Reference, links: Mapping[Sought, _Link]
-    ) -> dict[_Link, _ParentRow | Problem]:
+    async def _by_values(self, reference: Reference, links: Mapping[Sought, _Link]) -> dict[_Link, _Found]:
         system, entity = reference.system or self._system.name, reference.entity
         finder, cached = await self._locator.finder(system, entity), self._cached_by_value[entity]
-        found: dict[_Link, _ParentRow | Problem] = {link: cached[link] for link in links.values() if link in cached}
+        found: dict[_Link, _Found] = {link: cached[link] for link in links.values() if link in cached}
         unknown = [sought for sought, link in links.items() if link not in found]
         rows = await self._locator.values.find(finder, unknown, reference.field, _AMBIGUOUS)
         lookups = await guid_lookups(finder, (row for row in rows.values() if not isinstance(row, Problem)))
@@ -171,14 +168,13 @@ class ReferenceResolver:
             if isinstance(row, Problem):
                 found[links[sought]] = row
             else:
-                name = (
-                    None if guid_fault(finder.schema, row, lookups) else Parent(system, entity, ADDRESS_MARK + row.guid)
-                )
+                has_own_guid = not guid_fault(finder.schema, row, lookups)
+                name = Parent(system, entity, ADDRESS_MARK + row.guid) if has_own_guid else None
                 found[links[sought]] = cached[links[sought]] = _ParentRow(row.id, name)
         return found
 
 
-def _linked(record: Drafted, links: Sequence[_Link], found: Mapping[Parent | _Link, _ParentRow | Problem]) -> Linked:
+def _linked(record: Drafted, links: Sequence[_Link], found: Mapping[Parent | _Link, _Found]) -> Linked:
     if not links:
         return Linked(record.taken, record.values, record.warnings)
     values, names, missing = dict(record.values), {}, []

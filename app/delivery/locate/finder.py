@@ -81,9 +81,9 @@ class RowFinder:
             locations = [_with_lookups(location, found) for location in locations]
         return await self._with_alias_rows(queries, locations) if adopting else locations
 
-    async def locate_again(self, key: str, entry: Entry) -> Location:
-        [location] = await self.locate([KeyQuery(key, entry)], adopting=False)
-        return location
+    async def locate_entries(self, entries: Iterable[Entry]) -> list[Location]:
+        """Look only for the rows that these entries have, by their IDs and their own GUIDs."""
+        return await self.locate([KeyQuery(entry.key, entry) for entry in entries], adopting=False)
 
     def is_stale(self, location: Location) -> bool:
         """A request has failed since the lookup, so Meadow may have been restarted or restored meanwhile."""

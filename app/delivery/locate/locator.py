@@ -93,11 +93,10 @@ class Locator:
     async def _posted_to(self, url: str) -> dict[str, bool]:
         """List the entities that we know on that server, and whether any system has written to each."""
         written: dict[str, bool] = {}
+        read = self._system.database.read
         for system in self._system.systems.values():
-            for entity in await system.database.read(entities.of_system, system.name):
+            for entity in await read(entities.of_system, system.name):
                 if system.server_url(entity.name) == url:
-                    was_written = entity.guid_prefix is not None or await system.database.read(
-                        history.has_any, entity.id
-                    )
+                    was_written = entity.guid_prefix is not None or await read(history.has_any, entity.id)
                     written[entity.name] = written.get(entity.name, False) or was_written
         return written

@@ -66,9 +66,8 @@ class ValueFinder:
 
 def match_column_sets(system: System, schema: Schema) -> list[Columns]:
     """List the sets of columns by which any key or reference may look for a row of that entity."""
-    return list(
-        {columns for names in system.match_fields_of(schema.entity) if (columns := columns_among(schema, names))}
-    )
+    found = {columns_among(schema, names) for names in system.match_fields_of(schema.entity)}
+    return [columns for columns in found if columns]
 
 
 def names_by_values(entity: str, column_sets: Iterable[Columns], values: Record) -> list[Parent]:
@@ -80,9 +79,8 @@ def _ambiguous(entity: str, sought: Sought, rows: Sequence[MeadowRow], field: st
     existing = sorted(row.id for row in rows if row.id > 0)
     ids = [*map(str, existing[: MOST_ROWS - 1]), *["more"] * (len(existing) >= MOST_ROWS)]
     ids += ["one that this run would create"] * (len(existing) < len(rows))
-    return Problem(
-        Code.AMBIGUOUS_MATCH, f"Several rows of {entity} have {sought}: IDs {', '.join(ids)}. {remedy}", field
-    )
+    detail = f"Several rows of {entity} have {sought}: IDs {', '.join(ids)}. {remedy}"
+    return Problem(Code.AMBIGUOUS_MATCH, detail, field)
 
 
 async def guid_lookups(finder: RowFinder, rows: Iterable[MeadowRow]) -> Mapping[str, GuidLookup]:
@@ -100,7 +98,6 @@ def guid_fault(schema: Schema, row: MeadowRow, lookups: Mapping[str, GuidLookup]
         cause = f"shares its GUID {quoted(row.guid)} with the IDs {quoted([other for other in ids if other != row.id])}"
     else:
         cause = f"is not found under its GUID {quoted(row.guid)}"
-    detail = f"The row with ID {row.id} {cause}, so a write could reach another. Set {schema.guid_name}"
-    return Problem(
-        Code.UNUSABLE_GUID, f"{detail} to something unique there, such as a UUID, and retry.", schema.guid_name
-    )
+    detail = f"The row with ID {row.id} {cause}, so a write could reach another."
+    remedy = f"Set {schema.guid_name} to something unique there, such as a UUID, and retry."
+    return Problem(Code.UNUSABLE_GUID, f"{detail} {remedy}", schema.guid_name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 from app.delivery.locate.finder import RowFinder
 from app.delivery.model.hooks import Hooks
@@ -18,6 +17,8 @@ from app.store.keys.guid_map import Entry
 from app.store.runs.progress import EntityProgress
 from app.store.runs.runs import RunRequest
 
+OnPayload = Callable[[str, Write, Record], None]  # It gets all that a dry run would send, with the entity's name.
+
 
 @dataclass(frozen=True)
 class Overrides:
@@ -26,48 +27,26 @@ class Overrides:
     hook: MarshalHook | None = None
     keys: Mapping[str, Collection[str]] | None = None  # By entity. The run takes no others.
     bulk: bool | None = None
-    on_payload: Callable[[str, Write, Record], None] | None = None  # Gets all that a dry run would send, by entity.
+    on_payload: OnPayload | None = None
     reads_before: bool = False  # A dry run then finds out what its writes would replace.
     edits: Mapping[str, MarshalHook] = field(default_factory=dict)
     is_passing: bool = False
 
 
-@dataclass(frozen=True)
 class LoadOptions:
-    adapter: AdapterOptions
-    request: RunRequest
-    hooks: Hooks
-    bulk: bool
-    high_water_mark: int
-    delete_budget: int | None
-    reads_before: bool
-
-    @classmethod
-    def of(cls, adapter: AdapterOptions, request: RunRequest, step: EntityProgress, overrides: Overrides) -> Self:
+    def __init__(
+        self, adapter: AdapterOptions, request: RunRequest, step: EntityProgress, overrides: Overrides
+    ) -> None:
+        self.adapter, self.request = adapter, request
+        self.hooks = Hooks(overrides.hook or adapter.marshal_hook, overrides.edits)
         is_large = step.counts.total > adapter.record_threshold_for_bulk_upsert
-        return cls(
-            adapter,
-            request,
-            Hooks(overrides.hook or adapter.marshal_hook, overrides.edits),
-            is_large if overrides.bulk is None else overrides.bulk,
-            step.high_water_mark,
-            None if step.delete_budget is None else step.delete_budget - step.counts.deleted,
-            overrides.reads_before,
-        )
-
-    @property
-    def batch_size(self) -> int:
-        return self.adapter.bulk_upsert_batch_size if self.bulk else 1
-
-    @property
-    def sends_unchanged(self) -> bool:
-        return self.request.force or self.request.repair
-
-    @property
-    def keeps_before(self) -> bool:
-        return (
-            self.reads_before if self.request.dry_run else self.adapter.keep_records and self.adapter.history_days > 0
-        )
+        self.bulk = is_large if overrides.bulk is None else overrides.bulk
+        self.batch_size = adapter.bulk_upsert_batch_size if self.bulk else 1
+        self.high_water_mark = step.high_water_mark
+        self.delete_budget = None if step.delete_budget is None else step.delete_budget - step.counts.deleted
+        self.sends_unchanged = request.force or request.repair
+        keeps_history = adapter.keep_records and adapter.history_days > 0
+        self.keeps_before = overrides.reads_before if request.dry_run else keeps_history
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,8 @@ def after_lookup(entry: Entry, row: MeadowRow | None) -> Entry:
     elif row.deleted != entry.should_be_deleted:
         seen = entry._replace(id=row.id, deleted=row.deleted, drift="row_deleted" if row.deleted else "row_restored")
     else:
-        seen = entry._replace(
-            id=row.id, deleted=row.deleted, drift=entry.drift if entry.drift == "row_edited" else None
-        )
+        drift = entry.drift if entry.drift == "row_edited" else None
+        seen = entry._replace(id=row.id, deleted=row.deleted, drift=drift)
     return entry if seen == entry else seen._replace(hash=None)
 
 

@@ -24,11 +24,9 @@ def delete_share(entity: Entity, options: AdapterOptions, request: RunRequest) -
 def delete_budget(connection: Connection, entity: Entity, options: AdapterOptions, request: RunRequest) -> int | None:
     """A run may delete its share, or none if the buffer has more. Under a fraction, a hold covers later deletes."""
     share, is_usual = delete_share(entity, options, request), options.max_delete_fraction is None
-    if (
-        share is None
-        or (is_usual and entity.mapped <= FEW)
-        or not holds.has_deletes(connection, entity.id, held_only=False)
-    ):
+    if share is None or (is_usual and entity.mapped <= FEW):
+        return share
+    if not holds.has_deletes(connection, entity.id, held_only=False):
         return share
     is_holding = not is_usual and holds.counts(connection, entity)[Code.DELETES_HELD]
     return 0 if is_holding or holds.count_live_deletes(connection, entity.id, inferred_only=is_usual) > share else share
@@ -46,8 +44,6 @@ class DeleteGuard:
         if self._budget is None or not is_guarded or Code.DELETES_HELD in delete.origin.allowed:
             return None
         self._budget -= 1
-        return (
-            None
-            if self._budget >= 0
-            else too_many_deletes(self._entity.name, None, self._entity.mapped, self._fraction)
-        )
+        if self._budget >= 0:
+            return None
+        return too_many_deletes(self._entity.name, None, self._entity.mapped, self._fraction)

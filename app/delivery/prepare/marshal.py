@@ -36,9 +36,8 @@ class PageMarshaler:
         matched_on: Iterable[Sequence[Column]],
     ) -> None:
         self._rule, self._rules, self._hooks = finder.rule, rules, hooks
-        self._marshaler = Marshaler(
-            finder.schema, options, {column.name for columns in matched_on for column in columns}
-        )
+        match_columns = {column.name for columns in matched_on for column in columns}
+        self._marshaler = Marshaler(finder.schema, options, match_columns)
         self._url = finder.session.url
         # A record with no hook and no reference marshals the same under the same release, schema and options.
         # So this, with the digest of the record's text, is enough to know that it is unchanged.
@@ -71,11 +70,9 @@ class PageMarshaler:
 
     def _blanks(self, record: Marshaled) -> frozenset[str]:
         """A column that a hook has filled is no blank."""
-        if not (
-            empty := frozenset(
-                name for name, value in record.values.items() if not value or str(value).isspace() or value == NULL_WORD
-            )
-        ):
+        values = record.values.items()
+        empty = frozenset(name for name, value in values if not value or str(value).isspace() or value == NULL_WORD)
+        if not empty:
             return empty
         return empty & self._marshaler.blank_columns(decode(record.taken.text), record.taken.inherited)
 

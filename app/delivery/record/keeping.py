@@ -86,11 +86,8 @@ class Keeper:
     def _bare(self, delete: NewWrite, result: Result) -> NewWrite:
         """A plain soft delete says only that the row was live, which a revert needs. Any other holds its values."""
         is_plain = self._soft_deletes and not (result.landed or (result.record and result.record.values))
-        return (
-            delete._replace(warnings=None)
-            if is_plain
-            else delete._replace(sent=None, before=None, warnings=None, undo=None)
-        )
+        bare = delete._replace(warnings=None)
+        return bare if is_plain else bare._replace(sent=None, before=None, undo=None)
 
     def _still_erased(self, connection: Connection, delivered: Sequence[Taken]) -> set[str]:
         """A key whose new record has been delivered is kept like any other again."""

@@ -27,18 +27,16 @@ def apply(connection: Connection, entity: Entity, claim: Claim, merges: Sequence
     """The children of the keys are told, and follow at the end of the run."""
     entities.change(connection, entity.id, has_aliases=True)
     for merge in merges:
-        names = [Alias(merge.old, merge.new, merge.is_stated, merge.run_id)]
+        pairs = [(merge.old, merge.new)]
         if merge.guids:
-            names.append(
-                Alias(ADDRESS_MARK + merge.guids[0], ADDRESS_MARK + merge.guids[1], merge.is_stated, merge.run_id)
-            )
+            pairs.append((ADDRESS_MARK + merge.guids[0], ADDRESS_MARK + merge.guids[1]))
         giver, taker = (merge.new, merge.old) if merge.is_undone else (merge.old, merge.new)
         if merge.takes_row:
             _hand_over(connection, entity, giver, taker)
         if merge.is_undone:
-            aliases.remove(connection, entity.system, entity.name, (alias.key for alias in names))
-        for alias in () if merge.is_undone else names:
-            aliases.add(connection, entity, alias)
+            aliases.remove(connection, entity.system, entity.name, (old for old, _ in pairs))
+        for old, new in () if merge.is_undone else pairs:
+            aliases.add(connection, entity, Alias(old, new, merge.is_stated, merge.run_id))
         if has_history:
             _note(connection, entity, claim, merge, giver, taker)
     takers = guid_map.by_keys(connection, entity.id, (merge.old if merge.is_undone else merge.new for merge in merges))
@@ -83,7 +81,7 @@ def _note(connection: Connection, entity: Entity, claim: Claim, merge: Merge, gi
     entry = guid_map.by_keys(connection, entity.id, [taker]).get(taker) if merge.takes_row else None
     guid, row_id, outcome = (entry.guid, entry.id, "updated") if entry else ("", None, "unchanged")
     key = giver if entry else merge.old
-    content = (None, None, None, None, None, claim.request.run, to_text(merge))
-    history.add(connection, entity, claim.run_id, [NewWrite(key, guid, row_id, now(connection), outcome, *content)])
+    write = NewWrite(key, guid, row_id, now(connection), outcome, reverts=claim.request.run, merge=to_text(merge))
+    history.add(connection, entity, claim.run_id, [write])
     if entry:
         history.rename(connection, entity.id, giver, taker, guid)

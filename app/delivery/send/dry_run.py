@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -13,7 +13,7 @@ from app.delivery.locate.finder import Location
 from app.delivery.locate.owners import ByCollationKey, Owners
 from app.delivery.locate.value_finder import ValueFinder
 from app.delivery.model import remembering
-from app.delivery.model.options import Target
+from app.delivery.model.options import OnPayload, Target
 from app.delivery.model.values import Result, Write
 from app.delivery.model.writer import Report, Writer
 from app.meadow.reads import MeadowRow
@@ -33,11 +33,7 @@ class DryRunWriter(Writer):
     """Each payload goes to `on_payload`. Without that, the first few of each entity become the run's samples."""
 
     def __init__(
-        self,
-        recorder: RunRecorder,
-        resolver: ReferenceResolver,
-        values: ValueFinder,
-        on_payload: Callable[[str, Write, Record], None] | None,
+        self, recorder: RunRecorder, resolver: ReferenceResolver, values: ValueFinder, on_payload: OnPayload | None
     ) -> None:
         self._run_id, self._resolver, self._values, self._on_payload = recorder.run_id, resolver, values, on_payload
         self._chosen: defaultdict[int, ByCollationKey] = defaultdict(dict)

@@ -28,14 +28,13 @@ from app.meadow.reads import MeadowRow
 from app.records.codes import Code
 from app.records.identity.keys import addressed_guid
 from app.records.incoming import NO_ORIGIN, ValidatedRecord
-from app.records.kept import Kept
 from app.records.problems import BadRecord, Parent
 from app.runs.recorder import RunRecorder
 from app.store import Connection, entities, key_tables
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Conclusion
 from app.store.entities import Entity
-from app.store.keys import guid_map, kept, matches, wakeups
+from app.store.keys import guid_map, matches, wakeups
 from app.store.keys.guid_map import Entry
 from app.store.keys.holders import may_be_shared
 from app.store.keys.key_sets import rounded_keys, skipped
@@ -92,9 +91,8 @@ class MeadowWriter(Writer):
         # A write by GUID changes a row behind its key's back, so that key's next record must not be skipped.
         keys = (*(write.entry.key for write in writes), *(result.key for result in results))
         addresses = filter(None, map(addressed_guid, keys))
-        guid_map.clear_hashes(
-            connection, (holder for guid in addresses for holder in owners.of(guid) if holder.guid == guid)
-        )
+        addressed = (holder for guid in addresses for holder in owners.of(guid) if holder.guid == guid)
+        guid_map.clear_hashes(connection, addressed)
         if writes:
             guid_map.save(connection, entity, [write.entry for write in writes], in_flight=True)
             entities.change(connection, entity.id, guid_prefix=target.finder.rule.prefix)
@@ -109,10 +107,7 @@ class MeadowWriter(Writer):
         self._send_logs[target.entity.id].expect(taken.key for taken in alone if taken.is_buffered and not taken.sent)
 
     async def send(self, target: Target, writes: Sequence[Write], report: Report) -> None:
-        async def read_kept(keys: list[str]) -> dict[str, Kept]:
-            return await self._recorder.database.read(kept.by_keys, target.entity.id, keys)
-
-        sender = BatchSender(target.finder, self._send_logs[target.entity.id], writes, read_kept)
+        sender = BatchSender(target, self._recorder.database, self._send_logs[target.entity.id], writes)
         try:
             if writes[0].taken.is_delete:
                 await sender.delete()
@@ -168,17 +163,14 @@ class MeadowWriter(Writer):
         named.update(parent for result in results if result.record for parent in result.record.linked.links.values())
         for name in self._system.systems.keys() - {self._system.name}:
             # Under that system's lock, either its parent is committed and we see it, or it comes later and sees us.
-            if theirs := [
-                parent for parent in named if parent.system == name or addressed_guid(parent.key) is not None
-            ]:
+            theirs = [parent for parent in named if parent.system == name or addressed_guid(parent.key) is not None]
+            if theirs:
                 await self._recorder.write_in(name, parents.tell_again, theirs, self._began)
 
     async def _undo_replacements(self, target: Target) -> None:
         """Put back the deleted rows that interrupted writes replaced, while the entries still have the old IDs."""
-        reader, guids = (
-            target.finder.reader,
-            await self._recorder.database.read(guid_map.ids_in_flight, target.entity.id),
-        )
+        reader = target.finder.reader
+        guids = await self._recorder.database.read(guid_map.ids_in_flight, target.entity.id)
         for row in (await reader.by_ids(guids)).values():
             if row.guid != guids[row.id]:
                 with suppress(BadRecord):  # Meadow does not let us, so the key keeps the new row.

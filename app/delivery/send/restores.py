@@ -19,7 +19,7 @@ async def delete_again(finder: RowFinder, entry: Entry) -> MeadowRow | None:
     """Returns the row as it is afterwards, which is live if Meadow refused."""
 
     async def attempt() -> MeadowRow | None:
-        row = (await finder.locate_again(entry.key, entry)).row
+        row = (await finder.locate_entries([entry]))[0].row
         if row is None or row.deleted:
             return row
         try:
@@ -38,9 +38,8 @@ async def undo_interrupted(recorder: RunRecorder, locator: Locator) -> None:
         try:
             finder = await locator.finder(entity.system, entity.name)
         except BadRecord:  # The entity is gone from Meadow, and so are its rows.
-            await recorder.write(
-                guid_map.save, entity, [remembering.after_undone_restore(entry, None) for entry in entries]
-            )
+            gone = [remembering.after_undone_restore(entry, None) for entry in entries]
+            await recorder.write(guid_map.save, entity, gone)
             continue
         await finder.reader.settle([entry.guid for entry in entries])
         for entry in entries:

@@ -7,9 +7,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from app.delivery.locate.finder import KeyQuery, RowFinder
 from app.delivery.locate.guid_choice import guid_conflict
 from app.delivery.model import remembering
+from app.delivery.model.options import Target
 from app.delivery.model.values import Result, Write
 from app.delivery.send.overwritten_rows import lost_values, overwritten_values, undo_replacement
 from app.delivery.send.restores import delete_again
@@ -21,6 +21,8 @@ from app.records.codes import Code
 from app.records.jsonio import Record, encode
 from app.records.kept import Kept
 from app.records.problems import BadRecord, Problem
+from app.store import Database
+from app.store.keys import kept
 
 _UNMATCHED = Problem(
     Code.UNMATCHED_REPLY,
@@ -32,7 +34,6 @@ _HIDDEN = Problem(
     "Meadow has a row with this GUID that it does not show to our user, such as a deleted one of another tenant, and "
     "refuses to write it. Let the user see the row, or restore it in Meadow.",
 )
-ReadKept = Callable[[list[str]], Awaitable[dict[str, Kept]]]
 
 _MOST_TRIES_ALONE = 3
 _ALWAYS_FITS = 1024  # No database refuses a statement for the size of so short a record.
@@ -81,9 +82,9 @@ def _open(records: Iterable[_Sending]) -> list[_Sending]:
 
 
 class BatchSender:
-    def __init__(self, finder: RowFinder, send_log: SendLog, writes: Sequence[Write], read_kept: ReadKept) -> None:
-        self._read_kept = read_kept
-        self._finder, self._session, self._send_log = finder, finder.session, send_log
+    def __init__(self, target: Target, database: Database, send_log: SendLog, writes: Sequence[Write]) -> None:
+        self._database, self._entity_id = database, target.entity.id
+        self._finder, self._session, self._send_log = target.finder, target.finder.session, send_log
         self._records, self._may_create = list(map(_Sending, writes)), False
 
     def results(self, run_id: str) -> list[Result]:
@@ -136,10 +137,8 @@ class BatchSender:
                     uncertain = error.uncertain
                     for item in records:
                         item.may_have_landed |= uncertain or item.restored
-                    unsent = (
-                        item for item in _open(records) if item.write.taken.is_buffered and not item.may_have_landed
-                    )
-                    await self._send_log.take_back([item.entry.key for item in unsent])
+                    unsent = (item for item in _open(records) if not item.may_have_landed)
+                    await self._send_log.take_back([item.entry.key for item in unsent if item.write.taken.is_buffered])
                     raise
 
         await self._session.with_retries(one_try)
@@ -157,13 +156,11 @@ class BatchSender:
         return TableWriter(self._finder.reader, before_sending)
 
     async def _look_again(self, records: list[_Sending]) -> None:
-        locations = await self._finder.locate(
-            [KeyQuery(item.entry.key, item.entry) for item in records], adopting=False
-        )
+        locations = await self._finder.locate_entries(item.entry for item in records)
         for item, location in zip(records, locations, strict=True):
             has_moved = item.row and (location.row is None or location.row.id != item.row.id)
             if item.may_have_landed and has_moved and await self._undo_replacement(item):
-                location = await self._finder.locate_again(item.entry.key, item.entry)
+                [location] = await self._finder.locate_entries([item.entry])
             item.location, item.row = location, location.row
             item.entry = remembering.after_lookup(item.entry, item.row)
             if item.row is None and location.by_guid.get(item.entry.guid) and not item.write.taken.is_delete:
@@ -180,11 +177,12 @@ class BatchSender:
         deleted = {item.row.id: item for item in _open(records) if item.row and item.row.deleted}
         if not (marks := await overwritten_values(self._finder.reader, deleted) if deleted else {}):
             return
-        kept = await self._read_kept([deleted[row_id].entry.key for row_id in marks])
+        keys = [deleted[row_id].entry.key for row_id in marks]
+        stored = await self._database.read(kept.by_keys, self._entity_id, keys)
         for row_id, item in ((row_id, deleted[row_id]) for row_id in marks):
             record = item.write.record
             try:
-                lost = lost_values(row_id, marks[row_id], record.values, kept.get(item.entry.key, Kept()).values)
+                lost = lost_values(row_id, marks[row_id], record.values, stored.get(item.entry.key, Kept()).values)
                 item.write = replace(item.write, record=replace(record, values=record.values | lost))
             except BadRecord as unknown:
                 item.end = unknown.problem

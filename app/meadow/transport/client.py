@@ -129,9 +129,8 @@ class MeadowClient:
         except _NOT_SENT as error:
             raise self._unreachable(error) from None
         except httpx.HTTPError as error:
-            raise TryAgain(
-                f"The connection to Meadow at {self.url} broke ({type(error).__name__}).", uncertain=True
-            ) from None
+            detail = f"The connection to Meadow at {self.url} broke ({type(error).__name__})."
+            raise TryAgain(detail, uncertain=True) from None
         finally:
             self.meter.add(MEADOW_SECONDS.observed(time.monotonic() - started, method))
         self._answered_at = time.monotonic()

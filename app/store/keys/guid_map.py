@@ -10,7 +10,7 @@ from app.store import entities
 from app.store.engine import bulk
 from app.store.engine.locks import lock
 from app.store.entities import Entity
-from app.store.keys.holders import Holder, collation_slot, holders
+from app.store.keys.holders import Holder, collation_slot, own_holders
 from app.store.tables import MATCHED_TIES, Tie, guid_map, slot, slots_of
 from app.store.tables import entities as entity_table
 
@@ -85,8 +85,7 @@ def by_keys(connection: Connection, entity_id: int, keys: Iterable[str]) -> dict
 
 
 def by_guid(connection: Connection, entity: Entity, guid: str) -> list[Entry]:
-    found = holders(connection, entity.name, [guid])
-    keys = [holder.key for holder in found if (holder.entity_id, holder.guid) == (entity.id, guid)]
+    keys = [holder.key for holder in own_holders(connection, entity, [guid])]
     return list(by_keys(connection, entity.id, keys).values())
 
 

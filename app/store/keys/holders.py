@@ -1,6 +1,6 @@
 """Which keys, of any system, hold a row or link to it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select, tuple_
@@ -51,6 +51,12 @@ def holders(connection: Connection, entity_name: str, guids: Iterable[str]) -> l
     slots = [slot(scope, wanted) for scope in scopes for wanted in collation_keys]
     found = map(Holder._make, connection.execute(_HOLDERS, bulk.slot_list(slots)).all())
     return sorted(found, key=lambda holder: not holder.is_owner)
+
+
+def own_holders(connection: Connection, entity: Entity, guids: Collection[str]) -> list[Holder]:
+    """Find the entity's own keys that hold one of `guids`, spelled exactly."""
+    found = holders(connection, entity.name, guids)
+    return [holder for holder in found if holder.entity_id == entity.id and holder.guid in guids]
 
 
 def may_be_shared(connection: Connection, name: str) -> bool:
