@@ -56,7 +56,7 @@ class RunRecorder:
         problems.add(connection, self.run_id, entity, found, outcomes_by_key)
 
     def set_cursor(self, connection: Connection, entity: str, cursor: str | None) -> None:
-        progress.set_cursor(connection, self.run_id, entity, cursor)
+        progress.change(connection, self.run_id, entity, cursor=cursor)
 
 
 Work = Callable[[RunRecorder], Awaitable[None]]

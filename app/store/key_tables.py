@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, Table, select
+from sqlalchemy import Connection, Select, Table, delete, select
 
 from app.records.identity.keys import addressed_guid, reference_key
 from app.records.problems import BadRecord
@@ -17,7 +18,7 @@ from app.store import entities, events, receipts, tables
 from app.store.buffer import buffer
 from app.store.buffer.buffer import Discarded, Selection
 from app.store.entities import Entity
-from app.store.keys import aliases, guid_map, history, kept, known_keys, stated_fields, versions, wakeups
+from app.store.keys import aliases, guid_map, history, kept, known_keys, versions
 from app.store.keys.key_sets import erased_keys, rounded_keys, skipped
 from app.store.runs import problems, progress
 
@@ -54,6 +55,10 @@ class KeyTable:
 
 def _by_keys(step: _KeyStep) -> Callable[[Connection, Erasure], int | None]:
     return lambda connection, erasure: step(connection, erasure.entity.id, erasure.keys)
+
+
+def _clear(table: Table, connection: Connection, entity_id: int) -> None:
+    connection.execute(delete(table).where(table.c.entity_id == entity_id))
 
 
 def _erase_buffered(connection: Connection, erasure: Erasure) -> int:
@@ -98,17 +103,17 @@ KEY_TABLES = (
         versions.remove_all,
         versions.take_back,
     ),
-    KeyTable(tables.aliases, forget=aliases.forget, clear=aliases.remove_all),
+    KeyTable(tables.aliases, forget=aliases.forget, clear=partial(_clear, tables.aliases)),
     KeyTable(tables.history, erase=_by_keys(history.remove_content)),
     KeyTable(tables.problems, [tables.problem_groups], _erase_problems),
     KeyTable(tables.run_entities, erase=_erase_samples),
     KeyTable(tables.receipts, erase=_erase_receipts),
     KeyTable(tables.events, [tables.event_headers, tables.event_keys], _erase_events),
-    KeyTable(tables.stated_fields, clear=stated_fields.remove_all),
+    KeyTable(tables.stated_fields, clear=partial(_clear, tables.stated_fields)),
     KeyTable(tables.skipped, forget=skipped.remove, clear=skipped.remove_all),
     KeyTable(tables.erased_keys, erase=_by_keys(erased_keys.add), clear=erased_keys.remove_all),
     KeyTable(tables.rounded_keys, clear=rounded_keys.remove_all),
-    KeyTable(tables.wakeups, clear=wakeups.remove_all),
+    KeyTable(tables.wakeups, clear=partial(_clear, tables.wakeups)),
     KeyTable(tables.snapshot_keys),  # The source has the key whatever we drop, so the snapshot must not remove its row.
 )
 WITHOUT_KEYS = (

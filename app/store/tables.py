@@ -82,7 +82,7 @@ entities = Table(
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("history_pruned", "history_blanked")),
     _flag("has_matches"),  # Some key has been given a row that was not made for it.
     _flag("has_versions"),
-    _flag("has_snapshots"),  # One may be open.
+    _flag("has_snapshots"),  # A snapshot of it may be open.
     Column("list_columns", Text, nullable=False, server_default="[]"),  # The references that some Within has named.
     Column("discards", BigInteger, nullable=False, server_default="0"),  # How many records were ever discarded.
     Column("hashed_until", Text),  # The position up to which its buffer has `guid_hash`, a blank, and the prefix used.
@@ -118,7 +118,7 @@ buffer = Table(
     Column("record", Text, nullable=False),
     Column("guid_hash", _Bytewise),  # The end of its hashed GUID. It is filled in once a record addresses a row by one.
     Column("first_run_id", Text),  # The first run that left it here since its last post.
-    Column("request_id", Text),  # That of its last post.
+    Column("request_id", Text),  # This is the request of its last post.
     Column("small_sequence", BigInteger),  # Its sequence, if its last post had so few records that it may pass a load.
     _partial_index("buffer_small_posts", "small_sequence IS NOT NULL", "small_sequence", "entity_id"),
     _partial_index("buffer_by_hash", "guid_hash IS NOT NULL", "guid_hash"),
@@ -308,7 +308,7 @@ event_keys = Table(
     Column("event_id", BigInteger, primary_key=True),
     Column("entity", _Bytewise, primary_key=True),
     Column("key", Text, nullable=False),
-    Column("sequence", BigInteger),  # That of the buffered record which it went into, unless it was stale.
+    Column("sequence", BigInteger),  # It names the buffered record that the key went into, unless it was stale.
     Index("event_keys_by_event", "event_id"),
     sqlite_with_rowid=False,
 )
@@ -354,7 +354,7 @@ history = Table(
 runs = Table(
     "runs",
     metadata,
-    Column("id", _Bytewise, primary_key=True),  # Sorts by time.
+    Column("id", _Bytewise, primary_key=True),  # The IDs sort by time.
     Column("system", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("request", Text, nullable=False),
@@ -422,7 +422,7 @@ problems = Table(
     Column("key", Text),
     Column("field", Text),
     Column("digest", _Bytewise),
-    Column("outcome", Text),  # Its record's.
+    Column("outcome", Text),  # This is the outcome of the problem's record.
     Index("problems_by_run", "run_id", "id"),
     Index("problems_by_digest", "digest"),
 )
@@ -439,7 +439,7 @@ notifications = Table(
     "notifications",
     metadata,
     Column("id", _Serial, primary_key=True),
-    Column("receiver", _Bytewise, nullable=False),  # A digest, since an address may hold a secret.
+    Column("receiver", _Bytewise, nullable=False),  # It is a digest, since an address may hold a secret.
     *(Column(name, Text, nullable=False) for name in ("message_id", "body")),
     Column("attempts", Integer, nullable=False),
     *(Column(name, Double, nullable=False) for name in ("created_at", "due_at", "leased_until")),

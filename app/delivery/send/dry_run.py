@@ -18,7 +18,7 @@ from app.delivery.model.values import Result, Write
 from app.delivery.model.writer import Report, Writer
 from app.meadow.reads import MeadowRow
 from app.records.codes import Code
-from app.records.jsonio import Record, encode
+from app.records.jsonio import Record, encode, to_text
 from app.records.problems import Problem, quoted
 from app.runs.recorder import RunRecorder
 from app.store import Connection
@@ -59,7 +59,7 @@ class DryRunWriter(Writer):
         report(results)
 
     def save(self, connection: Connection, entity: Entity, results: Sequence[Result]) -> None:
-        progress.set_samples(connection, self._run_id, entity.name, list(self._samples[entity.name]))
+        progress.change(connection, self._run_id, entity.name, samples=to_text(self._samples[entity.name]))
 
     def _show(self, target: Target, write: Write) -> None:
         linked, samples = write.record.linked, self._samples[target.entity.name]

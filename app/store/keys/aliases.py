@@ -65,10 +65,6 @@ def forget(connection: Connection, entity_id: int, keys: Iterable[str]) -> int:
     return len(found)
 
 
-def remove_all(connection: Connection, entity_id: int) -> None:
-    connection.execute(delete(aliases).where(aliases.c.entity_id == entity_id))
-
-
 def has_any(connection: Connection, entity_id: int) -> bool:
     return connection.scalar(select(aliases.c.slot).where(aliases.c.entity_id == entity_id).limit(1)) is not None
 

@@ -52,7 +52,3 @@ def prune(connection: Connection, system: str, entity_id: int) -> int:
     old = select(table.slot, table.digest).where(table.entity_id == entity_id).limit(_PRUNED_AT_ONCE)
     old = old if first is None else old.where(table.turn < turn_of(first))
     return connection.execute(delete(stated_fields).where(tuple_(table.slot, table.digest).in_(old))).rowcount
-
-
-def remove_all(connection: Connection, entity_id: int) -> None:
-    connection.execute(delete(stated_fields).where(stated_fields.c.entity_id == entity_id))

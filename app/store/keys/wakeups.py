@@ -118,10 +118,6 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
     connection.execute(delete(wakeups).where(wakeups.c.id.in_(ids)))
 
 
-def remove_all(connection: Connection, entity_id: int) -> None:
-    connection.execute(delete(wakeups).where(wakeups.c.entity_id == entity_id))
-
-
 def _of(entity_id: int, reason: Reason) -> ColumnElement[bool]:
     return (wakeups.c.entity_id == entity_id) & (wakeups.c.reason == reason)
 

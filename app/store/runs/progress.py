@@ -72,7 +72,7 @@ def of_runs(connection: Connection, run_ids: list[str]) -> dict[str, list[Entity
 
 
 def start(connection: Connection, run_id: str, entity: str) -> None:
-    _change(connection, run_id, entity, started_at=func.coalesce(run_entities.c.started_at, now(connection)))
+    change(connection, run_id, entity, started_at=func.coalesce(run_entities.c.started_at, now(connection)))
 
 
 def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[str]) -> None:
@@ -80,18 +80,10 @@ def count(connection: Connection, run_id: str, entity: str, outcomes: Counter[st
     connection.execute(_COUNT, {"of_run": run_id, "of_entity": entity, "advanced_at": now(connection), **more})
 
 
-def set_cursor(connection: Connection, run_id: str, entity: str, cursor: str | None) -> None:
-    _change(connection, run_id, entity, cursor=cursor)
-
-
 def remove_samples(connection: Connection, system: str, entity: str) -> None:
     of_system = select(runs.c.system).where(runs.c.id == run_entities.c.run_id).scalar_subquery() == system
     with_samples = (run_entities.c.entity == entity) & (run_entities.c.samples != literal_column("'[]'"))
     connection.execute(update(run_entities).where(with_samples, of_system).values(samples="[]"))
-
-
-def set_samples(connection: Connection, run_id: str, entity: str, samples: Sequence[Record]) -> None:
-    _change(connection, run_id, entity, samples=to_text(samples))
 
 
 def complete(connection: Connection, run_id: str) -> None:
@@ -103,6 +95,6 @@ def clear(connection: Connection, run_id: str) -> None:
     connection.execute(delete(run_entities).where(run_entities.c.run_id == run_id))
 
 
-def _change(connection: Connection, run_id: str, entity: str, **values: object) -> None:
+def change(connection: Connection, run_id: str, entity: str, **values: object) -> None:
     this = (run_entities.c.run_id == run_id) & (run_entities.c.entity == entity)
     connection.execute(update(run_entities).where(this).values(values))
