@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
 from app.meadow.reads import TableReader
 from app.meadow.schemas import fetch_schema
@@ -59,7 +58,7 @@ async def _ask_all(system: System) -> MeadowStatus:
 
 
 async def _ask(client: MeadowClient, names: Sequence[str]) -> ServerStatus:
-    session, good = MeadowSession(client, Cancellation(), retries=0), ServerStatus(client.url, True, "", True)
+    session, good = MeadowSession.without_retries(client), ServerStatus(client.url, True, "", True)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             if not names:

@@ -106,29 +106,9 @@ class RunView:
             RunEntity(step.entity, step.counts, moment(step.started_at), moment(step.advanced_at), step.samples)
             for step in run.entities
         ]
-        created_at, started_at, finished_at = map(moment, (run.created_at, run.started_at, run.finished_at))
-        asked = run.request
-        return cls(
-            run.id,
-            run.system,
-            asked.kind,
-            run.state,
-            asked.dry_run,
-            run.counts,
-            entities,
-            run.error,
-            run.cancel_requested,
-            created_at,
-            started_at,
-            finished_at,
-            Requested(**asked.model_dump(mode="json")),
-            run.retries,
-            run.trouble,
-            run.in_flight,
-            run.reverted_by,
-            run.actor,
-            run.passes,
-        )
+        moments = {name: moment(getattr(run, name)) for name in ("created_at", "started_at", "finished_at")}
+        asked = Requested(**run.request.model_dump(mode="json"))
+        return view_of(cls, run, kind=asked.kind, dry_run=asked.dry_run, request=asked, entities=entities, **moments)
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,10 @@ from typing import Annotated
 import typer
 
 from app.cli.commands import check, clone, mending, push, serve, suggest, transform, viewing
-from app.cli.display import CommandError, errors, say, show_rejections
+from app.cli.display import errors, say, show_rejections
 from app.cli.signatures import for_typer
-from app.errors import BadSetting, RunFailure
-from app.files.errors import UnreadableInput
+from app.errors import BadSetting, BridgeError
 from app.ingest.refusals import IngestRefused
-from app.mapping.errors import BadMapping
-from app.store import StoreUnavailable
 
 program = typer.Typer(
     help="Buffers records from upstream systems and delivers them to a Meadow REST API.",
@@ -55,15 +52,7 @@ def main() -> None:
     sys.setswitchinterval(0.0005)  # A thread that is marshaling can keep a request waiting for this long.
     try:
         program(prog_name="meadow-bridge")
-    except (
-        BadSetting,
-        BadMapping,
-        UnreadableInput,
-        IngestRefused,
-        StoreUnavailable,
-        RunFailure,
-        CommandError,
-    ) as error:
+    except BridgeError as error:
         if isinstance(error, IngestRefused):
             show_rejections(error.rejected)
         for line in f"Error: {error}".split("\n"):

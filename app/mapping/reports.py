@@ -20,14 +20,6 @@ _MOST_WARNINGS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class BadRow:
-    position: int
-    place: Place | None
-    entity: str
-    problem: Problem
-
-
-@dataclass(frozen=True, slots=True)
 class MappingWarning:
     """`detail` describes the first of `count` occurrences, or the worst collapse among `count` values."""
 

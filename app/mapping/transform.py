@@ -15,7 +15,7 @@ from app.mapping.cascade import Mapping, compile_mapping
 from app.mapping.mapper import Mapper, WholeList
 from app.mapping.original.comprehensions import keyed_entities, ordered
 from app.mapping.original.javascript import DamagedText, pascal_case
-from app.mapping.reports import BadRow, LeftOutRows, MappingWarning
+from app.mapping.reports import LeftOutRows, MappingWarning
 from app.records.codes import Code
 from app.records.fields import plain_name
 from app.records.incoming import CHILDREN_FIELD, VERSION_FIELD, ChildList, IncomingRecord, Origin
@@ -60,7 +60,7 @@ class Transform:
         self._absent: dict[Mapper, list[Problem]] = {}
         self._mappers: list[Mapper] = []
         self.expected_columns = tuple(dict.fromkeys(name for mapping in self._mappings for name in mapping.columns))
-        self.bad_rows: list[BadRow] = []
+        self.bad_rows: list[IncomingRecord] = []
         self.ignored = 0  # This counts the rows that no mapping wants.
 
     @property
@@ -199,8 +199,8 @@ class Transform:
         ]
 
     def _refused(self, row: Row, entity: str, problem: Problem) -> IncomingRecord:
-        self.bad_rows.append(BadRow(row.position, row.place, entity, problem))
-        return IncomingRecord(row.position, entity, None, problem, row.place)
+        self.bad_rows.append(IncomingRecord(row.position, entity, None, problem, row.place))
+        return self.bad_rows[-1]
 
 
 def _data_set(file_name: str) -> str:

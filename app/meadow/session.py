@@ -36,6 +36,11 @@ class MeadowSession:
         self.retry_count = 0
         self._retries, self._system = retries, system
 
+    @classmethod
+    def without_retries(cls, client: MeadowClient) -> "MeadowSession":
+        """Use this outside a run, where someone waits for the answer."""
+        return cls(client, Cancellation(), retries=0)
+
     async def send(self, method: str, path: str, body: object = None, before: BeforeSending | None = None) -> Reply:
         """The request is tried once, since only the caller knows what must happen before a write can be repeated."""
         return await self.client.request(method, path, self.cancellation, body, before, self._system)

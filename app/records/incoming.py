@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 
 from app.records.holds import doubts_among
-from app.records.jsonio import digest
+from app.records.jsonio import Record, digest, encode
 from app.records.problems import Place, Problem
 from app.records.values.habits import Habit
 
@@ -108,6 +108,10 @@ class ValidatedRecord(msgspec.Struct, frozen=True, gc=False, array_like=True):
     @classmethod
     def of(cls, key: str, encoded: bytes, is_delete: bool, origin: Origin | None = None) -> Self:
         return cls(key, encoded.decode(), len(encoded), digest(encoded), is_delete, origin=origin)
+
+    def with_values(self, values: Record) -> Self:
+        encoded = encode(values)
+        return msgspec.structs.replace(self, text=encoded.decode(), size=len(encoded), digest=digest(encoded))
 
 
 @dataclass(frozen=True, slots=True)

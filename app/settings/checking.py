@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from app.errors import RunFailure
 from app.mapping import cascade
-from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
 from app.meadow.schemas import fetch_schema
 from app.meadow.servers import MeadowServers
@@ -153,4 +152,4 @@ class _Check:
         return schema
 
     def _session(self, system: str, options: AdapterOptions) -> MeadowSession:
-        return MeadowSession(self._servers[system].client(options), Cancellation(), retries=0)
+        return MeadowSession.without_retries(self._servers[system].client(options))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from app.files.errors import UnreadableInput
 from app.meadow.schemas import fetch_schema
+from app.meadow.servers import MeadowServers
 from app.meadow.session import MeadowSession
 from app.records.fields import plain_name
 from app.records.jsonio import Record
@@ -38,7 +39,7 @@ class Suggester:
     """`known` are entities that Meadow may have. It cannot list them, so the others are guessed from names."""
 
     options_for: Callable[[str], AdapterOptions]
-    session_for: Callable[[str], MeadowSession]
+    servers: MeadowServers
     known: Collection[str]
     schemas: dict[str, Schema] = field(default_factory=dict)
     _lacked: dict[str, str] = field(default_factory=dict)
@@ -95,7 +96,8 @@ class Suggester:
             if entity not in self.schemas and entity not in self._lacked:
                 try:
                     dates = self.options_for(entity).date_fields
-                    self.schemas[entity] = await fetch_schema(self.session_for(entity), entity, dates)
+                    session = MeadowSession.without_retries(self.servers.client(self.options_for(entity)))
+                    self.schemas[entity] = await fetch_schema(session, entity, dates)
                 except BadRecord as unknown:
                     self._lacked[entity] = str(unknown)
             if entity in self.schemas:

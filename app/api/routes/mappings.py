@@ -17,9 +17,7 @@ from app.api.state import bridge_of
 from app.api.views import view_of
 from app.files.json_files import read_document
 from app.mapping.cascade import file_options
-from app.meadow.cancellation import Cancellation
 from app.meadow.errors import MeadowFailure
-from app.meadow.session import MeadowSession
 from app.records.options import DEFAULT_SYSTEM, SYSTEM_PATTERN
 from app.records.problems import storable
 from app.records.schema import ColumnKind
@@ -132,14 +130,11 @@ async def suggest_mappings(request: Request, caller: AnyCaller, system: str | No
         *(it.name for it in await chosen.database.read(entities.of_system, chosen.name) if it.mapped),
     }
 
-    def session_for(entity: str) -> MeadowSession:
-        return MeadowSession(chosen.servers.client(chosen.options_for(entity)), Cancellation(), retries=0)
-
     async with received_form(request, "tables") as form:
         choices = {form.reading.name_of(file): Choice(part) for file, part in form.parts.items() if part[:1].isupper()}
         for name, settled in validated(_Fields, form.fields).tables.items():
             choices[name] = Choice(settled.Entity, file_options(settled.ReadWith), settled.Key)
-        suggester = Suggester(chosen.options_for, session_for, known)
+        suggester = Suggester(chosen.options_for, chosen.servers, known)
         try:
             tables = await suggester.suggest([form.uploads], form.reading, choices)
         except MeadowFailure as failure:

@@ -17,9 +17,11 @@ from app.api.http.openapi import FILE_BODY, json_body
 from app.api.http.replies import json_reply
 from app.api.routes.intake.posting import mappings_named
 from app.api.state import bridge_of
+from app.api.views import view_of
 from app.files.json_files import read_document
 from app.files.reading import read_rows
 from app.files.sources import Row
+from app.ingest.refusals import Rejection
 from app.mapping import csv_export
 from app.mapping.original import comprehensions
 from app.mapping.original.comprehensions import merge_comprehensions
@@ -103,10 +105,8 @@ async def transform(request: Request, _: AnyCaller) -> Response:
         if len(asked.rows) > (most := bridge.limits.records_per_request):
             raise ApiProblem(413, "too_many_records", f"A request may hold {most:,} rows. Send them in parts.")
         comprehension = made.comprehension(map(Row, count(), asked.rows), asked.comprehension)
-        bad_rows = [
-            BadRow(row.position, row.entity, row.problem.code, row.problem.field, row.problem.message)
-            for row in made.bad_rows
-        ]
+        rejections = (Rejection.of(row, row.problem) for row in made.bad_rows if row.problem)
+        bad_rows = [view_of(BadRow, rejection) for rejection in rejections]
         return json_reply(Transformed(comprehension, bad_rows, made.warnings))
 
     return await _on_document(request, work)

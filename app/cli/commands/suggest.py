@@ -14,10 +14,7 @@ from typer import Argument, Option
 from app.cli import flags
 from app.cli.display import CommandError, data_output, errors, say
 from app.cli.inputs import reading_with, split_argument
-from app.meadow.cancellation import Cancellation
-from app.meadow.errors import MeadowFailure
 from app.meadow.servers import MeadowServers
-from app.meadow.session import MeadowSession
 from app.records.jsonio import Record, encode, to_text
 from app.records.options import DEFAULT_SYSTEM
 from app.settings import Settings
@@ -90,15 +87,7 @@ async def _suggested(
 ) -> list[SourceTable]:
     options = settings.system_options(system)
     async with aclosing(MeadowServers(settings.own_meadow(system) or settings.meadow, Meter())) as servers:
-
-        def session_for(entity: str) -> MeadowSession:
-            return MeadowSession(servers.client(options.for_entity(entity)), Cancellation(), retries=0)
-
-        try:
-            suggester = Suggester(options.for_entity, session_for, options.entities)
-            return await suggester.suggest(locations, reading, choices)
-        except MeadowFailure as failure:
-            raise CommandError(str(failure)) from None
+        return await Suggester(options.for_entity, servers, options.entities).suggest(locations, reading, choices)
 
 
 def _with_other_settings(settings: Settings, system: str, config: Path | None, mappings: Record) -> Record:

@@ -15,7 +15,6 @@ from app.files.unpacking import without_gzip_extension
 from app.ingest.refusals import Rejection
 from app.mapping.original.comprehensions import write_comprehension
 from app.mapping.transform import Transform
-from app.records.incoming import IncomingRecord
 from app.records.options import DEFAULT_SYSTEM
 from app.settings.loading import read_json_file
 
@@ -49,11 +48,6 @@ def transform(
     except OSError as error:
         raise CommandError(f"{output or 'Standard output'}: {error.strerror}.") from None
     display.show_warnings(made.warnings)
-    display.show_rejections(
-        [
-            Rejection.of(IncomingRecord(row.position, row.entity, None, place=row.place), row.problem)
-            for row in made.bad_rows
-        ]
-    )
+    display.show_rejections([Rejection.of(row, row.problem) for row in made.bad_rows if row.problem])
     if made.bad_rows:
         raise typer.Exit(1)

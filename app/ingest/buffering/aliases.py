@@ -13,7 +13,7 @@ from app.records.identity.guids import GuidRule
 from app.records.identity.keys import ADDRESS_MARK, addressed_guid, composite_key, naming
 from app.records.identity.rounded_keys import MAY_BE_ROUNDED
 from app.records.incoming import NO_ORIGIN, ValidatedRecord
-from app.records.jsonio import decode, digest, encode
+from app.records.jsonio import decode
 from app.records.versions import is_older
 from app.store import Connection, entities
 from app.store.buffer import buffer, guid_hashes
@@ -90,8 +90,7 @@ def as_post_of(system: System, entity: Entity, record: ValidatedRecord, key: str
     fields, named = system.validator(entity.name).fields, naming(entity.name, key, entity.key_fields)
     named = composite_key(named, entity.key_fields)[1] if entity.key_fields else named
     rest = {name: value for name, value in decode(record.text).items() if not fields.is_identity(fields.target(name))}
-    encoded = encode(named | rest)
-    return replace(record, key=key, text=encoded.decode(), size=len(encoded), digest=digest(encoded))
+    return replace(record.with_values(named | rest), key=key)
 
 
 def _with_stored_accents(

@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from zlib import crc32
 
-from msgspec.structs import replace
-
 from app.ingest.versions.child_lists import ChildLists
 from app.records.fields import MERGE_FIELD, spell_out
 from app.records.identity.keys import ADDRESS_MARK
 from app.records.incoming import Poster, ValidatedRecord
-from app.records.jsonio import decode, digest, encode
+from app.records.jsonio import decode
 from app.records.versions import KeyVersions
 from app.store import Connection
 from app.store.entities import Entity
@@ -92,8 +90,7 @@ class NewerPosts:
         }
         if rest.keys() <= own or (post.origin and post.origin.merged_into and len(rest) < len(values)):
             return None
-        encoded = encode(rest)
-        return replace(post, text=encoded.decode(), size=len(encoded), digest=digest(encoded))
+        return post.with_values(rest)
 
     def _newer(self, keys: Iterable[str], post: ValidatedRecord, versioned_too: bool) -> set[str]:
         turn = (self._poster.turns or [])[post.position] or 0

@@ -13,7 +13,7 @@ from app.records.fields import Fields, plain_name, spell_out
 from app.records.identity.keys import naming
 from app.records.identity.rounded_keys import MARK
 from app.records.incoming import NO_ORIGIN, Children, Origin, ValidatedRecord
-from app.records.jsonio import Record, decode, digest, encode, to_text
+from app.records.jsonio import Record, decode, encode, to_text
 from app.records.options import AdapterOptions
 from app.records.problems import Problem, quoted
 from app.records.versions import NOT_STATED, KeyVersions, as_read_today, is_older, is_time, just_after, mixed_kinds
@@ -182,9 +182,9 @@ class Versioning:
         elif not before.is_live and before.fields:
             whole = self._whole.of(key)
             origin = replace(record.origin or NO_ORIGIN, from_kept=frozenset(whole.keys() - winning.keys()))
-            return [_with_values(replace(record, origin=origin), whole | winning)]
+            return [replace(record, origin=origin).with_values(whole | winning)]
         elif won or not before.is_live or record.version in (None, after.latest):
-            return [record if len(winning) == len(values) else _with_values(record, winning)]
+            return [record if len(winning) == len(values) else record.with_values(winning)]
         self.stale += 1
         return []
 
@@ -270,8 +270,3 @@ class Versioning:
 
 def _text(value: object) -> str:
     return "" if value is None else str(value)
-
-
-def _with_values(record: ValidatedRecord, values: Record) -> ValidatedRecord:
-    encoded = encode(values)
-    return replace(record, text=encoded.decode(), size=len(encoded), digest=digest(encoded))
