@@ -10,7 +10,7 @@ import typer
 
 from app.cli.commands import check, clone, mending, push, serve, suggest, transform, viewing
 from app.cli.display import errors, say, show_rejections
-from app.cli.signatures import for_typer
+from app.cli.typer_commands import for_typer
 from app.errors import BadSetting, BridgeError
 from app.ingest.refusals import IngestRefused
 

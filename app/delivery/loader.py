@@ -70,9 +70,11 @@ class EntityLoader:
 
     async def rewrite(self, records: list[Marshaled]) -> list[Result]:
         """The confirmed writes are recorded when it returns. All other results are the caller's to record."""
-        options, allowed, ended = self.target.options.adapter, list[Marshaled](), list[Result]()
+        options = self.target.options.adapter
+        allowed, ended = list[Marshaled](), list[Result]()
         for record in records:
-            if options.perform_deletes if record.taken.is_delete else options.perform_upserts:
+            may_write = options.perform_deletes if record.taken.is_delete else options.perform_upserts
+            if may_write:
                 allowed.append(record)
             else:
                 ended.append(record.taken.result("skipped"))

@@ -14,15 +14,14 @@ _ERROR = re.compile(
     r"|VALOR|NULO|RIF|VALORE|NOME|VERW|WAARDE|NAAM|GETAL|DEEL/0|LEEG|NÚM)[!?])|Err:5\d\d)\s*"
 )
 
-_TOTAL = re.compile(
-    r"\s*((grand |sub-? ?|sous-)?total[es]?|totaal|(gesamt)?summe|gesamt|sum|somm?[ae]|summ?a|razem|итого|合[计計])"
-    r"\s*(:|\(.*\))?\s*",
-    re.IGNORECASE,
-)
+_TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|(gesamt)?summe|gesamt)\s*(:|\(.*\))?\s*", re.IGNORECASE)
 _TOTAL_OF = re.compile(r"\s*(total .*|.* total)\s*", re.IGNORECASE)  # A real name can match, but its row is full.
 _NOTE = re.compile(r"\s*(#(?![0-9])|//|\*|\d+ \w)|.*\S\s+\S+\s+\S|.*:\s")  # It finds a comment, count or sentence.
+# A total's word in another language may be a name, as Somme is. So it counts only among keys, and only as a doubt.
 _TRAILER = re.compile(
-    r"\s*((row ?|record ?)?count|rows|records|trl|trailer|eof|error:.*|[a-z]{2,5}-[0-9]+: .*)\s*", re.IGNORECASE
+    r"\s*((row ?|record ?)?count|rows|records|trl|trailer|eof|error:.*|[a-z]{2,5}-[0-9]+: .*"
+    r"|totale|totaal|somm[ae]|soma|summ?a|razem|итого|合[计計])\s*",
+    re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d_]{4}|^\W*[^\W\d_]+\W*$")  # An amount has no more letters than a currency's code.
 _PLAIN_KEY = re.compile(r"[A-Za-z_-]*[0-9][A-Za-z0-9_-]*")  # No total, note or message starts so.
@@ -60,7 +59,7 @@ class FirstColumn:
             is_sure = is_bare or is_unlike_records or start.startswith(("# ", "//"))
             return _no_record(first, Code.NOTE_ROW if is_sure else Code.DOUBTFUL_ROW, "a note")
         if self._has_records and not self._has_words and _TRAILER.fullmatch(start):
-            return _no_record(first, Code.DOUBTFUL_ROW, "a count or a message")
+            return _no_record(first, Code.DOUBTFUL_ROW, "a count, a sum or a message")
         self._has_records = True
         self._has_phrases = self._has_phrases or " " in start.strip()
         self._has_words = self._has_words or not _DIGIT.search(start)

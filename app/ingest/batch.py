@@ -15,7 +15,6 @@ from app.ingest.addresses import not_shared, unshared_guids
 from app.ingest.buffering.entity_buffer import EntityBuffer
 from app.ingest.buffering.staged_records import StagedRecords
 from app.ingest.files.implicit_keys import under_other_file_names
-from app.ingest.files.mended_keys import discard_mended
 from app.ingest.identity import entity_for
 from app.ingest.refusals import IngestRefused, Rejection
 from app.ingest.snapshots.endings import last_keys
@@ -149,15 +148,11 @@ class IngestBatch:
         opened = self.snapshot.begin(connection, self.system, self.counts, self._last_keys) if self.snapshot else {}
         known = {entity.name: entity for entity in entities.of_system(connection, self.system.name)}
         depth = sum(entity.buffered for entity in known.values())
-        with_buffered = [entity for entity in known.values() if entity.buffered and entity.name in self.counts]
         if self._staged:
             new_keys = self._add_staged(connection, self._staged)
         else:
             new_keys = sum(self._add(connection, name, part, known.pop(name, None)) for name, part in self._parts())
         self._refuse_rejected()
-        for entity in with_buffered if self._has_origins else ():
-            records = (record for name, record in self.records() if name == entity.name)
-            self._warnings.note_mended(entity.name, discard_mended(connection, entity, records))
         if new_keys:
             self._check_depth(connection, depth + new_keys)
         if self.snapshot and self.snapshot.closes:

@@ -10,7 +10,7 @@ from app.mapping.reports import MappingWarning
 from app.records.codes import Code
 from app.records.incoming import NO_ORIGIN, Origin, ValidatedRecord
 from app.records.jsonio import Record
-from app.records.problems import Problem, quoted
+from app.records.problems import Problem
 from app.records.values.doubts import is_settled
 from app.records.values.habits import Habit
 from app.systems import System
@@ -88,10 +88,6 @@ class RequestWarnings:
         doubts = [doubt for of_key in held.values() for doubt in of_key]
         self._when_stored.update({(entity, doubt.code, doubt.field) for doubt in doubts} - self._first.keys())
         self._count(entity, (doubt for doubt in doubts if (entity, doubt.code, doubt.field) in self._when_stored))
-
-    def note_mended(self, entity: str, keys: Iterable[str]) -> None:
-        detail = "The row that was held under the key {} has left, since that key has now come in its sound spelling."
-        self._count(entity, (Problem(Code.MENDED_KEY, detail.format(quoted(key))) for key in keys))
 
     def summary(self) -> list[MappingWarning]:
         return [MappingWarning(*kind, detail, self._counts[kind]) for kind, detail in self._first.items()]

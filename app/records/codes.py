@@ -60,8 +60,6 @@ class Code(StrEnum):
     """A cell shows `00417`, and is read as 417."""
     UNREAD_SOURCE = "unread_source", "note", "Give a mapping that From, if it should be read"
     """No mapping's `From` fits a file, sheet or table."""
-    MENDED_KEY = "mended_key", "note", "If it was another record, send it again with consent"
-    """A row that was held under a key such as `17.0` has left, since a later table has the key `17`."""
     NO_ROWS = "no_rows", "note", "Check the export, and the option sheet"
     """The file has no rows."""
     NOTE_ROW = "note_row", "note", "Remove the row"

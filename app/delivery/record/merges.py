@@ -35,8 +35,9 @@ def apply(connection: Connection, entity: Entity, claim: Claim, merges: Sequence
             _hand_over(connection, entity, giver, taker)
         if merge.is_undone:
             aliases.remove(connection, entity.system, entity.name, (old for old, _ in pairs))
-        for old, new in () if merge.is_undone else pairs:
-            aliases.add(connection, entity, Alias(old, new, merge.is_stated, merge.run_id))
+        else:
+            for old, new in pairs:
+                aliases.add(connection, entity, Alias(old, new, merge.is_stated, merge.run_id))
         if has_history:
             _note(connection, entity, claim, merge, giver, taker)
     takers = guid_map.by_keys(connection, entity.id, (merge.old if merge.is_undone else merge.new for merge in merges))

@@ -91,6 +91,7 @@ async def changes_in(scope: Scope, locator: Locator) -> AsyncIterator[list[Chang
                 change
                 for key, old in delivered.items()
                 for change in _between(scope, notation, records[key], old, posts[key])
+                if change.is_clear or key not in unkept
             ]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from app.delivery.survey.changes import Change
-from app.delivery.survey.signs import Sign
+from app.delivery.survey.signs import Sign, is_no_value
 from app.records.holds import FEW, majority_limit, move_limit, usual_limit
 
 _MOST_FOLLOWED = 20_000
@@ -140,11 +140,14 @@ class Columns:
 
     def _have_become_one(self, values: _Values, few_kinds: int) -> bool:
         olds, news = zip(*values.first, strict=True)
+        [(commonest, count)] = Counter(news).most_common(1)
+        if is_no_value(commonest):  # That has a sign and a code of its own.
+            return False
         if all(map(_DAY.match, news)):
             # A date such as "last seen" becomes today in many rows, but hardly in all, or from days far apart.
             old_days, new_days = ({moment[:10] for moment in side} for side in (olds, news))
             return len(new_days) == 1 and len(old_days) > FEW and values.count > 0.9 * self._mapped
-        return 10 * max(Counter(news).values()) > 9 * len(news) and len(set(olds)) > few_kinds
+        return 10 * count > 9 * len(news) and len(set(olds)) > few_kinds
 
 
 def _count_up(texts: Sequence[str]) -> bool:

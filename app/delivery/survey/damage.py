@@ -16,6 +16,7 @@ from app.records.problems import Problem, quoted
 from app.store.buffer import holds
 from app.store.tables import IS_INFERRED
 
+_ANY_WRITE = holds.IS_CHANGE | holds.IS_NEW | (holds.IS_LIVE_DELETE & IS_INFERRED)
 _MOST_SLIPS = 2  # Damage that is plain from one value has hit the whole column if more rows than this show it.
 
 
@@ -25,7 +26,8 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
         signs.add(changes)
         columns.add(changes)
     blanked, damaged = await signs.blanked(), dict[str, Problem]()
-    for column, sign, count in (*signs.findings(), *columns.findings()):
+    of_columns = list(columns.findings())
+    for column, sign, count in (*signs.findings(), *of_columns):
         is_weak = sign.rows in ("many", "most") and sign != FILLER
         if column in damaged or (is_weak and await scope.read(is_volatile, scope.entity, column, signs.keys[column])):
             continue
@@ -34,9 +36,11 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
         async for changes in changes_in(scope, locator):
             doubts = ((change.record, _doubt(scope, change, blanked, damaged)) for change in changes)
             await scope.hold((record, doubt) for record, doubt in doubts if doubt)
-    # The same has happened to new rows and blank cells, which have no old value to show it, and a key may seem gone.
-    for doubt in damaged.values():
-        async for page in scope.pages(holds.IS_CHANGE | holds.IS_NEW | (holds.IS_LIVE_DELETE & IS_INFERRED)):
+    # The same has happened to new rows, which have no old value to show it. Where values have moved or were replaced,
+    # no change can be trusted, and a key may only seem gone.
+    for column, doubt in damaged.items():
+        is_whole = any(column == found for found, _, _ in of_columns)
+        async for page in scope.pages(_ANY_WRITE if is_whole else holds.IS_NEW):
             await scope.hold((record, doubt) for record in page if not scope.doubts(record))
 
 

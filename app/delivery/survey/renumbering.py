@@ -1,15 +1,15 @@
 """Holds new keys whose records Meadow has already, under old keys of ours."""
 
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 
 from app.delivery.survey.scope import Scope
 from app.records.codes import Code
 from app.records.fields import spell_out
-from app.records.holds import FEW, move_limit, usual_limit
+from app.records.holds import DELETE_DOUBTS, FEW, move_limit, usual_limit
 from app.records.jsonio import Record, decode
 from app.records.problems import Problem, quoted
-from app.records.values.doubts import key_gist
 from app.store import Connection
 from app.store.buffer import buffer, holds
 from app.store.buffer.buffer import Buffered
@@ -20,12 +20,15 @@ _EDITED = Problem(Code.RENUMBERED, f"Most new keys have the values of rows that 
 _RESPELLED = Problem(Code.RENUMBERED, f"Many new keys are old ones in another spelling, as this may be. {_REMEDY}")
 _SHIFTED = Problem(Code.DOUBTFUL_CHANGE, "Many rows have come under new keys, so this key may have another's values.")
 _MOST_COMPARED = 1000
+# It finds leading zeros, a whole number's decimals, and a dash or blank beside a letter. A sign is none of these.
+_PADDING = re.compile(r"(?<![0-9.,])0+(?=[0-9])|\.0+$|(?<=[a-z])[-_ ](?=\w)|(?<=\w)[-_ ](?=[a-z])")
 
 
 async def survey_renumbering(scope: Scope) -> None:
     """An old key counts if its delete is held, if it is the new key respelled, or if most keys seem to have changed."""
     entity = scope.entity
-    has_held_deletes = bool(scope.found) or await scope.has_deletes(held_only=True)
+    found = {doubt.code for doubts in scope.found.values() for doubt in doubts}
+    has_held_deletes = not found.isdisjoint(DELETE_DOUBTS) or await scope.has_deletes(held_only=True)
     if not (has_held_deletes or entity.has_snapshots or scope.step.counts.total > entity.mapped // 5):
         return
     new = _NewRecords(scope)
@@ -38,13 +41,13 @@ async def survey_renumbering(scope: Scope) -> None:
     sure, likely, olds, has_twinless = dict[int, str](), dict[int, str](), Counter[int](), False
     async for keys in _live_keys(scope):
         is_going = await scope.read(_going, scope, keys)
-        wanted = [key for key in keys if is_going.get(key, are_many or key_gist(key) in new.spellings)]
+        wanted = [key for key in keys if is_going.get(key, are_many or _unpadded(key) in new.spellings)]
         for page_keys in await scope.read(kept.in_pages, entity.id, wanted):
             for key, old in (await scope.read(kept.by_keys, entity.id, page_keys)).items():
                 values = new.values(key, old.record)
                 if (whole := sum(values)) in new.counts:
                     olds[whole] += 1
-                    (sure if key in is_going or key_gist(key) in new.spellings else likely)[whole] = key
+                    (sure if key in is_going or _unpadded(key) in new.spellings else likely)[whole] = key
                 new.compare_spelling(key, values)
                 if key in is_going:
                     has_twinless = has_twinless or whole not in new.counts
@@ -91,8 +94,8 @@ class _NewRecords:
         records = [values for record in page if (values := self.values(record.key, decode(record.text)))]
         self.counts.update(map(sum, records))
         for row in (row for row in page if row.origin and row.origin.table is not None):
-            self.spellings.add(spelling := key_gist(row.key))
-            if len(self._by_spelling) < _MOST_COMPARED:
+            self.spellings.add(spelling := _unpadded(row.key))
+            if row.state == "pending" and len(self._by_spelling) < _MOST_COMPARED:
                 self._by_spelling[spelling] = row.key, set(self.values(row.key, decode(row.text)))
         if not self._sample:
             self._sample = list(map(_all_but_one, records))
@@ -110,7 +113,7 @@ class _NewRecords:
 
     def compare_spelling(self, old_key: str, old_values: list[int]) -> None:
         """Keys that both mix small and capital letters, as Salesforce's do, are meant to differ by case."""
-        key, values = self._by_spelling.get(key_gist(old_key), ("", set()))
+        key, values = self._by_spelling.get(_unpadded(old_key), ("", set()))
         are_mixed = all(text not in (text.lower(), text.upper()) for text in (key, old_key))
         is_by_case = are_mixed and key.lower() == old_key.lower()
         if values and not is_by_case and 2 * len(values.intersection(old_values)) >= len(values):
@@ -149,3 +152,7 @@ def _going(connection: Connection, scope: Scope, keys: list[str]) -> dict[str, b
     deletes = buffer.heads(connection, entity_id, keys).keys() - buffer.with_records(connection, entity_id, keys)
     rows = buffer.fetch(connection, entity_id, deletes)
     return going | {row.key: bool(row.origin and row.origin.inferred and scope.doubts(row)) for row in rows}
+
+
+def _unpadded(key: str) -> int:
+    return hash(_PADDING.sub("", key.strip().casefold()))

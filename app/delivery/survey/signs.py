@@ -38,7 +38,7 @@ _FILLERS = re.compile(
     r"|\[?redacted]?|\*{3,}|=[a-z.]+\(.*",
     re.IGNORECASE,
 )
-_TYPE_NAME = re.compile(r"\[object object]|system\.(object|string|byte)\[]|system\.(collections|data)\.[\w.`]+.*")
+_TYPE_NAME = re.compile(r"\[object object]|system\.(object|string|byte)\[]|system\.(collections|data)\..*")
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
 _LARGEST_PRICE_STEP = Decimal("1.115")  # A rise or a cut of a tenth is within this.
 _LARGEST_SALE = 4
@@ -73,10 +73,14 @@ def signs_of(change: Change) -> Iterator[Sign]:
     elif _NUMBER.fullmatch(old) and _NUMBER.fullmatch(new):
         yield from _signs_of_number(Decimal(old), Decimal(new))
     elif change.kind == "date":
-        with suppress(ValueError):
+        with suppress(ValueError, TypeError):  # A date that cannot be written is as it was posted, and fails by itself.
             yield from _signs_of_date(datetime.fromisoformat(old), datetime.fromisoformat(new))
     elif change.old == change.written:
         yield from _signs_of_text(old, new, len(str(change.new)))
+
+
+def is_no_value(text: str) -> bool:
+    return bool(_ZEROS.fullmatch(text) or _FILLERS.fullmatch(text))
 
 
 def _signs_of_number(old: Decimal, new: Decimal) -> Iterator[Sign]:
@@ -107,8 +111,8 @@ def _signs_of_date(old: datetime, new: datetime) -> Iterator[Sign]:
     distance = abs(new - old)
     if old.day != new.day and (old.year, old.month, old.day) == (new.year, new.day, new.month):
         yield Sign("has its day and month swapped", "some")
-    elif (old.month, old.day) == (new.month, new.day) and 1 < abs(new.year - old.year) <= 100:
-        yield Sign("is in another century" if abs(new.year - old.year) == 100 else "is in another year", "some")
+    elif (old.month, old.day) == (new.month, new.day) and 1 < (years := abs(new.year - old.year)) <= 100:
+        yield Sign("is in another century", "some") if years == 100 else Sign("is in another year", "most")
     elif distance == _BETWEEN_DATE_SYSTEMS:
         yield Sign("has moved by four years and a day, as between a spreadsheet's two date systems,", "some")
     elif distance == timedelta(hours=12):
@@ -153,8 +157,9 @@ def _damage_to_spelling(change: Change) -> str | None:
         return "is a code that a spreadsheet has taken for a date"
     if not old.isascii() and _is_garbled(old, new):
         return "seems to have been read in the wrong charset"
-    if new == f"b'{old}'" or ("&" in new and html.unescape(new) == old):
-        return "is the same text as a program spells it out"
+    with suppress(ValueError):  # A character's number may have more digits than Python reads.
+        if new == f"b'{old}'" or html.unescape(new) == old:
+            return "is the same text as a program spells it out"
     return None
 
 

@@ -26,8 +26,6 @@ _CAUSES = {
     "date": "looks like a code that a spreadsheet has taken for a date",
     "escape": "has the marks by which a spreadsheet keeps a number as text",
 }
-_NUMBER_FORMAT = re.compile(r"[.,]0+$|(?<=[0-9])[,'\u2019\xa0\u202f](?=[0-9]{3}\b)")
-_KEY_PART = re.compile(r"0*([0-9]+|[^\W\d_]+)")
 _INESSENTIAL = re.compile(r"""[ \t\r\n\xa0\xad\u200b_!?"'`\u2018-\u201f)]+|[-.,:;/(\u2010-\u2015](?![0-9$£€])""")
 
 
@@ -53,9 +51,3 @@ def is_settled(problem: Problem, form: ColumnFormat) -> bool:
 def gist(text: str) -> str:
     """Texts that differ only in case, blanks or punctuation have one gist. Signs and points of numbers count."""
     return _INESSENTIAL.sub("", unicodedata.normalize("NFC", text)).casefold()
-
-
-def key_gist(key: str) -> int:
-    """Keys have one gist if they differ only in case, punctuation, leading zeros or a number's format."""
-    plain = _NUMBER_FORMAT.sub("", unicodedata.normalize("NFC", key).strip())
-    return hash(tuple(_KEY_PART.findall(plain.casefold())) or plain)

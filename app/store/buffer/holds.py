@@ -1,7 +1,7 @@
 """Held records: their doubts are in their origin, and the first one that has no consent is their problem."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from msgspec.structs import replace
@@ -85,14 +85,6 @@ def counts(connection: Connection, entity: Entity) -> Counter[str]:
     """Count the entity's held records by code."""
     counted = select(table.c.problem_code, func.count()).where(_of(entity.id)).group_by(table.c.problem_code)
     return Counter(dict(connection.execute(counted).all()) if entity.buffered else {})
-
-
-def of_new_keys(connection: Connection, entity: Entity, codes: Sequence[Code]) -> Iterable[str]:
-    """List the keys that have no row and are held for one of `codes`, but for those posted since `entity` was read."""
-    earlier = table.c.sequence <= entity.last_sequence
-    return connection.scalars(
-        select(table.c.key).where(_of(entity.id), table.c.problem_code.in_(codes), earlier, IS_NEW)
-    )
 
 
 def count_waiting(connection: Connection, entity_id: int, code: Code, field: str | None) -> int:

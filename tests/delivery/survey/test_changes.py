@@ -336,14 +336,35 @@ def test_damage_that_reaches_few_rows_is_held_if_it_is_most_of_a_columns_changes
         ("Gold", "[object Object]"),
     ],
 )
-def test_plain_damage_holds_its_row_and_in_three_rows_all_changes(serve, meadow, good, bad):
+def test_plain_damage_holds_its_row_and_in_three_rows_the_new_ones_too(serve, meadow, good, bad):
     bridge = serve()
 
     def tiers(damaged):
-        rows = [{"GUIDCustomer": n, "Tier": bad if n < damaged else good, "Name": f"N{damaged}"} for n in range(20)]
+        keys = range(20 + damaged)
+        rows = [{"GUIDCustomer": n, "Tier": bad if n < damaged else good, "Name": f"N{damaged}"} for n in keys]
         return counts(bridge.deliver("Customer", rows))
 
-    assert [tiers(0), tiers(1), tiers(3)] == [{"created": 20}, {"updated": 19, "waiting": 1}, {"waiting": 20}]
+    assert tiers(0) == {"created": 20}
+    assert tiers(1) == {"updated": 19, "created": 1, "waiting": 1}
+    assert tiers(3) == {"updated": 18, "waiting": 5}
+
+
+def test_one_consent_releases_a_column_of_zeros(serve, meadow):
+    bridge = serve()
+    scaled(bridge, 1)
+
+    assert (counts(scaled(bridge, 0)), held(bridge, "Order")) == ({"waiting": 60}, {"mass_clear": 60})
+    assert counts(bridge.run(allow=["mass_clear"])) == {"updated": 60}
+
+
+def test_odd_values_and_a_few_renewals_hold_up_no_others(serve, meadow):
+    bridge = serve()
+    orders = [{"GUIDOrder": n, "PlacedAt": f"2024-01-{n % 28 + 1:02}", "Status": "open"} for n in range(60)]
+    bridge.deliver("Order", orders)
+    odd = [orders[0] | {"PlacedAt": "9999-12-31T23:59:59-05:00"}, orders[1] | {"Status": "&#" + "1" * 4400}]
+    renewed = [order | {"PlacedAt": order["PlacedAt"].replace("2024", "2026")} for order in orders[2:20]]
+
+    assert counts(bridge.deliver("Order", odd + renewed)) == {"failed": 1, "updated": 19}
 
 
 def test_fillers_in_the_place_of_blanks_are_held(serve, meadow):

@@ -96,7 +96,7 @@ def test_renumbered_keys_are_found_without_a_snapshot_and_in_its_parts(bridge, m
 @pytest.mark.parametrize(
     ("good", "bad"), [("{:05}", "{}"), ("HW-{}", "hw-{}"), ("{}", "{}.0")], ids=["zeros", "case", "decimals"]
 )
-def test_respelled_keys_make_no_second_rows_and_leave_with_the_next_plain_file(serve, meadow, good, bad):
+def test_respelled_keys_make_no_second_rows_and_hold_up_no_later_file(serve, meadow, good, bad):
     bridge = serve(**CONFIG)
 
     def export(spelling, stamp, size):
@@ -107,22 +107,19 @@ def test_respelled_keys_make_no_second_rows_and_leave_with_the_next_plain_file(s
     export(bad, "tuesday", 61)
     assert counts(bridge.run()) == {"waiting": 61}
 
-    reply = export(good, "wednesday", 61)
-
-    assert [(warning["code"], warning["count"]) for warning in reply["warnings"]] == [("mended_key", 61)]
-    assert (counts(bridge.run()), bridge.buffer("Customer")) == ({"updated": 60, "created": 1}, [])
-
-
-def test_a_held_key_stays_beside_its_twin_in_one_file_and_beside_other_keys(serve, meadow):
-    bridge = serve(**CONFIG)
-
-    for rows in ([("17.0", "A", ""), ("17", "B", "")], [("17.0", "A", ""), ("17", "B", "")], [("170", "C", "")]):
-        night(bridge, rows)
-        assert held(bridge) == {"doubtful_key": 1}
+    export(good, "wednesday", 61)
+    assert counts(bridge.run()) == {"updated": 60, "created": 1, "waiting": 61}
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "holds"), [("007", "7", {"renumbered": 1}), ("1A0bcD", "1A0bcd", {}), ("1-12", "11-2", {})]
+    ("old", "new", "holds"),
+    [
+        ("007", "7", {"renumbered": 1}),
+        ("1A0bcD", "1A0bcd", {}),
+        ("1-12", "11-2", {}),
+        ("A-", "A+", {}),
+        ("ข้าว", "ข่าว", {}),
+    ],
 )
 def test_one_key_in_another_spelling_is_held_unless_it_is_meant_to_differ(serve, meadow, old, new, holds):
     bridge = serve(**CONFIG)
@@ -146,6 +143,24 @@ def test_lines_that_are_numbered_from_zero_overwrite_none(serve, meadow, snapsho
     night(bridge, export(0), snapshot=snapshot)
 
     assert stored(meadow) == before
+
+
+def test_a_dry_run_holds_no_key_that_the_real_run_delivers(serve, meadow):
+    bridge = serve(**CONFIG)
+    night(bridge, [("0", "00417", ""), *SIXTY])
+
+    post(bridge, [("0", "417", ""), ("007", "Person 7", "other@example.com")])
+
+    assert counts(bridge.run(dry_run=True)) == counts(bridge.run())
+
+
+@pytest.mark.parametrize(("first", "holds"), [("HW-1", {"doubtful_row": 1}), ("Oise", {})])
+def test_another_languages_total_is_held_among_codes_and_is_a_name_among_names(serve, meadow, first, holds):
+    bridge = serve(**CONFIG)
+
+    run = night(bridge, [(first, "829", ""), ("Somme", "570", "")])
+
+    assert (run["counts"]["total"], held(bridge)) == (2, holds)
 
 
 def test_allow_deletes_lets_renumbered_keys_replace_the_old_ones(bridge, meadow):
