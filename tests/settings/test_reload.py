@@ -97,6 +97,7 @@ def test_a_system_cannot_be_removed_while_it_has_something_undelivered(launch, r
     assert reload(service, Systems={})["event"] == "reloaded"
 
 
+@pytest.mark.slow
 def test_nor_can_a_restart_remove_it(serve, configure, tmp_path):
     serve(Systems={"crm": {}}).of("crm").post("Customer", {"GUIDCustomer": 1})
     serve.stop()

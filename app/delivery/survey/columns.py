@@ -13,13 +13,17 @@ from app.records.holds import FEW, majority_limit, move_limit, usual_limit
 _MOST_FOLLOWED = 20_000
 _PAIRS_KEPT = 200
 _FEW_KINDS = 2  # A column with so few values may just be filled in, as when all that was ordered is shipped.
-_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_SHORT = 5
+_NONZERO = re.compile(r"-?[0-9.]*[1-9][0-9.]*")
+_DAY = re.compile(r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}")
 _MOVED = Sign("has what another row or column had, so cells or keys have moved,", "some")
-_TRADED = Sign("has the parents of other rows", "many")
-_EXCHANGED = Sign("has its values exchanged for each other, as when a flag is inverted,", "most")
-_UNRELATED = Sign("has no word of its old text, so the rows may be those of another table,", "most")
-_ONE_VALUE = Sign("has one value in the place of different ones", "most")
-_COUNTING = Sign("counts up from row to row, as when a cell is dragged down,", "most")
+_TRADED = Sign("has the parents of other rows", "many", is_weak=True)
+_EXCHANGED = Sign("has its values exchanged for each other, as when a flag is inverted,", "most", is_weak=True)
+_UNRELATED = Sign("has no word of its old text, as if from another table,", "most", is_weak=True)
+_ONE_VALUE = Sign("has one value in the place of different ones", "most", is_weak=True)
+_OLDER = Sign("has gone back in time, as in an older export,", "most")
+_NEGATED = Sign("has changed its sign", "most")
+_COUNTING = Sign("counts up from row to row, as when a cell is dragged down,", "most", is_weak=True)
 
 
 @dataclass
@@ -85,6 +89,11 @@ class Columns:
         for column, values in self._words.items():
             if (count := self._taken_over(values, all_words)) > move_limit(self._mapped):
                 yield column, count
+        # One cell that is deleted or inserted shifts only the rows below it. Short values and days recur by chance.
+        for column, values in (*self._words.items(), *self._others.items()):
+            are_telling = all(len(old) > _SHORT and not _DAY.match(old) for old, _ in values.first)
+            if are_telling and (count := self._taken_over(values, values.olds)) > max(FEW, 0.8 * values.count):
+                yield column, count
         if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
             yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
         for column in self._swaps | self._copies:
@@ -125,6 +134,11 @@ class Columns:
             return _ONE_VALUE
         if self._are_exchanged(values):
             return _EXCHANGED
+        if _nearly_all([new < old for old, new in values.first if _DAY.match(old) and _DAY.match(new)]):
+            return _OLDER
+        numbers = [(old, new) for old, new in values.first if _NONZERO.fullmatch(old) and _NONZERO.fullmatch(new)]
+        if _nearly_all([old.startswith("-") != new.startswith("-") for old, new in numbers]):
+            return _NEGATED
         # A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order.
         if all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first):
             return None
@@ -148,6 +162,10 @@ class Columns:
             old_days, new_days = ({moment[:10] for moment in side} for side in (olds, news))
             return len(new_days) == 1 and len(old_days) > FEW and values.count > 0.9 * self._mapped
         return 10 * count > 9 * len(news) and len(set(olds)) > few_kinds
+
+
+def _nearly_all(answers: Sequence[bool]) -> bool:
+    return sum(answers) > max(FEW, 0.9 * len(answers))
 
 
 def _count_up(texts: Sequence[str]) -> bool:

@@ -9,9 +9,10 @@ from app.delivery.survey.changes import Change, changes_in
 from app.delivery.survey.columns import Columns
 from app.delivery.survey.scope import Scope
 from app.delivery.survey.signs import BLANK, FILLER, Sign, signs_of
-from app.delivery.survey.volatility import SAMPLE, is_volatile
+from app.delivery.survey.volatility import SAMPLE, is_usual
 from app.records.codes import Code
 from app.records.holds import FEW, majority_limit, usual_limit
+from app.records.incoming import NO_ORIGIN
 from app.records.problems import Problem, quoted
 from app.store.buffer import holds
 from app.store.tables import IS_INFERRED
@@ -28,8 +29,9 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
     blanked, damaged = await signs.blanked(), dict[str, Problem]()
     of_columns = list(columns.findings())
     for column, sign, count in (*signs.findings(), *of_columns):
-        is_weak = sign.rows in ("many", "most") and sign != FILLER
-        if column in damaged or (is_weak and await scope.read(is_volatile, scope.entity, column, signs.keys[column])):
+        if column in damaged:
+            continue
+        if sign.is_weak and await scope.read(is_usual, scope.entity, column, signs.samples[column]):
             continue
         damaged[column] = Problem(sign.code, f"{column} {sign.text} in {_share(scope, count)}.", column)
     if blanked or damaged or signs.has_single_signs:
@@ -45,10 +47,11 @@ async def survey_changes(scope: Scope, locator: Locator) -> None:
 
 
 class _Signs:
-    """Counts the rows that show each sign, by column. `keys` has a sample of those that change each column."""
+    """Counts the rows that show each sign, by column. `samples` has some keys' new values of each column."""
 
     def __init__(self, scope: Scope) -> None:
-        self.keys = defaultdict[str, list[str]](list)
+        self.samples = defaultdict[str, dict[str, object]](dict)
+        self._held_before = set[tuple[str, Sign]]()
         self._scope, self._mapped = scope, scope.entity.mapped
         self._changes, self._rows = Counter[str](), Counter[tuple[str, Sign]]()
         self._old_values = defaultdict[tuple[str, Sign], set[int]](set)
@@ -57,8 +60,11 @@ class _Signs:
         for change in changes:
             self._changes[change.column] += 1
             if self._changes[change.column] <= SAMPLE:
-                self.keys[change.column].append(change.record.key)
+                self.samples[change.column][change.record.key] = change.new
+            lifted = (change.record.origin or NO_ORIGIN).lifted
             for sign in signs_of(change):
+                if any(doubt.field == change.column for doubt in lifted):
+                    self._held_before.add((change.column, sign))
                 if not self._scope.allows(sign.code, change.record):
                     self._rows[change.column, sign] += 1
                     if len(seen := self._old_values[change.column, sign]) <= FEW:
@@ -92,7 +98,9 @@ class _Signs:
             return many
         if kinds <= FEW:
             return most if sign.rows == "some" and kinds > 1 else inf
-        return {"some": min(many, self._changes[column] // 2), "many": many, "most": most}[sign.rows]
+        # Ordinary edits pile up beside held damage from night to night, and must not thin it out.
+        some = FEW if (column, sign) in self._held_before else min(many, self._changes[column] // 5)
+        return {"some": some, "many": many, "most": most}[sign.rows]
 
 
 def _doubt(scope: Scope, change: Change, blanked: dict[str, int], damaged: dict[str, Problem]) -> Problem | None:

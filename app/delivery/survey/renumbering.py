@@ -16,7 +16,7 @@ from app.store.buffer.buffer import Buffered
 from app.store.keys import guid_map, kept, snapshots
 
 _REMEDY = "If the source's keys have changed, set MatchFields, or post each old key with $mergedInto."
-_EDITED = Problem(Code.RENUMBERED, f"Most new keys have the values of rows that would be deleted. {_REMEDY}")
+_EDITED = Problem(Code.RENUMBERED, f"Most new keys have old keys' values, and this may be an edited row. {_REMEDY}")
 _RESPELLED = Problem(Code.RENUMBERED, f"Many new keys are old ones in another spelling, as this may be. {_REMEDY}")
 _SHIFTED = Problem(Code.DOUBTFUL_CHANGE, "Many rows have come under new keys, so this key may have another's values.")
 _MOST_COMPARED = 1000
@@ -62,6 +62,8 @@ async def survey_renumbering(scope: Scope) -> None:
         # Where the old and the new numbers overlap, a known key has the values of another.
         async for page in scope.pages(holds.IS_CHANGE):
             await scope.hold((record, _SHIFTED) for record in page if not scope.doubts(record))
+        if not has_held_deletes:  # Only a snapshot shows whether the other new keys are edited rows.
+            await _hold_new(scope, new, twins, _EDITED)
 
 
 async def _hold_new(scope: Scope, new: "_NewRecords", twins: dict[int, str], other: Problem | None) -> int:

@@ -19,17 +19,20 @@ from app.records.values.doubts import DAY_AND_MONTH
 class Sign(NamedTuple):
     """What has happened to a value, and in how many `rows` it must, to be more than an ordinary edit.
 
-    "some" are over ten that make up most of the column's changes. That finds damage which reaches only a part of the
-    rows, such as the negative amounts.
+    "some" are over ten that make up a fifth of the column's changes. That finds damage which reaches only a part of
+    the rows, such as the negative amounts. A sign that `is_weak` is normal in a column that keeps changing.
     """
 
     text: str
     rows: Literal["one", "some", "many", "most"]
     code: Code = Code.DOUBTFUL_CHANGE
+    is_weak: bool = False
 
 
 BLANK = Sign("is blank", "many", Code.MASS_CLEAR)
 FILLER = Sign("has what stands for no value", "many", Code.MASS_CLEAR)
+
+OTHER_UNIT = 50  # Cents are 100 times the amount, and a monthly total is only 31 times that of its first day.
 
 _ZEROS = re.compile(r"0+([.,]0+)?")
 _UNKNOWN_NUMBER = re.compile("-1|-9{2,5}")
@@ -46,6 +49,7 @@ _BETWEEN_DATE_SYSTEMS = timedelta(days=1462)
 _PARTS_OF_DATE = ("month", "day", "hour", "minute", "second")
 _FIRST_MOMENT = (1, 1, 1, 0, 0, 0)
 _MASK = re.compile(r"[*•#x]{3}|\.invalid$")
+_ACCENTED = re.compile("[À-ÖØ-öø-ž]")
 _CODE = re.compile("[0-9]{3,}")
 _LONG_CODE = re.compile("[0-9]{12,40}")
 _DAY_OR_MONTH = re.compile(r"[0-9]{1,2}[-/.][0-9]{1,2}|[a-z]{3,5}[0-9]{1,2}")  # So it takes 3-8 or SEPT2 for a date.
@@ -67,9 +71,9 @@ def signs_of(change: Change) -> Iterator[Sign]:
     elif old == new or change.kind == "link":
         return
     elif _ZEROS.fullmatch(posted):
-        yield Sign("is zero", "most", Code.MASS_CLEAR)
+        yield Sign("is zero", "most", Code.MASS_CLEAR, is_weak=True)
     elif _UNKNOWN_NUMBER.fullmatch(posted):
-        yield Sign(f"is {posted}, which often stands for no value,", "many")
+        yield Sign(f"is {posted}, which often stands for no value,", "many", is_weak=True)
     elif _NUMBER.fullmatch(old) and _NUMBER.fullmatch(new):
         yield from _signs_of_number(Decimal(old), Decimal(new))
     elif change.kind == "date":
@@ -93,14 +97,17 @@ def _signs_of_number(old: Decimal, new: Decimal) -> Iterator[Sign]:
             if ratio == factor or abs(larger / factor - smaller) < 1 <= min(smaller, larger / factor):
                 yield Sign(f"differs by a factor of {factor:,}", "some")
         if ratio > _LARGEST_PRICE_STEP:
-            yield Sign(f"is multiplied by {float(new / old):.3g}", "many" if ratio > _LARGEST_SALE else "most")
+            text = f"is multiplied by {float(new / old):.3g}"
+            yield Sign(text, "many" if ratio > _LARGEST_SALE else "most", is_weak=True)
         if ratio > 10:
-            yield Sign("differs more than tenfold", "most")
+            yield Sign("differs more than tenfold", "most", is_weak=True)
+        if ratio > OTHER_UNIT:
+            yield Sign(f"differs by a factor of over {OTHER_UNIT}, as in another unit,", "most")
         if new == larger and ratio == int(ratio) and len(old.normalize().as_tuple().digits) > 2:
-            yield Sign("is a whole multiple of its old value, as when a join repeats rows,", "many")
+            yield Sign("is a whole multiple of its old value, as when a join repeats rows,", "many", is_weak=True)
     places = _decimal_places(new)
     if places < _decimal_places(old) and abs(new - old).scaleb(places) < 1:
-        yield Sign("has lost decimal places", "most")
+        yield Sign("has lost decimal places", "most", is_weak=True)
 
 
 def _decimal_places(number: Decimal) -> int:
@@ -112,7 +119,9 @@ def _signs_of_date(old: datetime, new: datetime) -> Iterator[Sign]:
     if old.day != new.day and (old.year, old.month, old.day) == (new.year, new.day, new.month):
         yield Sign("has its day and month swapped", "some")
     elif (old.month, old.day) == (new.month, new.day) and 1 < (years := abs(new.year - old.year)) <= 100:
-        yield Sign("is in another century", "some") if years == 100 else Sign("is in another year", "most")
+        yield (
+            Sign("is in another century", "some") if years == 100 else Sign("is in another year", "most", is_weak=True)
+        )
     elif distance == _BETWEEN_DATE_SYSTEMS:
         yield Sign("has moved by four years and a day, as between a spreadsheet's two date systems,", "some")
     elif distance == timedelta(hours=12):
@@ -121,7 +130,7 @@ def _signs_of_date(old: datetime, new: datetime) -> Iterator[Sign]:
         yield Sign("has its month in the place of its minute", "some")
     elif distance <= timedelta(days=1) and not distance % timedelta(minutes=15):
         hours = distance / timedelta(hours=1)
-        yield Sign(f"has moved by {hours:g} h, as between time zones,", "many" if hours < 24 else "most")
+        yield Sign(f"has moved by {hours:g} h, as by a time zone,", "many" if hours < 24 else "most", is_weak=True)
     for at, part in enumerate(_PARTS_OF_DATE, 1):
         if new.timetuple()[:6] == old.timetuple()[:at] + _FIRST_MOMENT[at:]:
             yield Sign(f"has lost its {part} and any smaller parts", "some")
@@ -131,11 +140,11 @@ def _signs_of_text(old: str, new: str, length: int) -> Iterator[Sign]:
     if old.startswith(rest := new.rstrip(".…")):
         yield Sign(f"is cut to {length} characters", "some")
     if rest in old:
-        yield Sign("has lost a part of its text", "most")
+        yield Sign("has lost a part of its text", "most", is_weak=True)
     if _MASK.search(new) and not _MASK.search(old):
         yield Sign("is masked", "some")
-    if new in (unicodedata.normalize(form, old).encode("ascii", "ignore").decode() for form in ("NFKD", "NFC")):
-        yield Sign("has lost its accented letters", "some")
+    if new == unicodedata.normalize("NFKD", old).encode("ascii", "ignore").decode():
+        yield Sign("has lost its accents", "some")
     if old in (unquote_plus(new), new.strip("[](),'\"")) or new == old.encode("unicode_escape").decode():
         yield Sign("has gained quotes or escapes", "some")
     if old.replace(" ", "").isalpha() and new.isdecimal():
@@ -155,7 +164,7 @@ def _damage_to_spelling(change: Change) -> str | None:
         return "is a code that a spreadsheet has taken for a number"
     if _DAY_OR_MONTH.fullmatch(change.was) and DAY_AND_MONTH.fullmatch(new):
         return "is a code that a spreadsheet has taken for a date"
-    if not old.isascii() and _is_garbled(old, new):
+    if not old.isascii() and (_is_garbled(old, new) or new == _ACCENTED.sub("", old)):
         return "seems to have been read in the wrong charset"
     with suppress(ValueError):  # A character's number may have more digits than Python reads.
         if new == f"b'{old}'" or html.unescape(new) == old:
@@ -164,12 +173,13 @@ def _damage_to_spelling(change: Change) -> str | None:
 
 
 def _is_rounded_code(old: str, new: str) -> bool:
-    """A spreadsheet saves 6 digits of a long code, and computes with 15. It rounds the others, or cuts them off."""
+    """A spreadsheet saves 6 digits of a long code, and computes with 15. Other programs make a float of it."""
     if not (_LONG_CODE.fullmatch(old) and _LONG_CODE.fullmatch(new)) or old == new:
         return False
     code = int(old)
     units = (10 ** (len(str(code)) - kept) for kept in (6, 15) if len(str(code)) > kept)
-    return any(int(new) % unit == 0 and abs(int(new) - code) < unit for unit in units)
+    is_rounded = any(int(new) % unit == 0 and abs(int(new) - code) < unit for unit in units)
+    return is_rounded or int(new) in (int(float(old)), Decimal(repr(float(old))))
 
 
 def _is_garbled(old: str, new: str) -> bool:

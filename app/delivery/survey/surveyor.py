@@ -7,6 +7,7 @@ from app.delivery.survey.cuts import survey_cut
 from app.delivery.survey.damage import survey_changes
 from app.delivery.survey.deletes import Children, survey_deletes
 from app.delivery.survey.first_load import survey_first_load
+from app.delivery.survey.new_amounts import survey_new_amounts
 from app.delivery.survey.renumbering import survey_renumbering
 from app.delivery.survey.repeats import survey_repeats
 from app.delivery.survey.scope import Scope
@@ -43,6 +44,8 @@ class Surveyor:
         scope = self.scopes[entity_id]
         entity, options = scope.entity, scope.options
         await self._survey_known_keys(scope)
+        if options.perform_upserts and options.keep_records and not scope.allows(Code.DOUBTFUL_CHANGE):
+            await survey_new_amounts(scope, (await self._locator.finder(entity.system, entity.name)).schema)
         if (
             not options.perform_upserts
             or options.match_fields

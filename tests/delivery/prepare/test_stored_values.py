@@ -35,6 +35,7 @@ def test_dates_are_stored_in_utc_whatever_the_hosts_zone(launch, start_lab, bare
     ] * 3
 
 
+@pytest.mark.slow
 def test_an_unnamed_date_column_of_a_bare_schema_points_to_the_option(serve, start_lab):
     bridge = serve(Meadow={"ServerURL": start_lab(bare_schema=True).url})
     [problem] = bridge.problems(bridge.deliver("Order", {"GUIDOrder": 1, "PlacedAt": "2024-03-01T08:20:30Z"}))

@@ -67,6 +67,7 @@ def test_a_lost_reply_is_retried_without_a_duplicate(serve, meadow, proxy):
     assert len(meadow.rows("Customer")) == 50
 
 
+@pytest.mark.slow
 def test_keys_are_not_sent_again_while_meadow_works_through_a_timed_out_batch(serve, meadow, proxy):
     times = {}
 

@@ -56,6 +56,7 @@ def test_a_fifth_of_the_rows_may_be_blanked(serve, meadow, blanked, holds):
     assert sum(not email for *_, email in stored(meadow)) == (0 if holds else blanked)
 
 
+@pytest.mark.slow
 def test_blanks_count_together_however_they_are_split_over_posts_and_pages(serve, meadow):
     bridge = serve(**CONFIG)
     many = [(str(n), f"Person {n}", f"p{n}@example.com") for n in range(2500)]
@@ -158,6 +159,7 @@ def test_a_hold_stores_no_delivered_value_where_none_may_be_kept(serve, meadow):
 AMOUNTS = [f"{n * 7919 % 997 + 100}.50" for n in range(60)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "values", "code"),
     [
@@ -201,6 +203,7 @@ def test_row_numbers_that_slip_late_in_a_file_are_held_with_the_last_keys_delete
     assert counts(bridge.run()) == {"unchanged": 45, "waiting": 15}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", [171, "171.0", "'0171"])
 def test_a_code_that_was_taken_for_a_number_is_held_in_json_too(serve, meadow, spelling):
     bridge, others = serve(), [{"GUIDCustomer": n} for n in range(20)]
@@ -211,6 +214,7 @@ def test_a_code_that_was_taken_for_a_number_is_held_in_json_too(serve, meadow, s
     assert held(bridge) == {"doubtful_change": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "code"),
     [
@@ -308,6 +312,7 @@ def test_new_rows_are_held_with_a_damaged_column_and_told_why(serve, meadow):
     assert counts(bridge.run(allow=["doubtful_change"])) == {"updated": 59, "created": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "good", "bad"),
     [
@@ -318,7 +323,7 @@ def test_new_rows_are_held_with_a_damaged_column_and_told_why(serve, meadow):
     ],
     ids=["lost signs", "lost accents", "a clock of twelve hours", "lost times"],
 )
-def test_damage_that_reaches_few_rows_is_held_if_it_is_most_of_a_columns_changes(serve, meadow, column, good, bad):
+def test_damage_that_reaches_few_rows_is_held_if_it_is_much_of_a_columns_changes(serve, meadow, column, good, bad):
     bridge = serve()
     bridge.deliver("Order", [{"GUIDOrder": n, **({column: good(n)} if n < 12 else {})} for n in range(100)])
 
@@ -327,11 +332,14 @@ def test_damage_that_reaches_few_rows_is_held_if_it_is_most_of_a_columns_changes
     assert (counts(run), held(bridge, "Order")) == ({"waiting": 12}, {"doubtful_change": 12})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("good", "bad"),
     [
         ("4073518212808", "4073520000000"),
         ("4073518212808534", "4073518212808530"),
+        ("9007199254740993", "9007199254740992"),
+        ("Siobhán", "Siobhn"),
         ("3-8", "8-Mar"),
         ("Gold", "[object Object]"),
     ],
@@ -357,6 +365,7 @@ def test_one_consent_releases_a_column_of_zeros(serve, meadow):
     assert counts(bridge.run(allow=["mass_clear"])) == {"updated": 60}
 
 
+@pytest.mark.slow
 def test_odd_values_and_a_few_renewals_hold_up_no_others(serve, meadow):
     bridge = serve()
     orders = [{"GUIDOrder": n, "PlacedAt": f"2024-01-{n % 28 + 1:02}", "Status": "open"} for n in range(60)]
@@ -376,6 +385,7 @@ def test_fillers_in_the_place_of_blanks_are_held(serve, meadow):
     assert (held(bridge), stored(meadow)) == ({"doubtful_change": 11}, rows)
 
 
+@pytest.mark.slow
 def test_a_status_whose_values_are_exchanged_throughout_is_held(serve, meadow):
     bridge, tiers = serve(), ["Bronze", "Silver", "Gold"]
     bridge.deliver("Customer", [{"GUIDCustomer": n, "Tier": tiers[n % 3]} for n in range(30)])
@@ -385,6 +395,7 @@ def test_a_status_whose_values_are_exchanged_throughout_is_held(serve, meadow):
     assert counts(run) == {"waiting": 30}
 
 
+@pytest.mark.slow
 def test_links_that_slip_in_a_third_of_the_rows_are_held(serve, meadow):
     bridge = loaded(serve)
     bridge.deliver("Order", [{"GUIDOrder": n, "GUIDCustomer": n} for n in range(1, 60)])
@@ -399,18 +410,68 @@ def scaled(bridge, factor, **request):
     return bridge.run(**request)
 
 
-def test_one_consent_covers_a_change_that_recurs_but_not_clear_damage_or_for_ever(serve, meadow, clock):
+def test_a_run_may_be_undone_and_a_column_that_keeps_changing_may_show_weak_signs(serve, meadow, clock):
     bridge = serve()
     scaled(bridge, 1)
     assert counts(scaled(bridge, 0.8)) == {"waiting": 60}
     assert counts(bridge.run(allow=["doubtful_change"])) == {"updated": 60}
+    assert counts(scaled(bridge, 0)) == counts(scaled(bridge, 2)) == {"waiting": 60}
 
     assert counts(scaled(bridge, 1, dry_run=True)) == counts(scaled(bridge, 1)) == {"updated": 60}
-    assert counts(scaled(bridge, 100)) == {"waiting": 60}
+
+    assert counts(scaled(bridge, 2)) == {"updated": 60}
+    assert counts(scaled(bridge, 2003)) == counts(scaled(bridge, -1.9)) == {"waiting": 60}
     clock.advance(41 * 24 * 3600)
-    assert counts(scaled(bridge, 0.8)) == {"waiting": 60}
+    assert counts(scaled(bridge, 1)) == {"waiting": 60}
 
 
+@pytest.mark.slow
+def test_held_damage_is_not_thinned_out_by_later_edits(serve, meadow):
+    bridge = serve()
+    bridge.deliver("Order", [{"GUIDOrder": n, "Total": f"-{n + 1}.50"} for n in range(200)])
+    unsigned = [{"GUIDOrder": n, "Total": f"{n + 1}.50"} for n in range(12)]
+    bridge.deliver("Order", unsigned)
+
+    bridge.deliver("Order", unsigned + [{"GUIDOrder": n, "Total": f"-{n + 1}.75"} for n in range(12, 90)])
+
+    assert all(row["Total"] < 0 for row in meadow.rows("Order"))
+
+
+@pytest.mark.slow
+def test_an_older_export_is_held_by_its_time(serve, meadow):
+    bridge = serve()
+
+    def export(day):
+        return bridge.deliver("Order", [{"GUIDOrder": n, "PlacedAt": f"2024-03-{day} 02:00:07"} for n in range(20)])
+
+    assert [counts(export(day)) for day in (13, 14, 13, 15)] == [
+        {outcome: 20} for outcome in ("created", "updated", "waiting", "updated")
+    ]
+
+
+@pytest.mark.slow
+def test_a_few_cells_that_have_slipped_by_a_row_are_held(serve, meadow):
+    bridge, many = serve(**CONFIG), [(str(n), f"Person {n}", f"p{n}@example.com") for n in range(200)]
+    night(bridge, many)
+
+    night(bridge, [*many[:185], *((key, name, f"p{int(key) + 1}@example.com") for key, name, _ in many[185:])])
+
+    assert (held(bridge), stored(meadow)) == ({"doubtful_change": 15}, many)
+
+
+@pytest.mark.slow
+def test_new_amounts_in_cents_are_held_until_they_come_in_their_unit(serve, meadow):
+    bridge = serve()
+    scaled(bridge, 1)
+
+    def added(factor):
+        orders = [{"GUIDOrder": 100 + n, "Total": f"{float(AMOUNTS[n]) * factor:.2f}"} for n in range(20)]
+        return counts(bridge.deliver("Order", orders))
+
+    assert [added(100), added(3)] == [{"waiting": 20}, {"created": 20}]
+
+
+@pytest.mark.slow
 def test_a_change_that_was_reverted_is_held_when_it_comes_again(serve, meadow):
     bridge = serve()
     scaled(bridge, 1)
@@ -441,6 +502,7 @@ def test_columns_that_change_by_nature_are_not_held(serve, meadow):
         assert (kind, bridge.deliver("Order", rows)["state"]) == (kind, "succeeded")
 
 
+@pytest.mark.slow
 def test_rows_that_two_stray_quotes_have_joined_are_held_and_not_deleted(serve, meadow):
     bridge = loaded(serve)
     joined = table(SIXTY).replace("5,Person 5,", '5,"Person 5,', 1).replace("6,Person 6,", '6,Person 6",', 1)

@@ -64,6 +64,7 @@ def test_renumbered_keys_make_no_second_rows(bridge, meadow):
     assert (run["state"], bridge.buffer("Customer"), len(meadow.rows("Customer"))) == ("succeeded", [], 61)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rows",
     [[("1001", "Edited", "edited@example.com"), *RENUMBERED[1:]], [(key, name, "") for key, name, _ in RENUMBERED]],
@@ -93,6 +94,7 @@ def test_renumbered_keys_are_found_without_a_snapshot_and_in_its_parts(bridge, m
     assert stored(meadow) == SIXTY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("good", "bad"), [("{:05}", "{}"), ("HW-{}", "hw-{}"), ("{}", "{}.0")], ids=["zeros", "case", "decimals"]
 )
@@ -111,6 +113,7 @@ def test_respelled_keys_make_no_second_rows_and_hold_up_no_later_file(serve, mea
     assert counts(bridge.run()) == {"updated": 60, "created": 1, "waiting": 61}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "holds"),
     [
@@ -130,6 +133,7 @@ def test_one_key_in_another_spelling_is_held_unless_it_is_meant_to_differ(serve,
     assert held(bridge) == holds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("snapshot", [True, False])
 def test_lines_that_are_numbered_from_zero_overwrite_none(serve, meadow, snapshot):
     bridge = serve(**CONFIG)
@@ -154,6 +158,7 @@ def test_a_dry_run_holds_no_key_that_the_real_run_delivers(serve, meadow):
     assert counts(bridge.run(dry_run=True)) == counts(bridge.run())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "holds"), [("HW-1", {"doubtful_row": 1}), ("Oise", {})])
 def test_another_languages_total_is_held_among_codes_and_is_a_name_among_names(serve, meadow, first, holds):
     bridge = serve(**CONFIG)
@@ -161,6 +166,13 @@ def test_another_languages_total_is_held_among_codes_and_is_a_name_among_names(s
     run = night(bridge, [(first, "829", ""), ("Somme", "570", "")])
 
     assert (run["counts"]["total"], held(bridge)) == (2, holds)
+
+
+def test_without_a_snapshot_an_edited_row_is_held_with_the_renumbered_ones(bridge, meadow):
+    night(bridge, [("1001", "Edited", "edited@example.com"), *RENUMBERED[1:]])
+    assert stored(meadow) == SIXTY
+
+    assert counts(night(bridge, [*SIXTY, ("61", "New", "new@example.com")]))["created"] == 1
 
 
 def test_allow_deletes_lets_renumbered_keys_replace_the_old_ones(bridge, meadow):
@@ -293,6 +305,7 @@ JOIN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda text: text.replace("1,12", "1,"), lambda text: text[: text.index("1,15") + 3]]
 )
@@ -308,6 +321,7 @@ def test_a_join_with_a_blank_or_cut_end_replaces_none(serve, meadow, damage):
     assert (counts(run).keys(), len(meadow.rows("BookAuthorJoin"))) == ({"unchanged", "waiting"}, 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("orders_left", "holds"), [(55, {}), (40, {"snapshot_cut": 20})])
 def test_a_tables_last_rows_may_go_with_their_parent_but_no_others_with_them(bridge, orders_left, holds):
     orders = [{"GUIDOrder": n, "GUIDCustomer": 60 if n >= 55 else 1} for n in range(-60, 60)]
