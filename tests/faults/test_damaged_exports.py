@@ -70,7 +70,8 @@ def day_first_dates(tables, entity, chance):
 
 
 def tax_added(tables, entity, chance):
-    tables["Order"] = [row | {"total": f"{float(row['total']) * 1.19:.2f}"} for row in tables["Order"]]
+    for row in tables["Order"]:
+        row["total"] = f"{float(row['total'].replace(',', '.')) * 1.19:.2f}"
 
 
 def filled_down(tables, entity, chance):

@@ -14,7 +14,7 @@ _MOST_FOLLOWED = 20_000
 _PAIRS_KEPT = 200
 _FEW_KINDS = 2  # A column with so few values may just be filled in, as when all that was ordered is shipped.
 _SHORT = 5
-_NONZERO = re.compile(r"-?[0-9.]*[1-9][0-9.]*")
+_NONZERO = re.compile(r"-?(?=.*[1-9])[0-9]+(\.[0-9]+)?")
 _DAY = re.compile(r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}")
 _MOVED = Sign("has what another row or column had, so cells or keys have moved,", "some")
 _TRADED = Sign("has the parents of other rows", "many", is_weak=True)
@@ -136,8 +136,9 @@ class Columns:
             return _EXCHANGED
         if _nearly_all([new < old for old, new in values.first if _DAY.match(old) and _DAY.match(new)]):
             return _OLDER
-        numbers = [(old, new) for old, new in values.first if _NONZERO.fullmatch(old) and _NONZERO.fullmatch(new)]
-        if _nearly_all([old.startswith("-") != new.startswith("-") for old, new in numbers]):
+        numbers = [pair for pair in values.first if all(map(_NONZERO.fullmatch, pair))]
+        # A day's gain can turn into a loss in all rows, but not into one of the same size.
+        if _nearly_all([-2 <= float(new) / float(old) <= -0.5 for old, new in numbers]):
             return _NEGATED
         # A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order.
         if all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first):

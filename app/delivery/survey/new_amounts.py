@@ -26,7 +26,8 @@ async def survey_new_amounts(scope: Scope, schema: Schema) -> None:
     marshaler, drafts = Marshaler(schema, scope.options), list[Record]()
     if not columns or min(scope.entity.mapped, scope.step.counts.total) <= FEW:
         return
-    async for page in scope.pages(holds.IS_NEW):
+    # Records that an earlier run has held say nothing about those that have come since.
+    async for page in scope.pages(holds.IS_NEW & holds.IS_PENDING):
         for record in page[:_NEW_COMPARED]:
             with suppress(BadRecord):  # Such a record will fail by itself.
                 drafts.append(marshaler.draft(decode(record.text), 0, (record.origin or NO_ORIGIN).habits).values)

@@ -18,6 +18,7 @@ from app.store.keys import guid_map, kept, snapshots
 _REMEDY = "If the source's keys have changed, set MatchFields, or post each old key with $mergedInto."
 _EDITED = Problem(Code.RENUMBERED, f"Most new keys have old keys' values, and this may be an edited row. {_REMEDY}")
 _RESPELLED = Problem(Code.RENUMBERED, f"Many new keys are old ones in another spelling, as this may be. {_REMEDY}")
+_OTHER_TABLE = Problem(Code.RENUMBERED, "New keys would replace nearly all rows, so this may be another table.")
 _SHIFTED = Problem(Code.DOUBTFUL_CHANGE, "Many rows have come under new keys, so this key may have another's values.")
 _MOST_COMPARED = 1000
 # It finds leading zeros, a whole number's decimals, and a dash or blank beside a letter. A sign is none of these.
@@ -58,6 +59,9 @@ async def survey_renumbering(scope: Scope) -> None:
     # Where all keys have changed, a row that was also edited cannot be told from a new one.
     other = _EDITED if has_twinless and new.are_mostly_old else None
     other = _RESPELLED if len(new.respelled) > min(limit, _MOST_COMPARED // 2) else other
+    if has_held_deletes and are_many and not (twins or other):
+        deletes = await scope.read(holds.count_live_deletes, entity.id, inferred_only=True)
+        other = _OTHER_TABLE if deletes > max(FEW, 0.9 * entity.mapped) else None
     if (twins or other or new.respelled) and await _hold_new(scope, new, twins, other) > limit:
         # Where the old and the new numbers overlap, a known key has the values of another.
         async for page in scope.pages(holds.IS_CHANGE):

@@ -138,7 +138,7 @@ def _signs_of_date(old: datetime, new: datetime) -> Iterator[Sign]:
 
 def _signs_of_text(old: str, new: str, length: int) -> Iterator[Sign]:
     if old.startswith(rest := new.rstrip(".…")):
-        yield Sign(f"is cut to {length} characters", "some")
+        yield Sign(f"is cut to {length} characters", "some", is_weak=True)
     if rest in old:
         yield Sign("has lost a part of its text", "most", is_weak=True)
     if _MASK.search(new) and not _MASK.search(old):

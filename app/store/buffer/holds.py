@@ -30,6 +30,7 @@ IS_NEW = ~table.c.is_delete & _LIVE_ENTRY.scalar_subquery().is_(None)
 IS_CHANGE = ~table.c.is_delete & _LIVE_ENTRY.where(
     (table.c.digest == "") | ~func.coalesce(guid_map.c.repeat_digest, "").endswith(table.c.digest)
 ).scalar_subquery().is_not(None)
+IS_PENDING = table.c.state == "pending"
 IS_REPEAT = table.c.origin.contains('"lifted":[')
 IS_TABLE_ROW = table.c.origin.contains('"table":"')
 _HAS_CONSENT = func.coalesce(table.c.origin, "").like(f'%"allowed":[%"{Code.DELETES_HELD}"%')

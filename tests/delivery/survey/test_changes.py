@@ -464,11 +464,13 @@ def test_new_amounts_in_cents_are_held_until_they_come_in_their_unit(serve, mead
     bridge = serve()
     scaled(bridge, 1)
 
-    def added(factor):
-        orders = [{"GUIDOrder": 100 + n, "Total": f"{float(AMOUNTS[n]) * factor:.2f}"} for n in range(20)]
+    def added(factor, keys):
+        orders = [{"GUIDOrder": 100 + n, "Total": f"{float(AMOUNTS[n]) * factor:.2f}"} for n in keys]
         return counts(bridge.deliver("Order", orders))
 
-    assert [added(100), added(3)] == [{"waiting": 20}, {"created": 20}]
+    assert added(100, range(20)) == {"waiting": 20}
+    assert added(1, [20]) == {"created": 1, "waiting": 20}
+    assert added(3, range(20)) == {"created": 20}
 
 
 @pytest.mark.slow
@@ -491,6 +493,7 @@ def test_columns_that_change_by_nature_are_not_held(serve, meadow):
         "a price rise": lambda row: {"Total": f"{float(row['Total']) * 1.1:.2f}"},
         "a sale of some": lambda row: {"Total": f"{float(row['Total']) / 2:.2f}"} if row["GUIDOrder"] < 25 else {},
         "balances": lambda _: {"Total": f"{chance.uniform(1, 500):.2f}"},
+        "gains turn into losses": lambda _: {"Total": f"{chance.uniform(-500, -1):.2f}"},
         "most were seen today": lambda row: {"PlacedAt": "2024-02-01"} if row["GUIDOrder"] < 45 else {},
         "all are shipped": lambda _: {"Status": "shipped"},
         "tokens": lambda _: {"Status": chance.randbytes(8).hex()},

@@ -82,6 +82,12 @@ def test_other_records_in_the_place_of_held_deletes_are_delivered(bridge):
     assert counts(night(bridge, [*SIXTY[:30], *others], snapshot=True))["created"] == 30
 
 
+def test_another_table_in_the_place_of_all_rows_is_held_with_their_deletes(bridge, meadow):
+    night(bridge, [(str(n), f"Other {n}", f"o{n}@example.com") for n in range(100, 150)], snapshot=True)
+
+    assert (held(bridge), stored(meadow)) == ({"deletes_held": 60, "renumbered": 50}, SIXTY)
+
+
 def test_renumbered_keys_are_found_without_a_snapshot_and_in_its_parts(bridge, meadow):
     night(bridge, RENUMBERED)
     assert held(bridge) == {"renumbered": 60}
