@@ -92,7 +92,8 @@ class Columns:
         # One cell that is deleted or inserted shifts only the rows below it. Short values and days recur by chance.
         for column, values in (*self._words.items(), *self._others.items()):
             are_telling = all(len(old) > _SHORT and not _DAY.match(old) for old, _ in values.first)
-            if are_telling and (count := self._taken_over(values, values.olds)) > max(FEW, 0.8 * values.count):
+            count = self._taken_over(values, values.olds)
+            if are_telling and count > max(FEW, 0.8 * values.count) and not self._is_ranking(values):
                 yield column, count
         if (count := self._taken_over(self._rows, self._rows.olds)) > max(FEW, self._rows.count // 2):
             yield from ((column, count) for column, _ in self._columns_of_rows.most_common(1))
@@ -140,13 +141,17 @@ class Columns:
         # A day's gain can turn into a loss in all rows, but not into one of the same size.
         if _nearly_all([-2 <= float(new) / float(old) <= -0.5 for old, new in numbers]):
             return _NEGATED
-        # A ranking is meant to be reordered, and a series whose values have all risen by a step keeps its order.
-        if all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first):
+        if self._is_ranking(values):
             return None
+        # A series whose values have all risen by a step keeps its order.
         olds, news = zip(*sorted(((len(old), old), (len(new), new)) for old, new in values.first), strict=True)
         if values.are_same_lot and list(news) != sorted(news):
             return _MOVED
         return _COUNTING if _count_up([new for _, new in news]) and not _count_up([old for _, old in olds]) else None
+
+    def _is_ranking(self, values: _Values) -> bool:
+        """A ranking is meant to be reordered."""
+        return all(old.isdecimal() and int(old) <= 2 * self._mapped for old, _ in values.first)
 
     def _are_exchanged(self, values: _Values) -> bool:
         new_of = dict(pairs := set(values.first))

@@ -1,4 +1,4 @@
-"""A column such as a stock level changes in many rows by nature, so in it a weak sign is none of damage."""
+"""A column such as a stock level changes in many rows by nature, so weak signs of damage do not count in it."""
 
 from collections import Counter
 from collections.abc import Mapping
