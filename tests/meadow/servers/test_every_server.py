@@ -118,9 +118,8 @@ def test_reconcile_repair_and_revert(serve, meadow, kind):
     assert bridge.reconcile() == [("18", "row_edited", "Name"), ("3", "row_gone", "")]
     assert counts(bridge.repair()) == {"created": 1, "updated": 1, "unchanged": 18}
     assert sorted(live(meadow, *columns), key=str) == delivered
-    bad = bridge.deliver(
-        "Customer", [{"GUIDCustomer": n, "Name": "?", "Active": False, "Preferences": {}} for n in range(22)]
-    )
+    bridge.post("Customer", [{"GUIDCustomer": n, "Name": "?", "Active": False, "Preferences": {}} for n in range(22)])
+    bad = bridge.run(allow=["doubtful_change"])
     assert counts(bridge.revert(bad)) == {"updated": 20, "deleted": 2}
     assert sorted(live(meadow, *columns), key=str) == delivered
 
