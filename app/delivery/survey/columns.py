@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 
 from app.delivery.survey.changes import Change
@@ -76,9 +77,9 @@ class Columns:
         for column, count in self._moved():
             yield column, _MOVED, count
         for kind, sign_of in (
-            (self._words, self._sign_of_words),
+            (self._words, partial(self._sign_of_most, self._sign_of_words)),
             (self._links, self._sign_of_links),
-            (self._others, self._sign_of_others),
+            (self._others, partial(self._sign_of_most, self._sign_of_others)),
         ):
             for column, values in kind.items():
                 if values.count > usual_limit(self._mapped) and (sign := sign_of(values)):
@@ -109,13 +110,15 @@ class Columns:
     def _taken_over(self, values: _Values, olds: Counter[int]) -> int:
         return self._one_in * sum(olds[value] == 1 for value in values.news)
 
-    def _sign_of_words(self, values: _Values) -> Sign | None:
+    def _sign_of_most(self, sign_of_its_kind: Callable[[_Values], Sign | None], values: _Values) -> Sign | None:
+        """A column that is no link shows these signs only where most of its rows change."""
         if values.count <= majority_limit(self._mapped):
             return None
         if self._have_become_one(values, _FEW_KINDS):
             return _ONE_VALUE
-        if self._are_exchanged(values):
-            return _EXCHANGED
+        return _EXCHANGED if self._are_exchanged(values) else sign_of_its_kind(values)
+
+    def _sign_of_words(self, values: _Values) -> Sign | None:
         unrelated = {old for old, new in values.first if _is_unrelated(old, new)}
         return _UNRELATED if len(unrelated) > max(FEW, 0.7 * len(dict(values.first))) else None
 
@@ -129,12 +132,6 @@ class Columns:
         return _TRADED if values.are_same_lot or (are_most and traded > _FEW_KINDS) else None
 
     def _sign_of_others(self, values: _Values) -> Sign | None:
-        if values.count <= majority_limit(self._mapped):
-            return None
-        if self._have_become_one(values, _FEW_KINDS):
-            return _ONE_VALUE
-        if self._are_exchanged(values):
-            return _EXCHANGED
         if _nearly_all([new < old for old, new in values.first if _DAY.match(old) and _DAY.match(new)]):
             return _OLDER
         numbers = [pair for pair in values.first if all(map(_NONZERO.fullmatch, pair))]

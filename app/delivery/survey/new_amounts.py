@@ -23,9 +23,9 @@ _WRITES_COMPARED = 500
 
 async def survey_new_amounts(scope: Scope, schema: Schema) -> None:
     columns = [name for name, column in schema.writable.items() if column.kind == "decimal"]
-    marshaler, drafts = Marshaler(schema, scope.options), list[Record]()
     if not columns or min(scope.entity.mapped, scope.step.counts.total) <= FEW:
         return
+    marshaler, drafts = Marshaler(schema, scope.options), list[Record]()
     # Records that an earlier run has held say nothing about those that have come since.
     async for page in scope.pages(holds.IS_NEW & holds.IS_PENDING):
         for record in page[:_NEW_COMPARED]:

@@ -49,7 +49,7 @@ def add(connection: Connection, entity: Entity, doubts: Mapping[str, Sequence[Pr
 
 
 def add_to_unended_rows(connection: Connection, entity: Entity, doubt: Problem) -> None:
-    unended = table.c.origin.contains('"may_be_cut":true') & (table.c.state == "pending")
+    unended = table.c.origin.contains('"may_be_cut":true') & IS_PENDING
     keys = connection.scalars(select(table.c.key).where(table.c.entity_id == entity.id, unended))
     add(connection, entity, {key: [doubt] for key in keys}, entity.last_sequence)
 
